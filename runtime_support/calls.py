@@ -1,0 +1,87 @@
+"""What passes between a run and its model client or tools."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from .events import Usage
+
+Message = Mapping[str, Any]
+"""`{role: "user", content}`, `{role: "assistant", text, tool_calls}` (with `provider_state` when
+the turn had one) or `{role: "tool", tool_call_id, content}`."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is the JSON schema of its arguments."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    side_effects: bool = False
+    idempotent: bool = True
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to run a tool. Arguments that were not a JSON object stay text."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class AgentTurn:
+    """One reply of a model.
+
+    `provider_state` is JSON that the provider needs back with this turn, such as thinking blocks.
+    """
+
+    text: str
+    tool_calls: Sequence[ToolCall] = ()
+    usage: Usage | None = None
+    provider_state: Any = None
+
+
+class TokenSink(Protocol):
+    """Takes the text of a reply as it is generated."""
+
+    def write(self, text: str, /) -> None: ...
+
+    def withdraw(self) -> None:
+        """Take back everything written so far, because the call starts again."""
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    """One model call. It is an agent's turn if it has `messages`, and else asks `prompt`."""
+
+    model: str
+    prompt: str = ""
+    step: str = ""
+    site: str = ""
+    system: str | None = None
+    max_tokens: int | None = None
+    options: Sequence[str] | None = None
+    """The labels of a route or `one_of`."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON schema of a typed reply. Its root may be of any type."""
+    patterns: Sequence[str] = ()
+    max_chars: int | None = None
+    messages: Sequence[Message] | None = None
+    tools: Sequence[ToolSpec] = ()
+    stream: TokenSink | None = None
+
+
+@dataclass(slots=True)
+class ToolRequest:
+    """One tool call. `number` counts the calls that its site made before it."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    step: str
+    site: str
+    number: int = 0
+    for_model: bool = False
+    """Whether a model asked, and so gets text back, a failure included."""

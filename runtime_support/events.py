@@ -1,0 +1,16 @@
+"""The public form of a trace."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Usage = dict[str, int]
+"""`input_tokens` and `output_tokens`, with cache counts where a provider reports them."""
+
+
+@dataclass(slots=True)
+class TraceEvent:
+    """One thing that happened in a run. `data` is JSON."""
+
+    phase: str
+    message: str
+    data: dict[str, Any]

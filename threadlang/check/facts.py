@@ -1,0 +1,43 @@
+"""What the checker knows about a program without errors, for the phases after it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..syntax import nodes as n
+from .types import Field, Record, Type
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSignature:
+    name: str
+    parameters: tuple[Field, ...]
+    returns: Type
+    writes: bool
+    idempotent: bool
+    doc: str
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    records: tuple[Record, ...]
+    """The records that this file declares, each after those that it uses."""
+    tools: Mapping[str, ToolSignature]
+    inputs: Mapping[str, Type]
+    """The declared inputs or, without an `inputs` block, those read, in order of first use."""
+    steps: Mapping[str, Type]
+    """The output type of every step, in source order."""
+    output: Type
+    imports: Mapping[str, Facts]
+    """By the name of each workflow that this file imports."""
+    node_types: Mapping[int, Type]
+
+    def type_of(self, node: n.Node) -> Type:
+        """The type of an expression, or of the variable that a `Name` of a `let` or `for` binds.
+
+        A literal has the type that its place asks for: `3` as a float argument is a float, `"low"`
+        as a label is that union, `[]` is that list. A `For` that a `let` binds has its list type.
+        Two variables of one name but different types are different variables.
+        """
+        return self.node_types[id(node)]

@@ -1,0 +1,60 @@
+"""The types of values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+
+class Scalar(Enum):
+    STRING = "string"
+    INT = "int"
+    FLOAT = "float"
+    BOOL = "bool"
+    NULL = "null"
+    """The type of `null` where nothing says what else the value could be."""
+    NOTHING = "nothing"
+    """The type that has no value: the items of `[]`, and an expression with an error in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """A union of strings. Order is kept for schemas, and does not make another type."""
+
+    values: tuple[str, ...] = field(compare=False)
+    members: frozenset[str] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "members", frozenset(self.values))
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf:
+    item: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Nullable:
+    """`inner` is never nullable itself."""
+
+    inner: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    type: Type
+    doc: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A record is known by its name and the workflow that declares it."""
+
+    name: str
+    workflow: str
+    fields: tuple[Field, ...] = field(compare=False, repr=False)
+    doc: str = field(default="", compare=False, repr=False)
+
+
+Type = Scalar | Labels | ListOf | Nullable | Record
