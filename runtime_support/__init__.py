@@ -1,1 +1,112 @@
-"""All that a generated module imports."""
+"""All that a generated module imports, and all that an application needs to run one.
+
+What every run needs is imported here. The rest loads when it is first named.
+"""
+
+from typing import TYPE_CHECKING
+
+from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolCall, ToolSpec
+from .clients.base import ModelClient
+from .contracts import Check, Matches, MaxChars, NonEmpty, OneOf
+from .errors import (
+    ContractError,
+    InputError,
+    LimitError,
+    LLMError,
+    SetupError,
+    SkippedStepError,
+    StoreError,
+    Suspended,
+    ToolError,
+    WorkflowError,
+)
+from .events import TraceEvent
+from .idempotency import idempotency_key
+from .model_steps import LLM, Agent, EmitLLM, Route
+from .protocols import AgentLLMClient, FullClient, LLMClient, RouteLLMClient
+from .result import Result
+from .run import Run
+from .steps import Approval, Call, ToolStep
+from .tools import DeclaredTool, FunctionTool, Tool, ToolRegistry, default_registry, tool
+from .values import equal, field, join, show, unassigned
+from .workflow import Options, Workflow, require_protocol
+
+_LAZY = {
+    "AnthropicClient": "clients.anthropic",
+    "DryRunClient": "clients.dry_run",
+    "OpenAICompatClient": "clients.openai_compat",
+    "ScriptedClient": "clients.scripted",
+}
+
+if TYPE_CHECKING:
+    from .clients.anthropic import AnthropicClient
+    from .clients.dry_run import DryRunClient
+    from .clients.openai_compat import OpenAICompatClient
+    from .clients.scripted import ScriptedClient
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(
+            __import__(_LAZY[name], globals(), level=1, fromlist=[name]), name
+        )
+        return value
+
+
+__all__ = [
+    "Agent",
+    "AgentLLMClient",
+    "AgentTurn",
+    "AnthropicClient",
+    "Approval",
+    "ApprovalRequest",
+    "Call",
+    "Check",
+    "ContractError",
+    "DeclaredTool",
+    "DryRunClient",
+    "EmitLLM",
+    "FullClient",
+    "FunctionTool",
+    "InputError",
+    "LLM",
+    "LLMClient",
+    "LLMError",
+    "LimitError",
+    "Matches",
+    "MaxChars",
+    "ModelClient",
+    "ModelRequest",
+    "NonEmpty",
+    "OneOf",
+    "OpenAICompatClient",
+    "Options",
+    "Result",
+    "Route",
+    "RouteLLMClient",
+    "Run",
+    "ScriptedClient",
+    "SetupError",
+    "SkippedStepError",
+    "StoreError",
+    "Suspended",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolRegistry",
+    "ToolSpec",
+    "ToolStep",
+    "TraceEvent",
+    "Workflow",
+    "WorkflowError",
+    "default_registry",
+    "equal",
+    "field",
+    "idempotency_key",
+    "join",
+    "require_protocol",
+    "show",
+    "tool",
+    "unassigned",
+]

@@ -79,9 +79,19 @@ class ToolRequest:
     """One tool call. `number` counts the calls that its site made before it."""
 
     tool: str
-    arguments: Mapping[str, Any]
+    arguments: Mapping[str, Any] | str
     step: str
     site: str
     number: int = 0
     for_model: bool = False
     """Whether a model asked, and so gets text back, a failure included."""
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    """What an `approver` is asked."""
+
+    question: str
+    step: str
+    site: str
+    run_id: str | None

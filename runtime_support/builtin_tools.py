@@ -1,0 +1,45 @@
+"""The tools that every workflow may list."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+_MAX_EXPRESSION_CHARS = 2_000
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+
+
+def echo(text: str) -> str:
+    """Give back the text unchanged."""
+    return text
+
+
+def calculator(expression: str) -> str:
+    """Work out an arithmetic expression of numbers, brackets and + - * / // %."""
+    if len(expression) > _MAX_EXPRESSION_CHARS:
+        raise ValueError(f"the expression is over {_MAX_EXPRESSION_CHARS:,} characters")
+    return str(_evaluate(ast.parse(expression.strip(), "expression", "eval").body))
+
+
+def _evaluate(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value) if type(value) in (int, float):
+            return value
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_evaluate(left), _evaluate(right))
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_evaluate(operand))
+    raise ValueError(f"only numbers, brackets and + - * / // % work, not {ast.unparse(node)}")
+
+
+BUILT_IN: dict[str, Callable[..., str]] = {"echo": echo, "calculator": calculator}

@@ -1,0 +1,131 @@
+"""What a reply must satisfy, how the model is told, and how a reply is judged.
+
+The sentences here reach models, so they are protocol.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from .replies import LabelSet, parse_typed
+from .shapes import Mismatch, Shape
+from .values import compact, plain
+
+if TYPE_CHECKING:
+    from .run import Run
+    from .tools import DeclaredTool
+
+
+class Rule:
+    """A rule of an `expect` block."""
+
+    instruction = ""
+
+    async def violation(self, ctx: Run, step: str, output: Any) -> str | None:
+        """What is wrong with the output, if anything."""
+        return None
+
+
+class OneOf(Rule):
+    def __init__(self, *labels: str) -> None:
+        self.labels = LabelSet(labels)
+        self.instruction = (
+            f"Reply with exactly one of: {', '.join(labels)}. "
+            "Output only the label — no other text."
+        )
+
+
+class Matches(Rule):
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.instruction = f"Your entire reply must match this regular expression: {pattern}"
+
+    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+        if await ctx.matches(self.pattern, output):
+            return None
+        return f"reply does not match the pattern: {self.pattern}"
+
+
+class MaxChars(Rule):
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.instruction = f"Reply with at most {limit} characters."
+
+    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+        if len(output) <= self.limit:
+            return None
+        return f"reply is {len(output)} characters; max_chars is {self.limit}"
+
+
+class NonEmpty(Rule):
+    instruction = "Your reply must not be empty."
+
+    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+        return None if output else "reply is empty"
+
+
+class Check(Rule):
+    def __init__(self, tool: DeclaredTool) -> None:
+        self.tool = tool
+
+    async def violation(self, ctx: Run, step: str, output: Any) -> str | None:
+        (parameter,) = self.tool.parameters
+        verdict: str = await ctx.use_tool(step, self.tool.name, {parameter: plain(output)})
+        return verdict or None
+
+
+class Contract:
+    """The rules and the `returns` type of one step."""
+
+    def __init__(self, rules: Sequence[Rule], returns: object) -> None:
+        self.rules = rules
+        self.shape = None if returns is None else Shape(returns)
+        self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
+        self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
+        self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
+        self.checks = [rule.tool for rule in rules if isinstance(rule, Check)]
+
+    @cached_property
+    def instructions(self) -> str:
+        """What follows the prompt."""
+        lines = [rule.instruction for rule in self.rules if rule.instruction]
+        if self.shape:
+            schema = compact(self.shape.schema)
+            lines.append(f"Reply with only a JSON value that fits this JSON schema: {schema}")
+        return "\n\n" + "\n".join(lines) if lines else ""
+
+    async def judge(self, ctx: Run, step: str, reply: str) -> tuple[Any, list[str]]:
+        """The output that the reply stands for, and its violations."""
+        output: Any = reply.strip()
+        violations = []
+        if self.shape:
+            try:
+                output = parse_typed(output, self.shape)
+            except Mismatch as error:
+                return None, [str(error)]
+        elif self.labels:
+            label = self.labels.find(reply)
+            if label is None:
+                violations.append(f"reply is not one of: {', '.join(self.labels.labels)}")
+            else:
+                output = label
+        for rule in self.rules:
+            if isinstance(rule, Check):
+                continue
+            if problem := await rule.violation(ctx, step, output):
+                violations.append(problem)
+        if self.checks and not violations:  # A tool sees only a value of the type it declares.
+            for rule in self.rules:
+                if isinstance(rule, Check) and (problem := await rule.violation(ctx, step, output)):
+                    violations.append(problem)
+        return output, violations
+
+    def feedback(self, violations: Sequence[str], reply: str | None = None) -> str:
+        """What a retry adds. With a type or a check it quotes `reply`, for the model to mend."""
+        quoted = reply is not None and (self.shape or self.checks)
+        return (f"Your previous reply was:\n{reply}\n\n" if quoted else "") + (
+            f"Your previous reply violated the output contract: {'; '.join(violations)}. "
+            "Reply again, satisfying every rule."
+        )

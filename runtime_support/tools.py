@@ -1,0 +1,106 @@
+"""The ways in which an application, or a source file, describes a tool."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from .calls import ToolSpec
+from .shapes import Shape, schema_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EFFECTS = "__threadlang_effects__"
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    def run(self, arguments: Mapping[str, Any], /) -> object: ...
+
+
+@dataclass(frozen=True)
+class FunctionTool:
+    """A tool whose function, sync or async, takes the mapping of arguments."""
+
+    spec: ToolSpec
+    function: Callable[[Mapping[str, Any]], object]
+
+    def run(self, arguments: Mapping[str, Any], /) -> object:
+        return self.function(arguments)
+
+
+def tool(*, side_effects: bool, idempotent: bool = False) -> Callable[[F], F]:
+    """Say of a plain function that it changes something, and whether repeating it is safe."""
+
+    def mark(function: F) -> F:
+        setattr(function, EFFECTS, (side_effects, idempotent or not side_effects))
+        return function
+
+    return mark
+
+
+class ToolRegistry:
+    """Tools by name."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool] = {}
+
+    def register(self, tool: Tool | Callable[..., object]) -> None:
+        """Add a `Tool`, or a typed function under its own name."""
+        from .typed_tools import TypedTool
+
+        added: Any = tool if hasattr(tool, "spec") else TypedTool(tool)
+        if added.spec.name in self._tools:
+            raise ValueError(f"a tool named '{added.spec.name}' is registered already")
+        self._tools[added.spec.name] = added
+
+    def has(self, name: str) -> bool:
+        return name in self._tools
+
+    def get(self, name: str) -> Tool:
+        return self._tools[name]
+
+    def names(self) -> list[str]:
+        return sorted(self._tools)
+
+
+def default_registry() -> ToolRegistry:
+    """A new registry with `echo` and `calculator`."""
+    from .builtin_tools import BUILT_IN
+
+    registry = ToolRegistry()
+    for function in BUILT_IN.values():
+        registry.register(function)
+    return registry
+
+
+class DeclaredTool:
+    """A `tool` declaration. `method` and `keywords` give Python's names where they differ."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Mapping[str, object],
+        *,
+        returns: object,
+        doc: str = "",
+        writes: bool = False,
+        idempotent: bool = False,
+        method: str | None = None,
+        keywords: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name = name
+        self.parameters = {key: Shape(value) for key, value in parameters.items()}
+        self.returns = Shape(returns)
+        self.doc = doc
+        self.writes = writes
+        self.idempotent = idempotent or not writes
+        self.method = method or name
+        self.keywords = keywords or {}
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        schema = schema_of({key: shape.annotation for key, shape in self.parameters.items()})
+        return ToolSpec(self.name, self.doc, schema, self.writes, self.idempotent)

@@ -1,0 +1,89 @@
+"""The values of the language as text and as JSON."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from .errors import LimitError
+from .limits import MAX_TEXT_CHARS
+
+T = TypeVar("T")
+
+
+def field(*, name: str | None = None, doc: str = "") -> dict[str, str]:
+    """The metadata of a record's field: its name as written, if Python needs another, and doc."""
+    return {"doc": doc} if name is None else {"doc": doc, "name": name}
+
+
+def json_name(record_field: dataclasses.Field[Any]) -> str:
+    name: str = record_field.metadata.get("name", record_field.name)
+    return name
+
+
+def too_long(what: str) -> LimitError:
+    return LimitError(f"{what} is over the limit of {MAX_TEXT_CHARS:,} characters")
+
+
+def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
+    """`value` with each record as a dict. Sharing can make that vast, so it counts as it goes."""
+    if isinstance(value, str):
+        if len(value) > limit:
+            raise too_long("a value")
+        return value
+    size = 0
+
+    def convert(item: Any) -> Any:
+        nonlocal size
+        size += len(item) + 2 if isinstance(item, str) else 2
+        if size > limit:
+            raise too_long("a value")
+        if item is None or isinstance(item, (str, int, float)):
+            return item
+        if isinstance(item, (list, tuple)):
+            return [convert(each) for each in item]
+        if dataclasses.is_dataclass(item) and not isinstance(item, type):
+            fields = dataclasses.fields(item)
+            return {json_name(each): convert(getattr(item, each.name)) for each in fields}
+        if isinstance(item, Mapping):
+            return {key: convert(each) for key, each in item.items()}
+        if hasattr(item, "model_dump"):  # pydantic
+            return convert(item.model_dump(mode="json"))
+        return item
+
+    return convert(value)
+
+
+def compact(value: object) -> str:
+    import json
+
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def show(value: object) -> str:
+    """A value as text: a string as it is, null as nothing, and any other as compact JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else compact(plain(value))
+
+
+def join(*parts: object) -> str:
+    """The language's `+`, which refuses a text over the limit before building it."""
+    texts = []
+    size = 0
+    for part in parts:
+        text = part if isinstance(part, str) else show(part)
+        size += len(text)
+        if size > MAX_TEXT_CHARS:
+            raise too_long("a text")
+        texts.append(text)
+    return "".join(texts)
+
+
+def equal(left: object, right: object) -> bool:
+    """`==` for operands that mypy, knowing more than the language does, would call unlike."""
+    return left == right
+
+
+def unassigned() -> Any:
+    """The first value of a variable that every path assigns, where mypy cannot see that."""
+    return None
