@@ -28,14 +28,17 @@ from .result import Result
 from .run import Run
 from .steps import Approval, Call, ToolStep
 from .tools import DeclaredTool, FunctionTool, Tool, ToolRegistry, default_registry, tool
-from .values import equal, field, join, show, unassigned
+from .values import equal, join, show, unassigned
 from .workflow import Options, Workflow, require_protocol
 
 _LAZY = {
     "AnthropicClient": "clients.anthropic",
+    "Delta": "streaming",
     "DryRunClient": "clients.dry_run",
     "OpenAICompatClient": "clients.openai_compat",
     "ScriptedClient": "clients.scripted",
+    "StreamEvent": "streaming",
+    "Withdrawn": "streaming",
 }
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from .clients.dry_run import DryRunClient
     from .clients.openai_compat import OpenAICompatClient
     from .clients.scripted import ScriptedClient
+    from .streaming import Delta, StreamEvent, Withdrawn
 else:
 
     def __getattr__(name):
@@ -65,6 +69,7 @@ __all__ = [
     "Check",
     "ContractError",
     "DeclaredTool",
+    "Delta",
     "DryRunClient",
     "EmitLLM",
     "FullClient",
@@ -90,6 +95,7 @@ __all__ = [
     "SetupError",
     "SkippedStepError",
     "StoreError",
+    "StreamEvent",
     "Suspended",
     "Tool",
     "ToolCall",
@@ -98,11 +104,11 @@ __all__ = [
     "ToolSpec",
     "ToolStep",
     "TraceEvent",
+    "Withdrawn",
     "Workflow",
     "WorkflowError",
     "default_registry",
     "equal",
-    "field",
     "idempotency_key",
     "join",
     "require_protocol",

@@ -7,7 +7,7 @@ whole workflow, with no event loop.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from .events import TraceEvent
     from .journal import Journal
+    from .observers import Observer, Subject
     from .toolbox import BoundTool
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Host(ABC):
     models: Mapping[str, str] | None = None
     approver: Callable[[ApprovalRequest], Any] | None = None
     on_event: Callable[[TraceEvent], object] | None = None
+    observers: Sequence[Observer] = ()
     journal: Journal | None = None
     run_id: str | None = None
     fingerprint = ""
@@ -99,7 +101,16 @@ class Host(ABC):
 
         return f"{self.fingerprint}:{self.run_id or os.urandom(16).hex()}"
 
+    def observed(self, subject: Subject, work: Awaitable[T]) -> Awaitable[T]:
+        for observer in self.observers:
+            work = observer.around(self, subject, work)
+        return work
+
     async def model(self, request: ModelRequest) -> AgentTurn:
+        work = self._model(request)
+        return await (self.observed(request, work) if self.observers else work)
+
+    async def _model(self, request: ModelRequest) -> AgentTurn:
         try:
             call = plain_call(self.client, request)
             if call is None:
@@ -117,15 +128,9 @@ class Host(ABC):
 
     async def tool(self, request: ToolRequest) -> Any:
         """A tool's result: text for a model, and else JSON of the declared type."""
-        tool = self.tools[request.tool]
         token = CURRENT_CALL.set((self.identity, request))
         try:
-            args, kwargs = tool.arguments(request.arguments)
-            if self.skips(request.tool):
-                result = tool.placeholder()
-            else:
-                result = await self.invoke(tool.function, *args, **kwargs)
-            return tool.as_text(result) if request.for_model else tool.as_json(result)
+            return await self.observed(request, self._tool(request))
         except Exception as error:
             if request.for_model:
                 return f"error: {describe(error)}"
@@ -133,6 +138,15 @@ class Host(ABC):
             raise ToolError(problem) from error
         finally:
             CURRENT_CALL.reset(token)
+
+    async def _tool(self, request: ToolRequest) -> Any:
+        tool = self.tools[request.tool]
+        args, kwargs = tool.arguments(request.arguments)
+        if self.skips(request.tool):
+            result = tool.placeholder()
+        else:
+            result = await self.invoke(tool.function, *args, **kwargs)
+        return tool.as_text(result) if request.for_model else tool.as_json(result)
 
     async def approve(self, request: ApprovalRequest) -> bool:
         answer: object = self.journal.answer(request) if self.journal else None

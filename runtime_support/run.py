@@ -16,6 +16,7 @@ from .errors import ContractError, LimitError, SkippedStepError, WorkflowError
 from .hosts import as_reply, raise_call_failure
 from .journal import MISSING
 from .limits import DEFAULT_LOOP_LIMIT, MAX_TEXT_CHARS
+from .observers import StepRun
 from .parallel import Branch, Group, fan_out
 from .values import join, plain, show
 
@@ -93,7 +94,10 @@ class Run:
         else:
             self.tool_calls = 0
             try:
-                output = await step.perform(self, argument, system)
+                work: Awaitable[T] = step.perform(self, argument, system)
+                if self.host.observers:
+                    work = self.host.observed(StepRun(step, site), work)
+                output = await work
             except WorkflowError as error:
                 if journal and isinstance(error, ContractError):
                     journal.forget(site)
@@ -119,7 +123,8 @@ class Run:
 
     async def emit_llm(self, step: EmitLLM, prompt: str) -> str:
         try:
-            return await step.perform(self, prompt, None)
+            work = step.perform(self, prompt, None)
+            return await self.host.observed(StepRun(step, self.site(step.name)), work)
         except WorkflowError as error:
             error.step = None
             raise
@@ -165,17 +170,17 @@ class Run:
     async def parallel_for(
         self,
         items: Sequence[Item] | None,
-        body: Callable[[Run, Item, *Ts], Awaitable[list[T]]],
+        body: Callable[[Run, Item, *Ts], Awaitable[list[T] | None]],
         *arguments: *Ts,
         limit: int = DEFAULT_LOOP_LIMIT,
     ) -> list[T]:
         """Run `body` for each item, and give what the passes yield, in the order of the items."""
-        branches: list[Branch[list[T]]] = [
+        branches: list[Branch[list[T] | None]] = [
             Branch(body, (item, *arguments), f"[{index}]")
             for index, item in enumerate(_within(items, limit))
         ]
         await fan_out(self, branches)
-        return [value for branch in branches for value in branch.result]
+        return [value for branch in branches for value in branch.result or ()]
 
     def parallel(self) -> Group:
         """The members of a `parallel` block."""

@@ -97,7 +97,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self, inputs: InputsT, client: object, tools: object, options: Options
     ) -> Result[OutputT, StepsT]:
         host = BlockingHost()
-        if not options and ModelClient not in type(client).__mro__:
+        if not options and not host.observers and ModelClient not in type(client).__mro__:
             host.direct = getattr(client, "complete", None)
         return drive(self.start(host, inputs, client, tools, options))
 
@@ -159,7 +159,8 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             if host.watched:
                 for entry in self._opening:
                     ctx.record(entry)
-            output = await self.flow(ctx, inputs)
+            work = self.flow(ctx, inputs)
+            output = await (host.observed(self, work) if host.observers else work)
             if self.output.annotation is not str:
                 output = self.output.convert(plain(output))
             ctx.passes = ""

@@ -1,0 +1,108 @@
+"""Running a function as a command: its flags, its errors and its exit code.
+
+A command is a function with typer's annotations. A parameter whose type is a dataclass stands for
+that class's fields, so that commands can share a group of flags:
+
+    def serve(store: Annotated[Path, typer.Option()], backend: BackendFlags) -> None: ...
+
+It returns its exit code, or None for 0.
+"""
+
+import dataclasses
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from ..errors import Suspended, WorkflowError
+from .terminal import note, use_utf8
+
+Command = Callable[..., int | None]
+
+FAILED = 1
+BAD_USAGE = 2
+WAITING = 3
+
+
+class UsageError(Exception):
+    """A flag, or a file that a flag names, is wrong."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds a command as Ctrl-C does."""
+
+
+def run_command(command: Command, name: str, args: Sequence[str] | None = None) -> NoReturn:
+    """Parse `args`, or else this process's arguments, call `command` and exit."""
+
+    def call(**values: Any) -> NoReturn:
+        try:
+            code = _call_with(command, values)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # typer exits quietly
+        except (UsageError, WorkflowError, OSError, KeyboardInterrupt) as error:
+            code = report(error)
+        raise typer.Exit(code or 0)
+
+    parameters = [*_flags_of(command)]
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+    use_utf8()
+    signal.signal(signal.SIGTERM, _terminate)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    settings = {"help_option_names": ["-h", "--help"]}
+    app.command(help=inspect.getdoc(command), context_settings=settings)(call)
+    sys.exit(typer.main.get_command(app).main(sys.argv[1:] if args is None else args, name))
+
+
+def report(error: BaseException) -> int:
+    """Say why a command ended early, and give its exit code."""
+    if isinstance(error, KeyboardInterrupt):
+        note("interrupted")
+        return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
+    if isinstance(error, Suspended):
+        note(str(error))
+        return WAITING
+    note(f"error: {explain(error)}")
+    return BAD_USAGE if isinstance(error, UsageError) else FAILED
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return place + error.strerror
+    return str(error)
+
+
+def _terminate(_signal: int, _frame: object) -> NoReturn:
+    raise Terminated
+
+
+def _members(target: Callable[..., object]) -> list[inspect.Parameter]:
+    return [*inspect.signature(target, eval_str=True).parameters.values()]
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
+
+
+def _flags_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
+    for parameter in _members(target):
+        if _is_group(parameter):
+            yield from _flags_of(parameter.annotation)
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _call_with(target: Callable[..., Any], values: dict[str, Any]) -> Any:
+    arguments = {
+        each.name: _call_with(each.annotation, values) if _is_group(each) else values[each.name]
+        for each in _members(target)
+    }
+    return target(**arguments)

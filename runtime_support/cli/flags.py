@@ -1,0 +1,141 @@
+"""The groups of flags that every command which runs workflows takes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from ..clients.base import ModelClient
+from ..limits import DEFAULT_CONCURRENCY
+from ..model_steps import ModelStep
+from ..steps import Call
+from ..workflow import Options, Workflow
+from .commands import UsageError
+from .loading import load_tools
+
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass
+class BackendFlags:
+    """Which provider answers model calls."""
+
+    backend: Annotated[
+        Literal["dry-run", "anthropic", "openai"] | None,
+        Option(help="Who answers model calls.  [default: anthropic]"),
+    ] = None
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Make replies up, offline. Short for --backend dry-run.")
+    ] = False
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The endpoint of the chosen --backend.")
+    ] = None
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most tokens in one reply.")
+    ] = None
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="The deadline of a model call, retries included.")
+    ] = DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout < math.inf:
+            raise UsageError(f"--timeout must be a number of seconds above 0, not {self.timeout}")
+        if self.base_url and not (self.backend or self.dry_run):
+            # The default would send an Anthropic key to what is most often another provider.
+            raise UsageError("--base-url needs --backend openai or --backend anthropic")
+
+    @property
+    def dry(self) -> bool:
+        return self.dry_run or self.backend == "dry-run"
+
+    def client(self) -> ModelClient:
+        if self.dry:
+            from ..clients.dry_run import DryRunClient
+
+            return DryRunClient()
+        settings: dict[str, Any] = {"timeout": self.timeout}
+        if self.base_url:
+            settings["base_url"] = self.base_url
+        if self.max_tokens:
+            settings["max_tokens"] = self.max_tokens
+        try:
+            if self.backend == "openai":
+                from ..clients.openai_compat import OpenAICompatClient
+
+                return OpenAICompatClient(**settings)
+            from ..clients.anthropic import AnthropicClient
+
+            return AnthropicClient(**settings)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+    def client_for(self, workflow: Workflow[Any, Any, Any]) -> ModelClient | None:
+        """A workflow that calls no model needs no provider. A dry run still spares its tools."""
+        return self.client() if workflow.methods or self.dry else None
+
+    def words(self) -> list[str]:
+        """These flags as they are typed."""
+        if self.dry:
+            return ["--dry-run"]
+        return [
+            *flag("--backend", self.backend),
+            *flag("--base-url", self.base_url),
+            *flag("--max-tokens", self.max_tokens),
+            *flag("--timeout", self.timeout, default=DEFAULT_TIMEOUT),
+        ]
+
+
+@dataclass
+class WorkflowFlags:
+    """The tools, models and concurrency of a run."""
+
+    tools: Annotated[
+        str | None,
+        Option(metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."),
+    ] = None
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="[OLD=]NEW", help="Call NEW in place of OLD, or of all. Repeatable."),
+    ] = None
+    max_concurrency: Annotated[
+        int, Option(metavar="N", min=1, help="The most calls in flight in one run.")
+    ] = DEFAULT_CONCURRENCY
+
+    def load_tools(self) -> object:
+        return None if self.tools is None else load_tools(self.tools)
+
+    def options(self, workflow: Workflow[Any, Any, Any] | None = None) -> Options:
+        """The run's options. With a workflow, a `--model` that would change nothing is refused."""
+        models = {}
+        for text in self.model or ():
+            old, new = text.split("=", 1) if "=" in text else ("*", text)
+            if not (old and new):
+                raise UsageError(f"--model takes NEW or OLD=NEW, not {text!r}")
+            if workflow and old != "*" and old not in (used := {*_models_of(workflow, set())}):
+                known = ", ".join(sorted(used)) or "none"
+                raise UsageError(f"--model: no step calls {old!r} (the models are: {known})")
+            models[old] = new
+        return {"models": models or None, "max_concurrency": self.max_concurrency}
+
+    def words(self) -> list[str]:
+        """These flags as they are typed."""
+        return [
+            *flag("--tools", self.tools),
+            *[word for model in self.model or () for word in flag("--model", model)],
+            *flag("--max-concurrency", self.max_concurrency, default=DEFAULT_CONCURRENCY),
+        ]
+
+
+def flag(name: str, value: object, default: object = None) -> list[str]:
+    return [] if value == default else [name, str(value)]
+
+
+def _models_of(workflow: Workflow[Any, Any, Any], seen: set[object]) -> Iterator[str]:
+    seen.add(workflow)
+    for step in workflow.steps.values():
+        if isinstance(step, ModelStep):
+            yield step.model
+        elif isinstance(step, Call) and step.workflow not in seen:
+            yield from _models_of(step.workflow, seen)

@@ -1,0 +1,93 @@
+"""What the command line shows on stderr while a run goes on."""
+
+import sys
+import time
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import TypeVar
+
+from ..hosts import Host
+from ..observers import Observer, StepRun, Subject
+from ..streaming import Delta, StreamEvent, Withdrawn, listen
+from .terminal import note, printable
+
+T = TypeVar("T")
+
+MAX_STEPS_SHOWN = 10
+
+
+@contextmanager
+def printing_tokens(host: Host) -> Iterator[None]:
+    """Print replies as they are generated, each stretch under the name of its site."""
+    lock = Lock()
+    current = None
+
+    def end_line() -> None:
+        nonlocal current
+        if current is not None:
+            note("")
+        current = None
+
+    def show(event: StreamEvent) -> None:
+        nonlocal current
+        with lock:
+            if isinstance(event, Delta):
+                if event.site != current:
+                    end_line()
+                    note(f"[{event.site}] ", end="")
+                    current = event.site
+                note(event.text, end="")
+            elif isinstance(event, Withdrawn):
+                end_line()
+                note(f"[{event.site}] (withdrawn)")
+            elif event.data.get("site", event.data.get("step")) == current:
+                end_line()
+
+    listen(host, show)
+    try:
+        yield
+    finally:
+        end_line()
+
+
+@contextmanager
+def showing_steps(host: Host) -> Iterator[None]:
+    """Keep a list of the running steps at the foot of the terminal."""
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    running = _RunningSteps()
+    host.observers = (*host.observers, running)
+    spinner = Spinner("dots")
+
+    def draw() -> Group:
+        now, steps = time.monotonic(), [*running.since.items()]
+        lines = [
+            Text.assemble(str(spinner.render(now)), f" {site} ", (f"{now - since:.1f}s", "dim"))
+            for site, since in steps[:MAX_STEPS_SHOWN]
+        ]
+        if len(steps) > MAX_STEPS_SHOWN:
+            lines.append(Text(f"  and {len(steps) - MAX_STEPS_SHOWN} more"))
+        return Group(*lines)
+
+    console = Console(file=sys.stderr)
+    with Live(console=console, get_renderable=draw, transient=True, refresh_per_second=10):
+        yield
+
+
+class _RunningSteps(Observer):
+    def __init__(self) -> None:
+        self.since: dict[str, float] = {}
+
+    async def around(self, host: Host, subject: Subject, work: Awaitable[T]) -> T:
+        if not isinstance(subject, StepRun):
+            return await work
+        site = printable(subject.site)
+        self.since[site] = time.monotonic()
+        try:
+            return await work
+        finally:
+            del self.since[site]

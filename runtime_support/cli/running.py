@@ -1,0 +1,209 @@
+"""One run from the command line, for `threadlang run` and `python x_flow.py` alike."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+from typer import Option
+
+from ..errors import StoreError, Suspended, WorkflowError
+from ..events import TraceEvent
+from ..hosts import BlockingHost, Host, drive
+from ..values import plain
+from ..workflow import Options, Workflow
+from .commands import UsageError, report, run_command
+from .flags import BackendFlags, WorkflowFlags
+from .given_inputs import read_inputs
+from .shell import shell_line, this_program, threadlang_program
+from .terminal import note, printable, write_result
+
+if TYPE_CHECKING:
+    from ..store import RunStore
+
+AnyWorkflow = Workflow[Any, Any, Any]
+
+
+@dataclass(kw_only=True)
+class RunFlags:
+    pairs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="NAME=VALUE", help="An input; JSON unless a string. Repeatable."),
+    ] = None
+    inputs_file: Annotated[
+        str | None, Option("--inputs", metavar="FILE", help="A JSON object of inputs; - is stdin.")
+    ] = None
+    provider: BackendFlags
+    settings: WorkflowFlags
+    store: Annotated[
+        str | None, Option(metavar="PATH", help="Keep the run in this store, so it can resume.")
+    ] = None
+    resume: Annotated[
+        str | None, Option(metavar="RUN_ID", help="Continue a run of --store, with its inputs.")
+    ] = None
+    probe: Annotated[
+        int | None, Option(metavar="N", min=1, help="Run N times into --store; report stability.")
+    ] = None
+    stream: Annotated[
+        bool, Option("--stream", help="Print replies to stderr as they are generated.")
+    ] = False
+    trace: Annotated[bool, Option("--trace", help="Print the run's events to stderr.")] = False
+    metrics: Annotated[
+        bool, Option("--metrics", help="Print the run's metrics to stderr, as JSON.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        for name, value in (("--store", self.store), ("--resume", self.resume)):
+            if value == "":
+                raise UsageError(f"{name} is empty")
+        if self.store is None and (self.resume or self.probe):
+            raise UsageError(f"{'--resume' if self.resume else '--probe'} needs --store")
+        if self.probe and (self.resume or self.stream):
+            raise UsageError(f"--probe cannot go with {'--resume' if self.resume else '--stream'}")
+
+
+def run_module(workflow: AnyWorkflow) -> NoReturn:
+    """The command line of a generated module."""
+
+    def command(flags: RunFlags) -> int:
+        return run_workflow(workflow, flags, this_program())
+
+    command.__doc__ = f"Run the {workflow.name} workflow.\n\n{_describe_inputs(workflow)}"
+    run_command(command, f"python {os.path.basename(sys.argv[0])}")
+
+
+def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str]) -> int:
+    """Run as the flags say, and give the exit code. `command` and flags would run it again."""
+    inputs = read_inputs(workflow.inputs, flags.inputs_file, flags.pairs or ())
+    options = flags.settings.options(workflow)
+    tools = flags.settings.load_tools()
+    client = flags.provider.client_for(workflow)
+    if not flags.resume:
+        workflow.inputs.check(inputs)
+    with ExitStack() as stack:
+        if flags.store:
+            options["store"] = store = stack.enter_context(_opened(flags))
+            if flags.resume:
+                if (record := store.get_run(flags.resume)) is None:
+                    raise UsageError(f"{flags.store} has no run {flags.resume!r}")
+                inputs = {**record.inputs, **inputs}
+        if flags.probe:
+            from ..probe import run_probe
+
+            with redirect_stdout(sys.stderr):
+                stability = run_probe(workflow, inputs, client, tools, options, flags.probe)
+            write_result(_as_json(stability))
+            return 0
+        if flags.store:
+            options["run_id"] = flags.resume or os.urandom(16).hex()
+        return _run_once(workflow, inputs, client, tools, options, flags, command)
+
+
+def _run_once(
+    workflow: AnyWorkflow,
+    inputs: dict[str, Any],
+    client: object,
+    tools: object,
+    options: Options,
+    flags: RunFlags,
+    command: Sequence[str],
+) -> int:
+    host, store = BlockingHost(), options.get("store")
+    work = workflow.start(host, inputs, client, tools, options)
+    try:
+        if store:
+            note(f"run_id: {host.run_id}")
+        with redirect_stdout(sys.stderr), _live_view(host, flags):
+            result = drive(work)
+    except (WorkflowError, KeyboardInterrupt) as error:
+        events = getattr(error, "trace", ())
+        _print_details(flags, store, host.run_id, events, "failed")
+        code = report(error)
+        if store and host.run_id and _can_resume(store, host.run_id, error):
+            _print_next_steps(flags, command, host.run_id, error)
+        return code
+    finally:
+        work.close()
+    output = result.output
+    write_result(output if isinstance(output, str) else _as_json(plain(output)))
+    if flags.trace or flags.metrics:
+        _print_details(flags, store, host.run_id, result.trace, "completed")
+    return 0
+
+
+@contextmanager
+def _opened(flags: RunFlags) -> Iterator[RunStore]:
+    from ..store import RunStore
+
+    assert flags.store
+    if flags.resume and not os.path.exists(flags.store):
+        raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
+    store = RunStore(flags.store, create=not flags.resume)
+    try:
+        yield store
+    finally:
+        store.close()
+
+
+@contextmanager
+def _live_view(host: Host, flags: RunFlags) -> Iterator[None]:
+    if not (flags.stream or (sys.stderr.isatty() and not host.dry)):
+        yield
+        return
+    from .live import printing_tokens, showing_steps
+
+    with printing_tokens(host) if flags.stream else showing_steps(host):
+        yield
+
+
+def _print_details(
+    flags: RunFlags,
+    store: RunStore | None,
+    run_id: str | None,
+    events: Sequence[TraceEvent],
+    status: str,
+) -> None:
+    if flags.trace:
+        for event in events:
+            note(f"  [{event.phase}] {printable(event.message, one_line=True)}: {event.data}")
+    if flags.metrics:
+        from ..metrics import compute_metrics
+
+        stored = store.run_metrics(run_id) if store and run_id else None
+        note(_as_json(asdict(stored or compute_metrics(events, status=status))))
+
+
+def _can_resume(store: RunStore, run_id: str, error: BaseException) -> bool:
+    """Not if the store refused the run, which the same command would only meet again."""
+    if isinstance(error, StoreError):
+        return len(error.trace) > 1
+    return store.get_run(run_id) is not None
+
+
+def _print_next_steps(
+    flags: RunFlags, command: Sequence[str], run_id: str, error: BaseException
+) -> None:
+    store = ["--store", flags.store]
+    if isinstance(error, Suspended):
+        for site, question in error.waiting.items():
+            which = ["--site", site] if len(error.waiting) > 1 else []
+            approve = shell_line([*threadlang_program(), "approve", run_id, *store, *which])
+            quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
+            note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
+    again = [*command, *store, "--resume", run_id, *flags.provider.words(), *flags.settings.words()]
+    note(f"resume with: {shell_line(again)}")
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _describe_inputs(workflow: AnyWorkflow) -> str:
+    spec = workflow.inputs
+    names = [name if name in spec.required else f"{name} (optional)" for name in spec.shapes]
+    return f"Inputs: {', '.join(names) or 'none'}."

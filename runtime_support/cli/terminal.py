@@ -1,0 +1,32 @@
+"""Writing text that a model or a user chose. Results go to stdout, and all else to stderr."""
+
+import io
+import re
+import sys
+
+# Controls other than tab and line feed, and the marks that reorder the text around them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, *, one_line: bool = False) -> str:
+    """`text` with an escape such as `\\x1b` for each character that a terminal would obey."""
+    if one_line:
+        text = " ".join(text.split())
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def note(message: str, *, end: str = "\n") -> None:
+    """Tell the user something that is not the result."""
+    sys.stderr.write(printable(message) + end)
+    sys.stderr.flush()
+
+
+def write_result(text: str) -> None:
+    """Print a result: exactly to a file or a pipe, and as `printable` text to a terminal."""
+    print(printable(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def use_utf8() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,5 @@
+"""`python -m threadlang`."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""The `threadlang` command. It imports only the command that is asked for.
+
+To add one, write a function as `runtime_support.cli.commands` describes, and list it in COMMANDS.
+"""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+COMMANDS = {
+    "compile": (".compile:compile_", "Generate a Python module from each workflow."),
+    "check": (".check:check", "Report every error and warning."),
+    "fmt": (".fmt:fmt", "Format source files."),
+    "run": (".run:run", "Run a workflow on the interpreter."),
+}
+"""Each command's `module:function`, and its line in `threadlang --help`."""
+
+
+def main() -> NoReturn:
+    args = sys.argv[1:]
+    if not args:
+        _refuse(_overview())
+    first = args[0]
+    if first in ("-h", "--help", "--version"):
+        print(version() if first == "--version" else _overview())
+        sys.exit(0)
+    if first in COMMANDS:
+        name, args = first, args[1:]
+    elif first.isalpha() and not os.path.isfile(first):
+        from difflib import get_close_matches
+
+        close = get_close_matches(first, COMMANDS, n=1)
+        hint = f"did you mean `{close[0]}`?" if close else "see `threadlang --help`"
+        _refuse(f"error: there is no command or file `{first}`; {hint}")
+    else:
+        name = "run"
+
+    from runtime_support.cli import run_command
+
+    module, _, function = COMMANDS[name][0].partition(":")
+    run_command(getattr(import_module(module, __name__), function), f"threadlang {name}", args)
+
+
+def version() -> str:
+    from importlib import metadata
+
+    return f"threadlang {metadata.version('threadlang')}"
+
+
+def _overview() -> str:
+    width = max(map(len, COMMANDS))
+    commands = "\n".join(f"  {name:{width}}  {line}" for name, (_, line) in COMMANDS.items())
+    return (
+        "Usage: threadlang COMMAND [OPTIONS]\n"
+        "       threadlang SOURCE [OPTIONS]    (the same as `threadlang run`)\n\n"
+        "  Compile, check and run LLM workflows.\n\n"
+        f"Commands:\n{commands}\n\n"
+        "Options:\n"
+        "  --version   Show the version.\n"
+        "  -h, --help  Show this message, or after a command, its options."
+    )
+
+
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(2)

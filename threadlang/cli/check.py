@@ -1,0 +1,11 @@
+"""`threadlang check`."""
+
+from runtime_support.cli import note
+
+from .sources import FromIR, Sources, Strict, count, find_sources, load_programs
+
+
+def check(sources: Sources, from_ir: FromIR = False, strict: Strict = False) -> None:
+    """Report every error and warning of each workflow, and write nothing."""
+    programs = load_programs(find_sources(sources, from_ir), from_ir, strict)
+    note(f"checked {count(len(programs), 'workflow')}")

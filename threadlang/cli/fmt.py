@@ -1,0 +1,47 @@
+"""`threadlang fmt`."""
+
+from typing import Annotated
+
+import typer
+
+from runtime_support.cli import note, printable, write_result
+from runtime_support.cli.commands import BAD_USAGE, FAILED
+
+from ..diagnostics import DiagnosticError
+from ..files import difference, write_files
+from ..frontend import read_source
+from ..syntax.formatter import format_source
+from .sources import Sources, count, find_sources, show
+
+
+def fmt(
+    sources: Sources,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing; fail if a file would change.")
+    ] = False,
+) -> int:
+    """Format source files in place. Comments and the fingerprint stay as they are."""
+    files = find_sources(sources)
+    changed = invalid = 0
+    for path, _ in files:
+        try:
+            text = read_source(path)
+            formatted = format_source(text, path=str(path))
+        except DiagnosticError as error:
+            show(error.diagnostics)
+            invalid += 1
+            continue
+        if formatted == text:
+            continue
+        changed += 1
+        if check:
+            note(f"{path} is not formatted")
+            write_result(printable(difference(text, formatted, path)))
+        else:
+            write_files({path: formatted.encode()})
+            note(f"formatted {path}")
+    if unchanged := len(files) - changed - invalid:
+        note(f"{count(unchanged, 'file')} already formatted")
+    if invalid:
+        return BAD_USAGE
+    return FAILED if check and changed else 0

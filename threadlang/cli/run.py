@@ -1,0 +1,64 @@
+"""`threadlang run`, which is also `threadlang SOURCE`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runtime_support.cli import RunFlags, UsageError, run_workflow
+from runtime_support.cli.shell import as_argument, this_program
+
+from ..syntax.nodes import Program
+from . import version
+from .sources import FromIR, SourceFile, load_program
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version())
+        raise typer.Exit
+
+
+def run(
+    source: SourceFile,
+    flags: RunFlags,
+    from_ir: FromIR = False,
+    emit_ir: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Write Workflow IR and do not run; - is stdout."),
+    ] = None,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, hidden=True)
+    ] = False,
+) -> int:
+    """Run a workflow on the interpreter, and print its output."""
+    if emit_ir is not None:
+        if flags.store:
+            raise UsageError("--emit-ir cannot go with --store, --resume or --probe")
+        _write_ir(load_program(source, from_ir), source, emit_ir)
+        return 0
+    from ..engine import workflow_of
+
+    command = [*this_program(), "run", as_argument(source), *(["--from-ir"] if from_ir else [])]
+    return run_workflow(workflow_of(load_program(source, from_ir)), flags, command)
+
+
+def _write_ir(program: Program, source: str, target: str) -> None:
+    from ..files import write_files
+    from ..workflow_ir import canonical_ir_bytes, compile_program
+
+    document = canonical_ir_bytes(compile_program(program)) + b"\n"
+    if target == "-":
+        sys.stdout.buffer.write(document)
+    elif not target or os.path.isdir(target):
+        raise UsageError(f"--emit-ir takes the path of a file, not {target!r}")
+    elif target.lower().endswith(".thread") or (
+        os.path.exists(target) and os.path.samefile(source, target)
+    ):
+        raise UsageError(f"--emit-ir {target} would replace a source; name another file")
+    elif os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
+        Path(target).write_bytes(document)
+    else:
+        write_files({Path(target): document})

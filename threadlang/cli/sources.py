@@ -1,0 +1,97 @@
+"""The workflows that a command is given: finding them, and reporting what is wrong with them."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple, NoReturn
+
+import typer
+
+from runtime_support.cli import UsageError, note
+from runtime_support.cli.commands import BAD_USAGE, FAILED
+
+from ..diagnostics import Diagnostic
+from ..frontend import analyze_file
+from ..syntax.nodes import Program
+
+SourceFile = Annotated[str, typer.Argument(metavar="SOURCE", help="A .thread file.")]
+Sources = Annotated[
+    list[str], typer.Argument(metavar="SOURCE...", help="Files, or folders to search.")
+]
+FromIR = Annotated[bool, typer.Option("--from-ir", help="Read Workflow IR JSON, not source.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+
+
+class Found(NamedTuple):
+    path: Path
+    folder: Path
+    """Its folder, relative to the one that was searched."""
+
+
+def load_program(source: str | os.PathLike[str], from_ir: bool = False) -> Program:
+    """One checked workflow, or its errors and exit code 2. Warnings go only to a terminal."""
+    analysis = analyze_file(source, from_ir=from_ir)
+    if analysis.program is None or sys.stderr.isatty():
+        show(analysis.diagnostics)
+    if analysis.program is None:
+        raise typer.Exit(BAD_USAGE)
+    return analysis.program
+
+
+def load_programs(files: Sequence[Found], from_ir: bool, strict: bool) -> list[Program]:
+    """Each file's checked workflow, after showing the errors and warnings of them all."""
+    analyses = [analyze_file(file.path, from_ir=from_ir) for file in files]
+    # A file that several import is analysed with each of them, and reported once.
+    distinct = {_identity(found): found for each in analyses for found in each.diagnostics}
+    show(distinct.values())
+    errors = sum(found.is_error for found in distinct.values())
+    if distinct:
+        note(f"{count(errors, 'error')}, {count(len(distinct) - errors, 'warning')}")
+    if errors or (strict and distinct):
+        raise typer.Exit(BAD_USAGE if errors else FAILED)
+    return [each.program for each in analyses if each.program]
+
+
+def show(diagnostics: Iterable[Diagnostic]) -> None:
+    for found in diagnostics:
+        note(f"{found}\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def find_sources(sources: Sequence[str], from_ir: bool = False) -> list[Found]:
+    """The files named and those under the folders named, each once."""
+    suffix = ".json" if from_ir else ".thread"
+    files: dict[str, Found] = {}
+    for source in map(Path, sources):
+        found = [*_search(source, suffix)] if os.path.isdir(source) else [Found(source, Path())]
+        if not found:
+            raise UsageError(f"there is no {suffix} file under {source}")
+        for file in found:
+            files.setdefault(os.path.abspath(file.path), file)
+    return [*files.values()]
+
+
+def _search(root: Path, suffix: str) -> Iterator[Found]:
+    def fail(error: OSError) -> NoReturn:
+        raise error
+
+    for folder, folders, names in os.walk(root, onerror=fail):
+        folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
+        for name in sorted(names):
+            if name.lower().endswith(suffix) and not name.startswith("."):
+                yield Found(Path(folder, name), Path(folder).relative_to(root))
+
+
+def _is_foreign(folder: Path) -> bool:
+    """Whether a folder is hidden or holds installed packages."""
+    hidden = folder.name.startswith(".") or folder.name == "node_modules"
+    return hidden or os.path.exists(folder / "pyvenv.cfg")
+
+
+def _identity(found: Diagnostic) -> tuple[object, ...]:
+    path = found.source.path if found.source else None
+    return path and os.path.abspath(path), found.span, found.message
