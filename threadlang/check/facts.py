@@ -32,6 +32,8 @@ class Facts:
     imports: Mapping[str, Facts]
     """By the name of each workflow that this file imports."""
     node_types: Mapping[int, Type]
+    required_inputs: frozenset[str]
+    """Declared: those with no default that are not nullable. Undeclared: those every run reads."""
 
     def type_of(self, node: n.Node) -> Type:
         """The type of an expression, or of the variable that a `Name` of a `let` or `for` binds.

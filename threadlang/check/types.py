@@ -14,7 +14,7 @@ class Scalar(Enum):
     NULL = "null"
     """The type of `null` where nothing says what else the value could be."""
     NOTHING = "nothing"
-    """The type that has no value: the items of `[]`, and an expression with an error in it."""
+    """The type that has no value: the items of `[]`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +55,20 @@ class Record:
     workflow: str
     fields: tuple[Field, ...] = field(compare=False, repr=False)
     doc: str = field(default="", compare=False, repr=False)
+    depth: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        deepest = max((depth_of(member.type) for member in self.fields), default=0)
+        object.__setattr__(self, "depth", deepest + 1)
 
 
 Type = Scalar | Labels | ListOf | Nullable | Record
+
+
+def depth_of(type_: Type) -> int:
+    """How many lists and records deep a value may be."""
+    if isinstance(type_, Nullable):
+        return depth_of(type_.inner)
+    if isinstance(type_, ListOf):
+        return depth_of(type_.item) + 1
+    return type_.depth if isinstance(type_, Record) else 0

@@ -1,0 +1,29 @@
+"""Names, types and control flow: the rules that source text and Workflow IR both obey."""
+
+from ..diagnostics import IRCompileError, ParseError
+from ..identity_cache import IdentityCache
+from ..syntax import nodes as n
+from ..syntax.parser import Remarks
+from .declarations import Report
+from .facts import Facts
+from .workflow import check_workflow
+
+__all__ = ["Facts", "Report", "check", "facts_of"]
+
+_reports: IdentityCache[Report] = IdentityCache()
+
+
+def check(program: n.Program, remarks: Remarks | None = None) -> Report:
+    """Checks a program once; its diagnostics leave out those of the files that it imports."""
+    if report := _reports.get(program):
+        return report
+    imports = [check(node.program) for node in program.imports]
+    return _reports.put(program, check_workflow(program, imports, remarks or Remarks()))
+
+
+def facts_of(program: n.Program) -> Facts:
+    """Raises `ParseError` or `IRCompileError` for a program with errors."""
+    report = check(program)
+    if errors := [found for found in report.diagnostics if found.is_error]:
+        raise ParseError(errors) if program.source else IRCompileError(errors)
+    return report.facts

@@ -1,0 +1,341 @@
+"""Gives every expression a type, and checks it against the type that its place asks for."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+from runtime_support.limits import MAX_NESTING
+
+from ..diagnostics import quote
+from ..syntax import nodes as n
+from ..syntax.build import PRECEDENCE
+from .declarations import Declarations
+from .relations import (
+    NUMBERS,
+    UNKNOWN,
+    assignable,
+    comparable,
+    describe,
+    is_void,
+    join,
+    list_of,
+    may_be_null,
+    non_null,
+    nullable,
+)
+from .reporter import MAX_INT
+from .scope import Scope
+from .types import Field, Labels, ListOf, Record, Scalar, Type
+
+_SCALARS = {
+    str: Scalar.STRING,
+    int: Scalar.INT,
+    float: Scalar.FLOAT,
+    bool: Scalar.BOOL,
+    type(None): Scalar.NULL,
+}
+
+
+class Parameters:
+    """The names that a record, tool or workflow takes, and those that must be given."""
+
+    def __init__(self, types: Mapping[str, Type], required: Collection[str]) -> None:
+        self.types = types
+        self.required = required
+
+    @classmethod
+    def of(cls, fields: Sequence[Field]) -> "Parameters":
+        required = {f.name: None for f in fields if not (may_be_null(f.type) or f.type is UNKNOWN)}
+        return cls({field.name: field.type for field in fields}, required)
+
+
+class ExpressionChecker(Scope):
+    def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
+        super().__init__(program, declared, hints)
+        self.types: dict[int, Type] = {}
+        self._parameters: dict[int, Parameters] = {}
+
+    def infer(self, node: n.Expr, depth: int = 0) -> Type:
+        """`depth` counts the brackets that source text needs around `node`."""
+        type_: Type
+        match node:
+            case _ if depth > MAX_NESTING:
+                message = f"brackets nest deeper than the limit of {MAX_NESTING}"
+                self.report.error(node.span, message, "give an inner part a name with `let`")
+                type_ = UNKNOWN
+            case n.Constant():
+                type_ = self._constant(node)
+            case n.StepRef():
+                type_ = self.read_step(node)
+            case n.InputRef():
+                type_ = self.read_input(node)
+            case n.ContextRef():
+                type_ = self.read_context(node)
+            case n.Variable():
+                type_ = self.read_variable(node)
+            case n.Operation():
+                type_ = self._operation(node, depth)
+            case n.Comparison():
+                type_ = self._comparison(node, depth)
+            case n.Negation(operand):
+                # `!!x` needs no brackets, but a third `!` stays in the tree only within them.
+                free = isinstance(operand, n.Negation) and not isinstance(
+                    operand.operand, n.Negation
+                )
+                self.infer(operand, depth if free else _inside("!", operand, depth))
+                self.require(operand, Scalar.BOOL, "the operand of `!`")
+                type_ = Scalar.BOOL
+            case n.FieldAccess():
+                type_ = self._fields(node, depth)
+            case n.Length():
+                type_ = self._length(node, depth)
+            case n.ListExpr(items):
+                for item in items:
+                    self.infer(item, depth + 1)
+                item_type = self.unify(items, "the items of a list")
+                type_ = self.declared.shallow(list_of(item_type), node.span)
+            case n.RecordExpr(name, arguments):
+                type_ = self.declared.record(name.text, name.span)
+                takes = None if type_ is UNKNOWN else self.parameters(type_.fields)
+                self.arguments(name, arguments, takes, "field", depth + 1)
+        self.types[id(node)] = type_
+        return type_
+
+    def condition(self, node: n.Expr) -> None:
+        self.infer(node)
+        self.require(node, Scalar.BOOL, "a condition")
+
+    # Places that ask for a type
+
+    def require(self, node: n.Expr, expected: Type, what: str, hint: str = "") -> bool:
+        """Checks an inferred expression against its place, whose type its literals then take."""
+        misfit = self._misfit(node, expected)
+        if misfit is None:
+            self._settle(node, expected)
+            return True
+        part, wanted = misfit
+        found, labels = self.types[id(part)], non_null(wanted)
+        if isinstance(part, n.Constant) and isinstance(part.value, str):
+            if isinstance(labels, Labels):
+                message = f"{quote(part.value)} is not one of {describe(labels)}"
+                hint = self.report.speller.hint(part.value, labels.values, "use one of them")
+                self.report.error(part.span, message, hint)
+                return False
+        where = what if part is node else f"this part of {what}"
+        message = f"{where} must be {describe(wanted)}, but this is {describe(found)}"
+        self.report.error(part.span, message, hint or _conversion(found, wanted))
+        return False
+
+    def _misfit(self, node: n.Expr, expected: Type) -> tuple[n.Expr, Type] | None:
+        """The first part of `node` that does not suit its place, and the type wanted there."""
+        found, inner = self.types[id(node)], non_null(expected)
+        if expected is UNKNOWN or found is UNKNOWN:
+            return None
+        if isinstance(node, n.Constant) and isinstance(inner, Labels) and node.value is not None:
+            return None if node.value in inner.members else (node, expected)
+        if (parts := _parts(node, expected)) is not None:
+            return next(filter(None, (self._misfit(*part) for part in parts)), None)
+        return None if assignable(found, expected) else (node, expected)
+
+    def _settle(self, node: n.Expr, expected: Type) -> None:
+        found, parts = self.types[id(node)], _parts(node, expected)
+        if expected is UNKNOWN or found is UNKNOWN:
+            return
+        if parts is not None or isinstance(node, n.Constant):
+            self.types[id(node)] = expected if may_be_null(found) else non_null(expected)
+        for part in parts or ():
+            self._settle(*part)
+
+    def unify(self, nodes: Sequence[n.Expr], what: str) -> Type:
+        """The one type that inferred expressions share."""
+        joined = self._join(nodes, [self.types[id(node)] for node in nodes], what)
+        fit = [self.require(node, joined, f"each of {what}") for node in nodes]
+        return joined if all(fit) else UNKNOWN
+
+    def _join(self, nodes: Sequence[n.Expr], types: Sequence[Type], what: str) -> Type:
+        joined: Type = Scalar.NOTHING
+        for node, type_ in zip(nodes, types, strict=True):
+            wider = join(joined, type_)
+            if wider is None:
+                message = f"{what} must have one type, but this is {describe(type_)}"
+                note = f"what comes before is {describe(joined)}"
+                self.report.error(node.span, message, _conversion(type_, joined), note)
+                return UNKNOWN
+            joined = wider
+        return joined
+
+    def parameters(self, fields: Sequence[Field]) -> Parameters:
+        if id(fields) not in self._parameters:
+            self._parameters[id(fields)] = Parameters.of(fields)
+        return self._parameters[id(fields)]
+
+    def arguments(
+        self,
+        owner: n.Name,
+        arguments: Sequence[n.Argument],
+        takes: Parameters | None,
+        what: str,
+        depth: int = 0,
+    ) -> None:
+        """`takes` is None where the owner is unknown, which has been reported."""
+        report = self.report
+        report.distinct((argument.name for argument in arguments), what)
+        given = set()
+        for argument in arguments:
+            name = argument.name.text
+            self.infer(argument.value, depth)
+            if takes is None:
+                continue
+            if name in takes.types:
+                given.add(name)
+                self.require(argument.value, takes.types[name], f"the {what} {quote(name)}")
+            elif not report.unsure(owner.text):
+                meant = report.speller.closest(name, takes.types)
+                given.add(meant or name)
+                message = f"{quote(owner.text)} has no {what} {quote(name)}"
+                hint = f"did you mean {quote(meant)}?" if meant else _choices(takes.types, what)
+                report.error(argument.name.span, message, hint)
+        missing = []
+        for name in takes.required if takes else ():
+            if name not in given:
+                missing.append(name)
+                if len(missing) == 5:
+                    break
+        if missing:
+            names = ", ".join(map(quote, missing))
+            message = f"{quote(owner.text)} needs the {what}{'s' * (len(missing) > 1)} {names}"
+            report.error(owner.span, message, f"add `{missing[0][:60]} = ...`")
+
+    # Kinds of expression
+
+    def _constant(self, node: n.Constant) -> Type:
+        value = node.value
+        if isinstance(value, str):
+            self.report.text(value, node.span)
+        elif isinstance(value, float) and not math.isfinite(value):
+            self.report.error(node.span, "this number is too large", "keep it below 1e308")
+        elif isinstance(value, int) and not -MAX_INT - 1 <= value <= MAX_INT:
+            hint = "write it as a float, or as a string"
+            self.report.error(node.span, "this integer does not fit in 64 bits", hint)
+        return _SCALARS[type(value)]
+
+    def _operation(self, node: n.Operation, depth: int) -> Type:
+        operator, operands = node.operator, node.operands
+        if operator == "+":
+            for operand in operands:
+                self.infer(operand, _inside("+", operand, depth))
+            return Scalar.STRING
+        certain, excused = self.certain, self.excused
+        types = []
+        for operand in operands:
+            catches = operator == "??" and operand is not operands[-1]
+            self.excused = excused or catches
+            type_ = self.infer(operand, _inside(operator, operand, depth))
+            types.append(non_null(type_) if catches else type_)
+            self.certain = False
+        # Under an outer `??`, a skipped step in any operand abandons what follows as well.
+        self.certain, self.excused = certain and not excused, excused
+        if operator != "??":
+            for operand in operands:
+                self.require(operand, Scalar.BOOL, f"an operand of `{operator}`")
+            return Scalar.BOOL
+        joined = self.types[id(node)] = self._join(operands, types, "the operands of `??`")
+        return joined if self.require(node, joined, "the `??`") else UNKNOWN
+
+    def _comparison(self, node: n.Comparison, depth: int) -> Type:
+        operator, sides = node.operator, (node.left, node.right)
+        left, right = (self.infer(side, _inside(operator, side, depth)) for side in sides)
+        if operator not in ("==", "!="):
+            for side, type_ in zip(sides, (left, right), strict=True):
+                if type_ not in NUMBERS and not is_void(type_):
+                    message = f"`{operator}` orders numbers, but this is {describe(type_)}"
+                    self.report.error(side.span, message, _conversion(type_, Scalar.FLOAT))
+                    break
+            return Scalar.BOOL
+        for literal, other in ((node.right, left), (node.left, right)):
+            if isinstance(literal, n.Constant | n.ListExpr):
+                misfit = self._misfit(literal, other)
+                outside = misfit and isinstance(non_null(misfit[1]), Labels)
+                if not misfit or (outside and _is_string(misfit[0])):
+                    self.require(literal, other, "the value compared")
+                    return Scalar.BOOL
+        if not comparable(left, right):
+            hint = "compare values of one type"
+            if Scalar.NULL in (left, right):
+                hint = 'only a type with `?` can be null; a skipped text step reads as `""`'
+            message = f"{describe(left)} and {describe(right)} can never be equal"
+            self.report.error(node.span, message, hint)
+        return Scalar.BOOL
+
+    def _fields(self, node: n.FieldAccess, depth: int) -> Type:
+        type_ = self.infer(node.value, _inside(".", node.value, depth))
+        for name in node.fields:
+            if is_void(type_):
+                break
+            record = non_null(type_)
+            if not isinstance(record, Record):
+                hint = "only a record has fields; `returns` makes a step give one"
+                if isinstance(record, ListOf):
+                    hint = "use `len(list)` for its length, or `for` to reach its items"
+                message = f"{describe(type_)} has no field {quote(name.text)}"
+                self.report.error(name.span, message, hint)
+                return UNKNOWN
+            fields = self.parameters(record.fields).types
+            if name.text not in fields:
+                if not self.report.unsure(record.name):
+                    hint = self.report.speller.hint(name.text, fields, _choices(fields, "field"))
+                    message = f"{describe(record)} has no field {quote(name.text)}"
+                    self.report.error(name.span, message, hint)
+                return UNKNOWN
+            type_ = nullable(fields[name.text]) if may_be_null(type_) else fields[name.text]
+        return type_
+
+    def _length(self, node: n.Length, depth: int) -> Type:
+        type_ = self.infer(node.value, depth + 1)
+        inner = non_null(type_)
+        if not (is_void(type_) or inner is Scalar.STRING or isinstance(inner, ListOf | Labels)):
+            message = f"`len` takes a string or a list, but this is {describe(type_)}"
+            self.report.error(node.value.span, message, '`"" + value` is any value as text')
+        return Scalar.INT
+
+
+def _is_string(node: n.Expr) -> bool:
+    return isinstance(node, n.Constant) and isinstance(node.value, str)
+
+
+def _parts(node: n.Expr, expected: Type) -> list[tuple[n.Expr, Type]] | None:
+    """The places within a list literal or a `??` that `expected` reaches."""
+    inner = non_null(expected)
+    if isinstance(node, n.ListExpr) and isinstance(inner, ListOf):
+        return [(item, inner.item) for item in node.items]
+    if isinstance(node, n.Operation) and node.operator == "??":
+        *leading, last = node.operands
+        optional = nullable(expected)
+        return [*((operand, optional) for operand in leading), (last, expected)]
+    return None
+
+
+def _inside(operator: str, operand: n.Expr, depth: int) -> int:
+    """The bracket depth of an operand: one more if it binds no tighter than its operator."""
+    if isinstance(operand, n.Operation | n.Comparison):
+        return depth + (PRECEDENCE[operand.operator] <= PRECEDENCE[operator])
+    return depth + (isinstance(operand, n.Negation) and PRECEDENCE["!"] <= PRECEDENCE[operator])
+
+
+def _choices(names: Collection[str], what: str) -> str:
+    shown = [quote(name) for name, _ in zip(names, range(8), strict=False)]
+    more = ", ..." if len(names) > len(shown) else ""
+    return f"use one of {', '.join(shown)}{more}" if shown else f"remove it: it has no {what}s"
+
+
+def _conversion(found: Type, wanted: Type) -> str:
+    if may_be_null(found) and assignable(non_null(found), wanted):
+        return "say what stands in for null: `value ?? fallback`"
+    if wanted is Scalar.BOOL:
+        return 'compare it, as in `value != ""`, `value != null` or `len(value) > 0`'
+    if non_null(wanted) is Scalar.STRING:
+        return '`"" + value` is any value as text'
+    if found is Scalar.STRING and non_null(wanted) in NUMBERS:
+        return "`+` joins text and does not add; `returns` or `inputs` can declare a number"
+    if isinstance(non_null(found), ListOf) and isinstance(non_null(wanted), ListOf):
+        return "rebuild the list: `let items = for item in list { yield item }`"
+    return f"give a value of type {describe(wanted)}"

@@ -1,0 +1,106 @@
+"""How types relate: what may stand for what, and what two have in common."""
+
+from .types import Labels, ListOf, Nullable, Record, Scalar, Type
+
+UNKNOWN = Record("?", "", ())
+"""The type of something with an error in it. It suits every place, so one error stays one."""
+
+NUMBERS = (Scalar.INT, Scalar.FLOAT)
+
+
+def is_void(type_: Type) -> bool:
+    """Whether no value of this type will ever be seen."""
+    return type_ is UNKNOWN or type_ is Scalar.NOTHING
+
+
+def may_be_null(type_: Type) -> bool:
+    return type_ is Scalar.NULL or isinstance(type_, Nullable)
+
+
+def nullable(type_: Type) -> Type:
+    if type_ is Scalar.NOTHING:
+        return Scalar.NULL
+    return type_ if type_ is UNKNOWN or may_be_null(type_) else Nullable(type_)
+
+
+def non_null(type_: Type) -> Type:
+    if type_ is Scalar.NULL:
+        return Scalar.NOTHING
+    return type_.inner if isinstance(type_, Nullable) else type_
+
+
+def list_of(item: Type) -> Type:
+    return UNKNOWN if item is UNKNOWN else ListOf(item)
+
+
+def assignable(source: Type, target: Type) -> bool:
+    if source == target or is_void(source) or target is UNKNOWN:
+        return True
+    if isinstance(target, Nullable):
+        if isinstance(source, Nullable) and isinstance(source.inner, ListOf):
+            return False
+        return assignable(non_null(source), target.inner)
+    if isinstance(source, Labels):
+        if isinstance(target, Labels):
+            return source.members <= target.members
+        return target is Scalar.STRING
+    if isinstance(source, ListOf) and isinstance(target, ListOf):
+        flat = not isinstance(non_null(source.item), ListOf)
+        return flat and assignable(source.item, target.item)
+    return source is Scalar.INT and target is Scalar.FLOAT
+
+
+def join(first: Type, second: Type) -> Type | None:
+    """The narrowest type that has the values of both, if there is one."""
+    if first is UNKNOWN or second is UNKNOWN:
+        return UNKNOWN
+    if first == second or second is Scalar.NOTHING:
+        return first
+    if first is Scalar.NOTHING:
+        return second
+    if may_be_null(first) or may_be_null(second):
+        inner = join(non_null(first), non_null(second))
+        return inner and nullable(inner)
+    if isinstance(first, ListOf) and isinstance(second, ListOf):
+        item = join(first.item, second.item)
+        return item and ListOf(item)
+    if isinstance(first, Labels) and isinstance(second, Labels):
+        added = tuple(value for value in second.values if value not in first.members)
+        return Labels(first.values + added) if added else first
+    if assignable(first, second):
+        return second
+    return first if assignable(second, first) else None
+
+
+def comparable(first: Type, second: Type) -> bool:
+    """Whether a value of one could equal a value of the other."""
+    if is_void(first) or is_void(second):
+        return True
+    if first is Scalar.NULL or second is Scalar.NULL:
+        return may_be_null(first) and may_be_null(second)
+    first, second = non_null(first), non_null(second)
+    if isinstance(first, ListOf) and isinstance(second, ListOf):
+        return comparable(first.item, second.item)
+    if isinstance(first, Labels) and isinstance(second, Labels):
+        return not first.members.isdisjoint(second.members)
+    return assignable(first, second) or assignable(second, first)
+
+
+def describe(type_: Type) -> str:
+    """A type as a message shows it."""
+    return f"`{_spell(type_)}`"
+
+
+def _spell(type_: Type) -> str:
+    match type_:
+        case Labels(values):
+            shown = [f'"{value[:40]}"' for value in values[:8]]
+            return " | ".join(shown + ["..."] * (len(values) > 8))
+        case ListOf(item):
+            return "[]" if item is Scalar.NOTHING else f"[{_spell(item)}]"
+        case Nullable(inner):
+            return f"{_spell(inner)}?"
+        case Record(name):
+            return name[:60]
+        case _:
+            return type_.value

@@ -1,0 +1,84 @@
+"""Collects the checker's diagnostics, and holds the rules that any name, text or number obeys."""
+
+from collections.abc import Collection, Iterable
+
+from runtime_support.limits import MAX_STRING_CHARS
+
+from ..diagnostics import Diagnostic, line_of, quote
+from ..syntax import nodes as n
+from ..syntax.names import Speller, is_name
+from ..syntax.parser import Remarks
+from ..syntax.source import Source, Span
+
+MAX_INT = 2**63 - 1
+
+
+class Reporter:
+    def __init__(self, source: Source | None, remarks: Remarks) -> None:
+        self.source = source
+        self.remarks = remarks
+        self.diagnostics: list[Diagnostic] = []
+        self.speller = Speller()
+        self.incomplete = bool(remarks.unsure)
+        """Whether an error hides part of the control flow, so that paths prove nothing."""
+
+    def error(self, span: Span, message: str, hint: str, *notes: str) -> None:
+        self.diagnostics.append(Diagnostic("error", message, self.source, span, hint, notes))
+
+    def warning(self, span: Span, message: str, hint: str, *notes: str) -> None:
+        self.diagnostics.append(Diagnostic("warning", message, self.source, span, hint, notes))
+
+    def unsure(self, name: str) -> bool:
+        """Whether a syntax error may have hidden the declaration of `name`, or part of it."""
+        return name in self.remarks.unsure
+
+    def unknown(self, span: Span, what: str, name: str, known: Collection[str], fix: str) -> None:
+        if not self.unsure(name):
+            self.error(span, f"unknown {what} {quote(name)}", self.speller.hint(name, known, fix))
+
+    def place(self, span: Span) -> str:
+        """Where something else is, to go in a sentence."""
+        if self.source is None:
+            return f"at {span.json_path}"
+        return f"on line {line_of(self.source.text, span.start)}"
+
+    def name(self, text: str, span: Span) -> None:
+        if not is_name(text) and not self.unsure(text):
+            hint = "start it with a letter or `_`, and go on with letters, digits or `_`"
+            self.error(span, f"{quote(text)} is not a valid name", hint)
+
+    def text(self, value: str, span: Span) -> None:
+        if len(value) > MAX_STRING_CHARS:
+            message = f"this text is longer than the limit of {MAX_STRING_CHARS:,} characters"
+            self.error(span, message, "split it, or pass it as an input")
+
+    def bounded(self, node: n.Node, word: str, value: int | None, low: int, high: int) -> None:
+        if value is None or low <= value <= high:
+            return
+        span = self.remarks.places.get((node.span.start, word), node.span)
+        if span.json_path is not None:
+            span = Span(json_path=f"{span.json_path}.{word}")
+        nearest = low if value < low else high
+        self.error(span, f"`{word}` must be from {low} to {high:,}", f"write `{word} {nearest}`")
+
+    def distinct(self, names: Iterable[n.Name], what: str, fold: bool = False) -> None:
+        seen: dict[str, n.Name] = {}
+        for name in names:
+            first = seen.setdefault(name.text.casefold() if fold else name.text, name)
+            if first is not name:
+                self.duplicate(name, first, what)
+
+    def duplicate(self, name: n.Name, first: n.Name, what: str) -> None:
+        notes = [f"the first is {self.place(first.span)}"]
+        if first.text != name.text:
+            notes.append(
+                f"replies are matched without regard to case: {quote(first.text)} is equal"
+            )
+        message = f"duplicate {what} {quote(name.text)}"
+        self.error(name.span, message, "change or remove one of them", *notes)
+
+    def labels(self, labels: Collection[n.Name], what: str, fold: bool) -> tuple[str, ...]:
+        self.distinct(labels, what, fold)
+        for label in labels:
+            self.text(label.text, label.span)
+        return tuple(dict.fromkeys(label.text for label in labels))

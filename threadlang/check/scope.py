@@ -1,0 +1,189 @@
+"""Resolves the names that an expression reads: context values, inputs, steps and variables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..diagnostics import quote
+from ..syntax import nodes as n
+from ..syntax.walk import statements_in
+from .declarations import Declarations
+from .flow import Binding, State, Variables
+from .paths import BlockPaths
+from .relations import UNKNOWN, describe
+from .types import Scalar, Type
+
+_MAX_PATHS_SHOWN = 100
+"""Finding a path takes time in proportion to the block, so later warnings go without."""
+
+
+@dataclass(frozen=True, slots=True)
+class KnownStep:
+    number: int
+    name: n.Name
+    type: Type
+    optional_type: Type
+    """That of `steps.name.output?`."""
+    home: tuple[BlockPaths, int]
+
+
+class Scope:
+    def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
+        self.program = program
+        self.declared = declared
+        self.report = declared.report
+        self.state = State()
+        self.variables = Variables(hints)
+        self.steps: dict[str, KnownStep] = {}
+        self.hidden = 0
+        """The steps that belong to parallel work that this point cannot see."""
+        self.unconditional = 0
+        """The steps that no `if` or loop can have skipped, though a jump may have."""
+        self.newest_read = -1
+        self.inputs_read: dict[str, int] = {}
+        self.context_read: set[str] = set()
+        self.certain = True
+        """Whether this part of an expression is evaluated whenever its statement is."""
+        self.excused = False
+        """Whether a `??` catches the read of a step that did not run."""
+        self._paths_shown = 0
+
+    @cached_property
+    def all_steps(self) -> dict[str, n.Name]:
+        found = statements_in(self.program.steps)
+        return {step.name.text: step.name for step in found if isinstance(step, n.Step)}
+
+    def read_context(self, node: n.ContextRef) -> Type:
+        known = self.declared.context
+        self.context_read.add(node.name)
+        if node.name in known:
+            return Scalar.STRING
+        self.context_read.add(self.report.speller.closest(node.name, known) or "")
+        fix = 'define it in `context { name = "text" }`'
+        self.report.unknown(node.span, "context value", node.name, known, fix)
+        return UNKNOWN
+
+    def read_input(self, node: n.InputRef) -> Type:
+        known = self.declared.inputs
+        if known is not None:
+            if node.name not in known:
+                fix = "declare it in `inputs { name: string }`"
+                self.report.unknown(node.span, "input", node.name, known, fix)
+            return known.get(node.name, UNKNOWN)
+        if node.name not in self.inputs_read:
+            self.report.name(node.name, node.span)
+            self.inputs_read[node.name] = len(self.inputs_read)
+        bit = 1 << self.inputs_read[node.name]
+        if self.certain and not self.state.read & bit:
+            self.state = self.state._replace(read=self.state.read | bit)
+        return UNKNOWN if self.report.unsure("inputs") else Scalar.STRING
+
+    def read_step(self, node: n.StepRef) -> Type:
+        step = self.steps.get(node.name)
+        if step is None or self.hidden >> step.number & 1:
+            self._out_of_scope(node)
+            return UNKNOWN
+        self.newest_read = max(self.newest_read, step.number)
+        if not self.state.ran >> step.number & 1:
+            if self.excused:
+                self.certain = False
+            elif not node.optional and self.state.live:
+                self._may_be_skipped(node, step)
+        return step.optional_type if node.optional else step.type
+
+    def _out_of_scope(self, node: n.StepRef) -> None:
+        name = quote(node.name)
+        if node.name in self.steps:
+            self.report.error(
+                node.span,
+                f"step {name} runs in parallel work that cannot be seen from here",
+                "`yield` its output from its `parallel for`, or read it after its `parallel { }`",
+            )
+        elif node.name in self.all_steps:
+            self.report.error(
+                node.span,
+                f"step {name} is read before it has run",
+                "read only earlier steps; a variable can carry a value to a loop's next pass",
+                f"it is declared {self.report.place(self.all_steps[node.name].span)}",
+            )
+        else:
+            fix = "read a step that is declared earlier"
+            self.report.unknown(node.span, "step", node.name, self.all_steps, fix)
+
+    def _may_be_skipped(self, node: n.StepRef, step: KnownStep) -> None:
+        read = f"steps.{node.name[:60]}.output"
+        empty = '`""`' if step.optional_type is Scalar.STRING else "null"
+        hint = f"write `{read}?` to get {empty} then, or `{read} ?? fallback`"
+        message = f"step {quote(node.name)} may not have run"
+        if self.unconditional >> step.number & 1:
+            self._paths_shown += 1
+            paths, index = step.home
+            path = paths.path_around(index) if self._paths_shown <= _MAX_PATHS_SHOWN else None
+            notes = [f"path: {path}"] if path else []
+            self.report.warning(node.span, f"{message}, and then this read fails", hint, *notes)
+        elif not self.report.incomplete:
+            note = (
+                f"it is {self.report.place(step.name.span)}, in an `if` or a loop that may skip it"
+            )
+            self.report.error(node.span, message, hint, note)
+
+    def read_variable(self, node: n.Variable) -> Type:
+        name, latest = node.name, self.variables.latest.get(node.name)
+        if latest is None:
+            self._unknown_variable(node)
+            return UNKNOWN
+        found = self.variable(name)
+        if isinstance(found, Binding):
+            return found.joined
+        if not self.state.live:
+            return latest.root().joined
+        if self.report.incomplete:
+            return UNKNOWN
+        if found:
+            self.report.error(
+                node.span,
+                f"{quote(name)} has different types on the paths that lead here",
+                "bind it to the same type on each, or use two names",
+                *(f"it is {describe(b.joined)} {self.report.place(b.name.span)}" for b in found),
+            )
+        elif self.variables.reaches(name, self.state):
+            self.report.error(
+                node.span,
+                f"{quote(name)} may be unbound here",
+                "bind it with `let` before the `if`, loop or jump, or in every arm",
+                f"it is bound {self.report.place(latest.name.span)}, which some path skips",
+            )
+        else:
+            self.report.error(
+                node.span,
+                f"{quote(name)} is not bound here",
+                "bind it on this path too; only what is yielded comes out of a `parallel for`",
+                f"it is bound {self.report.place(latest.name.span)}, in another arm or branch",
+            )
+        return UNKNOWN
+
+    def variable(self, name: str) -> Binding | tuple[Binding, Binding] | None:
+        """None unless every path binds `name`; a pair if they disagree about its type."""
+        if not self.variables.is_bound(name, self.state.bound):
+            return None
+        found, self.state = self.variables.resolve(name, self.state)
+        return found
+
+    def _unknown_variable(self, node: n.Variable) -> None:
+        name = node.name
+        meant = None
+        if name in self.steps:
+            meant = f"steps.{name}.output"
+        elif name in self.declared.context:
+            meant = f"context.{name}"
+            self.context_read.add(name)
+        elif name in (self.declared.inputs or self.inputs_read):
+            meant = f"inputs.{name}"
+        elif name in ("None", "nil"):
+            meant = "null"
+        else:
+            speller = self.report.speller
+            words = ("context", "inputs", "steps", "true", "false", "null")
+            meant = speller.closest(name, self.variables.latest) or speller.closest(name, words)
+        fix = "bind it with `let` first; an input is `inputs.name`, and text goes in double quotes"
+        fix = f"did you mean {quote(meant)}?" if meant else fix
+        self.report.unknown(node.span, "variable", name, (), fix)

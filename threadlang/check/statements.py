@@ -1,0 +1,281 @@
+"""Follows control through a workflow, checking each statement in the state that reaches it."""
+
+from runtime_support.limits import MAX_LOOP_LIMIT, MAX_NESTING
+
+from ..diagnostics import quote
+from ..syntax import nodes as n
+from ..syntax.jumps import successors, targets
+from ..syntax.names import RESERVED
+from .declarations import Declarations
+from .flow import Binding, State
+from .paths import BlockPaths
+from .relations import UNKNOWN, assignable, describe, is_void, list_of, non_null
+from .steps import StepChecker
+from .types import ListOf, Scalar, Type
+
+Home = tuple[BlockPaths, int]
+
+
+class StatementChecker(StepChecker):
+    def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
+        super().__init__(program, declared, hints)
+        self.results: list[n.Expr] = []
+        """The value of every `return`."""
+        self.finished: State | None = None
+        """What holds wherever the workflow has ended so far."""
+        self._depth = -1
+        self._outer: int | None = None
+        """In parallel work, the variables that were bound before it."""
+        self._shared: list[n.Name] = []
+        """The names bound so far, apart from those private to a `parallel for`."""
+
+    def block(self, block: n.Block, parent: Home | None) -> None:
+        if not self._enter(parent):
+            return
+        paths = BlockPaths(block, successors(block), parent)
+        self._jumps(block)
+        arriving: dict[int, State] = {0: self.state}
+        was_live, newest_read = self.state.live, self.newest_read
+        for index, statement in enumerate(block):
+            paths.position = index
+            paths.steps_before.append(len(self.steps))
+            self.state = arriving.pop(index, None) or self.state._replace(live=False)
+            if was_live and not self.state.live:
+                self._unreachable(statement, block[index - 1])
+            self.newest_read = -1
+            self._statement(statement, (paths, index))
+            paths.newest_read.append(self.newest_read)
+            newest_read = max(newest_read, self.newest_read)
+            for following in paths.successors[index]:
+                arriving[following] = self.state.merge(arriving.get(following))
+            if not self.state.live:
+                paths.successors[index] = []
+        paths.position = len(block)
+        self.state = arriving.get(len(block), self.state)
+        self.newest_read = newest_read
+        self._depth -= 1
+        paths.warn_of_fallthrough(self.report)
+
+    def _enter(self, parent: Home | None) -> bool:
+        if parent and self._depth == MAX_NESTING:
+            message = f"blocks nest deeper than the limit of {MAX_NESTING}"
+            hint = "move the inner part to a workflow, and `call` it"
+            self.report.error(parent[0].block[parent[1]].span, message, hint)
+            self.report.incomplete = True
+            return False
+        self._depth += 1
+        return True
+
+    def _jumps(self, block: n.Block) -> None:
+        later = {n.END: None}
+        for statement in reversed(block):
+            for target in targets(statement):
+                if target.text not in later:
+                    self._bad_jump(target, later)
+            if isinstance(statement, n.Step):
+                later[statement.name.text] = None
+
+    def _bad_jump(self, target: n.Name, later: dict[str, None]) -> None:
+        self.report.incomplete = True
+        fix = "jump to a later step of the same block, or to `end`"
+        if target.text in self.all_steps and not self.report.remarks.unsure:
+            self.report.error(
+                target.span,
+                f"cannot jump to {quote(target.text)}, which is not a later step of this block",
+                f"{fix}; to repeat steps, use `while`",
+                f"it is declared {self.report.place(self.all_steps[target.text].span)}",
+            )
+        elif target.text not in self.all_steps:
+            self.report.unknown(target.span, "step", target.text, later, fix)
+
+    def _unreachable(self, statement: n.Statement, before: n.Statement) -> None:
+        what = f"step {quote(statement.name.text)}" if isinstance(statement, n.Step) else "this"
+        if isinstance(before, n.Step) and targets(before):
+            cause = f"step {quote(before.name.text)} jumps past it, and nothing jumps to it"
+        else:
+            cause = f"control never gets past what is {self.report.place(before.span)}"
+        hint = "remove it, or add a jump that leads to it"
+        self.report.warning(statement.span, f"{what} is unreachable", hint, cause)
+
+    def _statement(self, statement: n.Statement, home: Home) -> None:
+        match statement:
+            case n.Let():
+                self._let(statement, home)
+            case n.If():
+                self._if(statement, home)
+            case n.For():
+                self._for(statement, home)
+                if statement.yields:
+                    hint = "collect the values with `let name = for ...`, or remove the `yield`"
+                    self.report.error(statement.yields.span, "nothing takes this `yield`", hint)
+            case n.While():
+                self.report.bounded(statement, "limit", statement.limit, 1, MAX_LOOP_LIMIT)
+                self.condition(statement.condition)
+                before, unconditional = self.state, self.unconditional
+                self.block(statement.body, home)
+                self.state, self.unconditional = before.merge(self.state), unconditional
+            case n.Parallel():
+                self._parallel(statement, home)
+            case n.Return():
+                self._return(statement)
+            case _:
+                self.step(statement, home)
+
+    def _let(self, node: n.Let, home: Home) -> None:
+        name, value = node.name, node.value
+        if not isinstance(value, n.For):
+            type_, old = self._bind(name, self.infer(value))
+            self.require(value, type_, quote(name.text), self._rebinding_hint(old, value))
+            return
+        item = self._for(value, home)
+        found = self.types[id(value)] = self.declared.shallow(list_of(item), value.span)
+        type_, _ = self._bind(name, found)
+        wanted = non_null(type_)
+        if value.yields is None:
+            if not self.report.remarks.unsure:
+                hint = "end its body with `yield value`, or remove the `let`"
+                self.report.error(value.span, "this loop yields nothing to bind", hint)
+        elif isinstance(wanted, ListOf):
+            self.require(value.yields.value, wanted.item, f"an item of {quote(name.text)}")
+            self.types[id(value)] = wanted
+        else:
+            self._same_type(name, found, type_)
+
+    def _rebinding_hint(self, old: Binding | None, value: n.Expr) -> str:
+        if old is None or assignable(self.types[id(value)], old.joined):
+            return ""
+        keeps = f"a variable keeps the type that it got {self.report.place(old.name.span)}"
+        if old.joined in (Scalar.NULL, ListOf(Scalar.NOTHING)):
+            return f"{keeps}: start it with a value of the full type, or bind it in `if` and `else`"
+        return f"{keeps}: use another name, or a value of that type"
+
+    def _same_type(self, name: n.Name, found: Type, kept: Type) -> None:
+        if not assignable(found, kept):
+            message = f"{quote(name.text)} is {describe(kept)}, and cannot take {describe(found)}"
+            self.report.error(name.span, message, "a variable keeps its type: use another name")
+
+    def _bind(self, name: n.Name, type_: Type) -> tuple[Type, Binding | None]:
+        """The variable's type, which the value has yet to be checked against, and its origin."""
+        self.report.name(name.text, name.span)
+        if name.text in RESERVED:
+            message = f"`{name.text}` is a keyword, and cannot name a variable"
+            self.report.error(name.span, message, f"call it `{name.text}_`, say")
+        if self._outer and self.variables.is_bound(name.text, self._outer):
+            message = f"parallel work cannot rebind {quote(name.text)}, which is bound outside it"
+            self.report.error(name.span, message, "use a new name, and `yield` or read it after")
+            return UNKNOWN, None
+        self._shared.append(name)
+        old = self.variable(name.text)
+        if isinstance(old, Binding):
+            type_ = old.joined
+        else:
+            old = None
+            type_, self.state = self.variables.bind(name, type_, self.state)
+        self.types[id(name)] = type_
+        return type_, old
+
+    def _if(self, node: n.If, home: Home) -> None:
+        before = self.unconditional
+        after: State | None = None
+        unconditional = -1
+        arms = [
+            *((clause.condition, clause.body) for clause in node.clauses),
+            (None, node.otherwise),
+        ]
+        for condition, body in arms:
+            if condition:
+                self.condition(condition)
+            untaken = self.state
+            self.block(body, home)
+            after = self.state.merge(after)
+            if self.state.live:
+                unconditional &= self.unconditional
+            self.state, self.unconditional = untaken, before
+        self.state = after or self.state
+        self.unconditional = before if unconditional == -1 else unconditional
+
+    def _for(self, node: n.For, home: Home) -> Type:
+        """Gives the type of what the loop yields."""
+        self.report.bounded(node, "limit", node.limit, 1, MAX_LOOP_LIMIT)
+        item = self._item_type(node.items)
+        before, unconditional, outer = self.state, self.unconditional, self._outer
+        first_step, first_name = len(self.steps), len(self._shared)
+        if node.parallel:
+            self._outer = before.bound
+        self._same_type(node.variable, item, self._bind(node.variable, item)[0])
+        self.block(node.body, home)
+        yielded: Type = UNKNOWN
+        if node.yields:
+            if node.yields.condition:
+                self.condition(node.yields.condition)
+            yielded = self.infer(node.yields.value)
+        if node.parallel:
+            self.hidden |= self._steps_since(first_step)
+            del self._shared[first_name:]
+        self.state = before if node.parallel else before.merge(self.state)
+        self.unconditional, self._outer = unconditional, outer
+        return yielded
+
+    def _item_type(self, items: n.Expr) -> Type:
+        type_ = self.infer(items)
+        if isinstance(inner := non_null(type_), ListOf):
+            return inner.item
+        if is_void(type_):
+            return type_
+        hint = "declare a list, as in `inputs { files: [string] }` or `returns [string]`"
+        self.report.error(items.span, f"`for` takes a list, but this is {describe(type_)}", hint)
+        return UNKNOWN
+
+    def _steps_since(self, first: int) -> int:
+        return (1 << len(self.steps)) - (1 << first)
+
+    def _parallel(self, node: n.Parallel, home: Home) -> None:
+        if not self._enter(home):
+            return
+        before = after = self.state
+        outer, self._outer = self._outer, before.bound
+        siblings = 0
+        results: dict[str, n.Name] = {}
+        bound: dict[str, n.Name] = {}
+        for member in node.members:
+            for target in targets(member):
+                if target.text != n.END:
+                    message = "a member of `parallel { }` can jump only to `end`"
+                    self.report.error(target.span, message, "jump from a step after the block")
+            first_step, first_name = len(self.steps), len(self._shared)
+            self.state = before
+            self._statement(member, home)
+            own = self._steps_since(first_step) & ~self.hidden
+            siblings |= own
+            self.hidden |= own
+            names = {name.text: name for name in self._shared[first_name:]}
+            result = member.name.text if isinstance(member, n.Let) else None
+            for text, name in names.items():
+                # What a member's own loop binds is unreadable after it, so that may repeat.
+                if first := (bound if text == result else results).get(text):
+                    self.report.duplicate(name, first, "variable in `parallel { }`:")
+            bound |= names
+            if result in names:
+                results[result] = names[result]
+            state = self.state
+            replaced = before.bindings & ~state.bindings
+            after = State(
+                before.live,
+                after.ran | state.ran,
+                after.bound | state.bound,
+                after.bindings & ~replaced | state.bindings & ~before.bindings,
+                after.read | state.read,
+            )
+        self.hidden &= ~siblings
+        self.state, self._outer = after, outer
+        self._depth -= 1
+
+    def _return(self, node: n.Return) -> None:
+        self.infer(node.value)
+        if self._outer is not None:
+            hint = "`yield` the value, and `return` after the parallel work"
+            self.report.error(node.span, "`return` cannot leave parallel work", hint)
+            return
+        self.results.append(node.value)
+        self.finished = self.state.merge(self.finished)
+        self.state = self.state._replace(live=False)

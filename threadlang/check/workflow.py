@@ -1,0 +1,111 @@
+"""Checks one whole workflow, once those that it imports have been."""
+
+from collections.abc import Sequence
+
+from runtime_support.limits import MAX_NESTING
+
+from ..diagnostics import quote
+from ..syntax import nodes as n
+from ..syntax.parser import Remarks
+from ..syntax.source import Span
+from .declarations import Declarations, Report
+from .facts import Facts
+from .relations import UNKNOWN, may_be_null
+from .reporter import Reporter
+from .statements import StatementChecker
+from .types import Scalar, Type
+
+
+def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remarks) -> Report:
+    report = Reporter(program.source, remarks)
+    declared = Declarations(program, imports, report)
+    about_declarations = len(report.diagnostics)
+    hints: dict[int, Type] = {}
+    passes = 0
+    while True:
+        checker = _WorkflowChecker(program, declared, hints)
+        output = checker.run()
+        narrow = checker.variables.widen()
+        passes += 1
+        if narrow is None:
+            break
+        if passes > MAX_NESTING:
+            message = f"the type of {quote(narrow.text)} depends on too many other variables"
+            report.error(narrow.span, message, "bind it to the same type in every arm")
+            break
+        del report.diagnostics[about_declarations:]
+
+    required = checker.required_inputs()
+    inputs: dict[str, Type] = dict.fromkeys(checker.inputs_read, Scalar.STRING)
+    facts = Facts(
+        records=tuple(record for record in declared.records.values() if record is not UNKNOWN),
+        tools=declared.tools,
+        inputs=declared.inputs or inputs,
+        steps={name: step.type for name, step in checker.steps.items()},
+        output=output,
+        imports={name: imported.facts for name, imported in declared.imports.items()},
+        node_types=checker.types,
+        required_inputs=frozenset(required),
+    )
+    sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
+    return Report(
+        facts,
+        tuple(sorted(sound, key=lambda found: (found.span or Span()).start)),
+        declared.workflows,
+        declared.all_tools,
+        declared.import_depth,
+        required,
+        incomplete=bool(remarks.unsure),
+    )
+
+
+class _WorkflowChecker(StatementChecker):
+    def run(self) -> Type:
+        """Gives the type of the workflow's output."""
+        self._defaults()
+        self.block(self.program.steps, None)
+        output = self._emit(self.program.emit)
+        self.finished = self.state.merge(self.finished)
+        for name, value in self.declared.context.items():
+            if name not in self.context_read:
+                message = f"the context value {quote(name)} is never read"
+                hint = f"read it as `context.{name[:60]}`, or remove it"
+                self.report.warning(value.name.span, message, hint)
+        return output
+
+    def _defaults(self) -> None:
+        types = self.declared.inputs or {}
+        for member in self.program.inputs or ():
+            default, name = member.default, member.name.text
+            if default and _is_literal(default):
+                self.infer(default)
+                self.require(default, types[name], f"the default of {quote(name)}")
+            elif default:
+                hint = "write a string, a number, `true`, `false`, `null` or a list of those"
+                self.report.error(default.span, "a default must be a literal", hint)
+
+    def _emit(self, emit: n.Emit) -> Type:
+        if isinstance(emit, n.EmitValue):
+            self.infer(emit.value)
+            return self.unify([*self.results, emit.value], "the values of `return` and `emit`")
+        if isinstance(emit, n.EmitLlm):
+            self.report.text(emit.model, emit.span)
+        self.infer(emit.prompt if isinstance(emit, n.EmitLlm) else emit.value)
+        hint = 'the workflow emits text: return `"" + value`, or end with `emit value`'
+        for value in self.results:
+            self.require(value, Scalar.STRING, "the value of `return`", hint)
+        return Scalar.STRING
+
+    def required_inputs(self) -> tuple[str, ...]:
+        types = self.declared.inputs
+        if types is None:
+            read = (self.finished or self.state).read
+            return tuple(name for name, bit in self.inputs_read.items() if read >> bit & 1)
+        names = (member.name.text for member in self.program.inputs or () if not member.default)
+        return tuple(name for name in names if not may_be_null(types[name]))
+
+
+def _is_literal(node: n.Expr) -> bool:
+    if isinstance(node, n.ListExpr):
+        return all(map(_is_literal, node.items))
+    return isinstance(node, n.Constant)

@@ -1,0 +1,141 @@
+"""Errors and warnings as data, and the one function that turns them into text."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from .syntax.source import Source, Span
+
+_WINDOW = 100
+"""The most characters of a source line that are shown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    message: str
+    source: Source | None = None
+    span: Span | None = None
+    """None when the whole file is meant."""
+    hint: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+    @property
+    def line(self) -> int | None:
+        """Counted from 1, like `column`. None where there is no source text to point at."""
+        if self.source is None or self.span is None or self.span.json_path is not None:
+            return None
+        return line_of(self.source.text, self.span.start)
+
+    @property
+    def column(self) -> int | None:
+        if self.source is None or self.span is None or (line := self.line) is None:
+            return None
+        return self.span.start - _line_starts(self.source.text)[line - 1] + 1
+
+    def __str__(self) -> str:
+        return render(self)
+
+
+class DiagnosticError(ValueError):
+    """A workflow was refused. `diagnostics` holds every error."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return render_all(self.diagnostics)
+
+
+class ParseError(DiagnosticError):
+    """Source text is not a valid workflow. `line` and `column` are those of the first error."""
+
+    @property
+    def line(self) -> int | None:
+        return self.diagnostics[0].line
+
+    @property
+    def column(self) -> int | None:
+        return self.diagnostics[0].column
+
+
+class IRCompileError(DiagnosticError):
+    """A Workflow IR document is not a valid workflow."""
+
+
+def render(diagnostic: Diagnostic) -> str:
+    """The place and message, the source line with a caret, then the notes and the hint."""
+    source, span, line = diagnostic.source, diagnostic.span, diagnostic.line
+    path = source.path if source else None
+    if source and span and line:
+        place = [f"{path or '<source>'}:{line}:{diagnostic.column}"]
+        excerpt = _excerpt(source.text, span, line)
+    else:
+        place = [part for part in (path, span and span.json_path) if part]
+        excerpt = []
+    lines = [": ".join([*place, diagnostic.severity, diagnostic.message]), *excerpt]
+    lines += [f"  note: {note}" for note in diagnostic.notes]
+    if diagnostic.hint:
+        lines.append(f"  hint: {diagnostic.hint}")
+    return "\n".join(map(_visible, lines))
+
+
+def render_all(diagnostics: Iterable[Diagnostic]) -> str:
+    return "\n\n".join(map(render, diagnostics))
+
+
+def quote(text: str) -> str:
+    """A name or other text of the user's as a message shows it, cut short if it is long."""
+    return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"
+
+
+def line_of(text: str, offset: int) -> int:
+    return bisect_right(_line_starts(text), offset)
+
+
+@lru_cache(maxsize=4)
+def _line_starts(text: str) -> list[int]:
+    return [0, *(found.end() for found in re.finditer("\n", text))]
+
+
+def _excerpt(text: str, span: Span, line: int) -> list[str]:
+    starts = _line_starts(text)
+    first = starts[line - 1]
+    last = starts[line] - 1 if line < len(starts) else len(text)
+    left = first if last - first <= _WINDOW else max(first, span.start - _WINDOW // 2)
+    right = min(last, left + _WINDOW)
+    before = ("..." if left > first else "") + text[left : span.start]
+    rest = text[span.start : right].removesuffix("\r")
+    marked = _width(rest[: span.end - span.start])
+    return [
+        f"  {line} | {before}{rest}{'...' if right < last else ''}",
+        f"  {' ' * len(str(line))} | {' ' * _width(before)}{'^' * max(marked, 1)}",
+    ]
+
+
+def _visible(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    text = text.replace("\t", "    ")
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in text
+    )
+
+
+def _width(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in _visible(text)
+        if unicodedata.category(char) not in ("Mn", "Me")
+    )

@@ -1,0 +1,239 @@
+"""The parser's place in the tokens, and how it gets going again after an error.
+
+A construct that cannot be parsed is skipped up to the start of the next one. The names in it are
+remembered as `unsure`, so that the checker does not go on to call them unknown.
+"""
+
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from runtime_support.limits import MAX_NESTING
+
+from ..diagnostics import Diagnostic, line_of, quote
+from . import nodes as n
+from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
+from .names import Speller
+from .source import Source, Span
+
+T = TypeVar("T")
+
+EMITS = ("text", "llm", "value")
+
+
+class Abandon(Exception):
+    """The construct being parsed has an error, which is already reported."""
+
+
+class Cursor:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lexer = Lexer(source)
+        self.errors = list(self.lexer.errors)
+        self.unsure: set[str] = set()
+        self.places: dict[tuple[int, str], Span] = {}
+        self.speller = Speller()
+        self.tokens = self.lexer.tokens
+        self.index = 0
+        self.token = self.tokens[0]
+        self._reported = {error.span.start for error in self.errors if error.span}
+        self._braces_pair_up: bool | None = None
+
+    # Reading
+
+    def seek(self, index: int) -> None:
+        self.index = index
+        self.token = self.tokens[index]
+
+    def advance(self) -> Token:
+        token = self.token
+        if token.kind != "eof":
+            self.index += 1
+            self.token = self.tokens[self.index]
+        return token
+
+    def peek(self, distance: int = 1) -> Token:
+        return self.tokens[min(self.index + distance, len(self.tokens) - 1)]
+
+    def accept(self, text: str) -> bool:
+        if self.token.text != text:
+            return False
+        self.advance()
+        return True
+
+    def expect(self, text: str, form: str) -> Token:
+        """Takes `text`. Here and below, `form` shows how the construct is written."""
+        if self.token.text != text:
+            raise self.expected(f"`{text}`", f"write {form}")
+        return self.advance()
+
+    def name(self, what: str, form: str) -> n.Name:
+        if self.token.kind != "name":
+            raise self.expected(what, f"write {form}")
+        token = self.advance()
+        return n.Name(token.text, span=token.span)
+
+    def string(self, what: str, form: str) -> n.Name:
+        if self.token.kind != "string":
+            raise self.expected(f"{what} in double quotes", f"write {form}")
+        token = self.advance()
+        return n.Name(string_value(token), span=token.span)
+
+    def integer(self, form: str) -> int:
+        if not self.token.text.isdecimal():
+            raise self.expected("a whole number", f"write {form}")
+        try:
+            value = int(self.token.text)
+        except ValueError:
+            raise self.fail(self.token.span, "this number is too long", f"write {form}") from None
+        self.advance()
+        return value
+
+    def keyword(self, words: Collection[str], what: str, hint: str) -> str:
+        """Takes one of `words`, or reports a misspelling of one and takes that."""
+        word: str | None = self.token.text
+        if word not in words:
+            word = self.speller.closest(self.token.text, words) if self.at_name() else None
+            error = self.expected(what, f"did you mean `{word}`?" if word else hint)
+            if word is None:
+                raise error
+        self.advance()
+        return word
+
+    def at_name(self) -> bool:
+        return self.token.kind == "name"
+
+    def since(self, first: Token) -> Span:
+        return Span(first.start, self.tokens[self.index - 1].end)
+
+    def doc(self) -> str:
+        """The `///` lines before the current token, apart from one that trails other code."""
+        comments = self.lexer.comments.get(self.token.start, [])
+        if comments and self.index:
+            before = self.tokens[self.index - 1]
+            gap = self.source.text[before.end : comments[0].start]
+            if before.text not in ("{", "(") and "\n" not in gap:
+                comments = comments[1:]
+        lines = [c.text[3:] for c in comments if c.text.startswith("///") and c.text[3:4] != "/"]
+        return "\n".join(line.removeprefix(" ").rstrip() for line in lines).strip()
+
+    # Errors
+
+    def report(self, span: Span, message: str, hint: str, *notes: str) -> None:
+        if span.start not in self._reported and len(self.errors) < MAX_SYNTAX_ERRORS:
+            self._reported.add(span.start)
+            self.errors.append(Diagnostic("error", message, self.source, span, hint, notes))
+
+    def fail(self, span: Span, message: str, hint: str) -> Abandon:
+        self.report(span, message, hint)
+        return Abandon()
+
+    def expected(self, what: str, hint: str, *notes: str) -> Abandon:
+        token = self.token
+        found = quote(token.text) if token.text else "the end of the file"
+        if token.kind in ("string", "template"):
+            found = "a string"
+        span = token.span
+        if not token.text and self.index:
+            end = self.tokens[self.index - 1].end
+            span = Span(end, end)
+        if token.start not in self._reported:
+            self.report(span, f"expected {what}, found {found}", hint, *notes)
+        return Abandon()
+
+    def limit_depth(self, depth: int, what: str, hint: str) -> None:
+        if depth > MAX_NESTING:
+            message = f"{what} nest deeper than the limit of {MAX_NESTING}"
+            raise self.fail(self.token.span, message, hint)
+
+    # Recovery
+
+    def attempt(self, parse: Callable[[], T], resumes: Callable[[], bool]) -> T | None:
+        """What `parse` gives, or None after skipping to a `}` or to where `resumes` holds."""
+        start = self.index
+        try:
+            return parse()
+        except Abandon:
+            self.skip(start, resumes)
+            return None
+
+    def skip(self, start: int, resumes: Callable[[], bool]) -> None:
+        """Gives up the construct that began at the token `start`."""
+        depth = sum(_BRACES.get(token.text, 0) for token in self.tokens[start : self.index])
+        while self.token.kind != "eof":
+            if self.at_landmark() and (depth <= 0 or not self.braces_pair_up()):
+                break
+            if depth <= 0 and (self.token.text == "}" or resumes()):
+                break
+            depth += _BRACES.get(self.advance().text, 0)
+        self.doubt(start)
+
+    def doubt(self, start: int) -> None:
+        """Notes that the tokens from `start` up to here are missing from the tree."""
+        self.unsure.add("")
+        for index in range(start, self.index):
+            if self.tokens[index].kind == "name" and self.tokens[index - 1].text != ".":
+                self.unsure.add(self.tokens[index].text)
+
+    def item(self, parse: Callable[[], object], resumes: Callable[[], bool]) -> bool:
+        """Parses one item of a block, or skips it and gives False. Never stands still."""
+        start = self.index
+        try:
+            parse()
+        except Abandon:
+            if self.index == start:
+                self.advance()
+            self.skip(start, resumes)
+            return False
+        return True
+
+    def at_landmark(self) -> bool:
+        """Whether this is the start of a step, an `emit` or a thread, wherever it stands."""
+        text = self.token.text
+        if text == "emit":
+            return self.peek().text in EMITS and self.peek(2).text[:1] in ("{", '"')
+        named = text in ("step", "thread") and self.peek().kind == "name"
+        return named and self.peek(2).text == "{"
+
+    def at_end_of_body(self) -> bool:
+        """Whether a pair of braces that holds no statements ends here, or should have."""
+        token = self.token
+        if token.text == "}" or token.kind == "eof" or self.at_landmark():
+            return True
+        starts_statement = token.text in ("let", "if", "for", "while", "return", "yield")
+        return starts_statement and self.peek().kind != "mark" and not self.braces_pair_up()
+
+    def close(self, opener: Token) -> None:
+        """Takes the `}` for `opener`. Without one, parsing goes on as though it were there."""
+        if self.token.text == "}":
+            self.advance()
+        elif self.braces_pair_up() or not self.errors:
+            line = line_of(self.source.text, (self._unclosed() or opener).start)
+            self.expected("`}`", f"close the `{{` on line {line}")
+            self.unsure.add("")
+
+    def braces_pair_up(self) -> bool:
+        if self._braces_pair_up is None:
+            self._braces_pair_up = not sum(_BRACES.get(token.text, 0) for token in self.tokens)
+        return self._braces_pair_up
+
+    def _unclosed(self) -> Token | None:
+        """The first `{` that was closed by a `}` indented less: the likeliest to lack its own."""
+        if self.braces_pair_up():
+            return None
+        text = self.source.text
+        openers: list[tuple[Token, int]] = []
+        indentation = previous_end = 0
+        for token in self.tokens[: self.index]:
+            if (newline := text.rfind("\n", previous_end, token.start)) >= 0:
+                indentation = token.start - newline - 1
+            previous_end = token.end
+            if token.text == "{":
+                openers.append((token, indentation))
+            elif token.text == "}" and openers:
+                opener, opened_at = openers.pop()
+                if indentation < opened_at:
+                    return opener
+        return None
+
+
+_BRACES = {"{": 1, "}": -1}

@@ -1,0 +1,219 @@
+"""Parses expressions and types."""
+
+import re
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from . import nodes as n
+from .build import PRECEDENCE, Operator, field_access, operation
+from .cursor import Abandon, Cursor
+from .lexer import Template, Token, string_value
+from .names import RESERVED
+from .source import Span
+
+T = TypeVar("T")
+
+_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_ROOTS = ("context", "inputs", "steps")
+_CHAINS: dict[str, Operator] = {"||": "||", "&&": "&&", "+": "+", "??": "??"}
+_COMPARISONS: dict[str, Literal["==", "!=", "<", "<=", ">", ">="]] = {
+    "==": "==",
+    "!=": "!=",
+    "<": "<",
+    "<=": "<=",
+    ">": ">",
+    ">=": ">=",
+}
+_NOT_VALUES = RESERVED - {*_CONSTANTS, *_ROOTS, "len"}
+
+
+def placeholder(span: Span) -> n.Expr:
+    """Stands for an expression with a syntax error. The checker passes over it."""
+    return n.Variable("", span=span)
+
+
+class ExpressionParser(Cursor):
+    def at_expression(self) -> bool:
+        token = self.token
+        if token.kind == "mark":
+            return token.text in ("(", "[", "!")
+        return token.kind != "eof" and token.text not in _NOT_VALUES
+
+    def expression(self, depth: int = 0, floor: int = 1) -> n.Expr:
+        """`depth` counts the brackets around it; `floor` is the loosest operator to take."""
+        first = self.token
+        value = self._negation(depth)
+        while (level := PRECEDENCE.get(self.token.text, 0)) >= floor:
+            mark = self.token.text
+            if mark in _CHAINS:
+                operands = [value]
+                while self.accept(mark):
+                    operands.append(self.expression(depth, level + 1))
+                value = operation(_CHAINS[mark], operands, self.since(first))
+            elif mark in _COMPARISONS:
+                self.advance()
+                right = self.expression(depth, level + 1)
+                value = n.Comparison(_COMPARISONS[mark], value, right, span=self.since(first))
+                if self.token.text in _COMPARISONS:
+                    hint = "join two comparisons with `&&`, or put one in brackets"
+                    raise self.fail(self.token.span, "comparisons do not chain", hint)
+            else:
+                break
+        return value
+
+    def _negation(self, depth: int) -> n.Expr:
+        first = self.token
+        count = 0
+        while self.accept("!"):
+            count += 1
+        operand = self.token
+        value = self._atom(depth)
+        fields = []
+        while self.accept("."):
+            fields.append(self.name("a field name", "`value.field`"))
+        if fields:
+            value = field_access(value, fields, self.since(operand))
+        if count:
+            # Any run of `!` means the same as one or two of them.
+            for _ in range(2 - count % 2):
+                value = n.Negation(value, span=self.since(first))
+        return value
+
+    def _atom(self, depth: int) -> n.Expr:
+        token = self.token
+        if not self.at_expression() or token.kind == "bad":
+            hint = 'write a value, such as `"text"`, `inputs.name` or `steps.name.output`'
+            raise self.expected("an expression", hint)
+        if token.kind == "string":
+            self.advance()
+            return n.Constant(string_value(token), span=token.span)
+        if token.kind == "name":
+            return self._named(depth)
+        if isinstance(token, Template):
+            return self._template(token, depth)
+        if token.kind == "number":
+            return self._number()
+        self._enter_bracket(depth)
+        if token.text == "[":
+            items = self.separated(lambda: self.expression(depth + 1), "]", "`[a, b]`")
+            return n.ListExpr(items, span=self.since(token))
+        value = self.expression(depth + 1)
+        self.expect(")", "a `)` for each `(`")
+        return value
+
+    def _named(self, depth: int) -> n.Expr:
+        token = self.advance()
+        if token.text in _ROOTS:
+            return self._reference(token)
+        if token.text in _CONSTANTS:
+            return n.Constant(_CONSTANTS[token.text], span=token.span)
+        if token.text == "len":
+            if self.token.text != "(":
+                raise self.expected("`(`", "write `len(value)`")
+            self._enter_bracket(depth)
+            value = self.expression(depth + 1)
+            self.expect(")", "`len(value)`")
+            return n.Length(value, span=self.since(token))
+        if self.token.text != "(":
+            return n.Variable(token.text, span=token.span)
+        self._enter_bracket(depth)
+        arguments = []
+        while not self.accept(")"):
+            arguments.append(self.argument("`Record(field = value)`", depth + 1))
+        record = n.Name(token.text, span=token.span)
+        return n.RecordExpr(record, tuple(arguments), span=self.since(token))
+
+    def _reference(self, root: Token) -> n.Expr:
+        form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
+        self.expect(".", form)
+        name = self.name("a name", form).text
+        if root.text == "context":
+            return n.ContextRef(name, span=self.since(root))
+        if root.text == "inputs":
+            return n.InputRef(name, span=self.since(root))
+        form = f"`steps.{name[:60]}.output`"
+        if not self.accept("."):
+            raise self.fail(self.since(root), "a step is read through `.output`", f"write {form}")
+        self.keyword(["output"], "`output`", f"write {form}")
+        optional = self.accept("?")
+        return n.StepRef(name, optional, span=self.since(root))
+
+    def _number(self) -> n.Expr:
+        token = self.advance()
+        found = _JSON_NUMBER.fullmatch(token.text)
+        if not found:
+            hint = "write it as in JSON, with the digits 0 to 9 and no leading zero"
+            raise self.fail(token.span, "this is not a valid number", hint)
+        if found[1] or found[2]:
+            return n.Constant(float(token.text), span=token.span)
+        # Thirty digits are enough for the checker to see that an integer is out of range.
+        return n.Constant(int(token.text[:30]), span=token.span)
+
+    def _template(self, token: Template, depth: int) -> n.Expr:
+        self.advance()
+        if not token.holes:
+            return n.Constant(token.texts[0], span=token.span)
+        parts: list[n.Expr] = []
+        for index, text in enumerate(token.texts):
+            if text:
+                parts.append(n.Constant(text, span=token.span))
+            if index < len(token.holes):
+                parts.append(self._hole(token.holes[index], depth))
+        return operation("+", parts, token.span)
+
+    def _hole(self, tokens: list[Token], depth: int) -> n.Expr:
+        outer, index = self.tokens, self.index
+        self.tokens = tokens
+        self.seek(0)
+        try:
+            value = self.expression(depth)
+            if self.token.kind != "eof":
+                hint = "put one expression in `${...}`, or write `\\${` for plain text"
+                raise self.expected("`}`", hint)
+        except Abandon:
+            self.unsure.add("")
+            value = placeholder(tokens[0].span)
+        self.tokens = outer
+        self.seek(index)
+        return value
+
+    def _enter_bracket(self, depth: int) -> None:
+        self.limit_depth(depth + 1, "brackets", "give an inner part a name with `let`")
+        self.advance()
+
+    def argument(self, form: str, depth: int = 0) -> n.Argument:
+        first = self.token
+        name = self.name("a name", form)
+        self.expect("=", form)
+        argument = n.Argument(name, self.expression(depth), span=self.since(first))
+        self.accept(",")
+        return argument
+
+    def separated(self, parse: Callable[[], T], closer: str, form: str) -> tuple[T, ...]:
+        """Items with commas between them, up to and including `closer`."""
+        items = []
+        while not self.accept(closer):
+            items.append(parse())
+            if self.token.text != closer and not self.accept(","):
+                raise self.expected(f"`,` or `{closer}`", f"write {form}")
+        return tuple(items)
+
+    def type(self, depth: int = 0) -> n.TypeNode:
+        first = self.token
+        node: n.TypeNode
+        if first.text == "[":
+            self.limit_depth(depth + 1, "types", "use a flatter type")
+            self.advance()
+            item = self.type(depth + 1)
+            self.expect("]", "a list type as `[string]`")
+            node = n.ListType(item, span=self.since(first))
+        elif first.kind == "string":
+            labels = [self.string("a label", '`"low" | "high"`')]
+            while self.accept("|"):
+                labels.append(self.string("a label", '`"low" | "high"`'))
+            node = n.LabelsType(tuple(labels), span=self.since(first))
+        else:
+            name = self.name("a type", "`string`, `int`, `float`, `bool`, `[T]` or a record's name")
+            node = n.NamedType(name.text, span=name.span)
+        return n.NullableType(node, span=self.since(first)) if self.accept("?") else node

@@ -1,0 +1,259 @@
+"""Parses a file: its imports, records and tools, and its thread."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+
+from ..diagnostics import Diagnostic
+from . import nodes as n
+from .build import as_text
+from .cursor import EMITS
+from .expressions import placeholder
+from .lexer import MAX_SYNTAX_ERRORS, Token
+from .source import Source, Span
+from .statements import StatementParser
+
+_DECLARATIONS = ("import", "type", "tool", "thread")
+_SECTIONS = ("inputs", "context", "steps", "emit")
+_EMIT_FORM = '`emit text { ... }`, `emit llm "model" { ... }` or `emit value { ... }`'
+
+
+@dataclass(frozen=True, slots=True)
+class Remarks:
+    """What the parser knows beyond the tree, so that the checker's errors are apt."""
+
+    unsure: Set[str] = frozenset()
+    """Names in text that was skipped. It holds `""` whenever anything was."""
+    places: Mapping[tuple[int, str], Span] = field(default_factory=dict)
+    """Where numbers such as `max_iters 3` stand, by their node's offset and their keyword."""
+    lacks_imports: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    program: n.Program
+    """Without its imports. Where there are errors, as much of it as could be read."""
+    imports: Sequence[n.Name]
+    errors: Sequence[Diagnostic]
+    remarks: Remarks
+    garbled: Set[int]
+    """Offsets at which any further error is only an echo."""
+
+
+def parse(source: Source) -> Parsed:
+    parser = _FileParser(source)
+    program = parser.file()
+    garbled = {offset for stretch in parser.lexer.garbled for offset in stretch}
+    own = len(parser.lexer.errors)
+    errors = parser.errors[:own] + without_echoes(parser.errors[own:], garbled)
+    errors.sort(key=lambda error: error.span or Span())
+    if len(parser.errors) >= MAX_SYNTAX_ERRORS:
+        message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
+        errors.append(Diagnostic("error", message, source, hint="fix these, then check again"))
+        garbled = set(range(len(source.text) + 1))
+    remarks = Remarks(parser.unsure, parser.places, "import" in parser.unsure)
+    return Parsed(program, parser.imports, errors, remarks, garbled)
+
+
+def without_echoes(diagnostics: Sequence[Diagnostic], garbled: Set[int]) -> list[Diagnostic]:
+    return [found for found in diagnostics if not (found.span and found.span.start in garbled)]
+
+
+class _FileParser(StatementParser):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.imports: list[n.Name] = []
+        self._records: list[n.RecordDecl] = []
+        self._tools: list[n.ToolDecl] = []
+        self._name: n.Name | None = None
+        self._sections: list[str] = []
+        self._inputs: tuple[n.Member, ...] | None = None
+        self._context: list[n.ContextValue] = []
+        self._steps: list[n.Statement] = []
+        self._emit: n.Emit | None = None
+
+    def file(self) -> n.Program:
+        while self.token.kind != "eof":
+            self.item(self._declaration, self._at_declaration)
+        if self._name is None and not self.errors:
+            self.expected("a thread", 'write `thread Name { emit text { "Hello" } }`')
+        if self._name is None or self._emit is None:
+            self.unsure.add("")
+        name = self._name or n.Name("")
+        return n.Program(
+            name.text,
+            self._emit or n.EmitValue(placeholder(name.span)),
+            tuple(self._steps),
+            tuple(self._context),
+            self._inputs,
+            records=tuple(self._records),
+            tools=tuple(self._tools),
+            source=self.source,
+            span=name.span,
+        )
+
+    def _at_declaration(self) -> bool:
+        return self.token.text in _DECLARATIONS and self.peek().kind in ("name", "string")
+
+    def _declaration(self) -> None:
+        first, doc = self.token, self.doc()
+        if self._name is not None:
+            if first.text == "thread":
+                hint = "put each thread in a file of its own, and `import` it"
+                raise self.fail(first.span, "a file holds one thread", hint)
+            if not self._at_declaration():
+                if self.braces_pair_up() or not self.errors:
+                    hint = "remove it" if first.text == "}" else "nothing may follow the thread"
+                    self.expected("the end of the file", hint)
+                self._skip_to_end()
+                return
+            self.report(first.span, f"`{first.text}` comes after the thread", "move it above")
+        elif self.errors and (first.text == "}" or first.text != "thread" and self.at_landmark()):
+            self._skip_to_end()
+            return
+        hint = "a file holds any `import`, `type` and `tool`, then one `thread Name { ... }`"
+        match self.keyword(_DECLARATIONS, "`thread`", hint):
+            case "import":
+                self.imports.append(self.string("a path", '`import "other.thread"`'))
+            case "type":
+                self._record(doc)
+            case "tool":
+                self._tool(doc)
+            case _:
+                self._thread()
+
+    def _skip_to_end(self) -> None:
+        start = self.index
+        self.seek(len(self.tokens) - 1)
+        self.doubt(start)
+
+    def _record(self, doc: str) -> None:
+        form = "`type Name { field: string }`"
+        name = self.name("the type's name", form)
+        fields = self._members(self.expect("{", form), name.text, is_input=False)
+        self._records.append(n.RecordDecl(name, fields, doc, span=name.span))
+
+    def _tool(self, doc: str) -> None:
+        form = "`tool name(parameter: string) -> string`"
+        name = self.name("the tool's name", form)
+        self.expect("(", form)
+        parameters = []
+        while not self.accept(")"):
+            parameters.append(self._member(is_input=False))
+        self.expect("->", form)
+        returns = self.type()
+        writes = self.accept("writes")
+        idempotent = self.accept("idempotent")
+        self._tools.append(
+            n.ToolDecl(name, tuple(parameters), returns, writes, idempotent, doc, span=name.span)
+        )
+
+    def _members(self, opener: Token, owner: str, is_input: bool) -> tuple[n.Member, ...]:
+        members: list[n.Member] = []
+        if not self._entries(opener, lambda: members.append(self._member(is_input)), ":"):
+            self.unsure.add(owner)
+        return tuple(members)
+
+    def _entries(self, opener: Token, parse: Callable[[], None], mark: str) -> bool:
+        """Parses entries that start with a name and `mark`. False if any had to be skipped."""
+
+        def ends() -> bool:
+            if self.at_name() and self.peek().text == mark:
+                return False
+            section = self.token.text in _SECTIONS and self.peek().text == "{"
+            return self.at_end_of_body() or section or self._at_declaration()
+
+        whole = True
+        while not ends():
+            whole &= self.item(parse, lambda: self.peek().text == mark or ends())
+        self.close(opener)
+        return whole
+
+    def _member(self, is_input: bool) -> n.Member:
+        doc = "" if is_input else self.doc()
+        name = self.name("a name", "`name: type`")
+        self.expect(":", "`name: type`")
+        member = n.Member(name, self.type(), doc=doc, span=name.span)
+        if self.accept("="):
+            member = replace(member, default=self.expression())
+        self.accept(",")
+        return member
+
+    def _context_value(self) -> None:
+        form = '`name = "text"`'
+        if self.token.text == ",":
+            raise self.expected("a name", "context values have no commas between them")
+        name = self.name("a name", form)
+        self.expect("=", form)
+        first = self.token
+        value = self.expression() if first.kind == "template" else self.string("text", form)
+        text = value.value if isinstance(value, n.Constant) else None
+        text = value.text if isinstance(value, n.Name) else text
+        if not isinstance(text, str):
+            hint = "write `\\${` for plain text, or build the text with `let`"
+            raise self.fail(first.span, "a context value is fixed text", hint)
+        self._context.append(n.ContextValue(name, text, span=first.span))
+
+    def _thread(self) -> None:
+        form = "`thread Name { ... }`"
+
+        def header() -> Token:
+            self._name = self.name("the thread's name", form)
+            return self.expect("{", form)
+
+        keyword = self.tokens[self.index - 1]
+        opener = self.attempt(header, lambda: self.token.text in ("{", *_SECTIONS))
+        self._name = self._name or n.Name("", span=keyword.span)
+        if opener is None:
+            self.accept("{")
+        while self.token.kind != "eof" and self.token.text != "thread":
+            if self.token.text == "}":
+                if self._emit or self.braces_pair_up() or self.peek().kind == "eof":
+                    break
+                if not self.errors:
+                    self.report(self.token.span, "this `}` closes too much", "remove one `}`")
+                self.advance()
+            else:
+                self.item(self._section, self._at_section)
+        if "emit" not in self._sections and "emit" not in self.unsure:
+            self.expected("`emit`", f"a thread ends with {_EMIT_FORM}")
+        self.close(opener or keyword)
+
+    def _at_section(self) -> bool:
+        return self.token.text == "emit" or self.token.text in _SECTIONS and self.peek().text == "{"
+
+    def _section(self) -> None:
+        first = self.token
+        if self.at_statement():
+            if self.braces_pair_up() or not self.errors:
+                hint = "put it inside `steps { ... }`, or remove a `}` that closes that too early"
+                self.report(first.span, f"`{first.text}` stands outside `steps`", hint)
+            self.unsure.add("")
+            self._steps += self.statements(0)
+            return
+        hint = "a thread holds `inputs`, `context`, `steps` and `emit`, in that order"
+        word = self.keyword(_SECTIONS, "a part of the thread", hint)
+        if word in self._sections:
+            self.report(first.span, f"the thread has a second `{word}`", "keep only one")
+        elif self._sections and _SECTIONS.index(self._sections[-1]) > _SECTIONS.index(word):
+            self.report(first.span, f"`{word}` comes after `{self._sections[-1]}`", hint)
+        self._sections.append(word)
+        if word == "inputs":
+            opener = self.expect("{", "`inputs { name: string }`")
+            self._inputs = (*(self._inputs or ()), *self._members(opener, "inputs", is_input=True))
+        elif word == "context":
+            self._entries(self.expect("{", '`context { name = "text" }`'), self._context_value, "=")
+        elif word == "steps":
+            self._steps += self.block(0)
+        else:
+            self._emit = self._emit_body(first)
+
+    def _emit_body(self, first: Token) -> n.Emit:
+        kind = self.keyword(EMITS, "`text`, `llm` or `value`", f"write {_EMIT_FORM}")
+        span = self.since(first)
+        if kind == "llm":
+            model = self.string("a model name", '`emit llm "model" { "prompt" }`').text
+            return n.EmitLlm(model, as_text(self.braced_expression(_EMIT_FORM)), span=span)
+        value = self.braced_expression(_EMIT_FORM)
+        if kind == "text":
+            return n.EmitText(as_text(value), span=span)
+        return n.EmitValue(value, span=span)

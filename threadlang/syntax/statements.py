@@ -1,0 +1,164 @@
+"""Parses blocks and the statements in them."""
+
+from . import nodes as n
+from .cursor import Abandon
+from .expressions import placeholder
+from .lexer import Token
+from .steps import StepParser
+
+_STATEMENTS = ("step", "let", "if", "for", "while", "parallel", "return")
+_FOR_FORM = "`for item in list { ... }`"
+_WHILE_FORM = "`while condition limit 5 { ... }`"
+
+
+class StatementParser(StepParser):
+    def at_statement(self) -> bool:
+        return self.token.text in _STATEMENTS and self.tokens[self.index - 1].text != "."
+
+    def block(self, depth: int) -> n.Block:
+        opener = self._open_block(depth)
+        body = self.statements(depth)
+        self.close(opener)
+        return body
+
+    def statements(self, depth: int, in_for: bool = False) -> n.Block:
+        def resumes() -> bool:
+            return self.at_statement() or (in_for and self.token.text == "yield")
+
+        body: list[n.Statement] = []
+        while not self._at_end_of_block() and not (in_for and self.token.text == "yield"):
+            self.item(lambda: body.append(self._statement(depth)), resumes)
+        return tuple(body)
+
+    def _at_end_of_block(self) -> bool:
+        token = self.token
+        if token.text == "}" or token.kind == "eof":
+            return True
+        return token.text != "step" and self.at_landmark()
+
+    def _open_block(self, depth: int) -> Token:
+        if self.token.text == "{":
+            self.limit_depth(depth, "blocks", "move the inner part to a workflow, and `call` it")
+        return self.expect("{", "the statements between `{` and `}`")
+
+    def _statement(self, depth: int) -> n.Statement:
+        first = self.token
+        if first.text == "yield":
+            hint = "make it the last thing directly inside a `for`; `yield x if condition` filters"
+            raise self.fail(first.span, "`yield` cannot stand here", hint)
+        if first.text == "else" and not self.braces_pair_up():
+            raise self.expected("`}`", "close the block of the `if` before its `else`")
+        hint = f"a statement starts with one of {', '.join(_STATEMENTS)}"
+        if self.at_name() and self.peek().text == "=" and first.text not in _STATEMENTS:
+            raise self.expected("a statement", "write `let name = value`, also to rebind a name")
+        match self.keyword(_STATEMENTS, "a statement", hint):
+            case "step":
+                return self.step()
+            case "let":
+                return self._let(first, depth)
+            case "if":
+                return self._if(first, depth)
+            case "for":
+                return self._for(first, depth, parallel=False)
+            case "while":
+                return self._while(first, depth)
+            case "parallel" if self.accept("for"):
+                return self._for(first, depth, parallel=True)
+            case "parallel":
+                return self._parallel(first, depth)
+            case _:
+                return n.Return(self.expression(), span=self.since(first))
+
+    def _let(self, first: Token, depth: int) -> n.Let:
+        name = self.name("a variable's name", "`let name = value`")
+        self.expect("=", "`let name = value`")
+        span, keyword = self.since(first), self.token
+        if keyword.text not in ("for", "parallel"):
+            return n.Let(name, self.expression(), span=span)
+        parallel = self.accept("parallel")
+        self.expect("for", "`let name = parallel for item in list { ... }`")
+        return n.Let(name, self._for(keyword, depth, parallel), span=span)
+
+    def _if(self, first: Token, depth: int) -> n.If:
+        clauses = []
+        otherwise: n.Block = ()
+        while True:
+            condition = self._header("{")
+            clauses.append(n.Clause(condition, self.block(depth + 1), span=condition.span))
+            if not self.accept("else"):
+                break
+            if not self.accept("if"):
+                otherwise = self.block(depth + 1)
+                break
+        return n.If(tuple(clauses), otherwise, span=first.span)
+
+    def _header(self, *followers: str) -> n.Expr:
+        """The expression before a block. An error in it does not cost the block."""
+
+        def parse() -> n.Expr:
+            value = self.expression()
+            if self.token.text not in followers:
+                hint = "the operators are `||`, `&&`, `==`, `!=`, `<`, `>`, `+`, `??` and `!`"
+                if self.token.text == "=":
+                    hint = "compare with `==`"
+                raise self.expected("`{`", hint)
+            return value
+
+        first = self.token
+        value = self.attempt(parse, lambda: self.token.text in followers)
+        if value is None and self.token.text not in followers:
+            raise Abandon
+        return value or placeholder(first.span)
+
+    def _limit(self, first: Token) -> int | None:
+        keyword = self.token
+        if not self.accept("limit"):
+            return None
+        limit = self.integer("`limit 100`")
+        self.places[first.start, "limit"] = self.since(keyword)
+        return limit
+
+    def _for(self, first: Token, depth: int, parallel: bool) -> n.For:
+        span = self.since(first)
+        variable = self.name("a variable's name", _FOR_FORM)
+        self.expect("in", _FOR_FORM)
+        items = self._header("{", "limit")
+        limit = self._limit(first)
+        opener = self._open_block(depth + 1)
+        body = self.statements(depth + 1, in_for=True)
+        yields = None
+        while self.token.text == "yield":
+            keyword = self.advance()
+            yields = self.attempt(self._yield, self.at_statement)
+            yields = yields or n.Yield(placeholder(keyword.span), span=keyword.span)
+            if not self._at_end_of_block():
+                self.expected("`}`", "`yield` comes once, as the last thing in its loop")
+                body += self.statements(depth + 1, in_for=True)
+        self.close(opener)
+        return n.For(variable, items, body, yields, limit, parallel, span=span)
+
+    def _yield(self) -> n.Yield:
+        span = self.tokens[self.index - 1].span
+        value = self.expression()
+        return n.Yield(value, self.expression() if self.accept("if") else None, span=span)
+
+    def _while(self, first: Token, depth: int) -> n.While:
+        condition = self._header("{", "limit")
+        limit = self._limit(first)
+        if limit is None:
+            self.expected("`limit`", f"every `while` states its most passes: {_WHILE_FORM}")
+            limit = 1
+        return n.While(condition, limit, self.block(depth + 1), span=first.span)
+
+    def _parallel(self, first: Token, depth: int) -> n.Parallel:
+        members = []
+        start = self.index
+        for statement in self.block(depth + 1):
+            if isinstance(statement, n.Step | n.Let):
+                members.append(statement)
+                continue
+            hint = "move it before or after the block, or into a workflow that a step calls"
+            self.report(statement.span, "`parallel { }` holds only steps and `let`", hint)
+            self.doubt(start)
+            start = self.index
+        return n.Parallel(tuple(members), span=first.span)

@@ -1,0 +1,198 @@
+"""Parses a step and its body."""
+
+from dataclasses import dataclass, field
+
+from runtime_support.limits import DEFAULT_AGENT_ITERS
+
+from . import nodes as n
+from .build import as_text
+from .expressions import ExpressionParser, placeholder
+from .source import Span
+
+_ITEMS = {
+    "llm": ("expect", "then", "system", "max_tokens", "returns", "retries"),
+    "agent": ("tools", "max_iters", "then", "system", "max_tokens", "returns", "retries"),
+    "route": ("on", "else", "system", "max_tokens"),
+}
+_ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
+_KINDS = (*_ITEMS, "tool", "call", "approve")
+_RULES = ("one_of", "matches", "max_chars", "nonempty", "check")
+_STEP_FORM = '`step name { llm "model" { "prompt" } }`'
+
+
+@dataclass(slots=True)
+class _Body:
+    """The items of an `llm`, `agent` or `route` body, which come in any order."""
+
+    kind: str
+    seen: set[str] = field(default_factory=set)
+    prompt: n.Expr | None = None
+    system: n.Expr | None = None
+    returns: n.TypeNode | None = None
+    jump: n.Name | None = None
+    rules: tuple[n.Rule, ...] = ()
+    tools: tuple[n.Name, ...] = ()
+    arms: list[n.Arm] = field(default_factory=list)
+    numbers: dict[str, int] = field(default_factory=dict)
+    places: list[tuple[str, Span]] = field(default_factory=list)
+
+
+class StepParser(ExpressionParser):
+    def step(self) -> n.Step:
+        """What follows the word `step`. The node's span is that of its name."""
+        name = self.name("the step's name", _STEP_FORM)
+        opener = self.expect("{", _STEP_FORM)
+        hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
+        kind = self.keyword(_KINDS, "a kind of step", hint)
+        step: n.Step
+        if kind in _ITEMS:
+            step = self._model_step(name, kind)
+        elif kind == "approve":
+            step = self._approve_step(name)
+        else:
+            step = self._invocation(name, kind)
+        if self.token.text in _ALL_ITEMS:
+            raise self.expected("`}`", f"move it inside the braces of the `{kind}`")
+        if not self.at_end_of_body():
+            raise self.expected("`}`", hint)
+        self.close(opener)
+        return step
+
+    def braced_expression(self, form: str) -> n.Expr:
+        opener = self.expect("{", form)
+        value = self.expression()
+        if not self.at_end_of_body():
+            raise self.expected("`}`", "join the parts of a text with `+`")
+        self.close(opener)
+        return value
+
+    def _model_step(self, name: n.Name, kind: str) -> n.Step:
+        form = f'`{kind} "model" {{ "prompt" }}`'
+        model = self.string("a model name", form).text
+        opener = self.expect("{", form)
+        body = _Body(kind)
+        errors, whole = len(self.errors), True
+        while not self.at_end_of_body():
+            whole &= self.item(lambda: self._item(body), lambda: self.token.text in _ALL_ITEMS)
+        self.close(opener)
+        prompt = body.prompt
+        if prompt is None:
+            if whole and errors == len(self.errors):
+                self.report(name.span, "this step has no prompt", f"write {form}")
+            self.unsure.add("")
+            prompt = placeholder(name.span)
+        self.places |= {(name.span.start, word): span for word, span in body.places}
+        if not whole:
+            self.unsure.add(name.text)
+        system, span, max_tokens = body.system, name.span, body.numbers.get("max_tokens")
+        if kind == "route":
+            arms = tuple(body.arms)
+            return n.RouteStep(name, model, prompt, arms, body.jump, system, max_tokens, span=span)
+        shared = (body.jump, system, max_tokens, body.returns, body.numbers.get("retries"))
+        if kind == "llm":
+            return n.LlmStep(name, model, prompt, body.rules, *shared, span=span)
+        max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
+        return n.AgentStep(name, model, prompt, body.tools, max_iters, *shared, span=span)
+
+    def _item(self, body: _Body) -> None:
+        first, allowed = self.token, _ITEMS[body.kind]
+        if first.text not in _ALL_ITEMS and not self._at_misspelt_item(body):
+            if body.prompt is not None:
+                hint = "join the parts of a prompt with `+`"
+                raise self.expected(f"`}}` or one of {', '.join(allowed)}", hint)
+            body.prompt = as_text(self.expression())
+            return
+        if first.text in _ALL_ITEMS and first.text not in allowed:
+            owners = " or ".join(f"`{kind}`" for kind in _ITEMS if first.text in _ITEMS[kind])
+            message = f"`{first.text}` does not belong in this `{body.kind}` step"
+            raise self.fail(first.span, message, f"remove it: only {owners} takes it")
+        word = self.keyword(allowed, "an item of the step", f"use one of {', '.join(allowed)}")
+        if word in body.seen and word != "on":
+            self.report(first.span, f"this step has a second `{word}`", "keep only one")
+        body.seen.add(word)
+        match word:
+            case "then" | "else":
+                body.jump = self._target(word)
+            case "on":
+                label = self.string("a label", '`on "label" -> step`')
+                body.arms.append(n.Arm(label, self._target('on "label"'), span=self.since(first)))
+            case "expect":
+                body.rules = self._rules(first.span)
+            case "tools":
+                form = "`tools [ first, second ]`"
+                self.expect("[", form)
+                body.tools = self.separated(lambda: self.name("a tool's name", form), "]", form)
+            case "system":
+                body.system = as_text(self.braced_expression('`system { "text" }`'))
+            case "returns":
+                body.returns = self.type()
+            case _:
+                body.numbers[word] = self.integer(f"`{word} 3`")
+                body.places.append((word, self.since(first)))
+
+    def _at_misspelt_item(self, body: _Body) -> bool:
+        following = self.peek()
+        if not self.at_name() or following.text in (".", "("):
+            return False
+        if body.prompt is not None:
+            return self.speller.closest(self.token.text, _ITEMS[body.kind]) is not None
+        return following.text in ("->", "{", "[") or following.kind == "number"
+
+    def _target(self, lead: str) -> n.Name:
+        form = f"`{lead} -> step` or `{lead} -> end`"
+        self.expect("->", form)
+        return self.name("a step's name or `end`", form)
+
+    def _rules(self, keyword: Span) -> tuple[n.Rule, ...]:
+        opener = self.expect("{", "`expect { nonempty }`")
+        if self.token.text == "}":
+            self.report(keyword, "this `expect` has no rules", "add a rule, or remove it")
+        rules: list[n.Rule] = []
+        while not self.at_end_of_body():
+            self.item(lambda: rules.append(self._rule()), lambda: self.token.text in _RULES)
+        self.close(opener)
+        return tuple(rules)
+
+    def _rule(self) -> n.Rule:
+        first = self.token
+        hint = f"the rules are {', '.join(_RULES)}, with no commas between them"
+        match self.keyword(_RULES, "a rule", hint):
+            case "one_of":
+                values = [self.string("a value", '`one_of "a", "b"`')]
+                while self.accept(","):
+                    values.append(self.string("a value", '`one_of "a", "b"`'))
+                return n.OneOf(tuple(values), span=self.since(first))
+            case "matches":
+                pattern = self.string("a regular expression", '`matches "[0-9]+"`')
+                return n.Matches(pattern.text, span=pattern.span)
+            case "max_chars":
+                return n.MaxChars(self.integer("`max_chars 200`"), span=self.since(first))
+            case "nonempty":
+                return n.NonEmpty(span=first.span)
+            case _:
+                return n.Check(self.name("a tool's name", "`check tool`"), span=self.since(first))
+
+    def _approve_step(self, name: n.Name) -> n.Step:
+        opener = self.expect("{", '`approve { "question" }`')
+        question = as_text(self.expression())
+        then = self._target("then") if self.accept("then") else None
+        if not self.at_end_of_body():
+            raise self.expected("`}`", "join the parts of a question with `+`")
+        self.close(opener)
+        return n.ApproveStep(name, question, then, span=name.span)
+
+    def _invocation(self, name: n.Name, kind: str) -> n.Step:
+        form = f"`{kind} name {{ argument = value }}`"
+        callee = self.name("a tool's name" if kind == "tool" else "a workflow's name", form)
+        opener = self.expect("{", form)
+        arguments = []
+        then = None
+        while not self.at_end_of_body():
+            if then is None and self.token.text == "then" and self.peek().text != "=":
+                self.advance()
+                then = self._target("then")
+            else:
+                arguments.append(self.argument(form))
+        self.close(opener)
+        build = n.ToolStep if kind == "tool" else n.CallStep
+        return build(name, callee, tuple(arguments), then, span=name.span)

@@ -1,0 +1,20 @@
+"""Every statement of a block, however deep."""
+
+from collections.abc import Iterator
+
+from . import nodes as n
+
+
+def statements_in(block: n.Block) -> Iterator[n.Statement]:
+    """In source order, each before those inside it."""
+    for statement in block:
+        yield statement
+        match statement:
+            case n.If(clauses, otherwise):
+                for clause in clauses:
+                    yield from statements_in(clause.body)
+                yield from statements_in(otherwise)
+            case n.For(body=body) | n.While(body=body) | n.Let(value=n.For(body=body)):
+                yield from statements_in(body)
+            case n.Parallel(members):
+                yield from statements_in(members)

@@ -1,0 +1,126 @@
+"""Strict reading of JSON, in which every refusal names its path."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import TypeVar
+
+from ..diagnostics import Diagnostic, IRCompileError, quote
+from ..syntax import nodes as n
+from ..syntax.names import Speller
+from ..syntax.source import Span
+
+T = TypeVar("T", str, int, bool)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_KINDS = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    type(None): "null",
+}
+_REGENERATE = "correct it, or write the document again from its source with `--emit-ir`"
+
+
+class _Repeated:
+    """An object that has a key twice."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+def _object(pairs: list[tuple[str, object]]) -> object:
+    members = dict(pairs)
+    if len(members) == len(pairs):
+        return members
+    return _Repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
+
+
+def read_json(text: str) -> Value:
+    root = Value(None, "$")
+    try:
+        return Value(json.loads(text, object_pairs_hook=_object), "$")
+    except RecursionError:
+        raise root.refusal("the document nests too deeply") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise root.refusal(f"the document is not valid JSON: {error.msg}: {place}") from None
+    except ValueError:
+        raise root.refusal("the document has a number with too many digits") from None
+
+
+class Value:
+    """A JSON value and the path to it."""
+
+    __slots__ = ("data", "path")
+
+    def __init__(self, data: object, path: str) -> None:
+        self.data = data
+        self.path = path
+
+    @property
+    def span(self) -> Span:
+        return Span(0, 0, self.path)
+
+    def refusal(self, message: str, hint: str = _REGENERATE) -> IRCompileError:
+        return IRCompileError([Diagnostic("error", message, None, self.span, hint)])
+
+    def mistyped(self, wanted: str) -> IRCompileError:
+        return self.refusal(f"expected {wanted}, found {_KINDS.get(type(self.data), 'an object')}")
+
+    def _members(self) -> dict[str, object]:
+        if isinstance(self.data, _Repeated):
+            raise self.refusal(f"duplicate key {quote(self.data.key)}", "keep only one")
+        if not isinstance(self.data, dict):
+            raise self.mistyped("an object")
+        return self.data
+
+    def __getitem__(self, key: str) -> Value:
+        members = self._members()
+        if key not in members:
+            raise self.refusal(f"missing key `{key}`")
+        return Value(members[key], f"{self.path}.{key}")
+
+    def only(self, *keys: str) -> None:
+        """Refuses any other key. A missing one is refused when it is read."""
+        for key in self._members():
+            if key not in keys:
+                raise self.refusal(
+                    f"unknown key {quote(key)}", Speller().hint(key, keys, "remove it")
+                )
+
+    def items(self, at_least: int = 0) -> Iterable[Value]:
+        if not isinstance(self.data, list):
+            raise self.mistyped("an array")
+        if len(self.data) < at_least:
+            raise self.refusal(f"expected {at_least} or more items, found {len(self.data)}")
+        return (Value(item, f"{self.path}[{index}]") for index, item in enumerate(self.data))
+
+    def scalar(self, kind: type[T]) -> T:
+        data = self.data
+        if not isinstance(data, kind) or type(data) is not kind:
+            raise self.mistyped(_KINDS[kind])
+        if isinstance(data, str) and not data.isascii() and _SURROGATE.search(data):
+            raise self.refusal("a lone surrogate is not text", "remove it")
+        return data
+
+    def text(self) -> str:
+        return self.scalar(str)
+
+    def name(self) -> n.Name:
+        return n.Name(self.text(), span=self.span)
+
+    def optional_name(self) -> n.Name | None:
+        return None if self.data is None else self.name()
+
+    def choice(self, choices: Collection[str]) -> str:
+        if (text := self.text()) not in choices:
+            listed = ", ".join(f"`{choice}`" for choice in choices)
+            raise self.refusal(f"{quote(text)} is not allowed here", f"use one of {listed}")
+        return text
