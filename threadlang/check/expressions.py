@@ -114,12 +114,12 @@ class ExpressionChecker(Scope):
             return True
         part, wanted = misfit
         found, labels = self.types[id(part)], non_null(wanted)
-        if isinstance(part, n.Constant) and isinstance(part.value, str):
-            if isinstance(labels, Labels):
-                message = f"{quote(part.value)} is not one of {describe(labels)}"
-                hint = self.report.speller.hint(part.value, labels.values, "use one of them")
-                self.report.error(part.span, message, hint)
-                return False
+        text = part.value if isinstance(part, n.Constant) else None
+        if isinstance(text, str) and isinstance(labels, Labels):
+            message = f"{quote(text)} is not one of {describe(labels)}"
+            hint = self.report.speller.hint(text, labels.values, "use one of them")
+            self.report.error(part.span, message, hint)
+            return False
         where = what if part is node else f"this part of {what}"
         message = f"{where} must be {describe(wanted)}, but this is {describe(found)}"
         self.report.error(part.span, message, hint or _conversion(found, wanted))

@@ -19,7 +19,7 @@ class Reporter:
         self.remarks = remarks
         self.diagnostics: list[Diagnostic] = []
         self.speller = Speller()
-        self.incomplete = bool(remarks.unsure)
+        self.incomplete = bool(remarks.unsure) or remarks.misnested
         """Whether an error hides part of the control flow, so that paths prove nothing."""
 
     def error(self, span: Span, message: str, hint: str, *notes: str) -> None:
@@ -27,6 +27,11 @@ class Reporter:
 
     def warning(self, span: Span, message: str, hint: str, *notes: str) -> None:
         self.diagnostics.append(Diagnostic("warning", message, self.source, span, hint, notes))
+
+    def misplaced(self, span: Span, message: str, hint: str, *notes: str) -> None:
+        """An error that holds only if each statement is in the block that it was meant for."""
+        if not self.remarks.misnested:
+            self.error(span, message, hint, *notes)
 
     def unsure(self, name: str) -> bool:
         """Whether a syntax error may have hidden the declaration of `name`, or part of it."""

@@ -93,7 +93,7 @@ class Scope:
     def _out_of_scope(self, node: n.StepRef) -> None:
         name = quote(node.name)
         if node.name in self.steps:
-            self.report.error(
+            self.report.misplaced(
                 node.span,
                 f"step {name} runs in parallel work that cannot be seen from here",
                 "`yield` its output from its `parallel for`, or read it after its `parallel { }`",
@@ -129,7 +129,8 @@ class Scope:
     def read_variable(self, node: n.Variable) -> Type:
         name, latest = node.name, self.variables.latest.get(node.name)
         if latest is None:
-            self._unknown_variable(node)
+            if not self.report.remarks.misnested:
+                self._unknown_variable(node)
             return UNKNOWN
         found = self.variable(name)
         if isinstance(found, Binding):

@@ -39,7 +39,7 @@ class StatementChecker(StepChecker):
         for index, statement in enumerate(block):
             paths.position = index
             paths.steps_before.append(len(self.steps))
-            self.state = arriving.pop(index, None) or self.state._replace(live=False)
+            self.state = arriving.pop(index, self.state._replace(live=False))
             if was_live and not self.state.live:
                 self._unreachable(statement, block[index - 1])
             self.newest_read = -1
@@ -79,7 +79,7 @@ class StatementChecker(StepChecker):
         self.report.incomplete = True
         fix = "jump to a later step of the same block, or to `end`"
         if target.text in self.all_steps and not self.report.remarks.unsure:
-            self.report.error(
+            self.report.misplaced(
                 target.span,
                 f"cannot jump to {quote(target.text)}, which is not a later step of this block",
                 f"{fix}; to repeat steps, use `while`",
@@ -105,7 +105,7 @@ class StatementChecker(StepChecker):
                 self._if(statement, home)
             case n.For():
                 self._for(statement, home)
-                if statement.yields:
+                if statement.yields and not self.report.remarks.unsure:
                     hint = "collect the values with `let name = for ...`, or remove the `yield`"
                     self.report.error(statement.yields.span, "nothing takes this `yield`", hint)
             case n.While():
@@ -162,7 +162,9 @@ class StatementChecker(StepChecker):
             self.report.error(name.span, message, f"call it `{name.text}_`, say")
         if self._outer and self.variables.is_bound(name.text, self._outer):
             message = f"parallel work cannot rebind {quote(name.text)}, which is bound outside it"
-            self.report.error(name.span, message, "use a new name, and `yield` or read it after")
+            self.report.misplaced(
+                name.span, message, "use a new name, and `yield` or read it after"
+            )
             return UNKNOWN, None
         self._shared.append(name)
         old = self.variable(name.text)
@@ -241,7 +243,7 @@ class StatementChecker(StepChecker):
             for target in targets(member):
                 if target.text != n.END:
                     message = "a member of `parallel { }` can jump only to `end`"
-                    self.report.error(target.span, message, "jump from a step after the block")
+                    self.report.misplaced(target.span, message, "jump from a step after the block")
             first_step, first_name = len(self.steps), len(self._shared)
             self.state = before
             self._statement(member, home)
@@ -274,7 +276,7 @@ class StatementChecker(StepChecker):
         self.infer(node.value)
         if self._outer is not None:
             hint = "`yield` the value, and `return` after the parallel work"
-            self.report.error(node.span, "`return` cannot leave parallel work", hint)
+            self.report.misplaced(node.span, "`return` cannot leave parallel work", hint)
             return
         self.results.append(node.value)
         self.finished = self.state.merge(self.finished)

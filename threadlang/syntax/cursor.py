@@ -31,12 +31,14 @@ class Cursor:
         self.errors = list(self.lexer.errors)
         self.unsure: set[str] = set()
         self.places: dict[tuple[int, str], Span] = {}
+        self.item_starts: set[int] = set()
+        """The offsets at which the formatter may start a line."""
         self.speller = Speller()
         self.tokens = self.lexer.tokens
         self.index = 0
         self.token = self.tokens[0]
         self._reported = {error.span.start for error in self.errors if error.span}
-        self._braces_pair_up: bool | None = None
+        self._surplus: int | None = None
 
     # Reading
 
@@ -90,14 +92,20 @@ class Cursor:
 
     def keyword(self, words: Collection[str], what: str, hint: str) -> str:
         """Takes one of `words`, or reports a misspelling of one and takes that."""
-        word: str | None = self.token.text
-        if word not in words:
-            word = self.speller.closest(self.token.text, words) if self.at_name() else None
-            error = self.expected(what, f"did you mean `{word}`?" if word else hint)
-            if word is None:
-                raise error
+        if self.token.text in words:
+            return self.advance().text
+        word = self.speller.closest(self.token.text, words) if self.at_name() else None
+        error = self.expected(what, f"did you mean `{word}`?" if word else hint)
+        if word is None:
+            raise error
         self.advance()
         return word
+
+    def start_item(self) -> None:
+        self.item_starts.add(self.token.start)
+
+    def starts_line(self) -> bool:
+        return "\n" in self.source.text[self.tokens[self.index - 1].end : self.token.start]
 
     def at_name(self) -> bool:
         return self.token.kind == "name"
@@ -119,9 +127,12 @@ class Cursor:
     # Errors
 
     def report(self, span: Span, message: str, hint: str, *notes: str) -> None:
-        if span.start not in self._reported and len(self.errors) < MAX_SYNTAX_ERRORS:
+        if span.start not in self._reported and not self.too_many_errors():
             self._reported.add(span.start)
             self.errors.append(Diagnostic("error", message, self.source, span, hint, notes))
+
+    def too_many_errors(self) -> bool:
+        return len(self.errors) >= MAX_SYNTAX_ERRORS
 
     def fail(self, span: Span, message: str, hint: str) -> Abandon:
         self.report(span, message, hint)
@@ -177,6 +188,7 @@ class Cursor:
     def item(self, parse: Callable[[], object], resumes: Callable[[], bool]) -> bool:
         """Parses one item of a block, or skips it and gives False. Never stands still."""
         start = self.index
+        self.start_item()
         try:
             parse()
         except Abandon:
@@ -202,19 +214,41 @@ class Cursor:
         starts_statement = token.text in ("let", "if", "for", "while", "return", "yield")
         return starts_statement and self.peek().kind != "mark" and not self.braces_pair_up()
 
+    def open(self, form: str) -> Token:
+        """Takes a `{`, supplying one or dropping a second where that helps the braces pair up."""
+        if self.token.text != "{":
+            error = self.expected("`{`", f"write {form}")
+            if self.surplus() >= 0 or self.peek().text == "{" or self.too_many_errors():
+                raise error
+            self.tokens.insert(self.index, Token("mark", "{", self.token.start, self.token.start))
+            self._surplus = self.surplus() + 1
+            self.seek(self.index)
+        elif self.peek().text == "{" and self.surplus() > 0 and not self.too_many_errors():
+            self.report(self.tokens.pop(self.index + 1).span, "this `{` is doubled", "remove it")
+            self._surplus = self.surplus() - 1
+        return self.advance()
+
     def close(self, opener: Token) -> None:
         """Takes the `}` for `opener`. Without one, parsing goes on as though it were there."""
         if self.token.text == "}":
             self.advance()
-        elif self.braces_pair_up() or not self.errors:
+        elif self.trusts_nesting():
             line = line_of(self.source.text, (self._unclosed() or opener).start)
             self.expected("`}`", f"close the `{{` on line {line}")
             self.unsure.add("")
 
     def braces_pair_up(self) -> bool:
-        if self._braces_pair_up is None:
-            self._braces_pair_up = not sum(_BRACES.get(token.text, 0) for token in self.tokens)
-        return self._braces_pair_up
+        return self.surplus() == 0
+
+    def surplus(self) -> int:
+        """How many more `{` than `}` the file has."""
+        if self._surplus is None:
+            self._surplus = sum(_BRACES.get(token.text, 0) for token in self.tokens)
+        return self._surplus
+
+    def trusts_nesting(self) -> bool:
+        """False once a stray or missing brace is reported: what is out of place may not be."""
+        return not self.errors or self.braces_pair_up()
 
     def _unclosed(self) -> Token | None:
         """The first `{` that was closed by a `}` indented less: the likeliest to lack its own."""

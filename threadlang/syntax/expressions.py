@@ -184,6 +184,7 @@ class ExpressionParser(Cursor):
 
     def argument(self, form: str, depth: int = 0) -> n.Argument:
         first = self.token
+        self.start_item()
         name = self.name("a name", form)
         self.expect("=", form)
         argument = n.Argument(name, self.expression(depth), span=self.since(first))
@@ -213,6 +214,8 @@ class ExpressionParser(Cursor):
             while self.accept("|"):
                 labels.append(self.string("a label", '`"low" | "high"`'))
             node = n.LabelsType(tuple(labels), span=self.since(first))
+        elif self.peek().text == ":":
+            raise self.expected("a type", "write `name: type`")
         else:
             name = self.name("a type", "`string`, `int`, `float`, `bool`, `[T]` or a record's name")
             node = n.NamedType(name.text, span=name.span)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from ..diagnostics import Diagnostic
 from . import nodes as n
 from .build import as_text
-from .cursor import EMITS
+from .cursor import EMITS, Abandon
 from .expressions import placeholder
-from .lexer import MAX_SYNTAX_ERRORS, Token
+from .lexer import MAX_SYNTAX_ERRORS, Lexer, Template, Token
 from .source import Source, Span
 from .statements import StatementParser
 
@@ -26,6 +26,8 @@ class Remarks:
     places: Mapping[tuple[int, str], Span] = field(default_factory=dict)
     """Where numbers such as `max_iters 3` stand, by their node's offset and their keyword."""
     lacks_imports: bool = False
+    misnested: bool = False
+    """Whether the braces do not pair up, so that a statement may be in the wrong block."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Parsed:
     remarks: Remarks
     garbled: Set[int]
     """Offsets at which any further error is only an echo."""
+    lexer: Lexer
+    item_starts: Set[int]
 
 
 def parse(source: Source) -> Parsed:
@@ -46,12 +50,15 @@ def parse(source: Source) -> Parsed:
     own = len(parser.lexer.errors)
     errors = parser.errors[:own] + without_echoes(parser.errors[own:], garbled)
     errors.sort(key=lambda error: error.span or Span())
-    if len(parser.errors) >= MAX_SYNTAX_ERRORS:
+    if parser.too_many_errors():
         message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
         errors.append(Diagnostic("error", message, source, hint="fix these, then check again"))
         garbled = set(range(len(source.text) + 1))
-    remarks = Remarks(parser.unsure, parser.places, "import" in parser.unsure)
-    return Parsed(program, parser.imports, errors, remarks, garbled)
+    misnested = bool(errors) and not parser.braces_pair_up()
+    remarks = Remarks(parser.unsure, parser.places, "import" in parser.unsure, misnested)
+    return Parsed(
+        program, parser.imports, errors, remarks, garbled, parser.lexer, parser.item_starts
+    )
 
 
 def without_echoes(diagnostics: Sequence[Diagnostic], garbled: Set[int]) -> list[Diagnostic]:
@@ -101,7 +108,7 @@ class _FileParser(StatementParser):
                 hint = "put each thread in a file of its own, and `import` it"
                 raise self.fail(first.span, "a file holds one thread", hint)
             if not self._at_declaration():
-                if self.braces_pair_up() or not self.errors:
+                if self.trusts_nesting():
                     hint = "remove it" if first.text == "}" else "nothing may follow the thread"
                     self.expected("the end of the file", hint)
                 self._skip_to_end()
@@ -129,7 +136,7 @@ class _FileParser(StatementParser):
     def _record(self, doc: str) -> None:
         form = "`type Name { field: string }`"
         name = self.name("the type's name", form)
-        fields = self._members(self.expect("{", form), name.text, is_input=False)
+        fields = self._members(self.open(form), name.text, is_input=False)
         self._records.append(n.RecordDecl(name, fields, doc, span=name.span))
 
     def _tool(self, doc: str) -> None:
@@ -169,6 +176,7 @@ class _FileParser(StatementParser):
         return whole
 
     def _member(self, is_input: bool) -> n.Member:
+        self.start_item()
         doc = "" if is_input else self.doc()
         name = self.name("a name", "`name: type`")
         self.expect(":", "`name: type`")
@@ -185,12 +193,14 @@ class _FileParser(StatementParser):
         name = self.name("a name", form)
         self.expect("=", form)
         first = self.token
-        value = self.expression() if first.kind == "template" else self.string("text", form)
-        text = value.value if isinstance(value, n.Constant) else None
-        text = value.text if isinstance(value, n.Name) else text
-        if not isinstance(text, str):
+        if not isinstance(first, Template):
+            text = self.string("text", form).text
+        elif first.holes:
             hint = "write `\\${` for plain text, or build the text with `let`"
             raise self.fail(first.span, "a context value is fixed text", hint)
+        else:
+            text = first.texts[0]
+            self.advance()
         self._context.append(n.ContextValue(name, text, span=first.span))
 
     def _thread(self) -> None:
@@ -198,7 +208,7 @@ class _FileParser(StatementParser):
 
         def header() -> Token:
             self._name = self.name("the thread's name", form)
-            return self.expect("{", form)
+            return self.open(form)
 
         keyword = self.tokens[self.index - 1]
         opener = self.attempt(header, lambda: self.token.text in ("{", *_SECTIONS))
@@ -214,7 +224,7 @@ class _FileParser(StatementParser):
                 self.advance()
             else:
                 self.item(self._section, self._at_section)
-        if "emit" not in self._sections and "emit" not in self.unsure:
+        if "emit" not in self._sections and not self.unsure & {"emit", *EMITS}:
             self.expected("`emit`", f"a thread ends with {_EMIT_FORM}")
         self.close(opener or keyword)
 
@@ -224,12 +234,14 @@ class _FileParser(StatementParser):
     def _section(self) -> None:
         first = self.token
         if self.at_statement():
-            if self.braces_pair_up() or not self.errors:
+            if self.trusts_nesting():
                 hint = "put it inside `steps { ... }`, or remove a `}` that closes that too early"
                 self.report(first.span, f"`{first.text}` stands outside `steps`", hint)
             self.unsure.add("")
             self._steps += self.statements(0)
             return
+        if first.text not in _SECTIONS and not self.trusts_nesting():
+            raise Abandon
         hint = "a thread holds `inputs`, `context`, `steps` and `emit`, in that order"
         word = self.keyword(_SECTIONS, "a part of the thread", hint)
         if word in self._sections:
@@ -238,10 +250,10 @@ class _FileParser(StatementParser):
             self.report(first.span, f"`{word}` comes after `{self._sections[-1]}`", hint)
         self._sections.append(word)
         if word == "inputs":
-            opener = self.expect("{", "`inputs { name: string }`")
+            opener = self.open("`inputs { name: string }`")
             self._inputs = (*(self._inputs or ()), *self._members(opener, "inputs", is_input=True))
         elif word == "context":
-            self._entries(self.expect("{", '`context { name = "text" }`'), self._context_value, "=")
+            self._entries(self.open('`context { name = "text" }`'), self._context_value, "=")
         elif word == "steps":
             self._steps += self.block(0)
         else:

@@ -1,5 +1,7 @@
 """Parses blocks and the statements in them."""
 
+from collections.abc import Collection
+
 from . import nodes as n
 from .cursor import Abandon
 from .expressions import placeholder
@@ -13,7 +15,11 @@ _WHILE_FORM = "`while condition limit 5 { ... }`"
 
 class StatementParser(StepParser):
     def at_statement(self) -> bool:
-        return self.token.text in _STATEMENTS and self.tokens[self.index - 1].text != "."
+        text, before = self.token.text, self.tokens[self.index - 1].text
+        if text == "if":
+            # Elsewhere it may be the filter of a `yield`.
+            return before in ("{", "}") or self.starts_line()
+        return text in _STATEMENTS and before != "."
 
     def block(self, depth: int) -> n.Block:
         opener = self._open_block(depth)
@@ -39,10 +45,12 @@ class StatementParser(StepParser):
     def _open_block(self, depth: int) -> Token:
         if self.token.text == "{":
             self.limit_depth(depth, "blocks", "move the inner part to a workflow, and `call` it")
-        return self.expect("{", "the statements between `{` and `}`")
+        return self.open("the statements between `{` and `}`")
 
     def _statement(self, depth: int) -> n.Statement:
         first = self.token
+        if first.text in ("yield", "else") and not self.trusts_nesting():
+            raise Abandon
         if first.text == "yield":
             hint = "make it the last thing directly inside a `for`; `yield x if condition` filters"
             raise self.fail(first.span, "`yield` cannot stand here", hint)
@@ -51,7 +59,7 @@ class StatementParser(StepParser):
         hint = f"a statement starts with one of {', '.join(_STATEMENTS)}"
         if self.at_name() and self.peek().text == "=" and first.text not in _STATEMENTS:
             raise self.expected("a statement", "write `let name = value`, also to rebind a name")
-        match self.keyword(_STATEMENTS, "a statement", hint):
+        match self.keyword(self._candidates(), "a statement", hint):
             case "step":
                 return self.step()
             case "let":
@@ -68,6 +76,15 @@ class StatementParser(StepParser):
                 return self._parallel(first, depth)
             case _:
                 return n.Return(self.expression(), span=self.since(first))
+
+    def _candidates(self) -> Collection[str]:
+        """The keywords that the current word could be, or be a misspelling of."""
+        if self.token.text in _STATEMENTS:
+            return _STATEMENTS
+        if self.peek().text in ("{", "for"):
+            return ["parallel"]
+        by_shape = {"=": ["let"], "in": ["for"], "{": ["step", "if"]}
+        return by_shape.get(self.peek(2).text, ["if", "while", "return"])
 
     def _let(self, first: Token, depth: int) -> n.Let:
         name = self.name("a variable's name", "`let name = value`")
@@ -97,10 +114,15 @@ class StatementParser(StepParser):
 
         def parse() -> n.Expr:
             value = self.expression()
-            if self.token.text not in followers:
+            lacks_brace = self.at_statement() and self.surplus() < 0
+            if self.token.text not in followers and not lacks_brace:
                 hint = "the operators are `||`, `&&`, `==`, `!=`, `<`, `>`, `+`, `??` and `!`"
                 if self.token.text == "=":
                     hint = "compare with `==`"
+                elif "limit" in followers and (
+                    self.peek().kind == "number" or self.peek().text == "{"
+                ):
+                    hint = "state the most passes as `limit 5`"
                 raise self.expected("`{`", hint)
             return value
 
@@ -128,11 +150,17 @@ class StatementParser(StepParser):
         body = self.statements(depth + 1, in_for=True)
         yields = None
         while self.token.text == "yield":
+            self.start_item()
             keyword = self.advance()
-            yields = self.attempt(self._yield, self.at_statement)
+            yields = self.attempt(self._yield, lambda: False)
             yields = yields or n.Yield(placeholder(keyword.span), span=keyword.span)
             if not self._at_end_of_block():
                 self.expected("`}`", "`yield` comes once, as the last thing in its loop")
+                if not self.braces_pair_up():
+                    self.unsure.add("")
+                    break
+                if not self.at_statement() and self.token.text != "yield":
+                    self.skip(self.index, lambda: False)
                 body += self.statements(depth + 1, in_for=True)
         self.close(opener)
         return n.For(variable, items, body, yields, limit, parallel, span=span)
@@ -143,12 +171,14 @@ class StatementParser(StepParser):
         return n.Yield(value, self.expression() if self.accept("if") else None, span=span)
 
     def _while(self, first: Token, depth: int) -> n.While:
+        errors = len(self.errors)
         condition = self._header("{", "limit")
         limit = self._limit(first)
-        if limit is None:
+        if limit is None and errors == len(self.errors):
             self.expected("`limit`", f"every `while` states its most passes: {_WHILE_FORM}")
-            limit = 1
-        return n.While(condition, limit, self.block(depth + 1), span=first.span)
+        return n.While(
+            condition, 1 if limit is None else limit, self.block(depth + 1), span=first.span
+        )
 
     def _parallel(self, first: Token, depth: int) -> n.Parallel:
         members = []
@@ -158,7 +188,10 @@ class StatementParser(StepParser):
                 members.append(statement)
                 continue
             hint = "move it before or after the block, or into a workflow that a step calls"
-            self.report(statement.span, "`parallel { }` holds only steps and `let`", hint)
+            if not self.braces_pair_up():
+                hint = "close the block with `}` before this"
+            if self.trusts_nesting():
+                self.report(statement.span, "`parallel { }` holds only steps and `let`", hint)
             self.doubt(start)
             start = self.index
         return n.Parallel(tuple(members), span=first.span)

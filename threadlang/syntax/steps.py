@@ -41,7 +41,7 @@ class StepParser(ExpressionParser):
     def step(self) -> n.Step:
         """What follows the word `step`. The node's span is that of its name."""
         name = self.name("the step's name", _STEP_FORM)
-        opener = self.expect("{", _STEP_FORM)
+        opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
         step: n.Step
@@ -59,7 +59,7 @@ class StepParser(ExpressionParser):
         return step
 
     def braced_expression(self, form: str) -> n.Expr:
-        opener = self.expect("{", form)
+        opener = self.open(form)
         value = self.expression()
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a text with `+`")
@@ -69,7 +69,7 @@ class StepParser(ExpressionParser):
     def _model_step(self, name: n.Name, kind: str) -> n.Step:
         form = f'`{kind} "model" {{ "prompt" }}`'
         model = self.string("a model name", form).text
-        opener = self.expect("{", form)
+        opener = self.open(form)
         body = _Body(kind)
         errors, whole = len(self.errors), True
         while not self.at_end_of_body():
@@ -144,7 +144,7 @@ class StepParser(ExpressionParser):
         return self.name("a step's name or `end`", form)
 
     def _rules(self, keyword: Span) -> tuple[n.Rule, ...]:
-        opener = self.expect("{", "`expect { nonempty }`")
+        opener = self.open("`expect { nonempty }`")
         if self.token.text == "}":
             self.report(keyword, "this `expect` has no rules", "add a rule, or remove it")
         rules: list[n.Rule] = []
@@ -173,8 +173,9 @@ class StepParser(ExpressionParser):
                 return n.Check(self.name("a tool's name", "`check tool`"), span=self.since(first))
 
     def _approve_step(self, name: n.Name) -> n.Step:
-        opener = self.expect("{", '`approve { "question" }`')
+        opener = self.open('`approve { "question" }`')
         question = as_text(self.expression())
+        self.start_item()
         then = self._target("then") if self.accept("then") else None
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a question with `+`")
@@ -184,11 +185,12 @@ class StepParser(ExpressionParser):
     def _invocation(self, name: n.Name, kind: str) -> n.Step:
         form = f"`{kind} name {{ argument = value }}`"
         callee = self.name("a tool's name" if kind == "tool" else "a workflow's name", form)
-        opener = self.expect("{", form)
+        opener = self.open(form)
         arguments = []
         then = None
         while not self.at_end_of_body():
             if then is None and self.token.text == "then" and self.peek().text != "=":
+                self.start_item()
                 self.advance()
                 then = self._target("then")
             else:
