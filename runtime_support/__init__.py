@@ -36,7 +36,12 @@ _LAZY = {
     "Delta": "streaming",
     "DryRunClient": "clients.dry_run",
     "OpenAICompatClient": "clients.openai_compat",
+    "RunMetrics": "metrics",
+    "RunRecord": "store",
+    "RunStore": "store",
     "ScriptedClient": "clients.scripted",
+    "aggregate": "metrics",
+    "compute_metrics": "metrics",
     "StreamEvent": "streaming",
     "Withdrawn": "streaming",
 }
@@ -46,6 +51,8 @@ if TYPE_CHECKING:
     from .clients.dry_run import DryRunClient
     from .clients.openai_compat import OpenAICompatClient
     from .clients.scripted import ScriptedClient
+    from .metrics import RunMetrics, aggregate, compute_metrics
+    from .store import RunRecord, RunStore
     from .streaming import Delta, StreamEvent, Withdrawn
 else:
 
@@ -91,6 +98,9 @@ __all__ = [
     "Route",
     "RouteLLMClient",
     "Run",
+    "RunMetrics",
+    "RunRecord",
+    "RunStore",
     "ScriptedClient",
     "SetupError",
     "SkippedStepError",
@@ -107,6 +117,8 @@ __all__ = [
     "Withdrawn",
     "Workflow",
     "WorkflowError",
+    "aggregate",
+    "compute_metrics",
     "default_registry",
     "equal",
     "idempotency_key",

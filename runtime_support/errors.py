@@ -24,11 +24,18 @@ class WorkflowError(Exception):
         return self
 
 
+class _Located(WorkflowError):
+    """An error that is raised by code that does not know its step."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (f" (in step '{self.site}')" if self.step else "")
+
+
 class SetupError(WorkflowError):
     """The client, tools or options do not suit the workflow. No call was made."""
 
 
-class InputError(WorkflowError):
+class InputError(_Located):
     """An input is missing, unknown or of the wrong type."""
 
 
@@ -46,11 +53,11 @@ class ToolError(WorkflowError):
     """The tool of a `tool` step or a `check` rule raised, or returned the wrong type."""
 
 
-class SkippedStepError(WorkflowError):
+class SkippedStepError(_Located):
     """An expression read the output of a step that did not run."""
 
 
-class LimitError(WorkflowError):
+class LimitError(_Located):
     """A text, a list or a regular expression passed its limit."""
 
 

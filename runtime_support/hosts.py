@@ -18,6 +18,7 @@ from .idempotency import CURRENT_CALL
 from .limits import DEFAULT_CONCURRENCY, MAX_TEXT_CHARS
 from .protocols import checked_turn, plain_call
 from .steps import unanswerable
+from .trace import EMIT
 from .values import too_long
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Host(ABC):
         except Exception as error:
             raise_call_failure(error, request.step, request.site)
         if len(turn.text) > MAX_TEXT_CHARS:
-            raise too_long(f"the reply to step '{request.step}'")
+            raise too_long("the reply")
         return turn
 
     async def tool(self, request: ToolRequest) -> Any:
@@ -173,10 +174,10 @@ def as_reply(reply: object) -> str:
 
 def raise_call_failure(error: Exception, step: str, site: str) -> NoReturn:
     cause = str(error) if isinstance(error, LLMError) else describe(error)
-    where = "emit" if step == "<emit>" else f"step '{step}'"
+    where = "emit" if step == EMIT else f"step '{step}'"
     failure = LLMError(f"the model call of {where} failed: {cause}")
     failure.usage = error.usage if isinstance(error, LLMError) else None
-    raise failure.at(step, site) from error
+    raise (failure if step == EMIT else failure.at(step, site)) from error
 
 
 def call_guarded(function: Callable[..., T], args: Any, kwargs: Any) -> T:

@@ -28,7 +28,7 @@ class Journal(Protocol):
     def recall(self, request: ModelRequest | ToolRequest) -> Any:
         """Use up one result that an earlier attempt got for this request, or give MISSING.
 
-        A model's is an `AgentTurn` without usage, and a tool's is JSON.
+        A tool's is JSON. A model's is an `AgentTurn`, with usage only if no event has reported it.
         """
 
     def begin(self, request: ModelRequest | ToolRequest) -> None:

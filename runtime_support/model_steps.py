@@ -41,7 +41,7 @@ class ModelStep(Step[T]):
     def request(self, ctx: Run, prompt: str, system: str | None) -> ModelRequest:
         """The step's first request, with the contract after the prompt."""
         if len(prompt) + len(system or "") > MAX_TEXT_CHARS:
-            raise too_long(f"the prompt of step '{self.name}'")
+            raise too_long("a text")
         models = ctx.host.models
         model = models.get(self.model, models.get("*", self.model)) if models else self.model
         request = ModelRequest(
@@ -162,9 +162,8 @@ class Route(ModelStep[T]):
         return output
 
     def _chose(self, output: str, *, resumed: bool) -> trace.Entry:
-        if output in self.arms:
-            return (trace.route_chose, self.name, output, self.arms[output], resumed)
-        return (trace.route_chose, self.name, None, self.otherwise, resumed)
+        target = self.arms.get(output, self.otherwise)
+        return (trace.route_chose, self.name, output, target, resumed)
 
 
 class Agent(ModelStep[T]):

@@ -122,12 +122,8 @@ class Run:
         return terms[0] if len(terms) == 1 else join(*terms)
 
     async def emit_llm(self, step: EmitLLM, prompt: str) -> str:
-        try:
-            work = step.perform(self, prompt, None)
-            return await self.host.observed(StepRun(step, self.site(step.name)), work)
-        except WorkflowError as error:
-            error.step = None
-            raise
+        work = step.perform(self, prompt, None)
+        return await self.host.observed(StepRun(step, self.site(step.name)), work)
 
     # Reading steps that may not have run
 

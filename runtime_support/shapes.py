@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Never, get_args, get_origin
 
 from .values import json_name, plain
 
@@ -68,6 +68,8 @@ def _mirror(annotation: Any, exact: bool, known: dict[Any, Any]) -> tuple[Any, A
     """The type that msgspec checks, and the function from its values to the real ones."""
     import msgspec
 
+    if annotation is Never:  # The items of `[]`.
+        return None, _same
     if annotation is float:
         largest = math.nextafter(math.inf, 0)  # JSON has no NaN or infinity
         return Annotated[float, msgspec.Meta(ge=-largest, le=largest)], _same
@@ -117,14 +119,12 @@ def schema_of(root: Any) -> dict[str, Any]:
         return {**shape, "additionalProperties": False}
 
     def record(annotation: Any) -> dict[str, Any]:
+        doc, field_docs = _docs(annotation)
         properties = {
-            json_name(each): _described(of(each.type), each.metadata.get("doc"))
+            json_name(each): _described(of(each.type), field_docs.get(each.name))
             for each in dataclasses.fields(annotation)
         }
-        doc = annotation.__doc__ or ""
-        # `dataclass` makes up a docstring from the signature where there is none.
-        made_up = doc == annotation.__name__ or doc.startswith(f"{annotation.__name__}(")
-        return _described(object_of(properties), "" if made_up else doc)
+        return _described(object_of(properties), doc)
 
     def of(annotation: Any) -> dict[str, Any]:
         if annotation is members:
@@ -149,6 +149,18 @@ def schema_of(root: Any) -> dict[str, Any]:
     count(root)
     schema = of(root)
     return {**schema, "$defs": dict(shared.values())} if shared else schema
+
+
+def _docs(record: type) -> tuple[str, dict[str, str]]:
+    """A record's description and its fields', from the docstring that the compiler wrote."""
+    doc = record.__doc__ or ""
+    if doc == record.__name__ or doc.startswith(f"{record.__name__}("):  # `dataclass` made it up.
+        return "", {}
+    summary, heading, attributes = doc.rpartition("Attributes:\n")
+    if not heading or not attributes.strip():
+        return doc, {}
+    lines = (line.strip().partition(": ") for line in attributes.splitlines())
+    return summary, {name: text for name, _, text in lines}
 
 
 def _described(schema: dict[str, Any], doc: str | None) -> dict[str, Any]:

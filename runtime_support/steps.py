@@ -13,7 +13,7 @@ from . import trace
 from .calls import ApprovalRequest
 from .errors import SetupError
 from .shapes import Shape
-from .values import plain
+from .values import join, plain
 
 if TYPE_CHECKING:
     from .run import Run
@@ -93,7 +93,7 @@ class Approval(Step[bool]):
         self.certain = certain
 
     async def perform(self, ctx: Run, argument: str, system: str | None) -> bool:
-        ctx.record((trace.approval_requested, self.name, argument))
+        ctx.record((trace.approval_requested, self.name, join(argument)))
         await ctx.commit()
         request = ApprovalRequest(argument, self.name, ctx.site(self.name), ctx.host.run_id)
         answer = await ctx.host.approve(request)

@@ -160,7 +160,8 @@ async def stream(
     work = workflow.start(host, inputs, client, tools, options)
     listen(host, put)
     run = loop.create_task(work)
-    run.add_done_callback(lambda _: queue.put_nowait(None))
+    ended = asyncio.gather(run, return_exceptions=True)  # An error that nobody reads is no warning.
+    ended.add_done_callback(lambda _: queue.put_nowait(None))
     try:
         while (item := await queue.get()) is not None:
             if isinstance(item, asyncio.Event):
@@ -169,5 +170,5 @@ async def stream(
                 yield item
         yield run.result()
     finally:
-        run.cancel()
-        await asyncio.gather(run, return_exceptions=True)
+        if run.cancel():
+            await asyncio.shield(ended)  # A second cancellation must not cut its clean-up short.

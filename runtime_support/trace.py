@@ -84,11 +84,10 @@ def route_rejected(step: str, response: str, labels: Sequence[str], attempt: int
     return TraceEvent("route", f"Route step '{step}' output rejected", data)
 
 
-def route_chose(step: str, label: str | None, target: str, was_resumed: bool) -> TraceEvent:
-    """`label` is None for the `else` arm."""
+def route_chose(step: str, label: str, target: str, was_resumed: bool) -> TraceEvent:
+    """For the `else` arm, `label` is the reply."""
     data = {"step": step, "label": label, "target": target, "resumed": was_resumed}
-    choice = "else" if label is None else f"'{label}'"
-    return TraceEvent("route", f"Route step '{step}' chose {choice}", data)
+    return TraceEvent("route", f"Route step '{step}' chose '{label}'", data)
 
 
 def agent_started(

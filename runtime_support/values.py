@@ -2,20 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import LimitError
 from .limits import MAX_TEXT_CHARS
 
-T = TypeVar("T")
-
-
-def field(*, name: str | None = None, doc: str = "") -> dict[str, str]:
-    """The metadata of a record's field: its name as written, if Python needs another, and doc."""
-    return {"doc": doc} if name is None else {"doc": doc, "name": name}
-
 
 def json_name(record_field: dataclasses.Field[Any]) -> str:
+    """A field's name as written, which its metadata holds if Python needs another."""
     name: str = record_field.metadata.get("name", record_field.name)
     return name
 

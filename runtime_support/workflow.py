@@ -53,6 +53,11 @@ class Options(TypedDict, total=False):
 
 
 class Workflow(Generic[InputsT, OutputT, StepsT]):
+    source: str | None = None
+    """The source text of an interpreted workflow, which a store keeps with its runs."""
+    definition: Callable[[], bytes] | None = None
+    """Gives the canonical IR of an interpreted workflow."""
+
     def __init__(
         self,
         name: str,

@@ -1,1 +1,63 @@
-"""The ThreadLang compiler."""
+"""The ThreadLang compiler, with all that `runtime_support` exports.
+
+Each name is imported when it is first used, so that a command loads only what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "1.0.0"
+
+_HOMES = {
+    "codegen": ["compile_source"],
+    "diagnostics": ["IRCompileError", "ParseError"],
+    "engine": [
+        "DurableRun",
+        "RuntimeResult",
+        "arun_program",
+        "run_durable",
+        "run_ir",
+        "run_program",
+    ],
+    "frontend": ["parse_program"],
+    "workflow_ir": [
+        "WorkflowIR",
+        "canonical_ir_bytes",
+        "compile_program",
+        "load_ir_bytes",
+        "program_from_ir",
+        "workflow_fingerprint",
+    ],
+}
+
+if TYPE_CHECKING:
+    from runtime_support import *  # noqa: F403
+
+    from .codegen import compile_source as compile_source
+    from .diagnostics import IRCompileError as IRCompileError
+    from .diagnostics import ParseError as ParseError
+    from .engine import DurableRun as DurableRun
+    from .engine import RuntimeResult as RuntimeResult
+    from .engine import arun_program as arun_program
+    from .engine import run_durable as run_durable
+    from .engine import run_ir as run_ir
+    from .engine import run_program as run_program
+    from .frontend import parse_program as parse_program
+    from .workflow_ir import WorkflowIR as WorkflowIR
+    from .workflow_ir import canonical_ir_bytes as canonical_ir_bytes
+    from .workflow_ir import compile_program as compile_program
+    from .workflow_ir import load_ir_bytes as load_ir_bytes
+    from .workflow_ir import program_from_ir as program_from_ir
+    from .workflow_ir import workflow_fingerprint as workflow_fingerprint
+else:
+
+    def __getattr__(name):
+        homes = {name: f"{__name__}.{home}" for home, names in _HOMES.items() for name in names}
+        if name not in homes:
+            homes |= dict.fromkeys(import_module("runtime_support").__all__, "runtime_support")
+        if name == "__all__":
+            return sorted(homes)
+        if name not in homes:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(homes[name]), name)
+        return value

@@ -1,0 +1,188 @@
+"""OpenTelemetry spans for runs, steps, model calls and tool calls, by the GenAI conventions.
+
+It needs the `otel` extra. Nothing else in the runtime imports this module.
+"""
+
+from collections.abc import Awaitable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+try:
+    from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider, get_tracer
+except ImportError as error:
+    raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
+
+from .asyncio_host import AsyncioHost
+from .calls import AgentTurn, Message, ModelRequest, ToolRequest
+from .clients.anthropic import AnthropicClient
+from .clients.remote import RemoteClient
+from .errors import LLMError, Suspended
+from .events import Usage
+from .hosts import BlockingHost, Host
+from .model_steps import Agent
+from .observers import Observer, StepRun, Subject
+from .steps import Call
+from .values import compact, plain, show
+from .workflow import Workflow
+
+T = TypeVar("T")
+Attributes = dict[str, Any]
+
+_TARGET_KEYS = {
+    "invoke_workflow": "gen_ai.workflow.name",
+    "invoke_agent": "gen_ai.agent.name",
+    "chat": "gen_ai.request.model",
+    "execute_tool": "gen_ai.tool.name",
+}
+
+
+def instrument(
+    tracer_provider: TracerProvider | None = None, *, capture_content: bool = False
+) -> None:
+    """Trace every run in this process, to `tracer_provider` or else the global one.
+
+    With `capture_content`, spans also hold prompts, replies, tools' arguments and results, and
+    error messages, which may quote any of those.
+    """
+    BlockingHost.observers = AsyncioHost.observers = (_Spans(tracer_provider, capture_content),)
+
+
+def uninstrument() -> None:
+    BlockingHost.observers = AsyncioHost.observers = ()
+
+
+class _Spans(Observer):
+    def __init__(self, provider: TracerProvider | None, capture_content: bool) -> None:
+        self._tracer = get_tracer("threadlang", tracer_provider=provider)
+        self._capture = capture_content
+
+    async def around(self, host: Host, subject: Subject, work: Awaitable[T]) -> T:
+        name, attributes = _describe(host, subject)
+        with self._tracer.start_as_current_span(
+            name,
+            kind=SpanKind.CLIENT if isinstance(subject, ModelRequest) else SpanKind.INTERNAL,
+            attributes={key: value for key, value in attributes.items() if value is not None},
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            capture = self._capture and span.is_recording()
+            if capture:
+                span.set_attributes(_sent(subject))
+            try:
+                result = await work
+            except BaseException as error:
+                if isinstance(subject, ModelRequest) and isinstance(error, LLMError):
+                    span.set_attributes(_tokens(host, error.usage))
+                _mark_unfinished(span, error, capture)
+                raise
+            if isinstance(result, AgentTurn):
+                span.set_attributes(_tokens(host, result.usage))
+            if capture:
+                span.set_attributes(_received(subject, result))
+            return result
+
+
+def _mark_unfinished(span: Span, error: BaseException, capture: bool) -> None:
+    if isinstance(error, Suspended):
+        span.set_attribute("threadlang.waiting", True)
+    else:
+        span.set_attribute("error.type", type(error).__name__)
+        span.set_status(StatusCode.ERROR, str(error) if capture else None)
+
+
+def _describe(host: Host, subject: Subject) -> tuple[str, Attributes]:
+    """The name of a span, and the attributes that it starts with."""
+    details: Attributes
+    if isinstance(subject, Workflow):
+        details = {
+            "threadlang.fingerprint": subject.fingerprint,
+            "threadlang.run_id": host.run_id,
+            "threadlang.dry_run": host.dry,
+        }
+        return _operation("invoke_workflow", subject.name, details)
+    step = subject.step.name if isinstance(subject, StepRun) else subject.step
+    details = {"threadlang.step": step, "threadlang.site": subject.site}
+    if isinstance(subject, ModelRequest):
+        limit = host.client.max_tokens if isinstance(host.client, RemoteClient) else None
+        details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
+        details["gen_ai.output.type"] = "json" if subject.schema else None
+        return _operation("chat", subject.model, details | _provider(host.client))
+    if isinstance(subject, ToolRequest):
+        return _operation("execute_tool", subject.tool, details | {"gen_ai.tool.type": "function"})
+    if isinstance(subject.step, Agent):
+        provider = _provider(host.client)["gen_ai.provider.name"]
+        return _operation("invoke_agent", step, details | {"gen_ai.provider.name": provider})
+    if isinstance(subject.step, Call):
+        return _operation("invoke_workflow", subject.step.workflow.name, details)
+    return f"step {step}", details
+
+
+def _operation(operation: str, target: str, details: Attributes) -> tuple[str, Attributes]:
+    named = {"gen_ai.operation.name": operation, _TARGET_KEYS[operation]: target}
+    return f"{operation} {target}", named | details
+
+
+def _provider(client: object) -> Attributes:
+    if not isinstance(client, RemoteClient):
+        return {"gen_ai.provider.name": type(client).__name__}
+    origin = urlsplit(client._endpoint.name)
+    return {
+        "gen_ai.provider.name": "anthropic" if isinstance(client, AnthropicClient) else "openai",
+        "server.address": origin.hostname,
+        "server.port": origin.port or (443 if origin.scheme == "https" else 80),
+    }
+
+
+def _tokens(host: Host, usage: Usage | None) -> Attributes:
+    usage = usage or {}
+    read, created = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    sent = usage.get("input_tokens")
+    if sent is not None and isinstance(host.client, AnthropicClient):
+        sent += (read or 0) + (created or 0)  # Anthropic counts cached tokens apart.
+    counts = {
+        "gen_ai.usage.input_tokens": sent,
+        "gen_ai.usage.output_tokens": usage.get("output_tokens"),
+        "gen_ai.usage.cache_read.input_tokens": read,
+        "gen_ai.usage.cache_creation.input_tokens": created,
+    }
+    return {key: count for key, count in counts.items() if count is not None}
+
+
+def _sent(subject: Subject) -> Attributes:
+    if isinstance(subject, ToolRequest):
+        return {"gen_ai.tool.call.arguments": show(subject.arguments)}
+    if not isinstance(subject, ModelRequest):
+        return {}
+    messages = subject.messages or [{"role": "user", "content": subject.prompt}]
+    content = {"gen_ai.input.messages": compact([_message(each) for each in messages])}
+    if subject.system:
+        content["gen_ai.system_instructions"] = compact([_text(subject.system)])
+    return content
+
+
+def _received(subject: Subject, result: object) -> Attributes:
+    if isinstance(subject, ToolRequest):
+        return {"gen_ai.tool.call.result": show(result)}
+    if not isinstance(result, AgentTurn):
+        return {}
+    message = _message({"role": "assistant", "text": result.text, "tool_calls": result.tool_calls})
+    reason = "tool_call" if result.tool_calls else "stop"
+    return {"gen_ai.output.messages": compact([{**message, "finish_reason": reason}])}
+
+
+def _message(message: Message) -> Mapping[str, object]:
+    """An agent's message in the conventions' form."""
+    parts: list[Mapping[str, object]]
+    if message["role"] == "tool":
+        answer = {"id": message["tool_call_id"], "response": message["content"]}
+        parts = [{"type": "tool_call_response", **answer}]
+    else:
+        text = message.get("content") or message.get("text")
+        parts = [_text(text)] if text else []
+        calls = message.get("tool_calls", ())
+        parts += [{"type": "tool_call", **plain(call)} for call in calls]
+    return {"role": message["role"], "parts": parts}
+
+
+def _text(text: str) -> Mapping[str, object]:
+    return {"type": "text", "content": text}

@@ -1,0 +1,52 @@
+"""Helpers that tests of several features share."""
+
+import itertools
+import os
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+from threadlang import parse_program
+from threadlang.codegen import generate
+
+ROOT = Path(__file__).parent.parent
+_numbers = itertools.count()
+
+
+def module_from_code(code):
+    module = types.ModuleType(f"generated_{next(_numbers)}")
+    sys.modules[module.__name__] = module  # dataclasses and pickle look a class's module up.
+    exec(compile(code, module.__name__, "exec"), vars(module))
+    return module
+
+
+def load_module(source, *, formatted=False):
+    """The generated module of a source that imports nothing."""
+    return module_from_code(generate(parse_program(source), formatted=formatted))
+
+
+def mypy_errors(folder):
+    """What `mypy --strict` says of the files in a folder, a line each."""
+    command = [sys.executable, "-m", "mypy", "--strict", "--enable-error-code=possibly-undefined"]
+    worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
+    command += ["--config-file=", f"--cache-dir={ROOT / '.mypy_cache' / worker}"]
+    command += ["--no-error-summary", "--follow-imports=silent", "."]
+    environment = os.environ | {"MYPYPATH": str(ROOT), "PYTHONUTF8": "1"}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, encoding="utf-8"
+    )
+    return [line for line in (done.stdout + done.stderr).splitlines() if ": note: " not in line]
+
+
+def examples(count):
+    """Seeded Hypothesis settings. THREADLANG_TEST_EFFORT multiplies the number of examples."""
+    return settings(
+        max_examples=count * int(os.environ.get("THREADLANG_TEST_EFFORT", "1")),
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )

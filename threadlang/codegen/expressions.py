@@ -1,0 +1,214 @@
+"""Values as Python expressions."""
+
+import re
+from enum import IntEnum
+from itertools import groupby
+from typing import NamedTuple
+
+from ..check import types as t
+from ..execir import values as v
+from ..execir.lower import NEXT
+from ..execir.lower_values import may_be_null, non_null
+from ..execir.nodes import step_name
+from ..naming import attribute_names
+from ..records import layout
+from . import literals, narrowing
+from .scope import Scope
+
+_MOST_UNCHECKED_PARTS = 8
+"""An f-string is measured only once it is built, so it may join only a few texts of any size."""
+_REPEATABLE = re.compile(r'\w+(\["\w+"\])?(\.\w+)*')
+_PLACEHOLDER = re.compile(r'[\w.()]+(\["\w+"\][\w.)]*)?')
+
+
+class Binding(IntEnum):
+    """How tightly an expression holds together."""
+
+    CONDITIONAL = 1
+    OR = 2
+    AND = 3
+    NOT = 4
+    COMPARISON = 5
+    ATOM = 6
+
+
+class Code(NamedTuple):
+    text: str
+    binding: Binding = Binding.ATOM
+
+    def within(self, binding: Binding) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+class Expressions:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.names = scope.names
+
+    def of(self, value: v.Value, expected: t.Type | None = None) -> str:
+        return self._code(value, expected).text
+
+    def prompt(self, value: v.Value) -> str:
+        """A text whose length the runtime is about to check."""
+        assert isinstance(value, v.Join)
+        return self._join(value, checked_later=True).text
+
+    def _code(self, value: v.Value, expected: t.Type | None = None) -> Code:
+        match value:
+            case v.Lit(constant):
+                is_text = isinstance(constant, str)
+                return Code(literals.text([str(constant)]) if is_text else repr(constant))
+            case v.Ref() | v.Field():
+                guards, code = self._path(value)
+                return _conditional(self._widened(code, value.type, expected), guards, Code("None"))
+            case v.Leaf(inner):
+                return self._code(inner)
+            case v.Not(inner):
+                return _negated(self._code(inner))
+            case v.BinOp("??", x, y):
+                return self._first_present(x, y, expected or value.type)
+            case v.BinOp("&&" | "||"):
+                return self._connective(value)
+            case v.BinOp():
+                return self._comparison(value)
+            case v.IfRan():
+                return self._if_ran(value, expected)
+            case v.Join():
+                return self._join(value, checked_later=False)
+            case v.Len(inner):
+                sized = self._code(inner)
+                if may_be_null(inner.type):
+                    return Code(f"len({sized.within(Binding.OR)} or ())")
+                return Code(f"len({sized.text})")
+            case v.ListOf(items):
+                wanted = non_null(expected or value.type)
+                item = wanted.item if isinstance(wanted, t.ListOf) else None
+                return Code(f"[{', '.join(self.of(each, item) for each in items)}]")
+            case v.RecordOf(record, fields):
+                attributes = {each.field.name: each for each in layout(record)}
+                arguments = [
+                    f"{attributes[name].name}={self.of(item, attributes[name].field.type)}"
+                    for name, item in fields.items()
+                    if not (attributes[name].defaults_to_none and item == v.Lit(None))
+                ]
+                return Code(f"{self.names.annotation(record)}({', '.join(arguments)})")
+
+    def _widened(self, code: Code, actual: t.Type, expected: t.Type | None) -> Code:
+        """To mypy a list of labels is no list of strings, but a copy of it is."""
+        have, want = non_null(actual), expected and non_null(expected)
+        if isinstance(have, t.ListOf) and isinstance(want, t.ListOf) and have != want:
+            return Code(f"[*{code.within(Binding.ATOM)}]")
+        return code
+
+    def _path(self, value: v.Value, *, present: bool = False) -> tuple[list[str], Code]:
+        """The tests that nothing on the way to a value is null, and the value once they pass."""
+        guards: list[str] = []
+        type_ = value.type
+        if isinstance(value, v.Field):
+            record = non_null(value.value.type)
+            guards, base = self._path(value.value, present=True)
+            if not isinstance(record, t.Record):
+                return guards, Code("None")
+            code = Code(f"{base.within(Binding.ATOM)}.{attribute_names(record)[value.name]}")
+            type_ = next(each.type for each in record.fields if each.name == value.name)
+        else:
+            code = Code(self.scope.read(value)) if isinstance(value, v.Ref) else self._code(value)
+        if not (present and may_be_null(type_)):
+            return guards, code
+        if _REPEATABLE.fullmatch(code.text):
+            return [*guards, f"{code.text} is not None"], code
+        found = self.scope.temporary("found")
+        return [*guards, f"({found} := {code.text}) is not None"], Code(found)
+
+    def _first_present(self, x: v.Value, y: v.Value, expected: t.Type) -> Code:
+        if x == v.Lit(None):
+            return self._code(y, expected)
+        if not may_be_null(x.type):
+            return self._code(x, expected)
+        guards, code = self._path(x, present=True)
+        first = self._widened(code, x.type, expected)
+        return _conditional(first, guards, self._code(y, expected)) if guards else first
+
+    def _if_ran(self, value: v.IfRan, expected: t.Type | None) -> Code:
+        scope = self.scope
+        doubtful = [bind for bind in value.binds if not scope.has_run(bind)]
+        if not doubtful:
+            return self._code(value.value, expected)
+        plain_text = isinstance(value.value, v.Ref) and value.otherwise == v.Lit("")
+        if plain_text and (variable := scope.text_or_empty(doubtful[0])):
+            return Code(variable)
+        fallible = scope.fallible
+        present = self._code(value.value, expected)
+        if narrowing.path_of(value.value):
+            scope.fallible = fallible
+        steps = ", ".join(self.names.steps[step_name(bind)] for bind in doubtful)
+        return _conditional(present, [f"ctx.ran({steps})"], self._code(value.otherwise, expected))
+
+    def _connective(self, value: v.BinOp) -> Code:
+        word, binding = ("and", Binding.AND) if value.op == "&&" else ("or", Binding.OR)
+        left = self._code(value.x).within(binding)
+        known = self.scope.known
+        self.scope.known = narrowing.assuming(known, value.x, value.op == "&&")
+        right = self._code(value.y).within(binding)
+        self.scope.known = known
+        return Code(f"{left} {word} {right}", binding)
+
+    def _comparison(self, value: v.BinOp) -> Code:
+        op, x, y = value.op, value.x, value.y
+        left, right = self._code(x), self._code(y)
+        if op in ("==", "!="):
+            if y == v.Lit(None) and narrowing.path_of(x):
+                test = "is None" if op == "==" else "is not None"
+                return Code(f"{left.within(Binding.ATOM)} {test}", Binding.COMPARISON)
+            if x.type is t.Scalar.BOOL and isinstance(y, v.Lit) and isinstance(y.value, bool):
+                return left if y.value == (op == "==") else _negated(left)
+            is_guard = isinstance(x, v.Ref) and x.path[0].startswith(NEXT)
+            if not (is_guard or narrowing.comparable(self.scope.known | self.scope.narrowed, x, y)):
+                equal = Code(f"rt.equal({left.text}, {right.text})")
+                return equal if op == "==" else _negated(equal)
+        text = f"{left.within(Binding.ATOM)} {op} {right.within(Binding.ATOM)}"
+        return Code(text, Binding.COMPARISON)
+
+    def _join(self, value: v.Join, *, checked_later: bool) -> Code:
+        parts: list[str | tuple[Code, t.Type]] = []
+        for fixed, run in groupby(
+            value.parts, lambda part: isinstance(getattr(part, "value", 0), str)
+        ):
+            if fixed:
+                parts.append("".join(str(part.value) for part in run if isinstance(part, v.Lit)))
+            else:
+                parts += [(self._code(part), part.type) for part in run]
+        parts = [part for part in parts if part != ""]
+        shown = [part if isinstance(part, str) else _shown(*part) for part in parts]
+        filled = [part for part in shown if isinstance(part, Code)]
+        if checked_later and len(shown) == len(filled) == 1:
+            return filled[0]
+        if not filled or (
+            checked_later
+            and len(filled) <= _MOST_UNCHECKED_PARTS
+            and all(_PLACEHOLDER.fullmatch(code.text) for code in filled)
+        ):
+            pieces = [
+                part if isinstance(part, str) else literals.Placeholder(part.text.replace('"', "'"))
+                for part in shown
+            ]
+            return Code(literals.text(pieces))
+        self.scope.fallible = True
+        arguments = (literals.text([p]) if isinstance(p, str) else p[0].text for p in parts)
+        return Code(f"rt.join({', '.join(arguments)})")
+
+
+def _shown(code: Code, type_: t.Type) -> Code:
+    is_text = type_ is t.Scalar.STRING or isinstance(type_, t.Labels)
+    return code if is_text else Code(f"rt.show({code.text})")
+
+
+def _negated(code: Code) -> Code:
+    return Code(f"not {code.within(Binding.ATOM)}", Binding.NOT)
+
+
+def _conditional(value: Code, guards: list[str], otherwise: Code) -> Code:
+    if not guards:
+        return value
+    text = f"{value.within(Binding.OR)} if {' and '.join(guards)} else {otherwise.text}"
+    return Code(text, Binding.CONDITIONAL)

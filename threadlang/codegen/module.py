@@ -1,0 +1,204 @@
+"""The view of a whole module."""
+
+import keyword
+from collections.abc import Mapping
+
+import runtime_support as rt
+from runtime_support.trace import EMIT
+from runtime_support.workflow import PROTOCOL
+
+from ..check import types as t
+from ..check.facts import ToolSignature
+from ..execir import nodes as x
+from ..execir.declarations import declared_tools
+from ..execir.values import STEP
+from ..naming import identifier, keyword_names, method_names
+from ..records import docstring, layout
+from . import literals, views
+from .files import HEADER, source_name
+from .literals import literal
+from .names import Names
+from .statements import Functions, write_functions
+from .views import Line
+
+_STANDARD_LIBRARY = {
+    "collections.abc": ["AsyncGenerator", "Awaitable"],
+    "dataclasses": ["dataclass", "field"],
+    "typing": [
+        "TYPE_CHECKING",
+        "Literal",
+        "Never",
+        "NotRequired",
+        "Protocol",
+        "TypedDict",
+        "Unpack",
+    ],
+}
+_GENERIC = (rt.LLM, rt.Route, rt.Agent, rt.ToolStep)
+
+
+def module_view(program: x.Program, package: bool) -> views.Module:
+    names = Names(program)
+    functions = write_functions(names)
+    source = source_name(program.workflow, program.file_name)
+    inputs = {name: (given.type, given.required) for name, given in program.inputs.items()}
+    tool_methods = _tool_methods(names)
+    view = views.Module(
+        header=HEADER,
+        source=source,
+        source_literal=literal(source),
+        name=literal(program.workflow)[1:-1],
+        protocol=PROTOCOL,
+        package=package,
+        fingerprint=program.fingerprint,
+        digest=program.digest(),
+        constants=[Line(literals.text([v]), names.context[k]) for k, v in program.context.items()],
+        records=[_record(names, record) for record in program.records],
+        typed_dicts=[
+            _typed_dict(names, "Inputs", inputs),
+            _typed_dict(names, "StepOutputs", _step_outputs(program, functions)),
+        ],
+        tool_methods=tool_methods,
+        tools=[Line(_code(names, v), names.tools[k]) for k, v in declared_tools(program).items()],
+        steps=[
+            views.Step(_definition(names, name), functions.steps.get(name))
+            for name in program.steps
+        ],
+        functions=functions.others,
+        output=names.annotation(program.output),
+        workflow_arguments=_workflow_arguments(names),
+        client_parameter=_client_parameter(names),
+        tools_parameter="Tools | rt.ToolRegistry" if tool_methods else "object = None",
+        # These three come last, when all that needs them has been written.
+        aliases=[*names.aliases.values()],
+        siblings=sorted(names.siblings.values(), key=lambda sibling: sibling.module),
+        imports=[],
+    )
+    used = names.used | {"AsyncGenerator", "TypedDict", "Unpack"}
+    used |= {"TYPE_CHECKING"} if view.siblings else set()
+    for module, members in _STANDARD_LIBRARY.items():
+        if wanted := [member for member in members if member in used]:
+            view.imports.append((module, wanted))
+    return view
+
+
+def _code(names: Names, value: object) -> str:
+    """A `Construct`, or one of its arguments."""
+    if isinstance(value, x.Construct):
+        if value.of is rt.Matches:
+            return f"rt.Matches({literals.pattern(str(value.args[0]))})"
+        return f"rt.{value.of.__name__}{_arguments(names, value)}"
+    if isinstance(value, list):
+        return f"[{', '.join(_code(names, item) for item in value)}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{literal(k)}: {_code(names, v)}' for k, v in value.items())}}}"
+    if isinstance(value, ToolSignature):
+        return names.tools[value.name]
+    if isinstance(value, x.Program):
+        return f"{names.sibling(value.workflow)}.WORKFLOW"
+    if isinstance(value, str):
+        return literals.text([value])
+    return names.annotation(value) if isinstance(value, t.Type) else literal(value)
+
+
+def _arguments(names: Names, construct: x.Construct) -> str:
+    keywords = [f"{key}={_code(names, item)}" for key, item in construct.keywords.items()]
+    return f"({', '.join([*(_code(names, item) for item in construct.args), *keywords])})"
+
+
+def _definition(names: Names, name: str) -> Line:
+    step = names.program.steps[name]
+    of = step.definition.of
+    subscript = f"[{names.annotation(step.output)}]" if of in _GENERIC else ""
+    return Line(
+        f"rt.{of.__name__}{subscript}{_arguments(names, step.definition)}", names.steps[name]
+    )
+
+
+def _record(names: Names, record: t.Record) -> views.Record:
+    names.use("dataclass")
+    fields = []
+    for name, declared, defaults_to_none in layout(record):
+        default = " = None" * defaults_to_none
+        if name != declared.name:
+            metadata = f'metadata={{"name": {literal(declared.name)}}}'
+            default = f" = {names.use('field')}({'default=None, ' * defaults_to_none}{metadata})"
+        fields.append(f"{name}: {names.annotation(declared.type)}{default}")
+    return views.Record(names.annotation(record), literals.docstring(docstring(record)), fields)
+
+
+def _step_outputs(program: x.Program, functions: Functions) -> dict[str, tuple[t.Type, bool]]:
+    loops = [node for node in x.walk(program.body) if isinstance(node, x.Loop) and node.parallel]
+    hidden = {node.bind for node in x.walk(loops) if isinstance(node, x.Invoke)} | {STEP + EMIT}
+    return {
+        name: (step.output, STEP + name in (functions.always_run or ()))
+        for name, step in program.steps.items()
+        if STEP + name not in hidden
+    }
+
+
+def _typed_dict(
+    names: Names, name: str, items: Mapping[str, tuple[t.Type, bool]]
+) -> views.TypedDict:
+    hints = {
+        key: hint if required else f"{names.use('NotRequired')}[{hint}]"
+        for key, (type_, required) in items.items()
+        for hint in [names.annotation(type_)]
+    }
+    in_hints = set(" ".join(hints.values()).translate(str.maketrans("[].", "   ")).split())
+    as_class = all(
+        key == identifier(key) and not keyword.iskeyword(key) and key not in in_hints
+        for key in hints
+    )
+    pairs = [(key if as_class else literal(key), hint) for key, hint in hints.items()]
+    return views.TypedDict(name, pairs, as_class)
+
+
+def _called(names: Names) -> list[x.Program]:
+    """This workflow and those that its steps run."""
+    found = {names.program.workflow: names.program}
+    for program in reversed(names.workflows.values()):
+        for step in program.steps.values() if program.workflow in found else ():
+            found |= {a.workflow: a for a in step.definition.args if isinstance(a, x.Program)}
+    return [*found.values()]
+
+
+def _tool_methods(names: Names) -> list[views.Function]:
+    methods: dict[str, views.Function] = {}
+    for program in _called(names):
+        for name, method in method_names(program.tools).items():
+            tool = program.tools[name]
+            keywords = keyword_names(tool)
+            parameters = [
+                f"{keywords[p.name]}: {names.annotation(p.type)}" for p in tool.parameters
+            ]
+            result = names.annotation(tool.returns)
+            returns = f"{result} | {names.use('Awaitable')}[{result}]"
+            doc = literals.docstring(tool.doc)
+            methods.setdefault(method, views.Function(method, parameters, returns, [], doc))
+            names.use("Protocol")
+    return [*methods.values()]
+
+
+def _client_parameter(names: Names) -> str:
+    kinds = {step.definition.of for program in _called(names) for step in program.steps.values()}
+    completes = kinds & {rt.LLM, rt.Route, rt.EmitLLM}
+    if rt.Agent in kinds:
+        return "rt.FullClient" if completes else "rt.AgentLLMClient"
+    return "rt.LLMClient" if completes else "object = None"
+
+
+def _workflow_arguments(names: Names) -> list[str]:
+    program = names.program
+    context = ", ".join(f"{literal(name)}: {constant}" for name, constant in names.context.items())
+    keywords = {
+        "fingerprint": "FINGERPRINT",
+        "digest": "DIGEST",
+        "inputs": "Inputs",
+        "defaults": program.defaults is not None and _code(names, program.defaults),
+        "output": program.output is not t.Scalar.STRING and names.annotation(program.output),
+        "context": context and f"{{{context}}}",
+        "steps": names.steps and f"[{', '.join(names.steps.values())}]",
+        "tools": names.tools and f"[{', '.join(names.tools.values())}]",
+    }
+    return [literal(program.workflow), "flow", *(f"{k}={v}" for k, v in keywords.items() if v)]

@@ -1,0 +1,114 @@
+"""Every name in one module, from one namespace, and the annotations made of them."""
+
+from collections.abc import Hashable
+
+from runtime_support.trace import EMIT
+
+from ..check import types as t
+from ..execir import nodes as x
+from ..execir.lower import NEXT, UNMATCHED
+from ..naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
+from ..records import SCALARS
+from . import views
+from .files import module_name_of, source_name
+from .literals import literal
+
+_OWN = IN_ANNOTATIONS | {
+    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "len", "object", "_"),
+    *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
+    *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass"),
+    *("TYPE_CHECKING", "MYPY", "PY2", "PY3", "reveal_type", "reveal_locals"),  # mypy's own
+}
+_WIDEST_INLINE_LABELS = 60
+
+
+class Names:
+    def __init__(self, program: x.Program) -> None:
+        self.program = program
+        self.workflows = program.closure()
+        self.used: set[str] = set()
+        """Names from the standard library that the module must import."""
+        self.siblings: dict[str, views.Sibling] = {}
+        self.aliases: dict[t.Labels, views.Line] = {}
+        self._namespace = namespace = Namespace(_OWN)
+        self._members = _member_names(program)
+        self._classes = {program.workflow: _class_names(program, namespace)}
+        self._claimed: dict[Hashable, str] = {}
+        self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
+        self.context = {name: namespace.claim(name.upper()) for name in program.context}
+        self.steps = {name: namespace.claim(name.strip("<>").upper()) for name in program.steps}
+        self.tools = {name: namespace.claim(f"{name.upper()}_TOOL") for name in program.tools}
+        for name, step in program.steps.items():
+            if isinstance(step.output, t.Labels):
+                self._alias(step.output, name)
+
+    def claim(self, name: str) -> str:
+        return self._namespace.claim(name, self._members)
+
+    def local(self, name: str, key: Hashable = None) -> str:
+        """The same identifier each time for one name and key, and for nothing else."""
+        if (name, key) not in self._claimed:
+            self._claimed[name, key] = self._namespace.claim(name)
+        return self._claimed[name, key]
+
+    def variable(self, bind: str, type_: t.Type) -> str:
+        for internal in (NEXT, UNMATCHED):
+            if bind.startswith(internal):
+                return self.local(internal.strip("<>"), bind)
+        return self.local(bind, type_)
+
+    def use(self, name: str) -> str:
+        self.used.add(name)
+        return name
+
+    def sibling(self, workflow: str) -> str:
+        if workflow not in self.siblings:
+            module = module_name_of(source_name(workflow, self.workflows[workflow].file_name))
+            self.siblings[workflow] = views.Sibling(module, self.claim(module))
+        return self.siblings[workflow].alias
+
+    def annotation(self, type_: t.Type) -> str:
+        match type_:
+            case t.Scalar.NULL:
+                return "None"
+            case t.Scalar.NOTHING:
+                return self.use("Never")
+            case t.Scalar():
+                return str(SCALARS[type_].__name__)
+            case t.Labels(values):
+                if type_ in self.aliases or sum(map(len, values)) > _WIDEST_INLINE_LABELS:
+                    return self._alias(type_, "")
+                return self._labels(type_)
+            case t.ListOf(item):
+                return f"list[{self.annotation(item)}]"
+            case t.Nullable(inner):
+                return f"{self.annotation(inner)} | None"
+            case t.Record(name, workflow):
+                if workflow == self.program.workflow:
+                    return self._classes[workflow][name]
+                if workflow not in self._classes:
+                    self._classes[workflow] = _class_names(
+                        self.workflows[workflow], Namespace(_OWN)
+                    )
+                return f"{self.sibling(workflow)}.{self._classes[workflow][name]}"
+
+    def _labels(self, labels: t.Labels) -> str:
+        return f"{self.use('Literal')}[{', '.join(map(literal, labels.values))}]"
+
+    def _alias(self, labels: t.Labels, owner: str) -> str:
+        if labels not in self.aliases:
+            name = "".join(word.capitalize() for word in snake_case(owner).split("_"))
+            self.aliases[labels] = views.Line(self._labels(labels), self.claim(f"{name}Label"))
+        return self.aliases[labels].target
+
+
+def _member_names(program: x.Program) -> set[str]:
+    """The names in class bodies, each of which would hide a type of the same name."""
+    names = {name for record in program.records for name in attribute_names(record).values()}
+    for workflow in program.closure().values():
+        names.update(method_names(workflow.tools).values())
+    return names
+
+
+def _class_names(program: x.Program, namespace: Namespace) -> dict[str, str]:
+    return namespace.claim_all((record.name for record in program.records), _member_names(program))

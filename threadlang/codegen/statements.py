@@ -1,0 +1,357 @@
+"""Nodes as Python statements, and the functions that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import runtime_support as rt
+from runtime_support.trace import EMIT
+
+from ..check import types as t
+from ..execir import nodes as x
+from ..execir import values as v
+from ..execir.lower_values import non_null
+from ..execir.overlap import reads
+from . import narrowing, views
+from .expressions import Expressions
+from .literals import literal
+from .names import Names
+from .scope import Scope
+from .views import Line, Statement, Suite
+
+_VERBS: dict[object, str] = {rt.LLM: "llm", rt.Route: "route", rt.Agent: "agent"}
+
+
+@dataclass
+class Functions:
+    """The functions of a module, as they are written."""
+
+    steps: dict[str, views.Function] = field(default_factory=dict)
+    others: list[views.Function] = field(default_factory=list)
+    always_run: set[Hashable] | None = None
+    """The steps that have run at every exit of the flow."""
+
+
+def write_functions(names: Names) -> Functions:
+    functions = Functions()
+    scope = Scope(names)
+    scope.parameters["inputs"] = ("Inputs", "")
+    writer = _Writer(scope, functions)
+    body = writer.block(names.program.body)
+    functions.others.append(writer.function("flow", names.annotation(names.program.output), body))
+    return functions
+
+
+class _Writer:
+    """Writes the body of one function."""
+
+    def __init__(self, scope: Scope, functions: Functions) -> None:
+        self.scope = scope
+        self.names = scope.names
+        self.functions = functions
+        self.expressions = Expressions(scope)
+        self.yields_to: tuple[str | None, t.Type | None] = (None, None)
+        """The list that a `yield` adds to, or None to return it, and the type of an item."""
+
+    def callee(self, *, is_step: bool = False) -> _Writer:
+        return _Writer(Scope(self.names, self.scope, is_step=is_step), self.functions)
+
+    def function(self, name: str, returns: str, body: list[Statement]) -> views.Function:
+        parameters = [f"{name}: {hint}" for name, (hint, _) in self.scope.parameters.items()]
+        return views.Function(name, parameters, returns, self.scope.finish(body))
+
+    def arguments(self) -> list[str]:
+        return [argument for _, argument in self.scope.parameters.values() if argument]
+
+    def block(self, block: x.Block) -> list[Statement]:
+        return [statement for node in block for statement in self.node(node)]
+
+    def arm(self, block: x.Block) -> tuple[list[Statement], dict[Hashable, str] | None]:
+        """A block that may not run, and what it assigns, or None if it always returns."""
+        assigned = self.scope.assigned
+        before = len(assigned)
+        body = self.block(block)
+        added = dict(assigned.popitem() for _ in range(len(assigned) - before))
+        return body, None if x.always_exits(block) else added
+
+    def join(self, arms: Sequence[dict[Hashable, str] | None]) -> None:
+        if going_on := [added for added in arms if added is not None]:
+            common = [key for key in going_on[0] if all(key in added for added in going_on)]
+            self.scope.assigned |= {key: going_on[0][key] for key in common}
+
+    def node(self, node: x.Node) -> list[Statement]:
+        match node:
+            case x.InvokeAgent() | x.InvokeTool() | x.InvokeWorkflow() | x.Approve():
+                return [self.awaited(node)]
+            case x.Let():
+                return [self.let(node)]
+            case x.Branch():
+                return self.conditional(node)
+            case x.Match():
+                return [self.match(node)]
+            case x.Loop():
+                return self.parallel_for(node) if node.parallel else self.loop(node)
+            case x.Yield(value):
+                collector, item = self.yields_to
+                code = self.expressions.of(value, item)
+                return [Line(f"{collector}.append({code})" if collector else f"return [{code}]")]
+            case x.While():
+                return self.while_(node)
+            case x.Fork():
+                return self.fork(node)
+            case x.Overlap():
+                return [self.overlap(node)]
+        return [self.exit(node)]
+
+    # Steps
+
+    def step(self, node: x.Invoke) -> list[str]:
+        """Write the step's function. Gives its name, and its arguments after `ctx`."""
+        name = x.step_name(node.bind)
+        writer = self.callee(is_step=True)
+        body = writer.step_body(node, name)
+        if writer.scope.fallible:
+            body = [Suite(f"with ctx.blaming({self.names.steps[name]})", body)]
+        returns = self.names.annotation(self.names.program.steps[name].output)
+        self.functions.steps[name] = writer.function(self.names.functions[name], returns, body)
+        return [self.names.functions[name], *writer.arguments()]
+
+    def step_body(self, node: x.Invoke, name: str) -> list[Statement]:
+        names, prompt = self.names, self.expressions.prompt
+        body: list[Statement] = []
+        match node:
+            case x.InvokeAgent():
+                verb = _VERBS[names.program.steps[name].definition.of]
+                argument = prompt(node.args["prompt"])
+                if "system" in node.args:
+                    argument += f", system={prompt(node.args['system'])}"
+            case x.Approve():
+                verb, argument = "approve", prompt(node.args["question"])
+            case x.InvokeTool():
+                verb, argument = "tool", self.mapping(node.args, {})
+            case _:
+                verb, argument = "call", self.scope.temporary("arguments")
+                called = names.workflows[node.workflow]
+                types = {key: given.type for key, given in called.inputs.items()}
+                annotation = f"{names.sibling(node.workflow)}.Inputs"
+                body.append(Line(self.mapping(node.args, types), argument, annotation))
+        return [*body, Line(f"return await ctx.{verb}({names.steps[name]}, {argument})")]
+
+    def mapping(self, args: Mapping[str, v.Value], types: Mapping[str, t.Type]) -> str:
+        items = (
+            f"{literal(k)}: {self.expressions.of(item, types.get(k))}" for k, item in args.items()
+        )
+        return f"{{{', '.join(items)}}}"
+
+    def awaited(self, node: x.Invoke) -> Line:
+        line = Line(f"await {_call(self.step(node))}")
+        self.scope.keep_output(node.bind, line)
+        return line
+
+    def exit(self, node: x.Exit) -> Line:
+        functions, expressions = self.functions, self.expressions
+        ran = self.scope.assigned.keys()
+        functions.always_run = (
+            {*ran} if functions.always_run is None else functions.always_run & ran
+        )
+        match node:
+            case x.Return(value):
+                return Line(f"return {expressions.of(value, self.names.program.output)}")
+            case x.EmitModel(prompt):
+                text = expressions.prompt(prompt)
+                return Line(f"return await ctx.emit_llm({self.names.steps[EMIT]}, {text})")
+            case x.EmitText(terms):
+                parts = [f"ctx.term({literal(src)}, {expressions.of(item)})" for src, item in terms]
+                return Line(f"return ctx.emit_text({', '.join(parts)}{',' * (len(parts) > 1)})")
+
+    # Control flow
+
+    def let(self, node: x.Let) -> Line:
+        scope, value = self.scope, node.value
+        code = self.expressions.of(value, node.type)
+        if narrowing.narrows_on_assignment(scope.known | scope.narrowed, node.type, value):
+            scope.narrowed[node.bind] = None
+        evident = isinstance(value, v.Join | v.RecordOf | v.Len) or (
+            isinstance(value, v.Lit) and value.value is not None
+        )
+        plain = value.type == node.type and not isinstance(node.type, t.Labels | t.Nullable)
+        return scope.assign(node.bind, node.type, code, annotate=not (evident and plain))
+
+    def conditional(self, node: x.Branch) -> list[Statement]:
+        scope = self.scope
+        before = scope.known
+        clauses: list[Statement] = []
+        arms = []
+        rest: x.Block = [node]
+        while len(rest) == 1 and isinstance(branch := rest[0], x.Branch):
+            heading = f"{'elif' if clauses else 'if'} {self.expressions.of(branch.cond)}"
+            known = scope.known
+            scope.known = narrowing.assuming(known, branch.cond, True)
+            body, added = self.arm(branch.then)
+            clauses.append(Suite(heading, body))
+            arms.append(added)
+            scope.known = narrowing.assuming(known, branch.cond, False)
+            rest = branch.otherwise
+        body, added = self.arm(rest)
+        if body:
+            clauses.append(Suite("else", body))
+        if added is None or any(each is not None for each in arms):
+            scope.known = narrowing.after(before, node)
+        self.join([*arms, added])
+        return clauses
+
+    def match(self, node: x.Match) -> views.Match:
+        scope = self.scope
+        subject = self.awaited(node.route)
+        before = scope.known
+        arms: list[dict[Hashable, str] | None] = [{}] if node.otherwise is None else []
+        patterns = [(" | ".join(map(literal, case.labels)), case.body) for case in node.cases]
+        cases = []
+        for pattern, block in patterns + (
+            [] if node.otherwise is None else [("_", node.otherwise)]
+        ):
+            scope.known = before | {node.route.bind: None}
+            body, added = self.arm(block)
+            cases.append(Suite(f"case {pattern}", body))
+            arms.append(added)
+        scope.known = narrowing.after(before, node)
+        self.join(arms)
+        return views.Match(subject, cases)
+
+    def passes(self, body: x.Block) -> list[Statement]:
+        before = self.scope.known
+        self.scope.loops += 1
+        statements, _ = self.arm(body)
+        self.scope.loops -= 1
+        self.scope.known = before
+        return statements
+
+    def items(self, node: x.Loop) -> tuple[list[Statement], str]:
+        """The list of a loop, with a type that mypy infers as the checker did."""
+        value = node.collection
+        code = self.expressions.of(value, value.type)
+        if narrowing.path_of(value) or value.type == t.ListOf(t.Scalar.STRING):
+            return [], code
+        name = self.scope.temporary("items")
+        return [Line(code, name, self.names.annotation(value.type))], name
+
+    def loop(self, node: x.Loop) -> list[Statement]:
+        scope = self.scope
+        opening, items = self.items(node)
+        closing: list[Statement] = []
+        outer = self.yields_to
+        if node.bind:
+            listed = non_null(node.type)
+            assert isinstance(listed, t.ListOf)
+            if node.type != listed or _mentions(node, node.bind):
+                collector = scope.temporary(f"new_{node.bind}")
+                opening.append(Line("[]", collector, self.names.annotation(listed)))
+            else:
+                opening.append(first := scope.assign(node.bind, node.type, "[]"))
+                collector = first.target
+            self.yields_to = (collector, listed.item)
+        was_bound = (node.var, node.var_type) in scope.assigned
+        declaration = scope.assign(node.var, node.var_type, "")
+        if declaration.annotation and non_null(node.collection.type) != t.ListOf(node.var_type):
+            opening.append(declaration)
+        if was_bound:
+            scope.narrowed[node.var] = None
+        body = self.passes(node.body)
+        if not was_bound:
+            del scope.assigned[node.var, node.var_type]
+        if node.bind and self.yields_to[0] != self.names.variable(node.bind, node.type):
+            closing.append(scope.assign(node.bind, node.type, str(self.yields_to[0])))
+        self.yields_to = outer
+        heading = f"for {declaration.target} in ctx.each({items}{_limit(node)})"
+        return [*opening, Suite(heading, body), *closing]
+
+    def while_(self, node: x.While) -> list[Statement]:
+        counter = self.scope.temporary("loop")
+        heading = f"while {counter}.continues({self.expressions.of(node.cond)})"
+        return [
+            Line(f"ctx.repeat(limit={node.limit})", counter),
+            Suite(heading, self.passes(node.body)),
+        ]
+
+    # Parallel work
+
+    def parallel_for(self, node: x.Loop) -> list[Statement]:
+        names = self.names
+        opening, items = self.items(node)
+        writer = self.callee()
+        variable = writer.scope.assign(node.var, node.var_type, "").target
+        writer.scope.parameters[variable] = (names.annotation(node.var_type), "")
+        listed = non_null(node.type)
+        writer.yields_to = (None, listed.item if isinstance(listed, t.ListOf) else None)
+        body = writer.block(node.body)
+        if node.bind and not (node.body and isinstance(node.body[-1], x.Yield)):
+            body.append(Line("return []"))
+        name = names.claim(f"each_{node.var}")
+        returns = names.annotation(listed) if node.bind else "None"
+        self.functions.others.append(writer.function(name, returns, body))
+        call = (
+            f"await ctx.parallel_for({', '.join([items, name, *writer.arguments()])}{_limit(node)})"
+        )
+        return [
+            *opening,
+            self.scope.assign(node.bind, node.type, call) if node.bind else Line(call),
+        ]
+
+    def fork(self, node: x.Fork) -> list[Statement]:
+        scope, group = self.scope, self.names.local("group")
+        starts: list[Statement] = []
+        results: list[tuple[x.Node, Line]] = []
+        for branch in node.branches:
+            (member,) = branch.nodes
+            call = self.step(member) if isinstance(member, x.Invoke) else self.member(member)
+            starts.append(line := Line(f"{group}.start({', '.join(call)})"))
+            results.append((member, line))
+        published: list[Statement] = []
+        for member, line in results:
+            if isinstance(member, x.Invoke):
+                scope.keep_output(member.bind, line, pending=True)
+            elif isinstance(member, x.Let | x.Loop):
+                line.target = scope.temporary(f"{member.bind}_call")
+                published.append(scope.assign(member.bind, member.type, f"{line.target}.result"))
+        return [Suite(f"async with ctx.parallel() as {group}", starts), *published]
+
+    def member(self, node: x.Node) -> list[str]:
+        """Write a `let` of a `parallel` block as a function, as `step` does for a step."""
+        assert isinstance(node, x.Let | x.Loop)
+        writer = self.callee()
+        body = writer.node(node)
+        body.append(Line(f"return {self.names.variable(node.bind, node.type)}"))
+        name = self.names.claim(f"find_{node.bind}")
+        self.functions.others.append(writer.function(name, self.names.annotation(node.type), body))
+        return [name, *writer.arguments()]
+
+    def overlap(self, node: x.Overlap) -> Suite:
+        group = self.names.local("group")
+        starts: dict[str, Line] = {}
+        for step in node.steps:
+            call = self.step(step)
+            if earlier := sorted(starts[bind].target for bind in reads(step) if bind in starts):
+                call = [f"lambda ctx: {_call(call)}", f"after=[{', '.join(earlier)}]"]
+            starts[step.bind] = Line(f"{group}.start({', '.join(call)})")
+            self.scope.keep_output(step.bind, starts[step.bind], pending=True)
+            self.scope.need(*(bind for bind in reads(step) if bind in starts))
+        return Suite(f"async with ctx.overlap() as {group}", [*starts.values()])
+
+
+def _call(call: list[str]) -> str:
+    return f"{call[0]}({', '.join(['ctx', *call[1:]])})"
+
+
+def _limit(node: x.Loop) -> str:
+    return "" if node.limit is None else f", limit={node.limit}"
+
+
+def _mentions(loop: x.Loop, name: str) -> bool:
+    """Whether the loop reads or binds the name, so that its list cannot grow under that name."""
+    nodes = [*x.walk([loop])]
+    return (
+        any(ref.path[0] == name for node in nodes for ref in v.refs(*x.values_in(node)))
+        or any(isinstance(node, x.Loop) and node.var == name for node in nodes)
+        or any(isinstance(node, x.Let | x.Loop) and node.bind == name for node in nodes[1:])
+    )

@@ -1,0 +1,100 @@
+"""What the templates lay out. Every string in a view is finished Python."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+
+@dataclass(slots=True)
+class Line:
+    """An expression or an assignment. `target` is cleared if nothing turns out to read it."""
+
+    layout: ClassVar[str] = "line"
+    code: str
+    target: str = ""
+    annotation: str = ""
+
+
+@dataclass(slots=True)
+class Suite:
+    """A `for`, `while` or `with`, or one clause of an `if` or `match`."""
+
+    layout: ClassVar[str] = "suite"
+    heading: str
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class Match:
+    layout: ClassVar[str] = "match"
+    subject: Line
+    cases: list[Suite]
+
+
+Statement = Line | Suite | Match
+
+
+@dataclass(slots=True)
+class Function:
+    name: str
+    parameters: list[str]
+    returns: str
+    body: list[Statement]
+    doc: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Step:
+    definition: Line
+    function: Function | None
+    """None for a step that nothing leads to."""
+
+
+@dataclass(slots=True)
+class Record:
+    name: str
+    doc: list[str]
+    fields: list[str]
+
+
+@dataclass(slots=True)
+class TypedDict:
+    name: str
+    items: list[tuple[str, str]]
+    as_class: bool
+    """False if a key is not a name that a class body can hold. Then keys are literals."""
+
+
+@dataclass(slots=True)
+class Sibling:
+    """The module of an imported workflow."""
+
+    module: str
+    alias: str
+
+
+@dataclass(slots=True)
+class Module:
+    header: str
+    source: str
+    source_literal: str
+    name: str
+    protocol: int
+    imports: list[tuple[str, list[str]]]
+    siblings: list[Sibling]
+    package: bool
+    fingerprint: str
+    digest: str
+    constants: list[Line]
+    aliases: list[Line]
+    records: list[Record]
+    typed_dicts: list[TypedDict]
+    tool_methods: list[Function]
+    tools: list[Line]
+    steps: list[Step]
+    functions: list[Function]
+    output: str
+    workflow_arguments: list[str]
+    client_parameter: str
+    tools_parameter: str

@@ -1,0 +1,116 @@
+"""Evaluating values. Each becomes a function of the scope, once, and then runs many times."""
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+from runtime_support.limits import MAX_TEXT_CHARS
+from runtime_support.run import skipped
+from runtime_support.values import join
+
+from ..records import RecordClasses
+from . import values as v
+from .nodes import step_name
+
+
+class Scope(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise (
+            skipped(step_name(name)) if name.startswith(v.STEP) else NameError(f"{name} is unbound")
+        )
+
+
+Evaluator = Callable[[Scope], Any]
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+class Evaluators:
+    def __init__(self, classes: RecordClasses) -> None:
+        self._classes = classes
+
+    def of(self, value: v.Value) -> Evaluator:
+        match value:
+            case v.Lit(constant):
+                return lambda scope: constant
+            case v.Ref([name]):
+                return operator.itemgetter(name)
+            case v.Ref([v.INPUTS, name]):
+                return lambda scope: scope["inputs"][name]
+            case v.Ref(path):
+                return lambda scope: reduce(self._field, path[1:], scope[path[0]])
+            case v.Field(base, name):
+                record = self.of(base)
+                return lambda scope: self._field(record(scope), name)
+            case v.Leaf(inner):
+                return self.of(inner)
+            case v.Not(inner):
+                operand = self.of(inner)
+                return lambda scope: not operand(scope)
+            case v.BinOp(op, left, right):
+                return _operation(op, self.of(left), self.of(right))
+            case v.IfRan(binds, inner, otherwise):
+                present, absent, needed = self.of(inner), self.of(otherwise), set(binds)
+                return lambda scope: present(scope) if scope.keys() >= needed else absent(scope)
+            case v.Join():
+                return self._join(value)
+            case v.Len(inner):
+                sized = self.of(inner)
+                return lambda scope: len(sized(scope) or ())
+            case v.ListOf(items):
+                evaluators = [*map(self.of, items)]
+                return lambda scope: [item(scope) for item in evaluators]
+            case v.RecordOf(declared, fields):
+                cls = self._classes.of(declared)
+                attributes = self._classes.attributes[cls]
+                given = self.mapping({attributes[name]: item for name, item in fields.items()})
+                return lambda scope: cls(**given(scope))
+
+    def mapping(self, values: Mapping[str, v.Value]) -> Evaluator:
+        pairs = [(name, self.of(value)) for name, value in values.items()]
+        if len(pairs) == 1:
+            ((only, evaluate),) = pairs
+            return lambda scope: {only: evaluate(scope)}
+        return lambda scope: {name: evaluate(scope) for name, evaluate in pairs}
+
+    def _join(self, value: v.Join) -> Evaluator:
+        parts = [*map(self.of, value.parts)]
+        match value.parts:
+            case [v.Lit(str(opening)), _]:  # Most prompts.
+                rest = parts[1]
+                room = MAX_TEXT_CHARS - len(opening)
+
+                def opened(scope: Scope) -> str:
+                    text = rest(scope)
+                    fits = type(text) is str and len(text) <= room
+                    return opening + text if fits else join(opening, text)
+
+                return opened
+        return lambda scope: join(*[part(scope) for part in parts])
+
+    def _field(self, record: Any, name: str) -> Any:
+        if record is None:
+            return None
+        if attributes := self._classes.attributes.get(type(record)):
+            return getattr(record, attributes[name])
+        return record[name] if isinstance(record, Mapping) else getattr(record, name)
+
+
+def _operation(op: str, x: Evaluator, y: Evaluator) -> Evaluator:
+    match op:
+        case "&&":
+            return lambda scope: x(scope) and y(scope)
+        case "||":
+            return lambda scope: x(scope) or y(scope)
+        case "??":
+            return lambda scope: y(scope) if (first := x(scope)) is None else first
+    compare = _COMPARISONS[op]
+    return lambda scope: compare(x(scope), y(scope))

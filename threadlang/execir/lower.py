@@ -1,0 +1,236 @@
+"""From a checked program to the execution IR."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+import runtime_support as rt
+from runtime_support.trace import EMIT
+
+from ..check import facts_of
+from ..check.types import Scalar
+from ..syntax import nodes as n
+from ..syntax.jumps import successors
+from ..workflow_ir import fingerprint_of
+from . import nodes as x
+from .lower_steps import definition, tools_named
+from .lower_values import ValueLowerer, constant, source_of, terms
+from .overlap import overlapped
+from .structure import Vertex, structure
+from .values import STEP, Lit, Ref
+
+NEXT = "<next_step>"
+UNMATCHED = "<unmatched>"
+
+# Python allows 100 levels of indentation, and each `elif` is a level of recursion in its compiler.
+# Blocks nest 12 deep, so those further in get a smaller share of both.
+_ROUTE_DEPTH = (6, 3, 2, 2, 1)
+_CHAIN_LENGTH = (40, 40, 8)
+
+
+def lower(program: n.Program) -> x.Program:
+    return _lower(program, {})
+
+
+def _lower(program: n.Program, done: dict[str, x.Program]) -> x.Program:
+    if program.name not in done:
+        imports = {each.program.name: _lower(each.program, done) for each in program.imports}
+        done[program.name] = _Lowerer(program).program(imports)
+    return done[program.name]
+
+
+class _Lowerer:
+    def __init__(self, source: n.Program) -> None:
+        self.source = source
+        self.facts = facts_of(source)
+        self.values = ValueLowerer(self.facts)
+        self.steps: list[n.Step] = []
+        self.movable: set[str] = set()
+
+    def program(self, imports: dict[str, x.Program]) -> x.Program:
+        source, facts = self.source, self.facts
+        body, continues = self.block(source.steps, 0)
+        # Python cannot tell that guards cover every path, so only a plain exit may come last.
+        if continues or not x.always_exits(body):
+            body.append(self.emit(source.emit))
+        certain = _certain_steps(body)
+        steps = {}
+        for step in self.steps:
+            name = step.name.text
+            steps[name] = x.Step(
+                definition(step, facts, imports, name in certain), facts.steps[name]
+            )
+        if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
+            emit = x.Construct(rt.EmitLLM, (), {"model": source.emit.model})
+            steps[EMIT] = x.Step(emit, Scalar.STRING)
+        used = {tool for step in self.steps for tool in tools_named(step)}
+        defaults = None
+        if source.inputs is not None:
+            defaults = {i.name.text: constant(i.default) for i in source.inputs if i.default}
+        path = source.source and source.source.path
+        return x.Program(
+            source.name,
+            [*facts.inputs],
+            body,
+            context={value.name.text: value.value for value in source.context},
+            inputs={
+                name: x.Input(type_, name in facts.required_inputs)
+                for name, type_ in facts.inputs.items()
+            },
+            defaults=defaults,
+            steps=steps,
+            output=facts.output,
+            records=facts.records,
+            tools={name: tool for name, tool in facts.tools.items() if name in used},
+            imports=imports,
+            fingerprint=fingerprint_of(source),
+            file_name=PurePath(path).name if path else None,
+        )
+
+    def emit(self, emit: n.Emit) -> x.Node:
+        match emit:
+            case n.EmitText(value):
+                lowered = [(source_of(term), self.values.value(term)) for term in terms(value)]
+                return x.EmitText(lowered, pos=emit.span)
+            case n.EmitLlm(_, prompt):
+                return x.EmitModel(self.values.text(prompt), pos=emit.span)
+            case n.EmitValue(value):
+                return x.Return(self.values.value(value), pos=emit.span)
+
+    def block(self, block: n.Block, depth: int) -> tuple[list[x.Node], bool]:
+        """The nodes, and whether control can reach their end."""
+        vertices = []
+        for statement, targets in zip(block, successors(block), strict=True):
+            nodes, continues = self.statement(statement, depth)
+            name = statement.name.text if isinstance(statement, n.Step) else ""
+            labels = _labels(statement) if isinstance(statement, n.RouteStep) else None
+            vertices.append(Vertex(name, nodes, targets if continues else (), labels))
+        nodes, continues = structure(vertices, f"{NEXT}{depth}", _share(_ROUTE_DEPTH, depth))
+        return (self.overlap(nodes) if depth == 0 else nodes), continues
+
+    def statement(self, statement: n.Statement, depth: int) -> tuple[list[x.Node], bool]:
+        pos = statement.span
+        match statement:
+            case n.Return(value):
+                return [x.Return(self.values.value(value), pos=pos)], False
+            case n.If(clauses, otherwise):
+                return self.conditional(clauses, otherwise, depth)
+            case n.For():
+                return [self.loop(statement, depth)], True
+            case n.Let(name, n.For() as loop):
+                type_ = self.facts.type_of(name)
+                return [replace(self.loop(loop, depth), bind=name.text, type=type_)], True
+            case n.Let(name, value):
+                assert not isinstance(value, n.For)
+                type_ = self.facts.type_of(name)
+                return [x.Let(name.text, self.values.value(value), type=type_, pos=pos)], True
+            case n.While(condition, limit, body):
+                nodes, _ = self.block(body, depth + 1)
+                return [x.While(self.values.value(condition), limit, nodes, pos=pos)], True
+            case n.Parallel(members):
+                return [x.Fork([self.member(m, depth) for m in members], pos=pos)], True
+            case _:
+                return [self.step(statement)], True
+
+    def step(self, step: n.Step) -> x.Invoke:
+        self.steps.append(step)
+        name, values, pos = step.name.text, self.values, step.span
+        bind = STEP + name
+        match step:
+            case n.ToolStep():
+                return x.InvokeTool(bind, step.tool.text, values.arguments(step.arguments), pos=pos)
+            case n.CallStep():
+                arguments = values.arguments(step.arguments)
+                return x.InvokeWorkflow(bind, step.workflow.text, arguments, pos=pos)
+            case n.ApproveStep():
+                return x.Approve(bind, {"question": values.text(step.question)}, pos=pos)
+        if isinstance(step, n.LlmStep) and not tools_named(step):
+            self.movable.add(name)
+        args = {"prompt": values.text(step.prompt)}
+        if step.system is not None:
+            args["system"] = values.text(step.system)
+        return x.InvokeAgent(bind, name, args, pos=pos)
+
+    def member(self, member: n.Step | n.Let, depth: int) -> x.ForkBranch:
+        nodes, _ = self.statement(member, depth + 1)
+        return x.ForkBranch(("" if isinstance(member, n.Let) else STEP) + member.name.text, nodes)
+
+    def loop(self, loop: n.For, depth: int) -> x.Loop:
+        body, continues = self.block(loop.body, depth + 1)
+        if loop.yields and continues:
+            kept: x.Node = x.Yield(self.values.value(loop.yields.value), pos=loop.yields.span)
+            if loop.yields.condition:
+                kept = x.Branch(self.values.value(loop.yields.condition), [kept], pos=kept.pos)
+            body.append(kept)
+        return x.Loop(
+            loop.variable.text,
+            self.values.value(loop.items),
+            body,
+            loop.parallel,
+            loop.limit,
+            var_type=self.facts.type_of(loop.variable),
+            pos=loop.span,
+        )
+
+    def conditional(
+        self, clauses: Sequence[n.Clause], otherwise: n.Block, depth: int
+    ) -> tuple[list[x.Node], bool]:
+        """An `if` chain. A long one is cut into pieces, each run if the last matched nothing."""
+        bodies = [self.block(clause.body, depth + 1) for clause in clauses]
+        last, continues = self.block(otherwise, depth + 1)
+        flag = Ref((f"{UNMATCHED}{depth}",), type=Scalar.BOOL)
+
+        def set_flag(value: bool) -> x.Node:
+            return x.Let(flag.path[0], Lit(value, type=Scalar.BOOL), type=Scalar.BOOL)
+
+        length = _share(_CHAIN_LENGTH, depth)
+        nodes: list[x.Node] = []
+        for start in range(0, len(clauses), length):
+            end = min(start + length, len(clauses))
+            chain = last if end == len(clauses) else [set_flag(True)]
+            for index in reversed(range(start, end)):
+                condition = self.values.value(clauses[index].condition)
+                chain = [x.Branch(condition, bodies[index][0], chain, pos=clauses[index].span)]
+            if len(clauses) > length:
+                chain = [set_flag(False), *chain]
+            nodes += [x.Branch(flag, chain)] if start else chain
+        return nodes, continues or any(goes_on for _, goes_on in bodies)
+
+    def overlap(self, block: x.Block) -> list[x.Node]:
+        return overlapped([self._overlap_inside(node) for node in block], self.movable)
+
+    def _overlap_inside(self, node: x.Node) -> x.Node:
+        match node:
+            case x.Branch():
+                then, otherwise = self.overlap(node.then), self.overlap(node.otherwise)
+                return replace(node, then=then, otherwise=otherwise)
+            case x.Match():
+                cases = [x.Case(case.labels, self.overlap(case.body)) for case in node.cases]
+                return replace(
+                    node, cases=cases, otherwise=node.otherwise and self.overlap(node.otherwise)
+                )
+            case x.Loop() | x.While():
+                return replace(node, body=self.overlap(node.body))
+            case x.Fork():
+                branches = [replace(each, nodes=self.overlap(each.nodes)) for each in node.branches]
+                return replace(node, branches=branches)
+        return node
+
+
+def _share(shares: Sequence[int], depth: int) -> int:
+    return shares[min(depth, len(shares) - 1)]
+
+
+def _labels(route: n.RouteStep) -> list[str]:
+    return [arm.label.text for arm in route.arms]
+
+
+def _certain_steps(body: x.Block) -> set[str]:
+    """Steps that every run reaches, unless it fails first."""
+    certain: set[str] = set()
+    for node in body:
+        members = [each.nodes[0] for each in node.branches] if isinstance(node, x.Fork) else [node]
+        certain |= {x.step_name(each.bind) for each in members if isinstance(each, x.Invoke)}
+        if any(isinstance(each, x.Return) for each in x.walk([node])):
+            break
+    return certain

@@ -1,0 +1,148 @@
+"""Lowering expressions."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from ..check import types as t
+from ..check.facts import Facts
+from ..syntax import nodes as n
+from . import values as v
+
+STRING, BOOL = t.Scalar.STRING, t.Scalar.BOOL
+
+
+def nullable(type_: t.Type) -> t.Type:
+    return type_ if may_be_null(type_) else t.Nullable(type_)
+
+
+def may_be_null(type_: t.Type) -> bool:
+    return isinstance(type_, t.Nullable) or type_ is t.Scalar.NULL
+
+
+def non_null(type_: t.Type) -> t.Type:
+    return type_.inner if isinstance(type_, t.Nullable) else type_
+
+
+def terms(expr: n.Expr) -> Sequence[n.Expr]:
+    return expr.operands if isinstance(expr, n.Operation) and expr.operator == "+" else (expr,)
+
+
+def source_of(term: n.Expr) -> str:
+    """How the trace names a term of `emit text`."""
+    match term:
+        case n.Constant(str()):
+            return "string"
+        case n.ContextRef(name):
+            return f"context.{name}"
+        case n.InputRef(name):
+            return f"inputs.{name}"
+        case n.StepRef(name, optional):
+            return f"steps.{name}.output{'?' if optional else ''}"
+        case n.Variable(name):
+            return name
+        case n.FieldAccess(value, fields):
+            return ".".join([source_of(value), *(field.text for field in fields)])
+    return "expression"
+
+
+def constant(expr: n.Expr) -> object:
+    if isinstance(expr, n.ListExpr):
+        return [constant(item) for item in expr.items]
+    assert isinstance(expr, n.Constant)
+    return expr.value
+
+
+class ValueLowerer:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+
+    def text(self, expr: n.Expr) -> v.Value:
+        """A prompt or the like: any value, as text."""
+        return v.Join([self.value(term) for term in terms(expr)], type=STRING, pos=expr.span)
+
+    def arguments(self, arguments: Sequence[n.Argument]) -> dict[str, v.Value]:
+        return {argument.name.text: self.value(argument.value) for argument in arguments}
+
+    def value(self, expr: n.Expr) -> v.Value:
+        type_, pos = self.facts.type_of(expr), expr.span
+        match expr:
+            case n.Constant(value):
+                if type(value) is int and non_null(type_) is t.Scalar.FLOAT:
+                    value = float(value)
+                return v.Lit(value, type=type_, pos=pos)
+            case n.ContextRef(name):
+                return v.Ref((v.CONTEXT + name,), type=STRING, pos=pos)
+            case n.InputRef(name):
+                return v.Ref((v.INPUTS, name), type=type_, pos=pos)
+            case n.Variable(name):
+                return v.Ref((name,), type=type_, pos=pos)
+            case n.StepRef(name, optional):
+                output = v.Ref((v.STEP + name,), type=self.facts.steps[name], pos=pos)
+                if not optional:
+                    return output
+                skipped = v.Lit("" if type_ is STRING else None, type=type_)
+                return v.IfRan(output.path, output, skipped, type=type_, pos=pos)
+            case n.Operation(operator, operands):
+                if operator == "+":
+                    return self.text(expr)
+                if operator == "??":
+                    return self._first_present(operands, type_)
+                return _balanced(operator, [self.value(each) for each in operands], BOOL)
+            case n.Comparison(operator, left, right):
+                return v.BinOp(operator, self.value(left), self.value(right), type=BOOL, pos=pos)
+            case n.Negation(operand):
+                return v.Not(self.value(operand), type=BOOL, pos=pos)
+            case n.FieldAccess(base, fields):
+                found = self.value(base)
+                for field in fields:
+                    found = v.Field(found, field.text, type=_field_type(found.type, field.text))
+                return found
+            case n.Length(operand):
+                return v.Len(self.value(operand), type=type_, pos=pos)
+            case n.ListExpr(items):
+                return v.ListOf([self.value(item) for item in items], type=type_, pos=pos)
+            case n.RecordExpr(_, arguments):
+                record = non_null(type_)
+                assert isinstance(record, t.Record)
+                given = self.arguments(arguments)
+                for each in record.fields:
+                    given.setdefault(each.name, v.Lit(None, type=each.type))
+                return v.RecordOf(record, given, type=record, pos=pos)
+
+    def _first_present(self, operands: Sequence[n.Expr], type_: t.Type) -> v.Value:
+        """`a ?? b`, where `a` counts as null if it reads a step that did not run."""
+        choices = []
+        for operand in operands[:-1]:
+            value = self.value(operand)
+            if steps := [*dict.fromkeys(_plain_step_reads(value))]:
+                null = v.Lit(None, type=t.Scalar.NULL)
+                value = v.IfRan(steps, value, null, type=nullable(value.type), pos=value.pos)
+            choices.append(value)
+        return _balanced("??", [*choices, self.value(operands[-1])], type_)
+
+
+def _field_type(of: t.Type, name: str) -> t.Type:
+    record = non_null(of)
+    if not isinstance(record, t.Record):
+        return t.Scalar.NULL
+    found = next(field.type for field in record.fields if field.name == name)
+    return nullable(found) if may_be_null(of) else found
+
+
+def _plain_step_reads(value: v.Value) -> Iterator[str]:
+    if isinstance(value, v.Ref) and value.path[0].startswith(v.STEP):
+        yield value.path[0]
+    for operand in [value.otherwise] if isinstance(value, v.IfRan) else v.operands(value):
+        yield from _plain_step_reads(operand)
+
+
+def _balanced(op: Literal["||", "&&", "??"], values: list[v.Value], type_: t.Type) -> v.Value:
+    """A chain as a tree of logarithmic depth, which these operators allow."""
+    if len(values) == 1:
+        return values[0]
+    middle = len(values) // 2
+    x = _balanced(op, values[:middle], nullable(type_) if op == "??" else type_)
+    y = _balanced(op, values[middle:], type_)
+    if isinstance(x, v.IfRan) and x.otherwise == v.Lit(None) and not may_be_null(x.value.type):
+        return v.IfRan(x.binds, x.value, y, type=type_, pos=x.pos)  # Only `??` takes a null.
+    return v.BinOp(op, x, y, type=type_, pos=x.pos)

@@ -1,0 +1,268 @@
+"""The statements of the execution IR. There are no jumps: all control flow nests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..check.facts import ToolSignature
+from ..check.types import Record, Scalar, Type
+from .values import STEP, Positioned, Ref, Typed, Value
+
+
+@dataclass(frozen=True, slots=True)
+class InvokeAgent(Positioned):
+    """A model step (`llm`, `route` or `agent`), by name, with a `prompt` and maybe a `system`."""
+
+    bind: str
+    agent: str
+    args: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class InvokeTool(Positioned):
+    bind: str
+    uses: str
+    args: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class InvokeWorkflow(Positioned):
+    bind: str
+    workflow: str
+    args: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Approve(Positioned):
+    """An approval, with a `question`."""
+
+    bind: str
+    args: Mapping[str, Value]
+
+
+Invoke = InvokeAgent | InvokeTool | InvokeWorkflow | Approve
+"""Each binds its result to `bind`, unless that is empty."""
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Typed):
+    bind: str
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Branch(Positioned):
+    cond: Value
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    labels: Sequence[str]
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Match(Positioned):
+    """Runs a route, then the case that has its output, or else `otherwise`."""
+
+    route: InvokeAgent
+    cases: Sequence[Case]
+    otherwise: Block | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Loop(Typed):
+    """Runs `body` for each item, and binds the list of what it yields to `bind`, if not empty.
+
+    A sequential loop runs in the enclosing scope, and each pass of a parallel one in its own.
+    `type` is that of the list.
+    """
+
+    var: str
+    collection: Value
+    body: Block
+    parallel: bool = False
+    limit: int | None = None
+    bind: str = ""
+    var_type: Type = field(default=Scalar.NOTHING, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Yield(Positioned):
+    """Adds to the list of the nearest `Loop`."""
+
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class While(Positioned):
+    cond: Value
+    limit: int
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class ForkBranch:
+    """Runs in a scope of its own. At the join, `bind` and the outputs of steps come out."""
+
+    bind: str
+    nodes: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Fork(Positioned):
+    branches: Sequence[ForkBranch]
+
+
+@dataclass(frozen=True, slots=True)
+class Overlap(Positioned):
+    """Steps in sequence, which may also each start as soon as those that it reads have ended."""
+
+    steps: Sequence[InvokeAgent]
+
+
+@dataclass(frozen=True, slots=True)
+class Return(Positioned):
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class EmitText(Positioned):
+    """Returns its terms joined, and traces each under the name of its source."""
+
+    terms: Sequence[tuple[str, Value]]
+
+
+@dataclass(frozen=True, slots=True)
+class EmitModel(Positioned):
+    """Returns a model's reply."""
+
+    prompt: Value
+
+
+Exit = Return | EmitText | EmitModel
+Node = Invoke | Let | Branch | Match | Loop | Yield | While | Fork | Overlap | Exit
+Block = Sequence[Node]
+
+
+@dataclass(frozen=True, slots=True)
+class Construct:
+    """A call of a class of `runtime_support`, which the generator prints and the engine makes.
+
+    Its arguments are literals, lists, dicts, types, other constructs, `ToolSignature`s (for their
+    `DeclaredTool`) and `Program`s (for their `Workflow`).
+    """
+
+    of: Callable[..., Any]
+    args: Sequence[object] = ()
+    keywords: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    definition: Construct
+    output: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    type: Type
+    required: bool
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True)
+class Program:
+    """One workflow. The interpreter needs only the first three fields."""
+
+    workflow: str
+    params: Sequence[str] = ()
+    body: Block = ()
+    context: Mapping[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+    defaults: Mapping[str, object] | None = None
+    """None where the source declares no inputs."""
+    steps: Mapping[str, Step] = field(default_factory=dict)
+    output: Type = Scalar.STRING
+    records: Sequence[Record] = ()
+    tools: Mapping[str, ToolSignature] = field(default_factory=dict)
+    """The declared tools that a step of this workflow may call."""
+    imports: Mapping[str, Program] = field(default_factory=dict)
+    fingerprint: str = field(default="", compare=False)
+    file_name: str | None = field(default=None, compare=False)
+
+    def digest(self) -> str:
+        """The SHA-256 of what the program does, whatever the positions in its source."""
+        from .dump import digest
+
+        return digest(self)
+
+    def closure(self) -> dict[str, Program]:
+        """This workflow and all that it imports, each once, imports first."""
+        found: dict[str, Program] = {}
+
+        def visit(program: Program) -> None:
+            for imported in program.imports.values():
+                if imported.workflow not in found:
+                    visit(imported)
+            found[program.workflow] = program
+
+        visit(self)
+        return found
+
+
+def step_name(bind: str) -> str:
+    return bind.removeprefix(STEP)
+
+
+def blocks_in(node: Node) -> Sequence[Block]:
+    match node:
+        case Branch():
+            return (node.then, node.otherwise)
+        case Match():
+            return [[node.route], *(case.body for case in node.cases), node.otherwise or ()]
+        case Loop() | While():
+            return (node.body,)
+        case Fork():
+            return [branch.nodes for branch in node.branches]
+        case Overlap():
+            return (node.steps,)
+    return ()
+
+
+def values_in(node: Node) -> Sequence[Value]:
+    """The values of the node itself, without those of the nodes in it."""
+    match node:
+        case InvokeAgent() | InvokeTool() | InvokeWorkflow() | Approve():
+            return [*node.args.values()]
+        case Let(_, value) | Yield(value) | Return(value) | EmitModel(value):
+            return (value,)
+        case Branch(value) | While(value) | Loop(_, value):
+            return (value,)
+        case EmitText(terms):
+            return [value for _, value in terms]
+    return ()
+
+
+def walk(block: Block) -> Iterator[Node]:
+    """Every node, in program order."""
+    stack = [*reversed(block)]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += [inner for each in blocks_in(node) for inner in each][::-1]
+
+
+def always_exits(block: Block) -> bool:
+    """Whether a reader who knows no values can see that the block returns."""
+    last = block[-1] if block else None
+    if isinstance(last, Branch | Match):
+        return all(map(always_exits, blocks_in(last)[isinstance(last, Match) :]))
+    return isinstance(last, Exit)
+
+
+def is_step(ref: Ref) -> bool:
+    return ref.path[0].startswith(STEP)
