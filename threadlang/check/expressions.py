@@ -130,7 +130,9 @@ class ExpressionChecker(Scope):
         found, inner = self.types[id(node)], non_null(expected)
         if expected is UNKNOWN or found is UNKNOWN:
             return None
-        if isinstance(node, n.Constant) and isinstance(inner, Labels) and node.value is not None:
+        if isinstance(node, n.Constant) and node.value is None:
+            return None if may_be_null(expected) else (node, expected)
+        if isinstance(node, n.Constant) and isinstance(inner, Labels):
             return None if node.value in inner.members else (node, expected)
         if (parts := _parts(node, expected)) is not None:
             return next(filter(None, (self._misfit(*part) for part in parts)), None)
