@@ -241,6 +241,8 @@ class ExpressionChecker(Scope):
                 self.require(operand, Scalar.BOOL, f"an operand of `{operator}`")
             return Scalar.BOOL
         joined = self.types[id(node)] = self._join(operands, types, "the operands of `??`")
+        if self._misfit(node, joined) and not self._misfit(node, types[0]):
+            joined = self.types[id(node)] = types[0]  # As in `labels ?? ["low"]`.
         return joined if self.require(node, joined, "the `??`") else UNKNOWN
 
     def _comparison(self, node: n.Comparison, depth: int) -> Type:
