@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from ..clients.base import ModelClient
+from ..errors import LLMError
 from ..limits import DEFAULT_CONCURRENCY
 from ..model_steps import ModelStep
 from ..steps import Call
@@ -55,21 +56,19 @@ class BackendFlags:
             from ..clients.dry_run import DryRunClient
 
             return DryRunClient()
-        settings: dict[str, Any] = {"timeout": self.timeout}
-        if self.base_url:
-            settings["base_url"] = self.base_url
-        if self.max_tokens:
-            settings["max_tokens"] = self.max_tokens
+        from ..clients.anthropic import AnthropicClient
+        from ..clients.openai_compat import OpenAICompatClient
+
+        provider = OpenAICompatClient if self.backend == "openai" else AnthropicClient
         try:
-            if self.backend == "openai":
-                from ..clients.openai_compat import OpenAICompatClient
-
-                return OpenAICompatClient(**settings)
-            from ..clients.anthropic import AnthropicClient
-
-            return AnthropicClient(**settings)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+            return provider(
+                base_url=self.base_url, max_tokens=self.max_tokens, timeout=self.timeout
+            )
+        except LLMError as error:
+            if self.backend:
+                raise
+            others = "or choose --backend openai, or --dry-run for made-up replies"
+            raise LLMError(f"{error}; {others}") from None
 
     def client_for(self, workflow: Workflow[Any, Any, Any]) -> ModelClient | None:
         """A workflow that calls no model needs no provider. A dry run still spares its tools."""

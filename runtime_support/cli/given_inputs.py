@@ -15,6 +15,8 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
     """The file's inputs, with the pairs over them. Checking their types is left to the run."""
     inputs = {} if file is None else _read_file(file)
     for pair in pairs:
+        # In an ASCII locale, Python leaves the bytes of other characters undecoded.
+        pair = pair.encode(errors="surrogateescape").decode(errors="surrogateescape")
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise UsageError(f"--input takes NAME=VALUE, not {pair!r}")

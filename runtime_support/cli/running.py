@@ -6,8 +6,8 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Option
@@ -85,23 +85,39 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
     client = flags.provider.client_for(workflow)
     if not flags.resume:
         workflow.inputs.check(inputs)
-    with ExitStack() as stack:
-        if flags.store:
-            options["store"] = store = stack.enter_context(_opened(flags))
-            if flags.resume:
-                if (record := store.get_run(flags.resume)) is None:
-                    raise UsageError(f"{flags.store} has no run {flags.resume!r}")
-                inputs = {**record.inputs, **inputs}
-        if flags.probe:
-            from ..probe import run_probe
-
-            with redirect_stdout(sys.stderr):
-                stability = run_probe(workflow, inputs, client, tools, options, flags.probe)
-            write_result(_as_json(stability))
-            return 0
-        if flags.store:
-            options["run_id"] = flags.resume or os.urandom(16).hex()
+    if flags.store is None:
         return _run_once(workflow, inputs, client, tools, options, flags, command)
+
+    from ..store import RunStore, new_run_id
+
+    if flags.resume and not os.path.exists(flags.store):
+        raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
+    with RunStore(flags.store, create=not flags.resume) as store:
+        options["store"] = store
+        if flags.probe:
+            return _probe(workflow, inputs, client, tools, options, flags.probe)
+        if flags.resume:
+            if (record := store.get_run(flags.resume)) is None:
+                raise UsageError(f"{flags.store} has no run {flags.resume!r}")
+            inputs = {**record.inputs, **inputs}
+        options["run_id"] = flags.resume or new_run_id()
+        return _run_once(workflow, inputs, client, tools, options, flags, command)
+
+
+def _probe(
+    workflow: AnyWorkflow,
+    inputs: dict[str, Any],
+    client: object,
+    tools: object,
+    options: Options,
+    runs: int,
+) -> int:
+    from ..probe import run_probe
+
+    with redirect_stdout(sys.stderr):
+        stability = run_probe(workflow, inputs, client, tools, options, runs)
+    write_result(_as_json(stability.to_dict()))
+    return 0
 
 
 def _run_once(
@@ -121,10 +137,16 @@ def _run_once(
         with redirect_stdout(sys.stderr), _live_view(host, flags):
             result = drive(work)
     except (WorkflowError, KeyboardInterrupt) as error:
-        events = getattr(error, "trace", ())
-        _print_details(flags, store, host.run_id, events, "failed")
+        if store and not host.journal:  # It never began, and the same command would fare no better.
+            from ..store import RunMismatch
+
+            if isinstance(error, RunMismatch):
+                raise UsageError(str(error)) from None
+            raise
+        with suppress(StoreError):  # The first cause matters more than the metrics.
+            _print_details(flags, store, host.run_id, getattr(error, "trace", ()), "failed")
         code = report(error)
-        if store and host.run_id and _can_resume(store, host.run_id, error):
+        if store and host.run_id:
             _print_next_steps(flags, command, host.run_id, error)
         return code
     finally:
@@ -134,20 +156,6 @@ def _run_once(
     if flags.trace or flags.metrics:
         _print_details(flags, store, host.run_id, result.trace, "completed")
     return 0
-
-
-@contextmanager
-def _opened(flags: RunFlags) -> Iterator[RunStore]:
-    from ..store import RunStore
-
-    assert flags.store
-    if flags.resume and not os.path.exists(flags.store):
-        raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
-    store = RunStore(flags.store, create=not flags.resume)
-    try:
-        yield store
-    finally:
-        store.close()
 
 
 @contextmanager
@@ -175,14 +183,7 @@ def _print_details(
         from ..metrics import compute_metrics
 
         stored = store.run_metrics(run_id) if store and run_id else None
-        note(_as_json(asdict(stored or compute_metrics(events, status=status))))
-
-
-def _can_resume(store: RunStore, run_id: str, error: BaseException) -> bool:
-    """Not if the store refused the run, which the same command would only meet again."""
-    if isinstance(error, StoreError):
-        return len(error.trace) > 1
-    return store.get_run(run_id) is not None
+        note(_as_json((stored or compute_metrics(events, status=status)).to_dict()))
 
 
 def _print_next_steps(

@@ -8,10 +8,15 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from runtime_support.cli import run_command
+
 COMMANDS = {
     "compile": (".compile:compile_", "Generate a Python module from each workflow."),
     "check": (".check:check", "Report every error and warning."),
     "fmt": (".fmt:fmt", "Format source files."),
+    "plan": (".plan:plan", "Show what a workflow can do, and its worst case."),
+    "graph": (".graph:graph", "Print a workflow as a Mermaid flowchart."),
+    "verify": (".verify:verify", "Check that a module behaves as its source does."),
     "run": (".run:run", "Run a workflow on the interpreter."),
 }
 """Each command's `module:function`, and its line in `threadlang --help`."""
@@ -23,8 +28,8 @@ def main() -> NoReturn:
         _refuse(_overview())
     first = args[0]
     if first in ("-h", "--help", "--version"):
-        print(version() if first == "--version" else _overview())
-        sys.exit(0)
+        text = version() if first == "--version" else _overview()
+        run_command(lambda: print(text), "threadlang", [])
     if first in COMMANDS:
         name, args = first, args[1:]
     elif first.isalpha() and not os.path.isfile(first):
@@ -35,8 +40,6 @@ def main() -> NoReturn:
         _refuse(f"error: there is no command or file `{first}`; {hint}")
     else:
         name = "run"
-
-    from runtime_support.cli import run_command
 
     module, _, function = COMMANDS[name][0].partition(":")
     run_command(getattr(import_module(module, __name__), function), f"threadlang {name}", args)

@@ -10,6 +10,7 @@ import typer
 from runtime_support.cli import RunFlags, UsageError, run_workflow
 from runtime_support.cli.shell import as_argument, this_program
 
+from ..engine import workflow_of
 from ..syntax.nodes import Program
 from . import version
 from .sources import FromIR, SourceFile, load_program
@@ -39,8 +40,6 @@ def run(
             raise UsageError("--emit-ir cannot go with --store, --resume or --probe")
         _write_ir(load_program(source, from_ir), source, emit_ir)
         return 0
-    from ..engine import workflow_of
-
     command = [*this_program(), "run", as_argument(source), *(["--from-ir"] if from_ir else [])]
     return run_workflow(workflow_of(load_program(source, from_ir)), flags, command)
 
