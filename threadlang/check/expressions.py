@@ -332,7 +332,11 @@ def _choices(names: Collection[str], what: str) -> str:
 
 
 def _conversion(found: Type, wanted: Type) -> str:
-    if may_be_null(found) and assignable(non_null(found), wanted):
+    inner = non_null(found)
+    widens = isinstance(inner, ListOf) and join(inner, non_null(wanted)) == non_null(wanted)
+    if widens and inner != non_null(wanted):
+        return "rebuild the list: `let items = for item in list { yield item }`"
+    if may_be_null(found) and assignable(inner, wanted):
         return "say what stands in for null: `value ?? fallback`"
     if wanted is Scalar.BOOL:
         return 'compare it, as in `value != ""`, `value != null` or `len(value) > 0`'
@@ -340,6 +344,4 @@ def _conversion(found: Type, wanted: Type) -> str:
         return '`"" + value` is any value as text'
     if found is Scalar.STRING and non_null(wanted) in NUMBERS:
         return "`+` joins text and does not add; `returns` or `inputs` can declare a number"
-    if isinstance(non_null(found), ListOf) and isinstance(non_null(wanted), ListOf):
-        return "rebuild the list: `let items = for item in list { yield item }`"
     return f"give a value of type {describe(wanted)}"

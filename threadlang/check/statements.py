@@ -36,12 +36,15 @@ class StatementChecker(StepChecker):
         self._jumps(block)
         arriving: dict[int, State] = {0: self.state}
         was_live, newest_read = self.state.live, self.newest_read
+        last_reached = 0
         for index, statement in enumerate(block):
             paths.position = index
             paths.steps_before.append(len(self.steps))
             self.state = arriving.pop(index, self.state._replace(live=False))
-            if was_live and not self.state.live:
-                self._unreachable(statement, block[index - 1])
+            if self.state.live:
+                last_reached = index
+            elif was_live:
+                self._unreachable(statement, block[last_reached])
             self.newest_read = -1
             self._statement(statement, (paths, index))
             paths.newest_read.append(self.newest_read)

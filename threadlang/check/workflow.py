@@ -50,7 +50,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     return Report(
         facts,
-        tuple(sorted(sound, key=lambda found: (found.span or Span()).start)),
+        tuple(sorted(dict.fromkeys(sound), key=lambda found: (found.span or Span()).start)),
         declared.workflows,
         declared.all_tools,
         declared.import_depth,

@@ -129,6 +129,11 @@ class Cursor:
     def report(self, span: Span, message: str, hint: str, *notes: str) -> None:
         if span.start not in self._reported and not self.too_many_errors():
             self._reported.add(span.start)
+            if not self.errors and self.surplus() < 0 and (pair := self._misaligned()):
+                opened, closed = (line_of(self.source.text, brace.start) for brace in pair)
+                notes += (
+                    f"a `}}` on line {closed} closes the `{{` of line {opened}: one too many?",
+                )
             self.errors.append(Diagnostic("error", message, self.source, span, hint, notes))
 
     def too_many_errors(self) -> bool:
@@ -233,7 +238,8 @@ class Cursor:
         if self.token.text == "}":
             self.advance()
         elif self.trusts_nesting():
-            line = line_of(self.source.text, (self._unclosed() or opener).start)
+            pair = self._misaligned() if self.surplus() > 0 else None
+            line = line_of(self.source.text, (pair[0] if pair else opener).start)
             self.expected("`}`", f"close the `{{` on line {line}")
             self.unsure.add("")
 
@@ -250,11 +256,11 @@ class Cursor:
         """False once a stray or missing brace is reported: what is out of place may not be."""
         return not self.errors or self.braces_pair_up()
 
-    def _unclosed(self) -> Token | None:
-        """The first `{` that was closed by a `}` indented less: the likeliest to lack its own."""
-        if self.braces_pair_up():
+    def _misaligned(self) -> tuple[Token, Token] | None:
+        """The first pair of braces so far whose indentation shows one missing or one too many."""
+        surplus, text = self.surplus(), self.source.text
+        if not surplus:
             return None
-        text = self.source.text
         openers: list[tuple[Token, int]] = []
         indentation = previous_end = 0
         for token in self.tokens[: self.index]:
@@ -265,8 +271,8 @@ class Cursor:
                 openers.append((token, indentation))
             elif token.text == "}" and openers:
                 opener, opened_at = openers.pop()
-                if indentation < opened_at:
-                    return opener
+                if indentation < opened_at if surplus > 0 else indentation > opened_at:
+                    return opener, token
         return None
 
 

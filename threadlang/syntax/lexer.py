@@ -155,7 +155,7 @@ class Lexer:
         char = text[start]
         shown = quote(text[start:end])
         if not char.isascii() or not char.isprintable():
-            shown += f" ({f'U+{ord(char):04X} {unicodedata.name(char, str())}'.strip()})"
+            shown += f" (U+{ord(char):04X}, {unicodedata.name(char, 'unnamed')})"
         hint = _STRAY_HINTS.get(char, "remove it, or put it inside a string")
         if char.isalnum():
             hint = "a name starts with a letter or `_`, and a number has only the digits 0 to 9"

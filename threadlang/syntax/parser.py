@@ -37,8 +37,8 @@ class Parsed:
     imports: Sequence[n.Name]
     errors: Sequence[Diagnostic]
     remarks: Remarks
-    garbled: Set[int]
-    """Offsets at which any further error is only an echo."""
+    garbled: bytearray
+    """For each offset, whether any further error there is only an echo."""
     lexer: Lexer
     item_starts: Set[int]
 
@@ -46,14 +46,16 @@ class Parsed:
 def parse(source: Source) -> Parsed:
     parser = _FileParser(source)
     program = parser.file()
-    garbled = {offset for stretch in parser.lexer.garbled for offset in stretch}
+    garbled = bytearray(len(source.text) + 1)
+    for stretch in parser.lexer.garbled:
+        garbled[stretch.start : stretch.stop] = b"\1" * len(stretch)
     own = len(parser.lexer.errors)
     errors = parser.errors[:own] + without_echoes(parser.errors[own:], garbled)
     errors.sort(key=lambda error: error.span or Span())
     if parser.too_many_errors():
         message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
         errors.append(Diagnostic("error", message, source, hint="fix these, then check again"))
-        garbled = set(range(len(source.text) + 1))
+        garbled = bytearray(b"\1" * len(garbled))
     misnested = bool(errors) and not parser.braces_pair_up()
     remarks = Remarks(parser.unsure, parser.places, "import" in parser.unsure, misnested)
     return Parsed(
@@ -61,8 +63,8 @@ def parse(source: Source) -> Parsed:
     )
 
 
-def without_echoes(diagnostics: Sequence[Diagnostic], garbled: Set[int]) -> list[Diagnostic]:
-    return [found for found in diagnostics if not (found.span and found.span.start in garbled)]
+def without_echoes(diagnostics: Sequence[Diagnostic], garbled: bytearray) -> list[Diagnostic]:
+    return [found for found in diagnostics if not (found.span and garbled[found.span.start])]
 
 
 class _FileParser(StatementParser):
@@ -118,6 +120,8 @@ class _FileParser(StatementParser):
             self._skip_to_end()
             return
         hint = "a file holds any `import`, `type` and `tool`, then one `thread Name { ... }`"
+        if first.text == "{" and self.index == 0:
+            hint = "if this is Workflow IR, load it with `--from-ir`"
         match self.keyword(_DECLARATIONS, "`thread`", hint):
             case "import":
                 self.imports.append(self.string("a path", '`import "other.thread"`'))

@@ -20,7 +20,7 @@ from .reading import Value
 IR_VERSION = "threadlang.ir/v2"
 LANGUAGE_VERSION = "threadlang/v2"
 
-_MAX_NODE_DEPTH = 150
+_MAX_NODE_DEPTH = 170
 """Above any tree within the language's nesting limits, and well below Python's recursion limit."""
 
 _KINDS: dict[type, str] = {
