@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
+from runtime_support import AgentTurn
 from threadlang import parse_program
 from threadlang.codegen import generate
 
@@ -50,3 +51,23 @@ def examples(count):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
+
+
+def thread(steps, emit='text { "done" }', *, inside="", before=""):
+    return f"{before}\nthread T {{ {inside} steps {{ {steps} }} emit {emit} }}"
+
+
+class Replies:
+    """A plain client that gives these replies in order, or else repeats each prompt."""
+
+    def __init__(self, *replies):
+        self.replies = list(replies)
+        self.prompts = []
+
+    def complete(self, model, prompt):
+        self.prompts.append(prompt)
+        return self.replies.pop(0) if self.replies else prompt
+
+    def agent_step(self, model, messages, tools):
+        self.messages, self.tools = messages, tools
+        return self.replies.pop(0) if self.replies else AgentTurn(messages[-1]["content"])

@@ -99,7 +99,8 @@ def v1_case(rng):
     values = " ".join(f"{name} = {quoted(rng.choice(STRINGS))}" for name in context)
     emit = rng.choice(["text", "text", 'llm "m"'])
     source = (
-        f"thread {rng.choice(NAMES)} {{\n  context {{ {values} }}\n  steps {{\n{''.join(steps)}  }}\n"
+        f"thread {rng.choice(NAMES)} {{\n  context {{ {values} }}\n"
+        f"  steps {{\n{''.join(steps)}  }}\n"
         f"  emit {emit} {{ {expression(names)} }}\n}}\n"
     )
     return Case(source, {name: rng.choice(STRINGS) for name in inputs if chance(rng, 96)})

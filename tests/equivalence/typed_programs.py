@@ -111,7 +111,7 @@ class Maker:
         absent = [
             text for text, each in self.paths(env.readable + env.maybe) if each == nullable(type_)
         ] + [text for text, each in self.paths(env.maybe) if each == type_]
-        if absent and chance(rng, 50):
+        if absent and depth < 4 and chance(rng, 50):
             return f"({rng.choice(absent)} ?? {self.value(env, type_, depth + 1)})"
         match type_:
             case "string" if depth < 2 and chance(rng, 60):

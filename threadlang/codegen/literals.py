@@ -67,6 +67,8 @@ def _piece(words: Sequence[str | Placeholder]) -> str:
 def docstring(doc: str) -> list[str]:
     """The lines of a docstring, or none for no text."""
     lines = [_escape(line.rstrip()) for line in doc.strip().split("\n")]
+    if len(lines) > 1 and lines[1]:  # A section with no summary above it.
+        lines.insert(0, "")
     if len(lines) > 1:
         return [f'"""{lines[0]}', *lines[1:], '"""']
     return [f'"""{lines[0]}"""'] if lines[0] else []

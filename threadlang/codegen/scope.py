@@ -6,6 +6,7 @@ that calls it becomes a parameter.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 
 from ..check.types import Scalar, Type
@@ -14,7 +15,7 @@ from ..execir.nodes import is_step, step_name
 from .literals import literal
 from .names import Names
 from .narrowing import Knowledge
-from .views import Line, Statement
+from .views import Line, Match, Statement
 
 
 class Scope:
@@ -32,7 +33,7 @@ class Scope:
         self.fallible = False
         """Whether evaluating an expression here can fail the run."""
         self.loops = 0
-        self._read: set[str] = set()
+        self._read: Counter[str] = Counter()
         self._results: list[tuple[str, Line]] = []
         self._first_assignments: dict[str, Line] = {}
         self._text_steps: dict[str, str] = {}
@@ -67,7 +68,25 @@ class Scope:
                 line.target = ""
         for name in self._opening.keys() & self._first_assignments.keys():
             self._first_assignments[name].annotation = ""
+        self._skip_middlemen(body)
         return [*self._opening.values(), *body]
+
+    def _skip_middlemen(self, body: list[Statement]) -> None:
+        """Write `text = await draft()` where `draft_output` would only be copied to `text`."""
+        outputs = {line.target for code, line in self._results if self._read[code] == 1}
+        outputs -= self._opening.keys()
+        blocks = [body]
+        for block in blocks:
+            kept: list[Statement] = []
+            for each in block:
+                last = kept[-1] if kept else None
+                if not isinstance(each, Line):
+                    blocks += [s.body for s in (each.cases if isinstance(each, Match) else [each])]
+                elif isinstance(last, Line) and each.code == last.target in outputs:
+                    each.code = last.code
+                    kept.pop()
+                kept.append(each)
+            block[:] = kept
 
     # Reading
 
@@ -84,7 +103,7 @@ class Scope:
         if bind.startswith(v.CONTEXT):
             return self.names.context[bind.removeprefix(v.CONTEXT)]
         if code := self.assigned.get(bind if is_step(ref) else (bind, ref.type)):
-            self._read.add(code)
+            self._read[code] += 1
             return code
         if is_step(ref):
             if self.caller and self.has_run(bind):
@@ -101,7 +120,7 @@ class Scope:
     def text_or_empty(self, bind: str) -> str | None:
         """A variable that has a text step's output or else "", if one can serve."""
         if name := self._text_steps.get(bind):
-            self._read.add(name)
+            self._read[name] += 1
             self._opening[name] = Line('""', name)
             return name
         passed = self.caller and self.caller.text_or_empty(bind)

@@ -11,7 +11,7 @@ from runtime_support.trace import EMIT
 from ..check import types as t
 from ..execir import nodes as x
 from ..execir import values as v
-from ..execir.lower_values import non_null
+from ..execir.lower_values import may_be_null, non_null
 from ..execir.overlap import reads
 from . import narrowing, views
 from .expressions import Expressions
@@ -172,10 +172,13 @@ class _Writer:
         code = self.expressions.of(value, node.type)
         if narrowing.narrows_on_assignment(scope.known | scope.narrowed, node.type, value):
             scope.narrowed[node.bind] = None
-        evident = isinstance(value, v.Join | v.RecordOf | v.Len) or (
-            isinstance(value, v.Lit) and value.value is not None
+        path = narrowing.path_of(value)
+        evident = isinstance(value, v.Join | v.RecordOf | v.Len | v.Lit) or (
+            path is not None and path not in scope.known | scope.narrowed
         )
-        plain = value.type == node.type and not isinstance(node.type, t.Labels | t.Nullable)
+        plain = value.type == node.type and not (
+            may_be_null(node.type) or isinstance(node.type, t.Labels)
+        )
         return scope.assign(node.bind, node.type, code, annotate=not (evident and plain))
 
     def conditional(self, node: x.Branch) -> list[Statement]:
@@ -253,7 +256,8 @@ class _Writer:
             self.yields_to = (collector, listed.item)
         was_bound = (node.var, node.var_type) in scope.assigned
         declaration = scope.assign(node.var, node.var_type, "")
-        if declaration.annotation and non_null(node.collection.type) != t.ListOf(node.var_type):
+        evident = non_null(node.collection.type) == t.ListOf(node.var_type)
+        if declaration.annotation and (node.var_type is t.Scalar.NOTHING or not evident):
             opening.append(declaration)
         if was_bound:
             scope.narrowed[node.var] = None

@@ -1,0 +1,1 @@
+"""Example workflows, and small applications that import them."""

@@ -1,0 +1,1 @@
+"""The example workflows, compiled by `make generated`."""
