@@ -1,0 +1,181 @@
+"""Anthropic's Messages format."""
+
+import json
+from collections import defaultdict
+
+from ..calls import AgentTurn, Message, ModelRequest
+from ..events import Usage
+from .failures import Failure, truncated
+from .wire import (
+    DEFAULT_MAX_TOKENS,
+    Assembler,
+    Json,
+    Quirks,
+    Wire,
+    alias,
+    calls_of,
+    counts,
+    parse_arguments,
+    state_of,
+)
+
+_MAX_PAUSES = 8
+_FAILURES = {
+    "refusal": "the model refused to answer",
+    "model_context_window_exceeded": "the reply was truncated because the context window is full",
+    "schema_enforcement_failed": "the provider could not hold the reply to its schema",
+}
+_DELTA_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class AnthropicWire(Wire):
+    def __init__(self, request: ModelRequest, max_tokens: int | None, quirks: Quirks) -> None:
+        super().__init__(request, max_tokens or DEFAULT_MAX_TOKENS, quirks)
+        self._paused: list[Json] = []
+        self._pauses = 0
+
+    def body(self) -> Json:
+        request = self.request
+        body: Json = {
+            "model": request.model,
+            "max_tokens": self.max_tokens,
+            "messages": self._conversation(),
+        }
+        if request.system:
+            body["system"] = request.system
+        if request.tools:
+            body["tools"] = [
+                {
+                    "name": alias(tool.name),
+                    "description": tool.description,
+                    "input_schema": {"type": "object", **tool.parameters},
+                }
+                for tool in request.tools
+            ]
+        if schema := self._output_schema():
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        if request.stream is not None:
+            body["stream"] = True
+        return body
+
+    def _conversation(self) -> list[Json]:
+        sent: list[Json] = []
+        results: list[Json] = []  # all of a turn's go in the one message that follows it
+        for message in self._messages():
+            if message["role"] == "tool":
+                if not results:
+                    sent.append({"role": "user", "content": results})
+                result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
+                results.append(result | ({"content": text} if (text := message["content"]) else {}))
+            elif message["role"] == "assistant":
+                results = []
+                if blocks := _assistant_blocks(message):  # an empty message is refused
+                    sent.append({"role": "assistant", "content": blocks})
+            elif results:
+                results.append({"type": "text", "text": message["content"]})
+            else:
+                sent.append({"role": "user", "content": message["content"]})
+        if self._paused:
+            sent.append({"role": "assistant", "content": self._paused})
+        return sent
+
+    def assembler(self) -> Assembler:
+        return _Events()
+
+    def usage(self, document: Json) -> Usage:
+        usage = document.get("usage") or {}
+        return counts(
+            input_tokens=usage.get("input_tokens"),
+            output_tokens=usage.get("output_tokens"),
+            cache_creation_input_tokens=usage.get("cache_creation_input_tokens") or None,
+            cache_read_input_tokens=usage.get("cache_read_input_tokens") or None,
+        )
+
+    def turn(self, document: Json) -> AgentTurn | None:
+        reason = document.get("stop_reason")
+        if reason == "max_tokens":
+            raise truncated(self.max_tokens)
+        if reason in _FAILURES:
+            raise Failure(f"{_FAILURES[reason]} ({reason})")
+        blocks = self._paused + document["content"]
+        if reason == "pause_turn":
+            self._paused, self._pauses = blocks, self._pauses + 1
+            if self._pauses > _MAX_PAUSES:
+                raise Failure(
+                    f"the model paused {self._pauses} times without finishing (pause_turn)"
+                )
+            return None
+        calls = tuple(
+            self._tool_call(block.get("id"), block["name"], block.get("input"))
+            for block in blocks
+            if block["type"] == "tool_use"
+        )
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        keep = calls and any(block["type"] not in ("text", "tool_use") for block in blocks)
+        state = {"anthropic": [_skeleton(block) for block in blocks]} if keep else None
+        return AgentTurn(self._reply(text, calls), calls, provider_state=state)
+
+
+def _skeleton(block: Json) -> Json:
+    """A block as it is kept. A call leaves only its place, since the run may give it a new id."""
+    match block["type"]:
+        case "tool_use":
+            return {"type": "tool_use"}
+        case "text":
+            return {"type": "text", "text": block["text"]}
+    return block
+
+
+def _assistant_blocks(message: Message) -> list[Json]:
+    calls = (
+        {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        for call_id, name, arguments in calls_of(message)
+    )
+    blocks = []
+    for block in state_of(message, "anthropic") or [{"type": "text", "text": message.get("text")}]:
+        if block["type"] == "tool_use":
+            block = next(calls, None)
+        if block and (block["type"] != "text" or (block["text"] or "").strip()):
+            blocks.append(block)
+    return [*blocks, *calls]
+
+
+class _Events(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._usage: Json = {}
+        self._stop_reason = None
+
+    def add(self, event: Json) -> str:
+        match event.get("type"):
+            case "message_start":
+                self._usage = event["message"].get("usage") or {}
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                self._spend(len(json.dumps(block)))
+                return str(block.get("text") or "") if block["type"] == "text" else ""
+            case "content_block_delta" if name := _DELTA_FIELDS.get(event["delta"]["type"]):
+                piece = self._collect(self._pieces[event["index"], name], event["delta"][name])
+                return piece if name == "text" else ""
+            case "message_delta":
+                self._usage |= counts(**event.get("usage") or {})
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self.complete = self._stop_reason is not None
+        return ""
+
+    def document(self) -> Json:
+        for (index, name), pieces in self._pieces.items():
+            block, text = self._blocks[index], "".join(pieces)
+            if name != "partial_json":
+                block[name] = (block.get(name) or "") + text
+            elif text:
+                block["input"] = parse_arguments(text)
+        content = list(self._blocks.values())
+        return {"content": content, "stop_reason": self._stop_reason, "usage": self._usage}

@@ -1,0 +1,76 @@
+"""Where a provider is, and the rules for sending a key there."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit, urlunsplit
+
+from ..errors import LLMError
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A checked base URL and key. `name` is all of it that may appear in a message."""
+
+    name: str
+    key_variable: str
+    base_url: str = field(repr=False)
+    key: str = field(repr=False)
+
+    @classmethod
+    def checked(cls, base_url: str, key: str, key_variable: str) -> "Endpoint":
+        origin, key = origin_of(base_url), key.strip()
+        if not (key.isascii() and key.isprintable()):
+            raise LLMError(
+                f"the API key has a line break or a character outside ASCII; check {key_variable}"
+            )
+        if key and origin.startswith("http:") and not _is_loopback(urlsplit(origin).hostname or ""):
+            raise LLMError(
+                f"refusing to send an API key over plain HTTP to {origin}; use https, "
+                f"or unset {key_variable} if the server needs no key"
+            )
+        return cls(origin, key_variable, base_url.strip(), key)
+
+    def url(self, path: str) -> str:
+        parts = urlsplit(self.base_url)
+        full_path = parts.path.rstrip("/").removesuffix(path) + path
+        return urlunsplit(parts._replace(path=full_path, fragment=""))
+
+    def proxy(self) -> str | None:
+        """The proxy that the environment names. A key in plain HTTP never goes through one."""
+        from urllib.request import getproxies, proxy_bypass
+
+        parts = urlsplit(self.base_url)
+        proxy = getproxies().get(parts.scheme)
+        if not proxy or (self.key and parts.scheme == "http") or proxy_bypass(parts.netloc):
+            return None
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        if not proxy.startswith(("http://", "https://")):
+            raise LLMError(f"{parts.scheme}_proxy must name an http:// or https:// proxy")
+        return proxy
+
+
+def origin_of(base_url: str) -> str:
+    """The scheme, host and port. The rest of a URL may be secret, so no error repeats it."""
+    try:
+        parts = urlsplit(base_url.strip())
+        host, port = parts.hostname, parts.port
+        if parts.scheme not in ("http", "https") or not host or " " in host:
+            raise ValueError
+    except ValueError:
+        raise LLMError(
+            "the base URL must be http:// or https:// and a host, as in http://localhost:11434/v1"
+        ) from None
+    if parts.username is not None:
+        raise LLMError("the base URL must not hold a user name or password; pass an API key")
+    netloc = parts.netloc.lower()
+    if (parts.scheme, port) in (("http", 80), ("https", 443)):
+        netloc = netloc.rpartition(":")[0]
+    return f"{parts.scheme}://{netloc}"
+
+
+def _is_loopback(host: str) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

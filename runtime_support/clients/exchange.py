@@ -1,0 +1,184 @@
+"""One model call from its first attempt to its reply, with no I/O: the retry policy lives here.
+
+A client sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. On a
+`Failure` it waits for `retry_delay` and goes round again.
+"""
+
+import json
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+from ..calls import AgentTurn
+from ..errors import LLMError
+from ..events import Usage
+from ..limits import MAX_REPLY_BYTES
+from . import failures
+from .endpoint import Endpoint
+from .failures import Failure
+from .reply_text import ReplyFilter
+from .wire import Assembler, Json, Wire
+
+ATTEMPTS = 4
+FIRST_DELAY = 0.5
+_ERROR_BYTES = 16_384
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Exchange:
+    def __init__(self, wire: Wire, endpoint: Endpoint, timeout: float) -> None:
+        self.wire = wire
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._failures: list[Failure] = []
+        self._usage: Usage = {}
+        self._sink = wire.request.stream
+        self._filter = None if self._sink is None else ReplyFilter()
+        self._written: list[str] = []
+
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def start(self, status: int, headers: Mapping[str, str]) -> None:
+        """Begin a response. `headers` ignores case."""
+        self._status, self._headers = status, headers
+        self._buffer = bytearray()
+        self._stream: Assembler | None = None
+        if status == 200 and "text/event-stream" in headers.get("content-type", ""):
+            self._stream = self.wire.assembler()
+            self._event = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        self._buffer += chunk
+        if self._stream is not None and b"\n" in chunk:
+            *lines, self._buffer = self._buffer.split(b"\n")
+            self._read_lines(self._stream, lines)
+        if len(self._buffer) > MAX_REPLY_BYTES:
+            raise failures.too_large()
+
+    def finish(self) -> AgentTurn | None:
+        """The reply, or None if there is another body to send at once."""
+        if self._status != 200:
+            body = self._buffer[:_ERROR_BYTES].decode(errors="replace")
+            if self.wire.adapt(self._status, body.lower()):
+                return None
+            raise failures.from_status(self._status, self._headers, body, self._endpoint)
+        document = self._document(self._buffer) if self._stream is None else self._end(self._stream)
+        turn = _shaped(self._turn, document)
+        if turn is not None:
+            self.wire.keep_adaptations()
+            turn.usage = self._usage or None
+            if self._sink is not None:
+                self._complete_stream(turn.text)
+        return turn
+
+    def retry_delay(self, failure: Failure) -> float:
+        """How long to wait before the next attempt. Raises `LLMError` if there is to be none."""
+        self._failures.append(failure)
+        attempts = len(self._failures)
+        cause = str(failure) if attempts == 1 else f"{failure} (after {attempts} attempts)"
+        if not failure.transient or attempts == ATTEMPTS:
+            raise self._error(cause) from None
+        # Jitter keeps the calls of a fan-out from all coming back at the same moment.
+        delay = FIRST_DELAY * 2.0 ** (attempts - 1) * random.uniform(0.5, 1)
+        if failure.wait is not None:
+            delay = failure.wait + delay / 4
+        if delay >= self.time_left():
+            late = f"waiting {delay:.1f} s to retry would pass the timeout of {self._timeout:g} s"
+            raise self._error(f"{cause}; {late}") from None
+        self._withdraw()
+        return delay
+
+    def expired(self) -> LLMError:
+        cause = f"timed out with no complete reply after {self._timeout:g} s (the client's timeout)"
+        return self._error(
+            f"{cause}; before that: {self._failures[-1]}" if self._failures else cause
+        )
+
+    def _error(self, cause: str) -> LLMError:
+        error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
+        error.usage = self._usage or None
+        return error
+
+    def _turn(self, document: Json) -> AgentTurn | None:
+        for name, count in self.wire.usage(document).items():
+            self._usage[name] = self._usage.get(name, 0) + count
+        return self.wire.turn(document)
+
+    def _document(self, data: bytearray) -> Json:
+        try:
+            document = json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
+        except (ValueError, RecursionError):
+            if data.lstrip().startswith(b"{"):
+                raise Failure(
+                    "the reply is not valid JSON: it is malformed or was cut off"
+                ) from None
+            what = "not JSON; check the base URL" if data.strip() else "an empty HTTP body"
+            raise Failure(f"the reply is {what}") from None
+        if not isinstance(document, dict):
+            raise Failure("the reply is JSON but not an object; check the base URL")
+        if document.get("error"):
+            raise failures.from_error_document(document, self._endpoint)
+        return document
+
+    def _read_lines(self, stream: Assembler, lines: list[bytearray]) -> None:
+        for data in self._events(lines):
+            if data == b"[DONE]":
+                stream.complete = True
+                continue
+            piece = _shaped(stream.add, self._document(data))
+            # A wrapped reply is not the text that arrives, so it is written once it is whole.
+            if piece and self._filter is not None and not self.wire.wrapper:
+                self._write(self._filter.feed(piece))
+
+    def _events(self, lines: list[bytearray]) -> Iterator[bytearray]:
+        """The data of the server-sent events that these lines complete."""
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._event += line[5:] + b"\n"
+                if len(self._event) > MAX_REPLY_BYTES:
+                    raise failures.too_large()
+            elif not line.strip():
+                data, self._event = self._event.strip(), bytearray()
+                if data:
+                    yield data
+
+    def _end(self, stream: Assembler) -> Json:
+        # Some servers leave out the last blank line.
+        if bytes(self._buffer.strip()) in (b"", b"data: [DONE]"):
+            self._read_lines(stream, [self._buffer, bytearray()])
+        if not stream.complete:
+            raise Failure(failures.CUT_OFF, transient=True)
+        return _shaped(lambda whole: whole.document(), stream)
+
+    def _complete_stream(self, text: str) -> None:
+        """Leave the sink holding exactly the reply."""
+        if not text.startswith("".join(self._written)):
+            self._withdraw()
+        self._write(text[sum(map(len, self._written)) :])
+
+    def _write(self, text: str) -> None:
+        if text and self._sink is not None:
+            self._written.append(text)
+            self._sink.write(text)
+
+    def _withdraw(self) -> None:
+        if self._sink is not None:
+            self._filter = ReplyFilter()
+            if self._written:
+                self._written.clear()
+                self._sink.withdraw()
+
+
+def _shaped(read: Callable[[S], T], source: S) -> T:
+    try:
+        return read(source)
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        raise Failure(
+            "the reply is JSON but holds no well-formed message; "
+            "check that the base URL suits this client"
+        ) from None

@@ -1,0 +1,145 @@
+"""Why an attempt failed, in words that are safe to trace and store.
+
+A provider's error text can quote the key or the prompt. It is searched for known causes, and only
+its `type`, `code` and `param` are repeated, when they look like plain identifiers.
+"""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..limits import MAX_REPLY_BYTES
+from .endpoint import Endpoint
+
+CUT_OFF = "the reply was cut off before its end"
+
+_IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|(?:[A-Z][a-z]{2,12}){1,4}")
+_NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|credit balance|billing_error")
+_TOO_LONG = re.compile(r"context[_ ](length|size|window)|prompt is too long")
+_NO_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|(unknown|invalid) model|supported.{,9}model")
+_PASSING_TROUBLE = re.compile(r"overloaded|rate_limit|api_error|server_error|timeout_error")
+
+
+class Failure(Exception):
+    """One attempt gave no usable reply. `wait` is the delay that the provider asked for."""
+
+    def __init__(self, cause: str, *, transient: bool = False, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.transient = transient
+        self.wait = wait
+
+
+class Expired(Exception):
+    """The deadline of the whole call passed."""
+
+
+def too_large() -> Failure:
+    return Failure(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+
+
+def truncated(max_tokens: int | None) -> Failure:
+    limit = f"max_tokens ({max_tokens})" if max_tokens else "the server's own token limit"
+    return Failure(f"the reply was truncated at {limit}; raise max_tokens or ask for less")
+
+
+def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
+    """Describe an HTTP library's exception by its causes' types: its text may quote the reply."""
+    import socket
+    import ssl
+
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    for link in chain:
+        if isinstance(link, ssl.SSLCertVerificationError):
+            return Failure(
+                f"its TLS certificate was refused ({link.verify_message}); "
+                "SSL_CERT_FILE names other authorities to trust"
+            )
+        if isinstance(link, ssl.SSLError) and "VERSION" in (getattr(link, "reason", "") or ""):
+            return Failure("it does not speak TLS; check the base URL's scheme and port")
+        if isinstance(link, socket.gaierror):
+            return Failure("the host name (or the proxy's) was not found", transient=True)
+        if isinstance(link, ConnectionRefusedError):
+            return Failure(
+                "the connection was refused (by the proxy, if one is set)", transient=True
+            )
+    what = CUT_OFF if in_body else "the connection failed before a reply came"
+    return Failure(f"{what} ({type(error).__name__})", transient=True)
+
+
+def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: Endpoint) -> Failure:
+    document = None
+    with suppress(ValueError, RecursionError):
+        document = json.loads(body)
+    cause = f"HTTP {status}{_labels(document, endpoint.key)}"
+    complaint = body.lower()
+    if advice := _advice(status, complaint, endpoint):
+        cause += f": {advice}"
+    transient = status in (408, 409, 429) or (status >= 500 and status not in (501, 505))
+    if _NO_CREDIT.search(complaint) or headers.get("x-should-retry") == "false":
+        transient = False
+    return Failure(cause, transient=transient, wait=_retry_after(headers))
+
+
+def from_error_document(document: Mapping[str, Any], endpoint: Endpoint) -> Failure:
+    """An error sent with status 200, as happens once a stream has begun."""
+    error = document["error"]
+    code = error.get("code") if isinstance(error, dict) else None
+    if isinstance(code, int) and 400 <= code < 600:
+        return from_status(code, {}, json.dumps(document), endpoint)
+    labels = _labels(document, endpoint.key)
+    transient = bool(_PASSING_TROUBLE.search(labels))
+    return Failure(f"the provider reported an error{labels}", transient=transient)
+
+
+def _labels(document: object, key: str) -> str:
+    error = document.get("error", document) if isinstance(document, dict) else None
+    if not isinstance(error, dict):
+        return ""
+    labels = dict.fromkeys(
+        label
+        for label in map(error.get, ("type", "code", "param"))
+        if isinstance(label, str) and _IDENTIFIER.fullmatch(label) and not (key and key in label)
+    )
+    return f" ({', '.join(labels)})" if labels else ""
+
+
+def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
+    if 300 <= status < 400:
+        return "redirects are not followed; give the final address as the base URL"
+    if status in (401, 403) and not endpoint.key:
+        return f"no API key was sent; set {endpoint.key_variable}"
+    if status == 402 or _NO_CREDIT.search(complaint):
+        return "the account is out of credit or quota"
+    if status == 400 and _TOO_LONG.search(complaint):
+        return "the prompt does not fit the model's context window"
+    if status in (400, 404) and _NO_MODEL.search(complaint):
+        return "the provider has no such model; `--model OLD=NEW` replaces it"
+    if status == 400 and re.search("max_(completion_)?tokens", complaint):
+        return "the model does not accept this max_tokens"
+    if status == 400 and "does not support tools" in complaint:
+        return "the model cannot call tools"
+    return {
+        401: f"the API key was refused; check {endpoint.key_variable}",
+        403: "the API key may not use this model or address",
+        404: "check the model's name and the base URL's path",
+        407: "the proxy wants a user name and password",
+        413: "the request is too large for the provider",
+        429: "the rate limit was reached",
+    }.get(status, "the provider is failing or overloaded" if status >= 500 else None)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(ValueError):
+            return max(0.0, float(headers.get(name, "")) * unit)
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0.0, moment.timestamp() - time.time())
+    return None

@@ -1,0 +1,83 @@
+"""An HTTP session that belongs to one event loop, and closes with it."""
+
+import asyncio
+import atexit
+import os
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+Session = TypeVar("Session")
+
+_unclosed: set["LoopSession[Any]"] = set()
+"""Keeps each session from the garbage collector, which would warn of it, until it is closed."""
+
+
+class LoopSession(Generic[Session]):
+    def __init__(self, session: Session, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self.session = session
+        self.closed = False
+        self._close = close
+        self._loop = asyncio.get_running_loop()
+        self._process = os.getpid()
+        # A loop has no shutdown hook, but `asyncio.run` closes the async generators it has seen.
+        self._sentinel = self._until_shutdown()
+        _run_at_once(self._sentinel.asend(None))
+        for other in list(_unclosed):
+            if other._loop.is_closed():
+                other.close()
+        _unclosed.add(self)
+
+    async def _until_shutdown(self) -> AsyncGenerator[None, None]:
+        try:
+            yield
+        finally:
+            await self._close_once()
+
+    async def _close_once(self) -> None:
+        if not self.closed:
+            self.closed = True
+            try:
+                await self._close()
+            finally:
+                _unclosed.discard(self)
+
+    async def aclose(self) -> None:
+        if not self.closed:
+            try:
+                await self._close_once()
+            finally:
+                _run_at_once(self._sentinel.aclose())
+
+    def close(self) -> None:
+        """Close from any thread, whatever state the loop is in."""
+        if self.closed or self._process != os.getpid():
+            return
+        with suppress(RuntimeError):  # the library may want a loop that is gone
+            if self._loop.is_closed():
+                _run_at_once(self.aclose())
+            else:
+                self._loop.call_soon_threadsafe(self._start_closing)
+
+    def close_at_exit(self) -> None:
+        """Close, turning the loop if its owner left it open and idle."""
+        idle = not (self._loop.is_closed() or self._loop.is_running())
+        if idle and self._process == os.getpid():
+            self._loop.run_until_complete(self.aclose())
+        self.close()
+
+    def _start_closing(self) -> None:
+        if not self.closed:
+            self._task = self._loop.create_task(self.aclose())
+
+
+@atexit.register
+def _close_the_rest() -> None:
+    for session in list(_unclosed):
+        session.close_at_exit()
+
+
+def _run_at_once(work: Coroutine[Any, Any, None]) -> None:
+    """Run up to the first wait, if there is one."""
+    with suppress(StopIteration):
+        work.send(None)

@@ -1,0 +1,110 @@
+"""The base of the clients that call a provider: their loops over attempts, and their closing."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+from ..calls import AgentTurn, ModelRequest
+from ..errors import LLMError
+from .base import ModelClient
+from .endpoint import Endpoint
+from .exchange import Exchange
+from .failures import Expired, Failure
+from .wire import Quirks, Wire
+
+if TYPE_CHECKING:
+    from .transport import Transport
+
+DEFAULT_TIMEOUT = 120.0
+
+
+class RemoteClient(ModelClient):
+    """Safe to share among threads and event loops. Closing is optional, and not final."""
+
+    concurrent = True
+
+    def __init__(self, endpoint: Endpoint, max_tokens: int | None, timeout: float) -> None:
+        if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens > 0):
+            raise LLMError(f"max_tokens must be a positive integer, not {max_tokens!r}")
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise LLMError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        self.max_tokens = max_tokens
+        self.timeout = min(timeout, threading.TIMEOUT_MAX)
+        self._endpoint = endpoint
+        self._quirks: Quirks = {}
+        self._transport: Transport[Any, Any] | None = None
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def _wire(self, request: ModelRequest) -> Wire: ...
+
+    @abstractmethod
+    def _new_transport(self) -> Transport[Any, Any]: ...
+
+    def respond(self, request: ModelRequest) -> AgentTurn:
+        transport = self._transport or self._load()
+        connections = transport.blocking()
+        exchange = Exchange(self._wire(request), self._endpoint, self.timeout)
+        while True:
+            try:
+                transport.send(connections, exchange)
+                if turn := exchange.finish():
+                    return turn
+            except Failure as failure:
+                time.sleep(exchange.retry_delay(failure))
+            except Expired:
+                raise exchange.expired() from None
+
+    async def arespond(self, request: ModelRequest) -> AgentTurn:
+        import asyncio
+
+        transport = self._transport or await asyncio.to_thread(self._load)
+        session = await transport.for_this_loop()
+        exchange = Exchange(self._wire(request), self._endpoint, self.timeout)
+        deadline = asyncio.timeout(self.timeout)
+        try:
+            async with deadline:
+                while True:
+                    try:
+                        await transport.asend(session, exchange)
+                        if turn := exchange.finish():
+                            return turn
+                    except Failure as failure:
+                        await asyncio.sleep(exchange.retry_delay(failure))
+        except TimeoutError:
+            if deadline.expired():
+                raise exchange.expired() from None
+            raise
+
+    def _load(self) -> Transport[Any, Any]:
+        with self._lock:
+            self._transport = self._transport or self._new_transport()
+            return self._transport
+
+    def close(self) -> None:
+        """Close the connections. Those of an event loop close at its next turn."""
+        if self._transport:
+            self._transport.close()
+
+    async def aclose(self) -> None:
+        if self._transport:
+            await self._transport.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self._endpoint.name}>"

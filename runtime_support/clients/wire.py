@@ -1,0 +1,193 @@
+"""What the providers' formats have in common. Nothing here does I/O."""
+
+import json
+import re
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from ..calls import AgentTurn, Message, ModelRequest, ToolCall
+from ..events import Usage
+from ..limits import MAX_REPLY_BYTES
+from .failures import too_large
+from .reply_text import reply_of, well_formed
+
+DEFAULT_MAX_TOKENS = 16_384
+
+Json = dict[str, Any]
+
+Quirks = dict[tuple[str, str], str]
+"""What a server has been seen to refuse: `(model, subject)` to what is sent in its place."""
+
+_MAX_QUIRKS = 1024
+
+
+class Assembler(ABC):
+    """Rebuilds from a stream the document that the provider would have sent whole."""
+
+    def __init__(self) -> None:
+        self.complete = False
+        self._size = 0
+
+    @abstractmethod
+    def add(self, event: Json) -> str:
+        """Take one event, and return the text that it adds."""
+
+    @abstractmethod
+    def document(self) -> Json: ...
+
+    def _spend(self, size: int) -> None:
+        """Count content against the reply limit. The framing of events is not kept, so is free."""
+        self._size += size
+        if self._size > MAX_REPLY_BYTES:
+            raise too_large()
+
+    def _collect(self, pieces: list[str], piece: str | None) -> str:
+        if piece:
+            self._spend(len(piece.encode("utf-8", "surrogatepass")))
+            pieces.append(piece)
+        return piece or ""
+
+
+class Wire(ABC):
+    """One call in a provider's format: the body to send, and the meaning of what comes back.
+
+    A method may raise `Failure`, or whatever Python raises on a document of the wrong shape.
+    """
+
+    def __init__(self, request: ModelRequest, max_tokens: int | None, quirks: Quirks) -> None:
+        self.request = request
+        self.max_tokens = request.max_tokens or max_tokens
+        self.wrapper: str | None = None
+        """The property that holds the reply, when a schema was sent inside an object."""
+        self._quirks = quirks
+        self._on_trial: Quirks = {}
+        self._sent_schema = ""
+
+    @abstractmethod
+    def body(self) -> Json: ...
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
+
+    @abstractmethod
+    def usage(self, document: Json) -> Usage: ...
+
+    @abstractmethod
+    def turn(self, document: Json) -> AgentTurn | None:
+        """The reply, or None if the model paused and `body` now asks it to go on."""
+
+    def adapt(self, status: int, complaint: str) -> bool:
+        """Change the body after the server refused it, if there is anything else to try."""
+        blames_schema = re.search("schema|response_format|output_config|grammar", complaint)
+        if self._sent_schema and (status in (400, 422) or status in (500, 501) and blames_schema):
+            return self._try(self._sent_schema, "omit")
+        return False
+
+    def keep_adaptations(self) -> None:
+        """Spare later calls the refusals that this one has got past."""
+        if self._on_trial:
+            if len(self._quirks) > _MAX_QUIRKS:
+                self._quirks.clear()
+            self._quirks.update(self._on_trial)
+
+    def _quirk(self, subject: str) -> str | None:
+        key = (self.request.model, subject)
+        return self._on_trial.get(key) or self._quirks.get(key)
+
+    def _try(self, subject: str, replacement: str) -> bool:
+        key = (self.request.model, subject)
+        untried = key not in self._on_trial
+        self._on_trial[key] = replacement
+        return untried
+
+    def _messages(self) -> Sequence[Message]:
+        if self.request.messages is None:
+            return [{"role": "user", "content": self.request.prompt}]
+        return self.request.messages
+
+    def _output_schema(self) -> Json | None:
+        """The schema to enforce, with the object at its root that providers insist on."""
+        self.wrapper, self._sent_schema = None, ""
+        if self.request.schema is None:
+            return None
+        schema = dict(self.request.schema)
+        text = json.dumps(schema)
+        if self._quirk(text):
+            return None
+        self._sent_schema = text
+        definitions = schema.pop("$defs", {})
+        schema = definitions.get(schema.get("$ref", "").removeprefix("#/$defs/"), schema)
+        if schema.get("type") != "object":
+            # A server may ignore the schema, so the name must not be one that the type uses.
+            self.wrapper = "value"
+            while f'"{self.wrapper}"' in text:
+                self.wrapper += "_"
+            schema = {
+                "type": "object",
+                "properties": {self.wrapper: schema},
+                "required": [self.wrapper],
+                "additionalProperties": False,
+            }
+        return {**schema, "$defs": definitions} if definitions else schema
+
+    def _reply(self, text: str, calls: Sequence[ToolCall]) -> str:
+        text = reply_of(text, calls_tools=bool(calls))
+        if self.wrapper:
+            with suppress(ValueError, RecursionError):
+                wrapped = json.loads(text)
+                if isinstance(wrapped, dict) and list(wrapped) == [self.wrapper]:
+                    return well_formed(json.dumps(wrapped[self.wrapper], ensure_ascii=False))
+        return text
+
+    def _tool_call(self, call_id: object, name: str, arguments: object) -> ToolCall:
+        if not isinstance(name, str):
+            raise TypeError
+        name = next((tool.name for tool in self.request.tools if alias(tool.name) == name), name)
+        return ToolCall(str(call_id or ""), name, parse_arguments(arguments))
+
+
+def alias(tool: str) -> str:
+    """A tool's name as providers allow it: up to 64 ASCII letters, digits, `_` and `-`."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
+    return tool if plain == tool else f"{plain[:55]}_{zlib.crc32(ascii(tool).encode()):08x}"
+
+
+def parse_arguments(arguments: object) -> Json | str:
+    """A JSON object, nothing at all as an empty one, and anything else as the text that it was."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    try:
+        value = json.loads(text.strip() or "null", parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        return text
+    return {} if value is None else value if isinstance(value, dict) else text
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+def calls_of(message: Message) -> list[tuple[str, str, Json]]:
+    """The id, name and arguments of an assistant's calls, fit to send back.
+
+    Servers refuse a history that holds malformed arguments, so those go back empty.
+    """
+    calls = (
+        ToolCall(**c) if isinstance(c, Mapping) else c for c in message.get("tool_calls") or ()
+    )
+    return [
+        (call.id, alias(call.name), {} if isinstance(call.arguments, str) else dict(call.arguments))
+        for call in calls
+    ]
+
+
+def state_of(message: Message, provider: str) -> Any:
+    """What this provider, and not one that the run used earlier, left on a message."""
+    state = message.get("provider_state")
+    return state.get(provider) if isinstance(state, Mapping) else None
+
+
+def counts(**tokens: object) -> Usage:
+    return {name: count for name, count in tokens.items() if type(count) is int}

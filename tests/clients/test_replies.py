@@ -1,0 +1,242 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runtime_support.calls import AgentTurn, ModelRequest
+from runtime_support.clients.reply_text import ReplyFilter, reply_of
+from runtime_support.errors import LLMError
+from runtime_support.limits import MAX_REPLY_BYTES
+from tests.provider import KEY, USAGE, Raw, Reply, Sink, event_stream
+
+NUMBERS = {"type": "array", "items": {"type": "integer"}}
+RECORD = {
+    "type": "object",
+    "properties": {"value": {"type": "integer"}},
+    "required": ["value"],
+    "additionalProperties": False,
+}
+
+
+def completion(usage=None, **message):
+    return Raw(200, {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+
+
+def refusal(message):
+    return Raw(400, {"error": {"message": message}})
+
+
+def sent_schema(request):
+    body = request.body
+    holder = body.get("response_format", {}).get("json_schema")
+    return (holder or body.get("output_config", {}).get("format", {})).get("schema")
+
+
+def test_a_call_and_what_it_sends(provider, shape, ask):
+    provider.script = [" héllo 😀\n"]
+    turn = ask(provider.client(shape), "中文", system="Be brief.", max_tokens=50)
+    assert turn == AgentTurn(" héllo 😀\n", (), USAGE)
+    (request,) = provider.requests
+    assert (request.prompt, request.body["max_tokens"]) == ("中文", 50)
+    assert request.body.get("system", request.body["messages"][0]["content"]) == "Be brief."
+    assert KEY in str(request.headers)
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"),
+    [
+        ("", ""),
+        ("<think>is it a bug?</think>billing", "billing"),
+        ("\n<thinking>a</think></thinking>\n<think></think>\n\nbilling ", "billing "),
+        ("Use the <think>x</think> tag", "Use the <think>x</think> tag"),
+        (" <thin", " <thin"),
+        ("ab\ud83d\ude00 \ud83d", "ab😀 \ufffd"),
+    ],
+)
+def test_the_text_of_a_reply(provider, shape, ask, text, reply):
+    provider.script = [Reply(text, thinking="hidden")]
+    sink = Sink()
+    assert ask(provider.client(shape)).text == reply
+    assert ask(provider.client(shape), stream=sink).text == reply
+    assert sink.withdrawals == 0
+
+
+FRAGMENTS = ["<think>", "</think>", "<thinking>", "</thinking>", "<", " ", "a", "\ud83d", "\ude00"]
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS)).map("".join), st.integers(1, 12))
+def test_pieces_give_the_same_reply_as_the_whole(text, size):
+    pieces = ReplyFilter()
+    streamed = "".join(pieces.feed(text[at : at + size]) for at in range(0, len(text), size))
+    assert streamed + pieces.rest() == reply_of(text, calls_tools=True)
+
+
+def test_a_prompt_with_a_lone_surrogate_is_sent(provider, shape, ask):
+    ask(provider.client(shape), "a\udc80")
+    assert provider.requests[0].prompt == {"openai": "a\udc80", "anthropic": "a\ufffd"}[shape]
+
+
+@pytest.mark.parametrize(
+    ("shape", "reply", "cause"),
+    [
+        ("openai", Reply("hal", stop="length"), r"truncated at max_tokens \(16384\)"),
+        ("openai", Reply("hal", stop="content_filter"), "content filter"),
+        ("openai", Reply("<think>hm"), "stopped while reasoning"),
+        ("anthropic", Reply("hal", stop="max_tokens"), r"truncated at max_tokens \(16384\)"),
+        ("anthropic", Reply(stop="refusal"), "refused"),
+        ("anthropic", Reply("hal", stop="model_context_window_exceeded"), "context window"),
+        ("anthropic", Reply(tools=[("1", "t", {})], stop="schema_enforcement_failed"), "schema"),
+    ],
+)
+def test_an_unfinished_reply_fails_with_its_usage(provider, shape, ask, reply, cause):
+    provider.script = [reply]
+    with pytest.raises(LLMError, match=cause) as caught:
+        ask(provider.client(shape))
+    assert (caught.value.usage, len(provider.requests)) == (USAGE, 1)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        completion(content=None, refusal="No."),
+        completion(content=[{"type": "refusal", "refusal": "No."}]),
+        event_stream({"choices": [{"delta": {"refusal": "No."}}]}, "[DONE]"),
+    ],
+)
+def test_an_openai_refusal(provider, ask, raw):
+    provider.script = [raw]
+    with pytest.raises(LLMError, match="refused"):
+        ask(provider.client("openai"))
+
+
+def test_parts_are_joined_and_cache_counts_kept(provider, shape, ask):
+    parts = [{"type": "text", "text": "a"}, {"type": "thinking"}, {"type": "text", "text": "b"}]
+    cached = {"cache_read_input_tokens": 5}
+    provider.script = [
+        completion({"prompt_tokens_details": {"cached_tokens": 5}}, content=parts)
+        if shape == "openai"
+        else Raw(200, {"content": parts, "stop_reason": "stop_sequence", "usage": cached})
+    ]
+    assert ask(provider.client(shape)) == AgentTurn("ab", (), cached)
+
+
+def test_a_paused_turn_goes_on(provider, ask):
+    provider.script = [Reply("one ", stop="pause_turn"), "two"]
+    turn = ask(provider.client("anthropic"))
+    assert (turn.text, turn.usage["output_tokens"]) == ("one two", 14)
+    assert provider.requests[1].prompt == [{"type": "text", "text": "one "}]
+    provider.script = [Reply("and ", stop="pause_turn")]
+    with pytest.raises(LLMError, match="paused 9 times"):
+        ask(provider.client("anthropic"))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ([], "not an object"),
+        (b'{"choices": [{"mess', "cut off"),
+        (b"<html>", "not JSON"),
+        (b"", "empty"),
+        (b"[" * 100_000, "not JSON"),
+        ({"choices": [], "content": None}, "no well-formed message"),
+        ({"choices": [{"message": {"content": 3}}], "content": [3]}, "no well-formed message"),
+        (b" " * (MAX_REPLY_BYTES + 1), "limit of 8 MiB"),
+    ],
+    ids=range(8),
+)
+def test_a_malformed_body_names_its_cause(provider, shape, ask, body, cause):
+    provider.script = [Raw(200, body)]
+    with pytest.raises(LLMError, match=cause):
+        ask(provider.client(shape))
+
+
+def test_a_stream_is_limited_by_its_content_and_not_its_framing(provider):
+    client, half = provider.client("openai"), "x" * (MAX_REPLY_BYTES // 2)
+    padded = {"id": half, "choices": [{"delta": {"content": "a"}}]}
+    provider.script = [
+        event_stream(*[padded] * 3, "[DONE]"),
+        event_stream(*[{"choices": [{"delta": {"content": half}}]}] * 3, "[DONE]"),
+    ]
+    assert client.respond(ModelRequest("m", stream=Sink())).text == "aaa"
+    with pytest.raises(LLMError, match="limit of 8 MiB"):
+        client.respond(ModelRequest("m", stream=Sink()))
+
+
+def test_a_stream_may_come_a_byte_at_a_time_with_crlf_and_comments(provider, ask):
+    body = ': hi\r\n\r\ndata:{"choices":\r\ndata: [{"delta":{"content":"é"}}]}\r\n\r\ndata: [DONE]'
+    provider.script = [Raw(200, body.encode(), {"Content-Type": "text/event-stream"}, drip=1e-4)]
+    assert ask(provider.client("openai")).text == "é"
+
+
+def test_an_error_in_the_sink_is_the_callers_own(provider, shape, ask):
+    class Closed(Sink):
+        def write(self, text):
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        ask(provider.client(shape), stream=Closed())
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("schema", "root", "text", "value"),
+    [
+        (RECORD, "value", '{"value": 1}', {"value": 1}),
+        ({"$ref": "#/$defs/R", "$defs": {"R": RECORD}}, "value", '{"value": 1}', {"value": 1}),
+        (NUMBERS, "value", '{"value": [1]}', [1]),
+        (NUMBERS, "value", "[1]", [1]),
+        ({"anyOf": [RECORD, {"type": "null"}]}, "value_", '{"value": 1}', {"value": 1}),
+        ({"anyOf": [RECORD, {"type": "null"}]}, "value_", '{"value_": null}', None),
+    ],
+)
+def test_structured_output_has_an_object_at_its_root(
+    provider, shape, ask, schema, root, text, value
+):
+    provider.script = [text]
+    assert json.loads(ask(provider.client(shape), schema=schema).text) == value
+    assert sent_schema(provider.requests[0])["required"] == [root]
+
+
+def test_only_a_closed_schema_is_strict(provider):
+    for schema in (RECORD, RECORD | {"required": []}):
+        provider.client("openai").respond(ModelRequest("m", schema={"items": schema}))
+    formats = [request.body["response_format"] for request in provider.requests]
+    assert [sent["json_schema"]["strict"] for sent in formats] == [True, False]
+
+
+def test_a_refused_schema_is_dropped_and_remembered(provider, shape, ask):
+    provider.script = [lambda request: refusal("unavailable") if sent_schema(request) else "[1]"]
+    client = provider.client(shape)
+    assert [ask(client, schema=NUMBERS).text for _ in range(2)] == ["[1]", "[1]"]
+    assert [bool(sent_schema(request)) for request in provider.requests] == [True, False, False]
+
+
+def test_a_schema_is_kept_when_dropping_it_did_not_help(provider, shape):
+    provider.script = [refusal("no"), refusal("no"), "[1]"]
+    client, request = provider.client(shape), ModelRequest("m", schema=NUMBERS)
+    with pytest.raises(LLMError, match="HTTP 400"):
+        client.respond(request)
+    client.respond(request)
+    assert sent_schema(provider.requests[2])
+
+
+@pytest.mark.parametrize(
+    ("refused", "complaint", "limits"),
+    [
+        ("max_tokens", "Unsupported: 'max_tokens'. Use 'max_completion_tokens'", 1),
+        ("max_tokens", "'max_tokens' or 'max_completion_tokens' is too large", 0),
+        ("stream_options", "stream_options: extra inputs are not permitted", 1),
+    ],
+)
+def test_a_refused_parameter_is_replaced(provider, refused, complaint, limits):
+    provider.script = [lambda request: refusal(complaint) if refused in request.body else "ok"]
+    assert provider.client("openai").respond(ModelRequest("m", stream=Sink())).text == "ok"
+    assert sum(name.startswith("max_") for name in provider.requests[1].body) == limits
+
+
+def test_a_limit_that_the_user_set_is_never_dropped(provider):
+    provider.script = [refusal("max_tokens is too large"), "ok"]
+    with pytest.raises(LLMError, match="does not accept this max_tokens"):
+        provider.client("openai", max_tokens=10**6).complete("m", "hi")
