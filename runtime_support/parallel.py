@@ -93,6 +93,7 @@ async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
                     host.stopped = host.stopped or error
                 elif not isinstance(error, Suspended):
                     failures.append(index)
+                    host.branch_failed()
 
     for wave in sorted(waves):
         queue = iter(waves[wave])

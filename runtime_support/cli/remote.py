@@ -1,0 +1,79 @@
+"""The `--temporal` side of the commands."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..result import Result
+from ..workflow import Options
+from .commands import UsageError
+from .running import AnyWorkflow, RunFlags, print_question
+from .shell import shell_line
+from .terminal import note
+
+try:
+    from .. import temporal
+except ImportError as error:
+    raise UsageError(str(error)) from None
+
+__all__ = ["answer_remotely", "run_remotely", "temporal"]
+
+
+def run_remotely(
+    workflow: AnyWorkflow,
+    inputs: dict[str, Any],
+    options: Options,
+    flags: RunFlags,
+    command: Sequence[str],
+) -> Result[Any, Any]:
+    """Start or rejoin a run, and wait for it. An interruption ends only the waiting."""
+    dry, server = flags.provider.dry, ["--temporal", flags.temporal]
+    run_id, started = flags.resume or os.urandom(16).hex(), False
+    if flags.settings.tools or (flags.provider.words() and not dry):
+        note("warning: the workers choose the backend and the tools; these flags do not reach them")
+    if not flags.resume:
+        workflow.inputs.check(inputs)
+
+    def ask(site: str, question: str) -> None:
+        print_question(site, question, [run_id, *server, "--site", site])
+
+    async def follow() -> Result[Any, Any]:
+        nonlocal started
+        client = await temporal.connect(flags.temporal)
+        if flags.resume:
+            run = await temporal.attach(client, workflow, run_id, dry_run=dry, inputs=inputs)
+        else:
+            run = await temporal.start(
+                client,
+                workflow,
+                inputs,
+                run_id=run_id,
+                dry_run=dry,
+                models=options["models"],
+                max_concurrency=options["max_concurrency"],
+            )
+        started = True
+        note(f"run_id: {run_id}")
+        return await run.result(on_question=ask, on_notice=note)
+
+    try:
+        return asyncio.run(follow())
+    except KeyboardInterrupt:
+        if started:
+            again = [*command, *server, "--resume", run_id, *(["--dry-run"] if dry else [])]
+            stop = ["temporal", "workflow", "cancel", "-w", run_id, "--address", flags.temporal]
+            note(f"the run goes on; wait for it again with: {shell_line(again)}")
+            note(f"or cancel it with: {shell_line(stop)}")
+        raise
+
+
+def answer_remotely(address: str, run_id: str, site: str | None, approved: bool) -> str:
+    """Answer a run's question, and give its site."""
+
+    async def send() -> str:
+        return await temporal.answer(await temporal.connect(address), run_id, approved, site=site)
+
+    return asyncio.run(send())

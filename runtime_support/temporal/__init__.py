@@ -1,0 +1,33 @@
+"""Running generated modules on Temporal, as one more host under the runtime's core."""
+
+from importlib.util import find_spec
+
+if find_spec("temporalio") is None:
+    raise ImportError(
+        "running on Temporal needs the temporalio package: install threadlang's `temporal` extra"
+    )
+
+from .approvals import answer, questions
+from .client import RemoteRun, arun, attach, run, start
+from .execution import workflow_class
+from .routing import task_queue
+from .server import Cancelled, TemporalError, cancel, connect
+from .workers import Registration, worker
+
+__all__ = [
+    "Cancelled",
+    "Registration",
+    "RemoteRun",
+    "TemporalError",
+    "answer",
+    "arun",
+    "attach",
+    "cancel",
+    "connect",
+    "questions",
+    "run",
+    "start",
+    "task_queue",
+    "worker",
+    "workflow_class",
+]

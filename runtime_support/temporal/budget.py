@@ -1,0 +1,58 @@
+"""Keeping a run inside the server's limits, where passing one means termination or a retry loop.
+
+It counts for itself, and asks the server nothing, so a replay decides as the run did.
+"""
+
+from temporalio import workflow
+
+from ..errors import LimitError
+from ..limits import (
+    MAX_TEMPORAL_HISTORY_BYTES,
+    MAX_TEMPORAL_HISTORY_EVENTS,
+    MAX_TEMPORAL_TASK_BYTES,
+)
+
+_EVENTS_PER_EXCHANGE = 6
+"""At most three of its own, and three for the workflow task that takes its result."""
+_BYTES_PER_EXCHANGE = 1_000
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._events = 0
+        self._bytes = 0
+        self._sent = 0
+        self._delivered = 0
+        """How much of `_sent` is known to have left with an earlier workflow task."""
+
+    async def send(self, size: int) -> int:
+        """Make room for a command, and give the mark to pass to `received`."""
+        size += _BYTES_PER_EXCHANGE
+        # The commands of a workflow task travel as one message. A timer ends the task.
+        while self._sent - self._delivered + size > MAX_TEMPORAL_TASK_BYTES:
+            mark = self._sent
+            self._spend(_BYTES_PER_EXCHANGE)
+            await workflow.sleep(0.001)
+            self.received(mark, 0)
+        self._spend(size)
+        self._sent += size
+        return self._sent
+
+    def received(self, mark: int, size: int) -> None:
+        """Count an answer from the server, which shows that it has all up to `mark`."""
+        self._delivered = max(self._delivered, mark)
+        self._bytes += size
+
+    def _spend(self, size: int) -> None:
+        self._events += _EVENTS_PER_EXCHANGE
+        self._bytes += size
+        if self._events > MAX_TEMPORAL_HISTORY_EVENTS:
+            limit = f"{MAX_TEMPORAL_HISTORY_EVENTS // _EVENTS_PER_EXCHANGE:,} calls"
+        elif self._bytes > MAX_TEMPORAL_HISTORY_BYTES:
+            limit = f"{MAX_TEMPORAL_HISTORY_BYTES:,} bytes of requests and results"
+        else:
+            return
+        raise LimitError(
+            f"the run is over the limit of {limit} for a history on Temporal; "
+            "split the work among several runs"
+        )

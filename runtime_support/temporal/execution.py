@@ -1,0 +1,122 @@
+"""The Temporal workflow that runs a module's flow, and the form of its outcome.
+
+An outcome carries its trace only if that is small. For the rest, the caller replays the history,
+which holds every call already.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from .. import trace
+from ..errors import InputError, LimitError, WorkflowError, describe
+from ..events import TraceEvent
+from ..limits import DEFAULT_CONCURRENCY, MAX_TEMPORAL_PAYLOAD_BYTES
+from ..result import Result
+from ..values import plain
+from ..workflow import Options, configure
+from . import wire
+from .approvals import ANSWER, as_answer
+from .host import TemporalHost, declared_tools
+from .routing import AnyWorkflow, task_queue
+
+Outcome = Result[Any, Any] | WorkflowError
+
+_INLINE_CHARS = 200_000
+
+
+class Execution:
+    flow: ClassVar[AnyWorkflow]
+    concurrent: ClassVar[bool]
+    on_outcome: ClassVar[Callable[[Outcome], object] | None]
+
+    def __init__(self) -> None:
+        self._host = TemporalHost(concurrent=self.concurrent)
+
+    @workflow.run
+    async def run(self, request: RawValue) -> RawValue:
+        outcome: Outcome
+        try:
+            outcome = await self._execute(request)
+        except WorkflowError as error:
+            outcome = error
+        except Exception as error:  # Temporal would retry this workflow task for ever.
+            outcome = WorkflowError(f"the run broke: {describe(error)}")
+        if listener := type(self).on_outcome:
+            listener(outcome)
+        if isinstance(outcome, WorkflowError):
+            raise wire.from_error(outcome, **_if_small({"trace": outcome.trace}))
+        whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
+        with suppress(LimitError):
+            output = _if_small(whole) or plain(
+                {"output": outcome.output}, MAX_TEMPORAL_PAYLOAD_BYTES
+            )
+            return wire.pack(output, "the result")
+        return wire.pack({}, "the result")
+
+    async def _execute(self, request: RawValue) -> Result[Any, Any]:
+        host, flow, given = self._host, self.flow, wire.unpack(request)
+        if not isinstance(given, dict):
+            raise InputError('a run starts with one JSON object, such as {"inputs": {...}}')
+        settings = given.get("options", {})
+        options: Options = {
+            "run_id": workflow.info().workflow_id,
+            "models": settings.get("models"),
+            "max_concurrency": settings.get("max_concurrency", DEFAULT_CONCURRENCY),
+        }
+        configure(host, options)
+        host.tools = declared_tools(flow)
+        return await flow.execute(host, flow.inputs.check(given.get("inputs", {})))
+
+    @workflow.signal(name=ANSWER)
+    def answer(self, *sent: Any) -> None:
+        if found := as_answer(sent):
+            self._host.answer(*found)
+
+
+def workflow_class(
+    flow: AnyWorkflow,
+    *,
+    dry_run: bool = False,
+    concurrent: bool = False,
+    on_outcome: Callable[[Outcome], object] | None = None,
+) -> type:
+    """The workflow as a `Worker` or a `Replayer` takes it.
+
+    It runs outside the SDK's sandbox, which would import the module again for every run: the core
+    does no I/O and reads no clock.
+    """
+    members = {"flow": flow, "concurrent": concurrent, "on_outcome": on_outcome}
+    # The SDK wants the run method on the class itself, under the name that defined it.
+    made = type(Execution.__name__, (Execution,), {**members, "run": Execution.run})
+    made.__module__ = __name__
+    return workflow.defn(name=task_queue(flow, dry_run=dry_run), sandboxed=False)(made)
+
+
+def request_for(flow: AnyWorkflow, inputs: object, options: Options) -> RawValue:
+    """The argument of a run, checked as its worker will check it."""
+    request = {"inputs": plain(flow.inputs.check(inputs), math.inf), "options": options}
+    return wire.pack(request, "the run's input")
+
+
+def to_result(flow: AnyWorkflow, sent: dict[str, Any], run_id: str) -> Result[Any, Any]:
+    outputs = {name: flow.steps[name].shape.convert(value) for name, value in sent["steps"].items()}
+    log = [(trace.built, event) for event in to_events(sent)]
+    return Result(flow.output.convert(sent["output"]), outputs, log, run_id)
+
+
+def to_events(sent: dict[str, Any]) -> list[TraceEvent]:
+    return [TraceEvent(**event) for event in sent["trace"]]
+
+
+def _if_small(value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        small: dict[str, Any] = plain(value, _INLINE_CHARS)
+        wire.pack(small, "the trace", 2 * _INLINE_CHARS)
+    except LimitError:
+        return {}
+    return small

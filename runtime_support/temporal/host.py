@@ -1,0 +1,235 @@
+"""The host inside a Temporal workflow: each call is an activity, and each approval a signal.
+
+This is workflow code. All that it does must follow from the module and the history, and nothing
+from the client or the tools of the worker that happens to replay it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from ..calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolSpec
+from ..errors import Suspended, WorkflowError
+from ..hosts import WORKERS_PER_CALL, Host, Work
+from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
+from ..toolbox import BoundTool
+from ..tools import FunctionTool
+from . import wire
+from .approvals import MEMO_PREFIX
+from .budget import Budget
+from .routing import MATCHES, AnyWorkflow, activity_name
+from .server import TemporalError
+
+T = TypeVar("T")
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+CALL_TIMEOUT = timedelta(hours=24)
+ATTEMPTS = 5
+"""For a call whose worker is lost. A call that fails is final: its client has retried already."""
+
+_RETRIES = RetryPolicy(maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=2))
+
+
+class _Crew:
+    """The tasks of one `gather`, which gains one for each that stops to wait for a person."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.chain: tuple[_Crew, ...] = (self, *_CREWS.get())
+        self.tasks: list[asyncio.Task[None]] = []
+        self.running = 0
+        self.failed = False
+        self.finished = asyncio.Event()
+
+    def hire(self) -> None:
+        self.running += 1
+        self.tasks.append(asyncio.create_task(self._labour()))
+        self.tasks[-1].add_done_callback(self._leave)
+
+    async def _labour(self) -> None:
+        _CREWS.set(self.chain)
+        await self.work()
+
+    def _leave(self, _task: object) -> None:
+        self.running -= 1
+        if not self.running:
+            self.finished.set()
+
+
+_CREWS: ContextVar[tuple[_Crew, ...]] = ContextVar("enclosing crews", default=())
+
+
+class TemporalHost(Host):
+    def __init__(self, *, concurrent: bool) -> None:
+        self._concurrent = concurrent
+        self._budget = Budget()
+        self._skipped = False
+        self._tasks = 0
+        self._answers: dict[str, bool | None] = {}
+        """The sites that wait now."""
+        self._question_bytes = 0
+
+    @cached_property
+    def _gate(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(min(self.max_concurrency, MAX_TEMPORAL_CONCURRENCY))
+
+    @cached_property
+    def _may_overlap(self) -> bool:
+        """The first worker to be asked decides, and a marker in the history tells the others."""
+        return (self._concurrent or workflow.unsafe.is_replaying()) and workflow.patched("overlap")
+
+    @property
+    def overlaps(self) -> bool:
+        return self.max_concurrency > 1 and self._may_overlap
+
+    def skips(self, tool: str) -> bool:
+        """What the activity reported. The core asks as soon as `tool` has returned."""
+        return self._skipped
+
+    async def model(self, request: ModelRequest) -> AgentTurn:
+        sent = wire.pack({"model": wire.from_request(request)}, "the request to the model")
+        return wire.to_turn(await self._call(request, sent))
+
+    async def tool(self, request: ToolRequest) -> Any:
+        sent = wire.pack({"tool": wire.stated(request)}, f"the call of tool '{request.tool}'")
+        reply = await self._call(request, sent)
+        self._skipped = reply["skipped"]
+        return reply["result"]
+
+    async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
+        label = request.site if isinstance(request, ModelRequest) else request.tool
+        async with self._gate:
+            mark = await self._budget.send(wire.size(sent))
+            self._go_on()
+            try:
+                reply: RawValue = await workflow.execute_activity(
+                    activity_name(request.step),
+                    sent,
+                    result_type=RawValue,
+                    start_to_close_timeout=CALL_TIMEOUT,
+                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                    retry_policy=_RETRIES,
+                    summary=None if label == request.step else label[:100],
+                )
+            except ActivityError as failure:
+                self._fail(failure, f"a call of step '{request.site}'")
+        self._budget.received(mark, wire.size(reply))
+        self._go_on()
+        return wire.unpack(reply)
+
+    async def matches(self, pattern: str, text: str) -> bool:
+        await self._budget.send(0)
+        self._go_on()
+        try:
+            found: bool = await workflow.execute_local_activity(
+                MATCHES,
+                wire.pack([pattern, text], "the text to match"),
+                start_to_close_timeout=timedelta(minutes=1),
+                retry_policy=_RETRIES,
+            )
+        except ActivityError as failure:
+            self._fail(failure, "matching a regular expression")
+        self._go_on()
+        return found
+
+    def _go_on(self) -> None:
+        """Raise if the run was cancelled or evicted, whichever task was told."""
+        if self.stopped:
+            raise self.stopped
+        if workflow.cancellation_reason() is not None:
+            raise asyncio.CancelledError
+
+    def _fail(self, failure: ActivityError, what: str) -> NoReturn:
+        self._go_on()
+        if known := wire.to_error(failure.cause):
+            raise known[0] from None
+        raise WorkflowError(
+            f"no worker finished {what}, in up to {ATTEMPTS} attempts: {failure.cause or failure}"
+        ) from None
+
+    async def gather(self, work: Work, workers: int) -> None:
+        self._go_on()
+        workers = max(1, min(workers, self.max_concurrency * WORKERS_PER_CALL - self._tasks))
+        self._tasks += workers
+        crew = _Crew(work)
+        for _ in range(workers):
+            crew.hire()
+        try:
+            await crew.finished.wait()
+        except asyncio.CancelledError as cancellation:
+            self.stopped = self.stopped or cancellation
+            for task in crew.tasks:
+                task.cancel()
+            await crew.finished.wait()
+        finally:
+            self._tasks -= workers
+
+    def branch_failed(self) -> None:
+        _CREWS.get()[0].failed = True
+
+    async def approve(self, request: ApprovalRequest) -> bool:
+        """Show the question in the run's memo, where it can be read with no worker, and wait."""
+        site, crews = request.site, _CREWS.get()
+        question = wire.pack(request.question, "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
+        size = wire.size(question) + len(site.encode()) + 100
+
+        def doomed() -> bool:
+            return any(crew.failed for crew in crews)
+
+        def fits() -> bool:
+            return self._question_bytes + size <= MAX_TEMPORAL_QUESTION_BYTES
+
+        while not fits():
+            await workflow.wait_condition(fits)
+        self._question_bytes += size
+        try:
+            mark = await self._budget.send(size)
+            self._go_on()
+            self._answers[site] = None
+            workflow.upsert_memo({MEMO_PREFIX + site: question})
+            for crew in crews:
+                crew.hire()
+            await workflow.wait_condition(lambda: self._answers[site] is not None or doomed())
+            workflow.upsert_memo({MEMO_PREFIX + site: None})
+        finally:
+            self._question_bytes -= size
+            approved = self._answers.pop(site, None)
+        if approved is None:  # As in a stored run, a sibling's failure does not wait for a person.
+            raise Suspended({site: request.question})
+        self._budget.received(mark, 0)
+        return approved
+
+    def answer(self, site: str, approved: bool) -> None:
+        """Take the first answer to a question that is open. Nothing is approved in advance."""
+        if self._answers.get(site, False) is None:
+            self._answers[site] = approved
+
+    async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        _outside()
+
+    async def respond(self, request: ModelRequest) -> Any:
+        _outside()
+
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        _outside()
+
+
+def declared_tools(flow: AnyWorkflow) -> dict[str, BoundTool]:
+    """The workflow's tools as far as its source describes them. Only workers have the rest."""
+    return {
+        name: BoundTool(FunctionTool(ToolSpec(name, "", {}), _outside), declared)
+        for name, declared in flow.tools.items()
+    }
+
+
+def _outside(*_arguments: object) -> NoReturn:
+    raise TemporalError("the application's code runs in activities, never in workflow code")

@@ -1,0 +1,39 @@
+"""The names by which work finds a worker that can replay it."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..steps import Call, Step
+from ..workflow import PROTOCOL, Workflow
+
+AnyWorkflow = Workflow[Any, Any, Any]
+
+HISTORY_FORMAT = 1
+"""Raise this when a release could issue other commands for the same module and results, or read
+a payload differently. tests/temporal/histories holds histories that it must still replay."""
+
+MATCHES = "<matches>"
+"""The local activity that runs a regular expression. No step can have this name."""
+
+
+def task_queue(workflow: AnyWorkflow, *, dry_run: bool = False) -> str:
+    """The task queue of one version of a workflow, which is also its workflow type."""
+    version = f"{workflow.fingerprint} {workflow.digest} {PROTOCOL} {HISTORY_FORMAT}"
+    short = hashlib.sha256(version.encode()).hexdigest()[:16]
+    return f"threadlang-{workflow.name[:40]}-{short}{'-dry' if dry_run else ''}"
+
+
+def activity_name(step: str) -> str:
+    """The step's name, unless Temporal reserves it or finds it too long."""
+    return (f"step {step}" if step.startswith("__temporal") else step)[:200]
+
+
+def all_steps(workflow: AnyWorkflow) -> Iterator[Step[Any]]:
+    """The steps of a workflow and of those that it calls."""
+    found = [workflow]
+    for each in found:
+        for step in each.steps.values():
+            yield step
+            if isinstance(step, Call) and step.workflow not in found:
+                found.append(step.workflow)

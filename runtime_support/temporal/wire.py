@@ -1,0 +1,129 @@
+"""What callers, workflows and activities send each other.
+
+Payloads are encoded here, because the SDK's JSON sorts keys, and models and traces see their
+order. A data converter's codec still applies to them.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from .. import errors
+from ..calls import AgentTurn, ModelRequest, ToolCall
+from ..errors import LimitError, LLMError, WorkflowError
+from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
+
+_ERRORS = {
+    name: kind
+    for name, kind in vars(errors).items()
+    if isinstance(kind, type) and issubclass(kind, WorkflowError)
+}
+_MESSAGE_CHARS = 50_000
+
+
+def pack(value: object, what: str, limit: int = MAX_TEMPORAL_PAYLOAD_BYTES) -> RawValue:
+    """`value` as a payload. `what` names it, if it cannot be one."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_members)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise WorkflowError(f"{what} cannot be sent through Temporal: {error}") from None
+    try:
+        data, encoding = text.encode(), b"json/plain"
+    except UnicodeEncodeError:  # A lone surrogate, which `json.loads` takes back from bytes.
+        data, encoding = text.encode(errors="surrogatepass"), b"binary/plain"
+    if len(data) > limit:
+        raise LimitError(
+            f"{what} takes {len(data):,} bytes, over the limit of {limit:,} for a payload on "
+            "Temporal; pass a path or an id in place of large content"
+        )
+    return RawValue(Payload(metadata={"encoding": encoding}, data=data))
+
+
+def unpack(raw: RawValue) -> Any:
+    return json.loads(raw.payload.data)
+
+
+def size(raw: RawValue) -> int:
+    return len(raw.payload.data)
+
+
+def _members(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, ToolCall):
+        return vars(value)
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+def stated(record: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from their defaults."""
+    return {
+        each.name: value
+        for each in fields(record)
+        if (value := getattr(record, each.name)) != each.default
+    }
+
+
+def from_request(request: ModelRequest) -> dict[str, Any]:
+    """Tools go by name, for the worker to describe, and an agent's prompt goes once."""
+    sent = stated(request)
+    if request.options is not None:
+        sent["options"] = [*request.options]
+    if request.messages is not None:
+        sent.pop("prompt", None)
+        sent["tools"] = [spec.name for spec in request.tools]
+    return sent
+
+
+def to_request(sent: dict[str, Any], tools: Mapping[str, Any]) -> ModelRequest:
+    request = ModelRequest(**sent)
+    if request.messages is not None:
+        request.prompt = request.messages[0]["content"]
+        request.messages = [*map(_with_calls, request.messages)]
+        request.tools = [tools[name].spec for name in sent["tools"]]
+    return request
+
+
+def to_turn(sent: Mapping[str, Any]) -> AgentTurn:
+    return AgentTurn(**_with_calls(sent))
+
+
+def _with_calls(sent: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "tool_calls" not in sent:
+        return sent
+    return {**sent, "tool_calls": tuple(ToolCall(**call) for call in sent["tool_calls"])}
+
+
+def from_error(error: WorkflowError, **more: object) -> ApplicationError:
+    """The failure that stands for one of our errors. Temporal does not retry it."""
+    kind = next(each.__name__ for each in type(error).__mro__ if each in _ERRORS.values())
+    details = {
+        "message": BaseException.__str__(error)[:_MESSAGE_CHARS],
+        "step": error.step,
+        "site": error.site,
+        "usage": getattr(error, "usage", None),
+        **more,
+    }
+    return ApplicationError(
+        str(error)[:2_000].encode(errors="backslashreplace").decode(),
+        pack(details, "an error").payload.data,
+        type=kind,
+        non_retryable=True,
+        category=ApplicationErrorCategory.BENIGN,
+    )
+
+
+def to_error(failure: BaseException | None) -> tuple[WorkflowError, dict[str, Any]] | None:
+    """Our error and all that was sent with it, if the failure came from `from_error`."""
+    if not (isinstance(failure, ApplicationError) and failure.type in _ERRORS and failure.details):
+        return None
+    details = json.loads(failure.details[0])
+    error = _ERRORS[failure.type](details["message"]).at(details["step"], details["site"])
+    if isinstance(error, LLMError):
+        error.usage = details["usage"]
+    return error, details
