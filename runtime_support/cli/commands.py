@@ -1,9 +1,10 @@
 """Running a function as a command: its flags, its errors and its exit code.
 
-A command is a function with typer's annotations. A parameter whose type is a dataclass stands for
-that class's fields, so that commands can share a group of flags:
+A command is a function annotated as for typer. It starts faster if it takes `Option` and `Argument`
+from this package. A parameter whose type is a dataclass stands for that class's fields, so that
+commands can share a group of flags:
 
-    def serve(store: Annotated[Path, typer.Option()], backend: BackendFlags) -> None: ...
+    def serve(store: Annotated[str, Option()], backend: BackendFlags) -> None: ...
 
 It returns its exit code, or None for 0.
 """
@@ -16,9 +17,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-import typer
-
 from ..errors import Suspended, WorkflowError
+from .parsing import parse
 from .terminal import note, use_utf8
 
 Command = Callable[..., int | None]
@@ -38,27 +38,20 @@ class Terminated(KeyboardInterrupt):
 
 def run_command(command: Command, name: str, args: Sequence[str] | None = None) -> NoReturn:
     """Parse `args`, or else this process's arguments, call `command` and exit."""
-
-    def call(**values: Any) -> NoReturn:
-        try:
-            code = _call_with(command, values)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            raise  # typer exits quietly
-        except (UsageError, WorkflowError, OSError, KeyboardInterrupt) as error:
-            code = report(error)
-        raise typer.Exit(code or 0)
-
-    parameters = [*_flags_of(command)]
-    vars(call)["__signature__"] = inspect.Signature(parameters)
-    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-
     use_utf8()
-    signal.signal(signal.SIGTERM, _terminate)
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    settings = {"help_option_names": ["-h", "--help"]}
-    app.command(help=inspect.getdoc(command), context_settings=settings)(call)
-    sys.exit(typer.main.get_command(app).main(sys.argv[1:] if args is None else args, name))
+    words = sys.argv[1:] if args is None else args
+    try:
+        signal.signal(signal.SIGTERM, _terminate)
+        values = parse([*parameters_of(command)], words, name, inspect.getdoc(command))
+        code = _call_with(command, values)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted. What is still buffered must not fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = FAILED
+    except (UsageError, WorkflowError, OSError, KeyboardInterrupt) as error:
+        code = report(error)
+    sys.exit(code or 0)
 
 
 def report(error: BaseException) -> int:
@@ -92,10 +85,10 @@ def _is_group(parameter: inspect.Parameter) -> bool:
     return isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
 
 
-def _flags_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
+def parameters_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
     for parameter in _members(target):
         if _is_group(parameter):
-            yield from _flags_of(parameter.annotation)
+            yield from parameters_of(parameter.annotation)
         else:
             yield parameter.replace(kind=parameter.KEYWORD_ONLY)
 

@@ -10,16 +10,16 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
-from typer import Option
-
 from ..errors import StoreError, Suspended, WorkflowError
 from ..events import TraceEvent
 from ..hosts import BlockingHost, Host, drive
+from ..result import Result
 from ..values import plain
 from ..workflow import Options, Workflow
 from .commands import UsageError, report, run_command
 from .flags import BackendFlags, WorkflowFlags
 from .given_inputs import read_inputs
+from .parsing import Option
 from .shell import shell_line, this_program, threadlang_program
 from .terminal import note, printable, write_result
 
@@ -43,8 +43,12 @@ class RunFlags:
     store: Annotated[
         str | None, Option(metavar="PATH", help="Keep the run in this store, so it can resume.")
     ] = None
+    temporal: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Run on this Temporal server's workers.")
+    ] = None
     resume: Annotated[
-        str | None, Option(metavar="RUN_ID", help="Continue a run of --store, with its inputs.")
+        str | None,
+        Option(metavar="RUN_ID", help="Continue a run of --store, or rejoin one on --temporal."),
     ] = None
     probe: Annotated[
         int | None, Option(metavar="N", min=1, help="Run N times into --store; report stability.")
@@ -61,7 +65,10 @@ class RunFlags:
         for name, value in (("--store", self.store), ("--resume", self.resume)):
             if value == "":
                 raise UsageError(f"{name} is empty")
-        if self.store is None and (self.resume or self.probe):
+        if self.temporal is not None:
+            if self.store or self.probe or self.stream:
+                raise UsageError("--temporal cannot go with --store, --probe or --stream")
+        elif self.store is None and (self.resume or self.probe):
             raise UsageError(f"{'--resume' if self.resume else '--probe'} needs --store")
         if self.probe and (self.resume or self.stream):
             raise UsageError(f"--probe cannot go with {'--resume' if self.resume else '--stream'}")
@@ -81,6 +88,16 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
     """Run as the flags say, and give the exit code. `command` and flags would run it again."""
     inputs = read_inputs(workflow.inputs, flags.inputs_file, flags.pairs or ())
     options = flags.settings.options(workflow)
+    if flags.temporal is not None:
+        from .remote import run_remotely
+
+        try:
+            return _print_result(
+                flags, None, run_remotely(workflow, inputs, options, flags, command)
+            )
+        except WorkflowError as error:
+            _print_details(flags, None, error.run_id, error.trace, "failed")
+            raise
     tools = flags.settings.load_tools()
     client = flags.provider.client_for(workflow)
     if not flags.resume:
@@ -151,10 +168,14 @@ def _run_once(
         return code
     finally:
         work.close()
+    return _print_result(flags, store, result)
+
+
+def _print_result(flags: RunFlags, store: RunStore | None, result: Result[Any, Any]) -> int:
     output = result.output
     write_result(output if isinstance(output, str) else _as_json(plain(output)))
     if flags.trace or flags.metrics:
-        _print_details(flags, store, host.run_id, result.trace, "completed")
+        _print_details(flags, store, result.run_id, result.trace, "completed")
     return 0
 
 
@@ -193,11 +214,15 @@ def _print_next_steps(
     if isinstance(error, Suspended):
         for site, question in error.waiting.items():
             which = ["--site", site] if len(error.waiting) > 1 else []
-            approve = shell_line([*threadlang_program(), "approve", run_id, *store, *which])
-            quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
-            note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
+            print_question(site, question, [run_id, *store, *which])
     again = [*command, *store, "--resume", run_id, *flags.provider.words(), *flags.settings.words()]
     note(f"resume with: {shell_line(again)}")
+
+
+def print_question(site: str, question: str, approve_words: Sequence[object]) -> None:
+    approve = shell_line([*threadlang_program(), "approve", *approve_words])
+    quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
+    note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
 
 
 def _as_json(value: object) -> str:

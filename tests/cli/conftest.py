@@ -1,5 +1,6 @@
 """`cli` runs `threadlang` in this process and `spawn` in a new one, both in an empty folder."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -52,6 +53,7 @@ def cli(folder, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", [*sys.path])
     handler = signal.getsignal(signal.SIGTERM)
     yield cli
+    gc.unfreeze()
     signal.signal(signal.SIGTERM, handler)
     for name, module in [*sys.modules.items()]:
         if str(vars(module).get("__file__") if module else "").startswith(str(folder)):

@@ -172,5 +172,14 @@ def test_a_run_loads_only_what_it_uses(spawn):
     words = ["-X", "importtime", "-m", "threadlang", "two.thread", "--dry-run", "--input=topic=x"]
     outcome = spawn(sys.executable, *words)
     loaded = {line.rpartition("|")[2].strip() for line in outcome.err.splitlines()}
-    assert outcome.out == DRY_TWO and "typer" in loaded
-    assert not loaded & {"rich", "black", "jinja2", "asyncio", "sqlite3", "anthropic", "urllib3"}
+    assert outcome.out == DRY_TWO and "runtime_support.run" in loaded
+    assert not loaded & {
+        "typer",
+        "rich",
+        "black",
+        "jinja2",
+        "asyncio",
+        "sqlite3",
+        "anthropic",
+        "urllib3",
+    }

@@ -3,6 +3,7 @@
 To add one, write a function as `runtime_support.cli.commands` describes, and list it in COMMANDS.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -18,6 +19,8 @@ COMMANDS = {
     "graph": (".graph:graph", "Print a workflow as a Mermaid flowchart."),
     "verify": (".verify:verify", "Check that a module behaves as its source does."),
     "run": (".run:run", "Run a workflow on the interpreter."),
+    "serve": (".serve:serve", "Serve the HTTP API and the dashboard, and run what is queued."),
+    "worker": (".worker:worker", "Serve generated modules' runs from a Temporal server."),
 }
 """Each command's `module:function`, and its line in `threadlang --help`."""
 
@@ -27,8 +30,8 @@ def main() -> NoReturn:
     if not args:
         _refuse(_overview())
     first = args[0]
-    if first in ("-h", "--help", "--version"):
-        text = version() if first == "--version" else _overview()
+    if first in ("-h", "--help") or "--version" in args:
+        text = _version() if "--version" in args else _overview()
         run_command(lambda: print(text), "threadlang", [])
     if first in COMMANDS:
         name, args = first, args[1:]
@@ -42,10 +45,15 @@ def main() -> NoReturn:
         name = "run"
 
     module, _, function = COMMANDS[name][0].partition(":")
-    run_command(getattr(import_module(module, __name__), function), f"threadlang {name}", args)
+    # What is imported lives as long as the process, so searching it for garbage only costs time.
+    gc.disable()
+    command = getattr(import_module(module, __name__), function)
+    gc.freeze()
+    gc.enable()
+    run_command(command, f"threadlang {name}", args)
 
 
-def version() -> str:
+def _version() -> str:
     from importlib import metadata
 
     return f"threadlang {metadata.version('threadlang')}"

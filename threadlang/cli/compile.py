@@ -6,9 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from runtime_support.cli import UsageError, note, printable, write_result
+from runtime_support.cli import Option, UsageError, note, printable, write_result
 from runtime_support.cli.commands import FAILED
 
 from .. import build
@@ -22,11 +20,11 @@ def compile_(
     sources: Sources,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FILE.py|DIR", help="[default: beside the source]"),
+        Option("--output", "-o", metavar="FILE.py|DIR", help="[default: beside the source]"),
     ] = None,
     from_ir: FromIR = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing; fail if a module is not current.")
+        bool, Option("--check", help="Write nothing; fail if a module is not current.")
     ] = False,
     strict: Strict = False,
 ) -> int:

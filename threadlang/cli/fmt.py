@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import typer
-
-from runtime_support.cli import note, printable, write_result
+from runtime_support.cli import Option, note, printable, write_result
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
 from ..diagnostics import DiagnosticError
@@ -17,7 +15,7 @@ from .sources import Sources, count, find_sources, show
 def fmt(
     sources: Sources,
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing; fail if a file would change.")
+        bool, Option("--check", help="Write nothing; fail if a file would change.")
     ] = False,
 ) -> int:
     """Format source files in place. Comments and the fingerprint stay as they are."""

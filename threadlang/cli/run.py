@@ -5,21 +5,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from runtime_support.cli import RunFlags, UsageError, run_workflow
+from runtime_support.cli import Option, RunFlags, UsageError, run_workflow
 from runtime_support.cli.shell import as_argument, this_program
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program
-from . import version
 from .sources import FromIR, SourceFile, load_program
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(version())
-        raise typer.Exit
 
 
 def run(
@@ -28,11 +19,8 @@ def run(
     from_ir: FromIR = False,
     emit_ir: Annotated[
         str | None,
-        typer.Option(metavar="PATH", help="Write Workflow IR and do not run; - is stdout."),
+        Option(metavar="PATH", help="Write Workflow IR and do not run; - is stdout."),
     ] = None,
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, hidden=True)
-    ] = False,
 ) -> int:
     """Run a workflow on the interpreter, and print its output."""
     if emit_ir is not None:

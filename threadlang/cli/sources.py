@@ -6,21 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple, NoReturn
 
-import typer
-
-from runtime_support.cli import UsageError, note
+from runtime_support.cli import Argument, Option, UsageError, note
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
 from ..diagnostics import Diagnostic
 from ..frontend import analyze_file
 from ..syntax.nodes import Program
 
-SourceFile = Annotated[str, typer.Argument(metavar="SOURCE", help="A .thread file.")]
-Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help="Files, or folders to search.")
-]
-FromIR = Annotated[bool, typer.Option("--from-ir", help="Read Workflow IR JSON, not source.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+SourceFile = Annotated[str, Argument(metavar="SOURCE", help="A .thread file.")]
+Sources = Annotated[list[str], Argument(metavar="SOURCE", help="Files, or folders to search.")]
+FromIR = Annotated[bool, Option("--from-ir", help="Read Workflow IR JSON, not source.")]
+Strict = Annotated[bool, Option("--strict", help="Fail on warnings too.")]
 
 
 class Found(NamedTuple):
@@ -35,7 +31,7 @@ def load_program(source: str | os.PathLike[str], from_ir: bool = False) -> Progr
     if analysis.program is None or sys.stderr.isatty():
         show(analysis.diagnostics)
     if analysis.program is None:
-        raise typer.Exit(BAD_USAGE)
+        sys.exit(BAD_USAGE)
     return analysis.program
 
 
@@ -49,7 +45,7 @@ def load_programs(files: Sequence[Found], from_ir: bool, strict: bool) -> list[P
     if distinct:
         note(f"{count(errors, 'error')}, {count(len(distinct) - errors, 'warning')}")
     if errors or (strict and distinct):
-        raise typer.Exit(BAD_USAGE if errors else FAILED)
+        sys.exit(BAD_USAGE if errors else FAILED)
     return [each.program for each in analyses if each.program]
 
 
