@@ -26,14 +26,18 @@ class AsyncioHost(Host):
     _gate: AbstractAsyncContextManager[None] = nullcontext()
     _tasks: int | None = None
 
+    def connect(self) -> None:
+        complete = getattr(self.client, "complete", None)
+        if inspect.iscoroutinefunction(complete):
+            self.direct = complete
+
     async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         async with self._gate:
             if self.stopped:
                 raise self.stopped
             if inspect.iscoroutinefunction(function):
                 return await function(*args, **kwargs)
-            result = await self.offload(call_guarded, function, args, kwargs)
-            return await result if inspect.isawaitable(result) else result
+            return await self.settle(await self.offload(call_guarded, function, args, kwargs))
 
     async def respond(self, request: ModelRequest) -> Any:
         if self._tasks is None:
@@ -54,6 +58,7 @@ class AsyncioHost(Host):
 
     async def gather(self, work: Work, workers: int) -> None:
         if self._tasks is None:
+            self.direct = None
             self._gate, self._tasks = asyncio.Semaphore(self.max_concurrency), 0
         workers = min(workers, self.max_concurrency * WORKERS_PER_CALL - self._tasks)
         if workers <= 1:

@@ -9,10 +9,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import cached_property
+from inspect import isawaitable
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest
+from .clients.base import ModelClient
 from .errors import LLMError, SetupError, Suspended, ToolError, WorkflowError, describe
 from .idempotency import CURRENT_CALL
 from .limits import DEFAULT_CONCURRENCY, MAX_TEXT_CHARS
@@ -78,9 +80,16 @@ class Host(ABC):
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
         """Call the runtime's own blocking code."""
 
-    def settle(self, value: object) -> object:
-        """What `direct` returned, awaited if it needs to be."""
-        return value
+    def branch_failed(self) -> None:  # noqa: B027
+        """Called by the copy of `work` that met the failure, so that its siblings need not wait."""
+
+    def connect(self) -> None:
+        """Set `direct`, if this host and its client allow it."""
+        return None
+
+    async def settle(self, value: Any) -> Any:
+        """What a call of the application's code returned, awaited if it needs to be."""
+        return await value if isawaitable(value) else value
 
     @property
     def dry(self) -> bool:
@@ -207,17 +216,21 @@ class BlockingHost(Host):
 
     async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if self._gate is None:
-            return self.settle(call_guarded(function, args, kwargs))
+            return await self.settle(call_guarded(function, args, kwargs))
         with self._gate:
             if self.stopped:
                 raise self.stopped
-            return self.settle(call_guarded(function, args, kwargs))
+            return await self.settle(call_guarded(function, args, kwargs))
 
     def respond(self, request: ModelRequest) -> Coroutine[Any, Any, Any]:
         return self.invoke(self.client.respond, request)
 
-    def settle(self, value: object) -> object:
-        if type(value) is str or not isinstance(value, Awaitable):
+    def connect(self) -> None:
+        if ModelClient not in type(self.client).__mro__:
+            self.direct = getattr(self.client, "complete", None)
+
+    async def settle(self, value: Any) -> Any:
+        if type(value) in (str, AgentTurn) or not isawaitable(value):
             return value
         from .background import wait_for
 

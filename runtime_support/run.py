@@ -62,7 +62,7 @@ class Run:
         try:
             reply: Any = complete(model=step.model, prompt=prompt)
             if type(reply) is not str:
-                reply = as_reply(self.host.settle(reply))
+                reply = as_reply(await self.host.settle(reply))
         except Exception as error:
             raise_call_failure(error, name, self.site(name))
         self.record((trace.produced, name, reply))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypedDict, TypeVar
 
 from . import trace
 from .calls import ApprovalRequest
-from .clients.base import ModelClient
 from .errors import SetupError, Suspended, WorkflowError
 from .events import TraceEvent
 from .hosts import BlockingHost, Host, drive
@@ -101,17 +101,12 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
     def run(
         self, inputs: InputsT, client: object, tools: object, options: Options
     ) -> Result[OutputT, StepsT]:
-        host = BlockingHost()
-        if not options and not host.observers and ModelClient not in type(client).__mro__:
-            host.direct = getattr(client, "complete", None)
-        return drive(self.start(host, inputs, client, tools, options))
+        return drive(self.start(BlockingHost(), inputs, client, tools, options))
 
     async def arun(
         self, inputs: InputsT, client: object, tools: object, options: Options
     ) -> Result[OutputT, StepsT]:
-        from .asyncio_host import AsyncioHost
-
-        return await self.start(AsyncioHost(), inputs, client, tools, options)
+        return await self.start(_asyncio_host()(), inputs, client, tools, options)
 
     def astream(
         self, inputs: InputsT, client: object, tools: object, options: Options
@@ -132,7 +127,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         """Check all that can be checked before a call is paid for, and give the run to await."""
         try:
             if options:
-                _configure(host, options)
+                configure(host, options)
             checked = self.inputs.check(inputs)
             self.equip(host, client, tools)
             if self._approvals and not (host.approver or options.get("store")):
@@ -164,6 +159,8 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             if host.watched:
                 for entry in self._opening:
                     ctx.record(entry)
+            elif not (host.models or host.observers):
+                host.connect()
             work = self.flow(ctx, inputs)
             output = await (host.observed(self, work) if host.observers else work)
             if self.output.annotation is not str:
@@ -180,7 +177,15 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         return Result(output, outputs, ctx.log, host.run_id)
 
 
-def _configure(host: Host, options: Options) -> None:
+@cache
+def _asyncio_host() -> type[Host]:
+    from .asyncio_host import AsyncioHost
+
+    return AsyncioHost
+
+
+def configure(host: Host, options: Options) -> None:
+    """Check the options of a run, and give them to its host."""
     for name in options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument '{name}'")
     host.run_id = run_id = options.get("run_id")
