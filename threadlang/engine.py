@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
@@ -15,6 +14,7 @@ from .check.facts import ToolSignature
 from .execir import Interp, lower
 from .execir import nodes as x
 from .execir.declarations import declared_tools
+from .identity_cache import IdentityCache
 from .records import RecordClasses
 from .syntax.nodes import Program
 from .workflow_ir import WorkflowIR, canonical_ir_bytes, compile_program, program_from_ir
@@ -25,17 +25,17 @@ if TYPE_CHECKING:
 AnyWorkflow = rt.Workflow[Any, Any, dict[str, Any]]
 RuntimeResult = rt.Result
 
-_workflows: dict[int, AnyWorkflow] = {}
+_workflows = IdentityCache[AnyWorkflow]()
 
 
 def workflow_of(program: Program) -> AnyWorkflow:
     """The program, ready to run like the `WORKFLOW` of its generated module."""
-    if (workflow := _workflows.get(id(program))) is None:
-        workflow = _workflows[id(program)] = _build(lower(program))
-        weakref.finalize(program, _workflows.pop, id(program), None)
+    if (workflow := _workflows.get(program)) is None:
+        workflow = _build(lower(program))
         workflow.source = program.source.text if program.source else None
         definition = canonical_ir_bytes(compile_program(program))
         workflow.definition = lambda: definition
+        _workflows.put(program, workflow)
     return workflow
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..check.facts import ToolSignature
 from ..check.types import Record, Scalar, Type
+from ..tree import frozen
 from .values import STEP, Positioned, Ref, Typed, Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InvokeAgent(Positioned):
     """A model step (`llm`, `route` or `agent`), by name, with a `prompt` and maybe a `system`."""
 
@@ -20,21 +21,21 @@ class InvokeAgent(Positioned):
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InvokeTool(Positioned):
     bind: str
     uses: str
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InvokeWorkflow(Positioned):
     bind: str
     workflow: str
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Approve(Positioned):
     """An approval, with a `question`."""
 
@@ -46,26 +47,26 @@ Invoke = InvokeAgent | InvokeTool | InvokeWorkflow | Approve
 """Each binds its result to `bind`, unless that is empty."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Let(Typed):
     bind: str
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Branch(Positioned):
     cond: Value
     then: Block
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     labels: Sequence[str]
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Match(Positioned):
     """Runs a route, then the case that has its output, or else `otherwise`."""
 
@@ -74,7 +75,7 @@ class Match(Positioned):
     otherwise: Block | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Loop(Typed):
     """Runs `body` for each item, and binds the list of what it yields to `bind`, if not empty.
 
@@ -91,21 +92,21 @@ class Loop(Typed):
     var_type: Type = field(default=Scalar.NOTHING, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Yield(Positioned):
     """Adds to the list of the nearest `Loop`."""
 
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class While(Positioned):
     cond: Value
     limit: int
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForkBranch:
     """Runs in a scope of its own. At the join, `bind` and the outputs of steps come out."""
 
@@ -113,31 +114,31 @@ class ForkBranch:
     nodes: Block
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fork(Positioned):
     branches: Sequence[ForkBranch]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Overlap(Positioned):
     """Steps in sequence, which may also each start as soon as those that it reads have ended."""
 
     steps: Sequence[InvokeAgent]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Return(Positioned):
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EmitText(Positioned):
     """Returns its terms joined, and traces each under the name of its source."""
 
     terms: Sequence[tuple[str, Value]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EmitModel(Positioned):
     """Returns a model's reply."""
 
@@ -149,7 +150,7 @@ Node = Invoke | Let | Branch | Match | Loop | Yield | While | Fork | Overlap | E
 Block = Sequence[Node]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Construct:
     """A call of a class of `runtime_support`, which the generator prints and the engine makes.
 
@@ -162,19 +163,19 @@ class Construct:
     keywords: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Step:
     definition: Construct
     output: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Input:
     type: Type
     required: bool
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
+@frozen
 class Program:
     """One workflow. The interpreter needs only the first three fields."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from ..check.types import Record, Scalar, Type
 from ..syntax.source import Span
+from ..tree import frozen
 
 INPUTS = "inputs"
 """The name under which the inputs are in scope."""
@@ -16,30 +17,30 @@ STEP = "steps."
 CONTEXT = "context."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Positioned:
     pos: Span = field(default=Span(), compare=False, repr=False, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Typed(Positioned):
     type: Type = field(default=Scalar.NOTHING, compare=False, repr=False, kw_only=True)
     """For the code generator. The interpreter does not need it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Lit(Typed):
     value: str | int | float | bool | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ref(Typed):
     """A name in scope, then keys or fields of its value. A field of a null is null."""
 
     path: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Field(Typed):
     """A field of a record, or null for a null."""
 
@@ -47,19 +48,19 @@ class Field(Typed):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Leaf(Typed):
     """A value as a condition. Any value may also stand there directly."""
 
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Not(Typed):
     x: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BinOp(Typed):
     """`&&`, `||` and `??` evaluate `y` only when they need it."""
 
@@ -68,7 +69,7 @@ class BinOp(Typed):
     y: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class IfRan(Typed):
     """`value` if all these names are bound, and else `otherwise`."""
 
@@ -77,24 +78,24 @@ class IfRan(Typed):
     otherwise: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Join(Typed):
     """The parts, each as text, one after another."""
 
     parts: Sequence[Value]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Len(Typed):
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ListOf(Typed):
     items: Sequence[Value]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordOf(Typed):
     record: Record
     fields: Mapping[str, Value]

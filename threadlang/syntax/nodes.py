@@ -7,23 +7,24 @@ bounded by the nesting limit. Equality ignores spans.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
+from ..tree import frozen
 from .source import Source, Span
 
 END = "end"
 """The jump target that leaves a block."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Node:
     span: Span = field(default=Span(), compare=False, repr=False, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Name(Node):
     """A word or quoted label that a diagnostic may point at."""
 
@@ -33,24 +34,24 @@ class Name(Node):
 # Types as written
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NamedType(Node):
     """`string`, `int`, `float`, `bool` or a record."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ListType(Node):
     item: TypeNode
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LabelsType(Node):
     labels: tuple[Name, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NullableType(Node):
     inner: TypeNode
 
@@ -61,33 +62,33 @@ TypeNode = NamedType | ListType | LabelsType | NullableType
 # Expressions
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Constant(Node):
     value: str | int | float | bool | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ContextRef(Node):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InputRef(Node):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StepRef(Node):
     name: str
     optional: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Variable(Node):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Operation(Node):
     """A chain of one operator. A `+` of one operand, from a lone `${...}`, renders it as text."""
 
@@ -95,41 +96,41 @@ class Operation(Node):
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Comparison(Node):
     operator: Literal["==", "!=", "<", "<=", ">", ">="]
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Negation(Node):
     operand: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FieldAccess(Node):
     value: Expr
     fields: tuple[Name, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Length(Node):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ListExpr(Node):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Argument(Node):
     name: Name
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordExpr(Node):
     record: Name
     arguments: tuple[Argument, ...]
@@ -154,27 +155,27 @@ Expr = (
 # Contract rules
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OneOf(Node):
     values: tuple[Name, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Matches(Node):
     pattern: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class MaxChars(Node):
     limit: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NonEmpty(Node):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Check(Node):
     tool: Name
 
@@ -185,7 +186,7 @@ Rule = OneOf | Matches | MaxChars | NonEmpty | Check
 # Steps
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LlmStep(Node):
     name: Name
     model: str
@@ -198,7 +199,7 @@ class LlmStep(Node):
     retries: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentStep(Node):
     name: Name
     model: str
@@ -212,13 +213,13 @@ class AgentStep(Node):
     retries: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Arm(Node):
     label: Name
     target: Name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RouteStep(Node):
     name: Name
     model: str
@@ -229,7 +230,7 @@ class RouteStep(Node):
     max_tokens: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolStep(Node):
     name: Name
     tool: Name
@@ -237,7 +238,7 @@ class ToolStep(Node):
     then: Name | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CallStep(Node):
     name: Name
     workflow: Name
@@ -245,7 +246,7 @@ class CallStep(Node):
     then: Name | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ApproveStep(Node):
     name: Name
     question: Expr
@@ -258,13 +259,13 @@ Step = LlmStep | AgentStep | RouteStep | ToolStep | CallStep | ApproveStep
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Yield(Node):
     value: Expr
     condition: Expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class For(Node):
     variable: Name
     items: Expr
@@ -274,19 +275,19 @@ class For(Node):
     parallel: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Let(Node):
     name: Name
     value: Expr | For
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Clause(Node):
     condition: Expr
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class If(Node):
     """The `if` and each `else if` are `clauses`."""
 
@@ -294,19 +295,19 @@ class If(Node):
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class While(Node):
     condition: Expr
     limit: int
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parallel(Node):
     members: tuple[Step | Let, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Return(Node):
     value: Expr
 
@@ -318,18 +319,18 @@ Block = tuple[Statement, ...]
 # The file
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EmitText(Node):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EmitLlm(Node):
     model: str
     prompt: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EmitValue(Node):
     value: Expr
 
@@ -337,7 +338,7 @@ class EmitValue(Node):
 Emit = EmitText | EmitLlm | EmitValue
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Member(Node):
     """A record's field, a tool's parameter or an input. Only an input has a `default`."""
 
@@ -347,14 +348,14 @@ class Member(Node):
     doc: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordDecl(Node):
     name: Name
     fields: tuple[Member, ...]
     doc: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolDecl(Node):
     name: Name
     parameters: tuple[Member, ...]
@@ -364,20 +365,20 @@ class ToolDecl(Node):
     doc: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ContextValue(Node):
     name: Name
     value: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Import(Node):
     """An imported workflow. Its file is `program.source`, and no part of Workflow IR."""
 
     program: Program
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
+@frozen
 class Program(Node):
     name: str
     emit: Emit
