@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from ..calls import AgentTurn, ModelRequest, ToolCall
 from ..errors import LLMError
+from ..values import json_name
 from .base import ModelClient
 
 
@@ -96,7 +97,4 @@ def _as_turn(reply: object, request: ModelRequest) -> AgentTurn:
 def _fields(record: object) -> dict[str, object]:
     if not dataclasses.is_dataclass(record) or isinstance(record, type):
         raise TypeError(f"it holds a value of type {type(record).__name__}")
-    return {
-        field.metadata.get("name", field.name): getattr(record, field.name)
-        for field in dataclasses.fields(record)
-    }
+    return {json_name(field): getattr(record, field.name) for field in dataclasses.fields(record)}
