@@ -36,6 +36,7 @@ _LAZY = {
     "Delta": "streaming",
     "DryRunClient": "clients.dry_run",
     "OpenAICompatClient": "clients.openai_compat",
+    "ReplayClient": "clients.replay",
     "RunMetrics": "metrics",
     "RunRecord": "store",
     "RunStore": "store",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from .clients.anthropic import AnthropicClient
     from .clients.dry_run import DryRunClient
     from .clients.openai_compat import OpenAICompatClient
+    from .clients.replay import ReplayClient
     from .clients.scripted import ScriptedClient
     from .metrics import RunMetrics, aggregate, compute_metrics
     from .store import RunRecord, RunStore
@@ -94,6 +96,7 @@ __all__ = [
     "OneOf",
     "OpenAICompatClient",
     "Options",
+    "ReplayClient",
     "Result",
     "Route",
     "RouteLLMClient",

@@ -1,0 +1,1 @@
+"""What can be known about a workflow before it runs: `plan`, `graph` and `verify`."""

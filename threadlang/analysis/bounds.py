@@ -1,0 +1,199 @@
+"""Worst cases over all the paths of a workflow, as longest paths in its jump graph.
+
+The execution IR will not do here: it lays tangled jumps out as a row of guarded steps, of which no
+run takes them all. Conditions are not evaluated, so either side of each counts as possible.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
+from runtime_support.trace import EMIT
+
+from ..execir import nodes as x
+from ..execir.overlap import waves
+from ..syntax import nodes as n
+from ..syntax.jumps import successors
+from ..syntax.walk import statements_in
+
+
+class Stage(NamedTuple):
+    """Steps that run together, and how many times in a row."""
+
+    steps: tuple[str, ...]
+    times: int = 1
+
+
+class Path(NamedTuple):
+    cost: int
+    parts: "tuple[Path | Stage, ...]" = ()
+    times: int = 1
+
+    def stages(self) -> Iterator[Stage]:
+        stack: list[tuple[Path | Stage, int]] = [(self, 1)]
+        while stack:
+            part, times = stack.pop()
+            if isinstance(part, Stage):
+                yield Stage(part.steps, times)
+            elif part.cost:
+                stack += [(inner, times * part.times) for inner in reversed(part.parts)]
+
+
+FREE = Path(0)
+
+
+class _Ways(NamedTuple):
+    """The costliest way through some statements, and the costliest to a `return` in them."""
+
+    through: Path | None
+    out: Path | None = None
+
+
+class Measure:
+    """A cost that adds up along a path. A subclass says what each step costs."""
+
+    emit_cost = 0
+
+    def __init__(self) -> None:
+        self._known: dict[str, Path] = {}
+
+    def of(self, program: n.Program) -> Path:
+        """The costliest path through the workflow and those that it calls."""
+        if program.name not in self._known:
+            for each in program.imports:
+                self.of(each.program)
+            self.enter(program)
+            ways = self._block(program.steps)
+            cost = self.emit_cost if isinstance(program.emit, n.EmitLlm) else 0
+            emitted = _then(ways.through, Path(cost, (Stage((EMIT,)),)))
+            self._known[program.name] = _worst([emitted, ways.out]) or FREE
+        return self._known[program.name]
+
+    def enter(self, program: n.Program) -> None:
+        """Prepare for the statements of one workflow."""
+
+    def cost(self, step: n.Step) -> int:
+        raise NotImplementedError
+
+    def step(self, step: n.Step) -> Path:
+        called = isinstance(step, n.CallStep) and self._known[step.workflow.text]
+        return Path(called.cost if called else self.cost(step), (Stage((step.name.text,)),))
+
+    def together(self, members: list[Path]) -> Path:
+        return Path(sum(member.cost for member in members), tuple(members))
+
+    def passes(self, loop: n.For) -> int:
+        limit = DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit
+        return min(limit, len(loop.items.items)) if isinstance(loop.items, n.ListExpr) else limit
+
+    def _block(self, block: n.Block) -> _Ways:
+        arrivals: list[Path | None] = [FREE, *[None] * len(block)]
+        out = None
+        for index, targets in enumerate(successors(block)):
+            if arrivals[index] is not None:
+                ways = self._statement(block[index])
+                out = _worst([out, _then(arrivals[index], ways.out)])
+                after = _then(arrivals[index], ways.through)
+                for target in targets:
+                    arrivals[target] = _worst([arrivals[target], after])
+        return _Ways(arrivals[-1], out)
+
+    def _statement(self, statement: n.Statement) -> _Ways:
+        match statement:
+            case n.Return():
+                return _Ways(None, FREE)
+            case n.If(clauses, otherwise):
+                arms = [*(self._block(clause.body) for clause in clauses), self._block(otherwise)]
+                return _Ways(_worst(arm.through for arm in arms), _worst(arm.out for arm in arms))
+            case (n.For() as loop) | n.Let(_, n.For() as loop):
+                return self._loop(loop.body, self.passes(loop))
+            case n.While(_, limit, body):
+                return self._loop(body, limit)
+            case n.Parallel(members):
+                return _Ways(self.together([self._statement(m).through or FREE for m in members]))
+            case n.Let():
+                return _Ways(FREE)
+            case _:
+                return _Ways(self.step(statement))
+
+    def _loop(self, body: n.Block, passes: int) -> _Ways:
+        if not passes:
+            return _Ways(FREE)
+        ways = self._block(body)
+        one = ways.through or FREE
+        earlier = Path(one.cost * (passes - 1), (one,), passes - 1)
+        return _Ways(Path(one.cost * passes, (one,), passes), _then(earlier, ways.out))
+
+
+class ModelCalls(Measure):
+    emit_cost = 1
+
+    def cost(self, step: n.Step) -> int:
+        match step:
+            case n.RouteStep():
+                return 1 + DEFAULT_RETRIES
+            case n.LlmStep():
+                return 1 + _retries(step) if step.expect or step.returns else 1
+            case n.AgentStep():
+                return step.max_iters + (_retries(step) if step.returns else 0)
+        return 0
+
+
+class DirectToolCalls(Measure):
+    """The calls of `tool` steps and `check` rules."""
+
+    def cost(self, step: n.Step) -> int:
+        if isinstance(step, n.LlmStep):
+            return (1 + _retries(step)) * sum(isinstance(rule, n.Check) for rule in step.expect)
+        return int(isinstance(step, n.ToolStep))
+
+
+class AgentToolTurns(Measure):
+    """The turns in which an agent may call tools, any number of them."""
+
+    def cost(self, step: n.Step) -> int:
+        return step.max_iters if isinstance(step, n.AgentStep) and step.tools else 0
+
+
+class CriticalPath(ModelCalls):
+    """Model calls that must wait for one another, however many may be in flight."""
+
+    def __init__(self, lowered: Mapping[str, x.Program]) -> None:
+        super().__init__()
+        self._lowered = lowered
+        self._overlapped: dict[str, Path] = {}
+
+    def enter(self, program: n.Program) -> None:
+        # A path takes all the steps of a group or none, so one step can stand for its wave.
+        steps = {s.name.text: s for s in statements_in(program.steps) if isinstance(s, n.LlmStep)}
+        self._overlapped = {}
+        for group in x.walk(self._lowered[program.name].body):
+            if isinstance(group, x.Overlap):
+                members: dict[int, list[str]] = {}
+                for node, wave in zip(group.steps, waves(group.steps), strict=True):
+                    members.setdefault(wave, []).append(node.agent)
+                for names in members.values():
+                    cost = max(self.cost(steps[name]) for name in names)
+                    self._overlapped |= dict.fromkeys(names, FREE)
+                    self._overlapped[names[0]] = Path(cost, (Stage(tuple(names)),))
+
+    def step(self, step: n.Step) -> Path:
+        return self._overlapped.get(step.name.text) or super().step(step)
+
+    def together(self, members: list[Path]) -> Path:
+        return _worst(members) or FREE
+
+    def passes(self, loop: n.For) -> int:
+        return min(1, super().passes(loop)) if loop.parallel else super().passes(loop)
+
+
+def _retries(step: n.LlmStep | n.AgentStep) -> int:
+    return DEFAULT_RETRIES if step.retries is None else step.retries
+
+
+def _then(first: Path | None, second: Path | None) -> Path | None:
+    return first and second and Path(first.cost + second.cost, (first, second))
+
+
+def _worst(paths: Iterable[Path | None]) -> Path | None:
+    return max(filter(None, paths), key=lambda path: path.cost, default=None)

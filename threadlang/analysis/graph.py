@@ -1,0 +1,160 @@
+"""A workflow as a Mermaid flowchart: a node for each step, condition, loop and exit."""
+
+import re
+
+from runtime_support.cli import printable
+from runtime_support.limits import DEFAULT_LOOP_LIMIT
+
+from ..check import facts_of
+from ..execir.lower_steps import tools_named
+from ..execir.lower_values import ValueLowerer
+from ..syntax import nodes as n
+from ..syntax.jumps import successors
+from .wording import shortened, written
+
+_LONGEST_LINE = 80
+
+_BOX, _TERMINAL, _DECISION = ("[", "]"), ("([", "])"), ("{{", "}}")
+_TOOL, _CALL, _APPROVAL, _CONTROL = ("[/", "/]"), ("[[", "]]"), (">", "]"), ("(", ")")
+
+# All that Mermaid, Markdown or HTML might read as anything but text. Besides punctuation, that is
+# the start of a list or a link, a `_` at the edge of a word, and Mermaid's `direction TB`.
+_SYNTAX = re.compile(
+    r"""[^\w .,()=!?/+-] | ^[^\w(!] | (?<=\d)[.)](?=\s|$) | (?<=www)\. | (?<=direction)\s
+        | (?<![^\W_])_ | _(?![^\W_]) | [ﬂ°¶ß]""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+Ends = list[tuple[str, str]]
+"""Arrows that have no head yet: the node that each leaves, and its label."""
+
+
+def mermaid(program: n.Program) -> str:
+    return _Chart(program).text()
+
+
+def label(*lines: str) -> str:
+    """Lines of any text as a quoted label, which shows them and does nothing else."""
+    visible = (shortened(printable(line).replace("\n", "\\n"), _LONGEST_LINE) for line in lines)
+    escaped = (_SYNTAX.sub(lambda found: f"#{ord(found[0])};", line) for line in visible if line)
+    return f'"{"<br>".join(escaped) or "#32;"}"'
+
+
+class _Chart:
+    def __init__(self, program: n.Program) -> None:
+        self._program = program
+        self._facts = facts_of(program)
+        self._values = ValueLowerer(self._facts)
+        self._nodes: list[str] = []
+        self._arrows: list[str] = []
+        self._depth = 1
+
+    def text(self) -> str:
+        start = self._node([], _TERMINAL, self._program.name)
+        ends = self._block(self._program.steps, [(start, "")])
+        emit = self._program.emit
+        if isinstance(emit, n.EmitLlm):
+            self._node(ends, _TERMINAL, "emit llm", emit.model)
+        else:
+            self._node(ends, _TERMINAL, "emit text" if type(emit) is n.EmitText else "emit value")
+        return "\n".join(["flowchart TD", *self._nodes, *self._arrows])
+
+    def _block(self, block: n.Block, ends: Ends) -> Ends:
+        arrivals = {0: ends}
+        for index, targets in enumerate(successors(block)):
+            statement = block[index]
+            leaving = self._statement(statement, arrivals.pop(index, []))
+            if isinstance(statement, n.RouteStep):
+                arms = [f'"{arm.label.text}"' for arm in statement.arms]
+                for target, arm in zip(targets, [*arms, "else"], strict=False):
+                    arrivals.setdefault(target, []).append((leaving[0][0], arm))
+            else:
+                arrivals.setdefault(targets[0], []).extend(leaving)
+        return arrivals.get(len(block), [])
+
+    def _statement(self, statement: n.Statement, ends: Ends) -> Ends:
+        match statement:
+            case n.Return(value):
+                self._node(ends, _TERMINAL, f"return {self._written(value)}")
+                return []
+            case n.If(clauses, otherwise):
+                after: Ends = []
+                for clause in clauses:
+                    test = self._node(ends, _DECISION, f"if {self._written(clause.condition)}")
+                    after += self._block(clause.body, [(test, "true")])
+                    ends = [(test, "false")]
+                return after + self._block(otherwise, ends)
+            case n.For() | n.While():
+                return self._loop(statement, ends, "")
+            case n.Let(name, value):
+                if isinstance(value, n.For):
+                    return self._loop(value, ends, f"let {name.text} =")
+                text = f"let {name.text} = {self._written(value)}"
+                return [(self._node(ends, _CONTROL, text), "")]
+            case n.Parallel(members):
+                fork = [(self._node(ends, _CONTROL, "parallel"), "")]
+                joined = [end for member in members for end in self._statement(member, fork)]
+                return [(self._node(joined or fork, _CONTROL, "join"), "")]
+            case _:
+                shape, *lines = self._step(statement)
+                return [(self._node(ends, shape, statement.name.text, *lines), "")]
+
+    def _step(self, step: n.Step) -> tuple[tuple[str, str], str, str]:
+        tools = ", ".join(map(self._tool, tools_named(step)))
+        match step:
+            case n.LlmStep():
+                return _BOX, f"llm {step.model}", tools and f"check {tools}"
+            case n.AgentStep():
+                return _BOX, f"agent {step.model}", tools and f"tools {tools}"
+            case n.RouteStep():
+                return _DECISION, f"route {step.model}", ""
+            case n.ToolStep():
+                return _TOOL, f"tool {tools}", ""
+            case n.CallStep():
+                return _CALL, f"call {step.workflow.text}", ""
+            case n.ApproveStep():
+                return _APPROVAL, "approve", ""
+
+    def _tool(self, name: str) -> str:
+        declared = self._facts.tools.get(name)
+        return f"{name} (writes)" if declared and declared.writes else name
+
+    def _loop(self, loop: n.For | n.While, ends: Ends, binding: str) -> Ends:
+        limit = f"limit {DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit:,}"
+        if isinstance(loop, n.While):
+            title, entering = f"while {self._written(loop.condition)}", "true"
+        else:
+            title = f"for {loop.variable.text} in {self._written(loop.items)}"
+            title, entering = f"parallel {title}" if loop.parallel else title, "each"
+        head = self._node(ends, _DECISION, binding, title, limit)
+
+        self._line(f"subgraph {head}_body [{label()}]")
+        self._depth += 1
+        ends = self._block(loop.body, [(head, entering)])
+        if isinstance(loop, n.For) and (kept := loop.yields):
+            condition = f"if {self._written(kept.condition)}" if kept.condition else ""
+            text = f"yield {self._written(kept.value)}"
+            ends = [(self._node(ends, _CONTROL, text, condition), "")]
+        self._depth -= 1
+        self._line("end")
+
+        if isinstance(loop, n.For) and loop.parallel:
+            return [(self._node(ends, _CONTROL, "join"), "")]
+        self._join([(tail, text or "next") for tail, text in ends], head, "-.->")
+        return [(head, "done")]
+
+    def _node(self, ends: Ends, shape: tuple[str, str], *lines: str) -> str:
+        node = f"n{len(self._nodes)}"
+        self._line(f"{node}{shape[0]}{label(*lines)}{shape[1]}")
+        self._join(ends, node, "-->")
+        return node
+
+    def _join(self, ends: Ends, head: str, arrow: str) -> None:
+        for tail, text in ends:
+            self._arrows.append(f"  {tail} {arrow}{f'|{label(text)}|' if text else ''} {head}")
+
+    def _line(self, text: str) -> None:
+        self._nodes.append("  " * self._depth + text)
+
+    def _written(self, expr: n.Expr) -> str:
+        return written(self._values.value(expr))

@@ -1,0 +1,146 @@
+"""What a workflow can do over all its paths, as the document that `plan --json` prints."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
+
+from runtime_support.trace import EMIT
+
+from ..check import facts_of
+from ..execir import lower
+from ..execir.lower_steps import tools_named
+from ..syntax import nodes as n
+from ..syntax.walk import statements_in
+from ..workflow_ir.extended import dependencies
+from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls
+from .reach import reached
+from .wording import spell
+
+FORMAT = "threadlang.plan/v1"
+
+Effects = Literal["reads", "writes idempotent", "writes", "unknown"]
+_RISK: list[Effects] = ["reads", "writes idempotent", "writes"]
+
+
+class Input(Struct):
+    type: str
+    required: bool
+    default: Any = UNSET
+
+
+class Tool(Struct):
+    effects: Effects
+    steps: list[str]
+    unapproved_steps: list[str]
+    """Those that may change something through it when no approval has been granted."""
+
+
+class Stage(Struct):
+    steps: list[str]
+    """They run together."""
+    times: int
+
+
+class Critical(Struct):
+    model_calls: int
+    stages: list[Stage]
+
+
+class Plan(Struct):
+    """A step of an imported workflow is named `Workflow.step`."""
+
+    format: str
+    workflow: str
+    fingerprint: str
+    digest: str
+    inputs: dict[str, Input]
+    output: str
+    workflows: list[str]
+    models: list[str]
+    tools: dict[str, Tool]
+    approvals: list[str]
+    unapproved_writes: list[str]
+    """The tools that write, or may for all that is known, without a granted approval."""
+    max_model_calls: int
+    max_tool_calls: int | None
+    """None if an agent has tools, since one turn may call any number."""
+    max_direct_tool_calls: int
+    max_agent_tool_turns: int
+    critical_path: Critical
+    steps: dict[str, str]
+    """A hash of each step and emit block, by which a later plan tells what has changed."""
+
+
+def plan_of(program: n.Program) -> Plan:
+    lowered = lower(program)
+    workflows = [program, *dependencies(program)]
+    possible, unapproved = reached(program, granting=True), reached(program, granting=False)
+    effects = _effects(workflows)
+    hashes: dict[str, str] = {}
+    models: set[str] = set()
+    tools: dict[str, Tool] = {}
+    approvals = []
+    for workflow in workflows:
+        for own_name, step in _steps(workflow):
+            name = own_name if workflow is program else f"{workflow.name}.{own_name}"
+            hashes[name] = hashlib.sha256(ascii(step).encode()).hexdigest()[:16]
+            if (workflow.name, own_name) not in possible:
+                continue
+            if isinstance(step, n.LlmStep | n.RouteStep | n.AgentStep | n.EmitLlm):
+                models.add(step.model)
+            if isinstance(step, n.ApproveStep):
+                approvals.append(name)
+            for used in dict.fromkeys(tools_named(step) if isinstance(step, n.Step) else ()):
+                tool = tools.setdefault(used, Tool(effects.get(used, "unknown"), [], []))
+                tool.steps.append(name)
+                if tool.effects != "reads" and (workflow.name, own_name) in unapproved:
+                    tool.unapproved_steps.append(name)
+
+    direct, turns = DirectToolCalls().of(program).cost, AgentToolTurns().of(program).cost
+    critical = CriticalPath(lowered.closure()).of(program)
+    defaults = lowered.defaults or {}
+    called = {workflow for workflow, _ in possible}
+    return Plan(
+        format=FORMAT,
+        workflow=program.name,
+        fingerprint=lowered.fingerprint,
+        digest=lowered.digest(),
+        inputs={
+            name: Input(spell(given.type), given.required, defaults.get(name, UNSET))
+            for name, given in lowered.inputs.items()
+        },
+        output=spell(lowered.output),
+        workflows=sorted(called - {program.name}),
+        models=sorted(models),
+        tools=dict(sorted(tools.items())),
+        approvals=approvals,
+        unapproved_writes=sorted(name for name, tool in tools.items() if tool.unapproved_steps),
+        max_model_calls=ModelCalls().of(program).cost,
+        max_tool_calls=None if turns else direct,
+        max_direct_tool_calls=direct,
+        max_agent_tool_turns=turns,
+        critical_path=Critical(
+            critical.cost, [Stage([*stage.steps], stage.times) for stage in critical.stages()]
+        ),
+        steps=hashes,
+    )
+
+
+def _steps(workflow: n.Program) -> Iterator[tuple[str, n.Step | n.Emit]]:
+    for statement in statements_in(workflow.steps):
+        if isinstance(statement, n.Step):
+            yield statement.name.text, statement
+    yield EMIT, workflow.emit
+
+
+def _effects(workflows: list[n.Program]) -> dict[str, Effects]:
+    """A name is one tool in a whole run, so the worst that any workflow declares of it counts."""
+    found: dict[str, Effects] = {}
+    for workflow in workflows:
+        for name, tool in facts_of(workflow).tools.items():
+            writes: Effects = "writes idempotent" if tool.idempotent else "writes"
+            declared = writes if tool.writes else "reads"
+            found[name] = max(found.get(name, declared), declared, key=_RISK.index)
+    return found

@@ -1,0 +1,145 @@
+"""Running a scenario through the control flow alone, to see which way its decisions go."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import runtime_support as rt
+from runtime_support.hosts import BlockingHost, drive
+from runtime_support.shapes import Shape
+
+from ...check.types import Type
+from ...execir import Interp
+from ...records import RecordClasses
+from .probes import BEGIN, END, PASS, Decision, Outcome, Probes, passes
+from .scenario import Cast, Scenario, inputs_of
+
+MAX_MOVES = 20_000
+"""Steps and passes in one run. A scenario that takes more is dropped."""
+
+
+class _TooLong(Exception):
+    pass
+
+
+@dataclass
+class Walk:
+    """What one scenario does."""
+
+    scenario: Scenario
+    outcomes: set[tuple[Decision, Outcome]] = field(default_factory=set)
+    reached: dict[Decision, str] = field(default_factory=dict)
+    """In order, each with the calls that led to it, such as `summary/`."""
+    sites: list[str] = field(default_factory=list)
+    """Of the steps that gave an output, other than calls."""
+    repeats: bool = False
+    """Whether it made a decision in a loop."""
+    stuck: str | None = None
+    """The site of a step for which no acceptable reply was found."""
+
+
+class Explorer:
+    def __init__(self, cast: Cast) -> None:
+        self.cast = cast
+        self.probes = {name: Probes(each) for name, each in cast.program.closure().items()}
+        self.walk = Walk(Scenario({}, {}))
+        self.moves = 0
+        classes = RecordClasses()
+        self.shape: Callable[[Type], Shape] = cache(lambda type_: Shape(classes.annotation(type_)))
+        self.flows = {
+            name: Interp(_Invoker(self, probes), classes=classes).flow(probes.program)
+            for name, probes in self.probes.items()
+        }
+
+    def decisions(self) -> list[Decision]:
+        called = {workflow for workflow, _ in self.cast.answers} | {self.cast.program.workflow}
+        called |= {
+            each.step.workflow.name
+            for each in self.cast.answers.values()
+            if isinstance(each.step, rt.Call)
+        }
+        return [
+            decision
+            for name, probes in self.probes.items()
+            if name in called
+            for decision in (*probes.routes.values(), *probes.decisions.values())
+        ]
+
+    def explore(self, scenario: Scenario) -> Walk | None:
+        """None if the run is too long."""
+        self.walk, self.moves = Walk(scenario), 0
+        host = BlockingHost()
+        host.max_concurrency = 1
+        program = self.cast.program
+        try:
+            with suppress(rt.WorkflowError):
+                inputs = self.cast.workflow.inputs.check(inputs_of(scenario, program))
+                for name, value in inputs.items():
+                    inputs[name] = self.shape(program.inputs[name].type).convert(value)
+                drive(self.enter(program.workflow, rt.Run(host, []), inputs))
+        except _TooLong:
+            return None
+        return self.walk
+
+    async def enter(self, workflow: str, ctx: rt.Run, inputs: Any) -> Any:
+        return await self.flows[workflow](ctx, inputs)
+
+    def move(self) -> None:
+        self.moves += 1
+        if self.moves > MAX_MOVES:
+            raise _TooLong
+
+
+class _Invoker:
+    """Gives each step of one workflow the scenario's output, and notes what the probes say."""
+
+    def __init__(self, explorer: Explorer, probes: Probes) -> None:
+        self._explorer = explorer
+        self._probes = probes
+        self._passes: dict[str, int] = {}
+
+    async def invoke_agent(self, ctx: rt.Run, step: str, _target: str, _args: Any) -> Any:
+        explorer, site = self._explorer, ctx.site(step)
+        explorer.move()
+        answers = explorer.cast.answers[self._probes.program.workflow, step]
+        if (answer := answers.given(explorer.walk.scenario, site)) is None:
+            explorer.walk.stuck = site
+            raise rt.ContractError
+        explorer.walk.sites.append(site)
+        if route := self._probes.routes.get(step):
+            self._note(ctx, route, [answer.output if answer.output in answers.step.arms else None])
+            return answer.output
+        return explorer.shape(answers.type).convert(answer.output)
+
+    approve: Callable[..., Awaitable[Any]] = invoke_agent
+
+    async def invoke_tool(self, ctx: rt.Run, step: str, key: str, args: Any) -> Any:
+        if not step.startswith("<"):
+            return await self.invoke_agent(ctx, step, key, args)
+        if step == PASS:
+            self._explorer.move()
+            self._passes[key] = self._passes.get(key, 0) + 1
+            if key:  # A `while` may be left by `return`, after this many passes.
+                self._explorer.walk.reached.setdefault(self._probes.decisions[key], ctx.calls)
+        elif step == BEGIN:
+            self._passes[key] = 0
+        else:
+            decision = self._probes.decisions[key]
+            ended = step == END
+            found = [passes(self._passes[key])] if ended else decision.judge(args["values"])
+            self._note(ctx, decision, [*found])
+        return None
+
+    async def invoke_workflow(self, ctx: rt.Run, step: str, workflow: str, args: Any) -> Any:
+        self._explorer.move()
+        called = self._probes.program.imports[workflow]
+        left_out = dict.fromkeys(called.inputs) | dict(called.defaults or {})
+        return await self._explorer.enter(workflow, ctx.inside(step), left_out | args)
+
+    def _note(self, ctx: rt.Run, decision: Decision, outcomes: list[Outcome]) -> None:
+        walk = self._explorer.walk
+        walk.reached.setdefault(decision, ctx.calls)
+        walk.outcomes.update((decision, outcome) for outcome in outcomes)
+        walk.repeats = walk.repeats or bool(ctx.passes) or "[" in ctx.calls

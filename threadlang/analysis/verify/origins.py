@@ -1,0 +1,234 @@
+"""Which of a scenario's values a decision depends on, and what else is worth trying for them."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ...check import types as t
+from ...execir import nodes as x
+from ...execir import values as v
+from ...execir.lower_values import non_null
+from .probes import Decision
+from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key, without_passes
+
+_MAX_LEADS = 200
+_MAX_CHANGES = 64
+_MAX_LENGTH = 100_001
+_MISS = "<no label>"
+
+
+class _Frame(NamedTuple):
+    """A workflow, as some chain of `call` steps reaches it."""
+
+    workflow: str
+    calls: str = ""
+
+
+class _Lead(NamedTuple):
+    """A part of a value, which may lead to something that a scenario chooses."""
+
+    value: v.Value
+    path: tuple[str, ...]
+    frame: _Frame
+
+
+class _Index:
+    """Where the names of one workflow get their values."""
+
+    def __init__(self, program: x.Program) -> None:
+        self.program = program
+        self.calls: dict[str, x.InvokeWorkflow] = {}
+        self.values: dict[str, list[v.Value]] = {}
+        """What a variable is set to. The output goes by the empty name."""
+        self.collections: dict[str, list[v.Value]] = {}
+        self.deciders: dict[str, list[v.Value]] = {}
+        """The conditions and lists that decide whether, or how often, a name is set."""
+        self._read(program.body, [], "")
+
+    def _read(self, block: x.Block, around: list[v.Value], yields_to: str) -> None:
+        for node in block:
+            inside, target = around, yields_to
+            match node:
+                case x.Let(name, value):
+                    self._set(name, value, around)
+                case x.Return(value):
+                    self._set("", value, around)
+                case x.EmitText(terms):
+                    self._set("", v.Join([value for _, value in terms]), around)
+                case x.Yield(value) if yields_to:
+                    self._set(yields_to, v.ListOf([value]), around)
+                case x.Loop(variable, items):
+                    self.collections.setdefault(variable, []).append(items)
+                    inside, target = [*around, items], node.bind
+                case x.Branch(condition) | x.While(condition):
+                    inside = [*around[-3:], condition]
+                case x.Match(route):
+                    inside = [*around[-3:], v.Ref((route.bind,))]
+                case x.InvokeWorkflow(bind):
+                    self.calls[x.step_name(bind)] = node
+            if isinstance(node, x.Invoke):
+                self.deciders[node.bind] = around
+            for inner in x.blocks_in(node):
+                self._read(inner, inside, target)
+
+    def _set(self, name: str, value: v.Value, around: list[v.Value]) -> None:
+        self.values.setdefault(name, []).append(value)
+        self.deciders.setdefault(name, []).extend(around)
+
+
+class Origins:
+    def __init__(self, root: x.Program) -> None:
+        self._root = root
+        self._indexes = {name: _Index(each) for name, each in root.closure().items()}
+
+    def changes(self, decision: Decision, calls: str) -> list[Choices]:
+        """Changes to a scenario that may turn the decision, the likeliest first."""
+        frame = _Frame(decision.program.workflow, without_passes(calls))
+        if isinstance(route := decision.subject, x.InvokeAgent):
+            key = Key(f"{v.STEP}{frame.calls}{route.agent}")
+            return [{key: _MISS if arm is None else arm} for arm in decision.outcomes]
+        sources, literals = self._trace(decision.operands, frame)
+        limits = [decision.limit] if decision.limit else []
+        columns = [[*_tries(key, type_, literals, limits)] for key, type_ in sources.items()]
+        rows = range(max(map(len, columns), default=0))
+        singly = [column[row] for row in rows for column in columns if row < len(column)]
+        # Two values that are compared with each other must change together to be equal.
+        together = [
+            {key: chosen for each in columns for key, chosen in each[row % len(each)].items()}
+            for row in rows[:4]
+            if len(columns) > 1
+        ]
+        return [*singly[:_MAX_CHANGES], *together]
+
+    def _trace(
+        self, operands: Sequence[v.Value], frame: _Frame
+    ) -> tuple[dict[Key, t.Type], list[Any]]:
+        """The parts of a scenario that the operands depend on, and the literals on the way."""
+        sources: dict[Key, t.Type] = {}
+        literals: dict[tuple[type, Any], None] = {}
+        leads = deque(_Lead(operand, (), frame) for operand in operands)
+        seen: dict[object, _Lead] = {}  # It holds each lead, so that no id is used again.
+        while leads and len(seen) < _MAX_LEADS:
+            lead = leads.popleft()
+            value, path, frame = lead
+            if (identity := (id(value), path, frame)) in seen:
+                continue
+            seen[identity] = lead
+            program = self._indexes[frame.workflow].program
+            match value:
+                case v.Lit(literal):
+                    literals[type(literal), literal] = None
+                case v.Ref([name]) if name.startswith(v.CONTEXT):
+                    literals[str, program.context[name.removeprefix(v.CONTEXT)]] = None
+                case v.Ref([v.INPUTS, name]) if not frame.calls:
+                    sources |= _parts(Key(v.INPUTS, (name,)), program.inputs[name].type, path)
+                case v.Ref([name]) if x.is_step(value) and not self._is_call(name, frame):
+                    step = x.step_name(name)
+                    key = Key(f"{v.STEP}{frame.calls}{step}")
+                    sources |= _parts(key, program.steps[step].output, path)
+                case _:
+                    leads += islice(self._follow(lead), _MAX_LEADS)
+        return sources, [literal for _, literal in literals]
+
+    def _is_call(self, bind: str, frame: _Frame) -> bool:
+        return x.step_name(bind) in self._indexes[frame.workflow].calls
+
+    def _follow(self, lead: _Lead) -> Iterator[_Lead]:
+        value, path, frame = lead
+        index = self._indexes[frame.workflow]
+        match value:
+            case v.Ref([v.INPUTS, name]):
+                caller, call = self._caller(frame)
+                if name in call.args:
+                    yield _Lead(call.args[name], path, caller)
+            case v.Ref([name]):
+                if x.is_step(value):
+                    step = x.step_name(name)
+                    frame = _Frame(index.calls[step].workflow, f"{frame.calls}{step}/")
+                    index, name = self._indexes[frame.workflow], ""
+                yield from (_Lead(each, path, frame) for each in index.values.get(name, ()))
+                for items in index.collections.get(name, ()):
+                    yield _Lead(items, (ITEM, *path), frame)
+                yield from (_Lead(each, (), frame) for each in index.deciders.get(name, ()))
+            case v.Field(record, name):
+                yield _Lead(record, (name, *path), frame)
+            case v.RecordOf(_, fields) if path and path[0] in fields:
+                yield _Lead(fields[path[0]], path[1:], frame)
+            case v.ListOf(items):
+                yield _Lead(v.Lit(len(items)), (), frame)
+                yield from (_Lead(item, path[1:], frame) for item in items)
+            case v.IfRan(binds, first, second):
+                yield from (_Lead(first, path, frame), _Lead(second, path, frame))
+                yield from (_Lead(each, (), frame) for b in binds for each in index.deciders[b])
+            case _:
+                kept = path if isinstance(value, v.BinOp) and value.op == "??" else ()
+                yield from (_Lead(operand, kept, frame) for operand in v.operands(value))
+
+    def _caller(self, frame: _Frame) -> tuple[_Frame, x.InvokeWorkflow]:
+        *outer, last = frame.calls.split("/")[:-1]
+        workflow = self._root.workflow
+        for step in outer:
+            workflow = self._indexes[workflow].calls[step].workflow
+        caller = _Frame(workflow, "".join(f"{step}/" for step in outer))
+        return caller, self._indexes[workflow].calls[last]
+
+
+def omissions(program: x.Program) -> list[Choices]:
+    """Leaving inputs out: those that may be, and then all."""
+    optional = [name for name, given in program.inputs.items() if not given.required]
+    return [
+        {Key(v.INPUTS, (name, OMITTED)): True for name in names}
+        for names in (optional, program.inputs)
+        if names
+    ]
+
+
+def _parts(key: Key, type_: t.Type, path: tuple[str, ...], depth: int = 2) -> dict[Key, t.Type]:
+    """The part of a value at `path` with its own parts, and each place on the way that is null."""
+
+    def inner(name: str) -> Key:
+        return Key(key.origin, (*key.path, name))
+
+    found: dict[Key, t.Type] = {}
+    solid = non_null(type_)
+    members = {}
+    if isinstance(solid, t.Record):
+        members = {each.name: each.type for each in solid.fields}
+    elif isinstance(solid, t.ListOf):
+        members = {ITEM: solid.item}
+    if not path and not isinstance(solid, t.Record):
+        found[key] = solid
+    if isinstance(type_, t.Nullable):
+        found[inner(IS_NULL)] = t.Scalar.BOOL
+    if path and path[0] in members:
+        found |= _parts(inner(path[0]), members[path[0]], path[1:])
+    elif not path and depth:
+        for name in islice(members, 8):
+            found |= _parts(inner(name), members[name], (), depth - 1)
+    return found
+
+
+def _tries(key: Key, type_: t.Type, literals: list[Any], limits: list[int]) -> Iterator[Choices]:
+    texts = [each for each in literals if isinstance(each, str)]
+    numbers = [each for each in literals if type(each) in (int, float)]
+    near = [int(number) + step for number in numbers for step in (0, 1, -1)]
+    values: list[object]
+    match type_:
+        case t.Labels(labels):
+            values = [*(text for text in texts if text in labels), *labels[:8]]
+        case t.ListOf():
+            lengths = [*near, 0, 1, 3, *(limit + 1 for limit in limits)]
+            values = [length for length in lengths if 0 <= length <= _MAX_LENGTH]
+        case t.Scalar.STRING:
+            values = [*texts, *("x" * size for size in near if 0 < size <= _MAX_LENGTH), "", _MISS]
+        case t.Scalar.INT:
+            values = [*near, 0, 1, -1, 1_000_000]
+        case t.Scalar.FLOAT:
+            values = [*map(float, [*numbers, *near, 0, 1, -1, 1_000_000])]
+        case _:
+            values = [False, True]
+    # A part exists only if nothing on the way to it is null.
+    depth = len(key.path) + (-1 if key.path[-1:] == (IS_NULL,) else 1)
+    solid = {Key(key.origin, (*key.path[:end], IS_NULL)): False for end in range(depth)}
+    return ({**solid, key: value} for value in dict.fromkeys(values))

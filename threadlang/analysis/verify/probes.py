@@ -1,0 +1,172 @@
+"""Marking the decisions of a workflow, so that a run tells which way each one went.
+
+A probe is a tool call that is given the operands of a decision. Values have no effects, so
+evaluating them once more changes nothing. Each operand of `&&` and `||` is a decision of its own,
+which lets the search satisfy a long condition one operand at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from runtime_support.limits import DEFAULT_LOOP_LIMIT
+
+from ...execir import nodes as x
+from ...execir import values as v
+from ..wording import written
+
+Kind = Literal["arms", "conditions", "loops"]
+Outcome = str | bool | int | None
+
+NONE, ONE, SEVERAL, TOO_MANY = "no pass", "one pass", "several passes", "its limit"
+PRESENT, ABSENT = "a value", "null"
+BEGIN, PASS, END = "<begin>", "<pass>", "<end>"
+"""The probes around and in a loop, which count its passes."""
+
+
+@dataclass(eq=False)
+class Decision:
+    """A place where a run can go more than one way."""
+
+    kind: Kind
+    program: x.Program
+    subject: x.Node | v.Value
+    operands: Sequence[v.Value]
+    outcomes: Sequence[Outcome]
+    """Those that coverage counts. A route's `else` is None."""
+    extras: Sequence[Outcome] = ()
+    """More that are worth a run: a loop's limit, and the sign of an ordering."""
+    limit: int = 0
+
+    def judge(self, values: Sequence[Any]) -> list[Outcome]:
+        match self.subject:
+            case x.Loop():
+                count = len(values[0] or ())
+                return [TOO_MANY] if count > self.limit else [passes(count)]
+            case v.BinOp("??") | v.IfRan():
+                return [ABSENT if values[0] is None else PRESENT]
+            case v.BinOp("<" | "<=" | ">" | ">="):
+                holds, left, right = values
+                return [holds, "below" if left < right else "above" if left > right else "equal"]
+        return [values[0]]
+
+    def describe(self, outcome: Outcome) -> str:
+        match self.subject:
+            case x.InvokeAgent(_, name):
+                return f"route {name} " + ("else" if outcome is None else f'on "{outcome}"')
+            case x.Loop(variable, items):
+                return f"for {variable} in {written(items)} with {outcome}"
+            case x.While(condition):
+                return f"while {written(condition)} with {outcome}"
+            case condition:
+                assert isinstance(condition, v.Value)
+                return f"{written(condition)} being {'true' if outcome else 'false'}"
+
+
+def passes(count: int) -> str:
+    return (NONE, ONE, SEVERAL)[min(count, 2)]
+
+
+class Probes:
+    """One workflow with its probes. Each calls the tool that is its key in `decisions`."""
+
+    def __init__(self, program: x.Program) -> None:
+        self._source = program
+        self.decisions: dict[str, Decision] = {}
+        self.routes: dict[str, Decision] = {}
+        self.program = replace(program, body=self._block(program.body))
+
+    def _block(self, block: x.Block) -> list[x.Node]:
+        return [probed for node in block for probed in self._node(node)]
+
+    def _node(self, node: x.Node) -> list[x.Node]:
+        match node:
+            case x.Branch(condition, then, otherwise):
+                before = [] if _is_guard(condition) else self._condition(condition)
+                return [*before, x.Branch(condition, self._block(then), self._block(otherwise))]
+            case x.Match(route, cases, otherwise):
+                before = self._node(route)[:-1]
+                cases = [x.Case(case.labels, self._block(case.body)) for case in cases]
+                return [*before, x.Match(route, cases, self._block(otherwise or ()))]
+            case x.Loop():
+                return self._for(node)
+            case x.While():
+                return self._while(node)
+            case x.Fork(branches):
+                return [x.Fork([x.ForkBranch(b.bind, self._block(b.nodes)) for b in branches])]
+            case x.Overlap(steps):
+                return self._block(steps)
+            case x.InvokeAgent(_, name) if "arms" in (
+                settings := self._source.steps[name].definition.keywords
+            ):
+                labels: Any = settings["arms"]
+                arms = [*labels, *[None] * ("otherwise" in settings)]
+                self.routes[name] = Decision("arms", self._source, node, [], arms)
+        return [*(probe for value in x.values_in(node) for probe in self._inside(value)), node]
+
+    def _for(self, loop: x.Loop) -> list[x.Node]:
+        items = loop.collection
+        before = self._inside(items)
+        if not isinstance(items, v.ListOf):
+            limit = DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit
+            counts = (NONE, ONE, SEVERAL)[: limit + 1]
+            decision = Decision("loops", self._source, loop, [items], counts, [TOO_MANY], limit)
+            before.append(self._probe(decision, items))
+        return [*before, replace(loop, body=[x.InvokeTool(PASS, ""), *self._block(loop.body)])]
+
+    def _while(self, loop: x.While) -> list[x.Node]:
+        counts = (NONE, ONE, SEVERAL)[: loop.limit + 1]
+        key = self._add(Decision("loops", self._source, loop, [loop.cond], counts))
+        test = self._condition(loop.cond)
+        body = [x.InvokeTool(PASS, key), *self._block(loop.body), *test]
+        return [*test, x.InvokeTool(BEGIN, key), replace(loop, body=body), x.InvokeTool(END, key)]
+
+    def _condition(self, value: v.Value) -> list[x.Node]:
+        """Probes for a condition. One that is no comparison or chain gets its own."""
+        if isinstance(value, v.Not):
+            return self._condition(value.x)
+        if isinstance(value, v.Lit) or (isinstance(value, v.BinOp) and value.op != "??"):
+            return self._inside(value)
+        whole = Decision(
+            "conditions", self._source, v.Leaf(value, pos=value.pos), [value], [True, False]
+        )
+        return [*self._inside(value), self._probe(whole, value)]
+
+    def _inside(self, value: v.Value) -> list[x.Node]:
+        """Probes for the decisions in a value. None reads what the value itself would not."""
+        match value:
+            case v.BinOp("&&" | "||" as op, left, right):
+                undecided = left if op == "&&" else v.Not(left)
+                return [*self._condition(left), x.Branch(undecided, self._condition(right))]
+            case v.BinOp("??", left, right):
+                second = x.Branch(v.BinOp("==", left, v.Lit(None)), self._inside(right))
+                return [*self._inside(left), self._fallback(value, left), second]
+            case v.IfRan(binds, first, second):
+                ran = v.IfRan(binds, v.Lit(True), v.Lit(None))
+                either = x.Branch(ran, self._inside(first), self._inside(second))
+                return [self._fallback(value, ran), either]
+        found = [probe for operand in v.operands(value) for probe in self._inside(operand)]
+        if isinstance(value, v.BinOp):
+            signs = [] if value.op in ("==", "!=") else ["below", "equal", "above"]
+            operands = [value.x, value.y]
+            decision = Decision("conditions", self._source, value, operands, [True, False], signs)
+            found.append(self._probe(decision, value, *operands))
+        return found
+
+    def _fallback(self, subject: v.Value, operand: v.Value) -> x.Node:
+        """`??` and `?` are often written where only one side can occur, so neither side counts."""
+        decision = Decision("conditions", self._source, subject, [operand], [], [PRESENT, ABSENT])
+        return self._probe(decision, operand)
+
+    def _probe(self, decision: Decision, *values: v.Value) -> x.Node:
+        return x.InvokeTool("<probe>", self._add(decision), {"values": v.ListOf(values)})
+
+    def _add(self, decision: Decision) -> str:
+        key = str(len(self.decisions))
+        self.decisions[key] = decision
+        return key
+
+
+def _is_guard(condition: v.Value) -> bool:
+    """Whether lowering made this condition up, to stand for a jump."""
+    return any(ref.path[0].startswith("<") for ref in v.refs(condition))

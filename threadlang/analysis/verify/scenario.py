@@ -1,0 +1,195 @@
+"""The values that inputs, models, tools and approvers give in one run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import runtime_support as rt
+from runtime_support.contracts import Contract
+from runtime_support.hosts import BlockingHost, drive
+from runtime_support.model_steps import ModelStep
+from runtime_support.values import compact, plain
+
+from ...check import types as t
+from ...execir import nodes as x
+from ...execir.values import INPUTS
+
+ITEM, IS_NULL, OMITTED = "[]", "?", "<omitted>"
+
+_USUAL_LENGTH = 2
+_RICH_VALUES = 500
+"""Past this many parts, a value's lists are empty and its nullable parts null."""
+
+
+class Key(NamedTuple):
+    """A part of a value that comes from outside. What is chosen for a list is its length."""
+
+    origin: str
+    """`INPUTS`, or `steps.` and a site without its passes."""
+    path: tuple[str, ...] = ()
+    """Field names and `ITEM`, and last perhaps `IS_NULL` or `OMITTED`."""
+
+
+Choices = Mapping[Key, object]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What differs from the usual values. The first pass or item may differ from the later ones."""
+
+    first: Choices
+    later: Choices
+
+    def with_(self, changes: Choices) -> "Scenario":
+        return Scenario({**self.first, **changes}, {**self.later, **changes})
+
+    def at(self, site: str) -> Choices:
+        return self.later if "[" in site and re.search(r"\[[1-9]", site) else self.first
+
+
+def without_passes(site: str) -> str:
+    return re.sub(r"\[\d+\]", "", site) if "[" in site else site
+
+
+def origin_of(site: str) -> str:
+    return f"steps.{without_passes(site)}"
+
+
+class Sampler:
+    """Makes one JSON value. Texts name their place, so that a mix-up of two shows in the trace."""
+
+    def __init__(self, scenario: Scenario, origin: str, site: str = "") -> None:
+        self._scenario, self._origin, self._site = scenario, origin, site
+        self._made = 0
+
+    def value(self, type_: t.Type, path: tuple[str, ...] = (), place: str = "") -> Any:
+        place = place or self._site
+        choices, key = self._scenario.at(place), Key(self._origin, path)
+        self._made += 1
+        rich = self._made <= _RICH_VALUES
+        match type_:
+            case t.Nullable(inner):
+                null = choices.get(Key(self._origin, (*path, IS_NULL)), not rich)
+                return None if null else self.value(inner, path, place)
+            case t.Record(fields=fields):
+                return {
+                    f.name: self.value(f.type, (*path, f.name), f"{place}.{f.name}") for f in fields
+                }
+            case t.ListOf(item):
+                length: Any = choices.get(key, _USUAL_LENGTH) if rich else 0
+                return [self.value(item, (*path, ITEM), f"{place}[{i}]") for i in range(length)]
+            case t.Labels(labels):
+                return choices.get(key, labels[0])
+            case t.Scalar.STRING:
+                return choices.get(key, f"<{place}>")
+            case t.Scalar.BOOL:
+                return choices.get(key, True)
+            case t.Scalar.INT:
+                return choices.get(key, self._made + 6)
+            case t.Scalar.FLOAT:
+                return choices.get(key, self._made + 0.5)
+        return None
+
+
+def inputs_of(scenario: Scenario, program: x.Program) -> dict[str, Any]:
+    return {
+        name: Sampler(scenario, INPUTS).value(given.type, (name,), name)
+        for name, given in program.inputs.items()
+        if not scenario.first.get(Key(INPUTS, (name, OMITTED)))
+    }
+
+
+class Answer(NamedTuple):
+    reply: str
+    output: Any
+    """JSON."""
+
+
+class Answers:
+    """What one step gives in each scenario: for a model, a reply that its contract accepts."""
+
+    def __init__(self, step: Any, type_: t.Type) -> None:
+        self.step = step
+        self.type = type_
+        self.contract: Contract | None = None
+        """Without its `check` rules, whose tools are stand-ins."""
+        if isinstance(step, ModelStep) and step.contract:
+            rules = [rule for rule in step.contract.rules if not isinstance(rule, rt.Check)]
+            self.contract = Contract(rules, step.contract.shape and step.contract.shape.annotation)
+        self._judged: dict[str, Answer | None] = {}
+
+    def given(self, scenario: Scenario, site: str) -> Answer | None:
+        """None if no reply was found that satisfies the contract."""
+        origin, contract = origin_of(site), self.contract
+        value = Sampler(scenario, origin, site).value(self.type)
+        if contract is None:
+            return Answer(value, value)
+        if isinstance(self.step, rt.Route) and self.step.otherwise:
+            chosen = scenario.at(site).get(Key(origin))
+            if isinstance(chosen, str) and chosen == chosen.strip() and not self._judge(chosen):
+                return Answer(chosen, chosen)
+        return self._judge(compact(value) if contract.shape else value) or self._usual(contract)
+
+    def rejected(self) -> str | None:
+        """A reply that breaks the contract, if one is found."""
+        if self.contract is None:
+            return None
+        too_long = "x" * min((self.contract.max_chars or 0) + 1, 1_000_000)
+        tries = ("<a wrong reply>", "", too_long, "0", "\x00\n\x00")
+        return next((reply for reply in tries if not self._judge(reply)), None)
+
+    def _usual(self, contract: Contract) -> Answer | None:
+        if contract.labels:
+            return next(filter(None, map(self._judge, contract.labels.labels)), None)
+        schema = contract.shape.schema if contract.shape else None
+        request = rt.ModelRequest(
+            "", schema=schema, patterns=contract.patterns, max_chars=contract.max_chars
+        )
+        try:
+            return self._judge(rt.DryRunClient().respond(request).text)
+        except rt.WorkflowError:
+            return None
+
+    def _judge(self, reply: str) -> Answer | None:
+        assert self.contract
+        if reply not in self._judged:
+            try:
+                output, faults = drive(self.contract.judge(rt.Run(BlockingHost(), []), "", reply))
+                self._judged[reply] = None if faults else Answer(reply, plain(output))
+            except rt.LimitError:
+                self._judged[reply] = None
+        return self._judged[reply]
+
+
+class Cast:
+    """The steps of a workflow and of those that it calls, by site."""
+
+    def __init__(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
+        self.program = program
+        self.workflow = workflow
+        self.answers: dict[tuple[str, str], Answers] = {}
+        """By workflow and step."""
+        self._enrol(program, workflow)
+        self._places: dict[str, tuple[str, str]] = {}
+
+    def _enrol(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
+        for name, step in workflow.steps.items():
+            if (program.workflow, name) in self.answers:
+                return
+            self.answers[program.workflow, name] = Answers(step, program.steps[name].output)
+            if isinstance(step, rt.Call):
+                self._enrol(program.imports[step.workflow.name], step.workflow)
+
+    def place(self, site: str) -> tuple[str, str]:
+        """The workflow and step of a site. A site that the source lacks raises `KeyError`."""
+        if site not in self._places:
+            *calls, name = without_passes(site).split("/")
+            workflow = self.program.workflow
+            for call in calls:
+                workflow = self.answers[workflow, call].step.workflow.name
+            self._places[site] = workflow, name
+        return self._places[site]
+
+    def at(self, site: str) -> Answers:
+        return self.answers[self.place(site)]

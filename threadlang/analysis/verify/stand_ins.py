@@ -1,0 +1,132 @@
+"""The client, tools, approver and checkpoints that play a scenario. None does any I/O."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import runtime_support as rt
+from runtime_support.calls import ToolRequest
+from runtime_support.clients.samples import sample_json
+from runtime_support.idempotency import CURRENT_CALL
+from runtime_support.journal import MISSING
+
+from .explorer import MAX_MOVES
+from .scenario import Cast, Scenario
+
+_MAX_CALLS = 100 * MAX_MOVES
+"""Only an edited module gets this far, and it may never stop by itself."""
+_ANYTHING = {"type": "object", "properties": {}}
+
+
+class StandIns(rt.ModelClient):
+    """All that is outside one attempt at a run.
+
+    When `stubborn`, a step gives as many wrong replies as it may. The step at the site `failing`
+    fails, by its contract if it can.
+    """
+
+    dry_run = True
+
+    def __init__(
+        self, cast: Cast, scenario: Scenario, *, stubborn: bool = False, failing: str | None = None
+    ) -> None:
+        self._cast, self._scenario = cast, scenario
+        self._stubborn, self._failing = stubborn, failing
+        self._calls = 0
+        self.requests: dict[str, list[rt.ModelRequest]] = {}
+        """By site."""
+
+    def tools(self) -> rt.ToolRegistry:
+        registry = rt.ToolRegistry()
+        for name in self._cast.workflow.tools:
+            registry.register(rt.FunctionTool(rt.ToolSpec(name, "", _ANYTHING), self._tool))
+        return registry
+
+    def respond(self, request: rt.ModelRequest) -> rt.AgentTurn:
+        site = request.site
+        earlier = self.requests.setdefault(site, [])
+        attempt = len(earlier)
+        earlier.append(request)
+        self._count()
+        answers, failing = self._cast.at(site), site == self._failing
+        step = answers.step
+        if isinstance(step, rt.Agent):
+            turns = step.max_iters - 1 if self._stubborn else min(1, step.max_iters - 1)
+            if attempt < turns or (failing and not step.contract):
+                return rt.AgentTurn("", _tool_calls(request))
+            attempt -= turns
+        answer, wrong = answers.given(self._scenario, site), answers.rejected()
+        has_else = isinstance(step, rt.Route) and step.otherwise
+        if failing and (has_else or (wrong is None and not (step.contract and step.tools))):
+            raise rt.LLMError("the stand-in failed on purpose")
+        misses = answer is None or failing or (self._stubborn and attempt < step.retries)
+        if misses and wrong is not None and not (has_else and answer and attempt):
+            return rt.AgentTurn(wrong)
+        return rt.AgentTurn(answer.reply if answer else "")
+
+    def _tool(self, _arguments: Mapping[str, Any]) -> object:
+        self._count()
+        request = CURRENT_CALL.get()[1]
+        answers, failing = self._cast.at(request.site), request.site == self._failing
+        if request.for_model:
+            declared = self._cast.workflow.tools[request.tool]
+            return sample_json(declared.returns.schema) if declared else f"<{request.tool}>"
+        if isinstance(answers.step, rt.LLM):
+            early = len(self.requests[request.site]) <= answers.step.retries
+            return "<a fault>" if failing or (self._stubborn and early) else ""
+        return self._output(request)
+
+    def approver(self, request: rt.ApprovalRequest) -> bool:
+        return bool(self._output(request))
+
+    def _output(self, request: ToolRequest | rt.ApprovalRequest) -> object:
+        if request.site == self._failing:
+            raise RuntimeError("the stand-in failed on purpose")
+        answer = self._cast.at(request.site).given(self._scenario, request.site)
+        return answer and answer.output
+
+    def _count(self) -> None:
+        self._calls += 1
+        if self._calls > _MAX_CALLS:
+            raise SystemExit(f"it made more than {_MAX_CALLS:,} calls")
+
+
+def _tool_calls(request: rt.ModelRequest) -> list[rt.ToolCall]:
+    """A call of each tool that the agent has, and of one that it lacks."""
+    calls: list[tuple[str, Any]] = [
+        (tool.name, sample_json(tool.parameters)) for tool in request.tools
+    ]
+    return [*(rt.ToolCall("", *call) for call in calls), rt.ToolCall("", "<unlisted>")]
+
+
+def describe_request(request: rt.ModelRequest) -> dict[str, Any]:
+    return {name: value for name, value in asdict(request).items() if value not in (None, ())}
+
+
+class Checkpoints:
+    """A `Journal` that keeps the outputs of finished steps in memory, from attempt to attempt."""
+
+    def __init__(self) -> None:
+        self.outputs: dict[str, object] = {}
+
+    def restore(self, site: str) -> Any:
+        return self.outputs.get(site, MISSING)
+
+    def checkpoint(self, site: str, output: object) -> None:
+        self.outputs[site] = output
+
+    def recall(self, request: object) -> Any:
+        return MISSING
+
+    def answer(self, request: object) -> None:
+        return None
+
+    def record(self, event: object, order: object) -> None: ...
+
+    def begin(self, request: object) -> None: ...
+
+    def keep(self, request: object, result: object) -> None: ...
+
+    def forget(self, site: str) -> None: ...
+
+    async def commit(self) -> None: ...

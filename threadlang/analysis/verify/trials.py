@@ -1,0 +1,220 @@
+"""Running the module and the interpreter side by side, and counting what that has covered."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import runtime_support as rt
+from runtime_support.asyncio_host import AsyncioHost
+from runtime_support.hosts import BlockingHost, drive
+from runtime_support.metrics import site_of
+from runtime_support.trace import EMIT
+
+from ...diagnostics import line_of
+from ...engine import workflow_of
+from ...execir import lower
+from ...syntax.nodes import Program
+from ...workflow_ir.extended import dependencies
+from .explorer import MAX_MOVES, Explorer, Walk
+from .outcome import Difference, Outcome, between, first_difference, observe
+from .probes import Decision
+from .scenario import Cast, Scenario, inputs_of
+from .search import Search
+from .stand_ins import Checkpoints, StandIns
+
+AnyWorkflow = rt.Workflow[Any, Any, Any]
+Place = tuple[str, str]
+
+KINDS = ("steps", "arms", "conditions", "loops", "retries", "failures", "resume points")
+
+
+class Coverage(NamedTuple):
+    total: int
+    missed: list[str]
+
+
+@dataclass
+class Report:
+    runs: int = 0
+    """Each was made by the interpreter, and by the module under both `run` and `arun`."""
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    difference: Difference | None = None
+    circumstances: str = ""
+    """Of the run that showed the difference."""
+
+
+def verify(program: Program, module: Mapping[str, Any]) -> Report:
+    """Compare a source with the globals of a generated module. It needs its own event loop."""
+    with asyncio.Runner() as runner:
+        return _Trials(program, module, runner).report()
+
+
+class _Differs(Exception):
+    def __init__(self, difference: Difference, circumstances: str = "") -> None:
+        self.difference, self.circumstances = difference, circumstances
+
+
+class _Trials:
+    def __init__(self, program: Program, module: Mapping[str, Any], runner: asyncio.Runner) -> None:
+        self._sources = {each.name: each.source for each in (program, *dependencies(program))}
+        self._module, self._runner = module, runner
+        self._reference = workflow_of(program)
+        self._cast = Cast(lower(program), self._reference)
+        self._explorer = Explorer(self._cast)
+        self._covered: set[tuple[str, Hashable]] = set()
+        self._report = Report()
+
+    def report(self) -> Report:
+        report, search = self._report, Search(self._explorer)
+        try:
+            for walk in search.walks():
+                self._play(walk)
+            self._compare_declarations()
+        except _Differs as found:
+            report.difference, report.circumstances = found.difference, found.circumstances
+        goals = [*self._goals()]
+        for kind in KINDS:
+            own = [(key, words) for of, key, words in goals if of == kind]
+            missed = [words() for key, words in own if (kind, key) not in self._covered]
+            report.coverage[kind] = Coverage(len(own), missed)
+        if search.too_long:
+            report.notes.append(f"runs of more than {MAX_MOVES:,} steps and passes were left out")
+        report.notes = [*dict.fromkeys(report.notes)]
+        return report
+
+    # Running
+
+    def _play(self, walk: Walk) -> None:
+        """A plain run and, for the steps that are new, one with retries and one with failures."""
+        seen = {site_of(event.data) for event in self._compare(walk.scenario).trace}
+        sites = [site for site in walk.sites if site in seen or site.endswith(EMIT)]
+        if len(sites) == len(walk.sites):
+            self._covered |= {(each.kind, (each, outcome)) for each, outcome in walk.outcomes}
+        if walk.stuck:
+            name = self._name(self._cast.place(walk.stuck))
+            self._report.notes.append(f"no reply was found that satisfies the contract of {name}")
+        last = {self._cast.place(site): site for site in sites}
+        new = {site: place for place, site in last.items() if ("steps", place) not in self._covered}
+        self._covered |= {("steps", place) for place in last}
+        if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
+            for event in self._compare(walk.scenario, stubborn=True).trace:
+                if "attempt" in event.data and "response" in event.data:
+                    self._covered.add(("retries", self._cast.place(site_of(event.data))))
+        if new:
+            self._resume(walk.scenario, [site for site in sites if site in new])
+
+    def _resume(self, scenario: Scenario, sites: list[str]) -> None:
+        """One durable run that fails at each of these sites in turn, and is resumed each time."""
+        journals = [Checkpoints() for _ in range(3)]
+        stopped: list[Place] = []
+        for site in (*sites, None):
+            outcome = self._compare(scenario, failing=site, journals=journals)
+            self._covered |= {("resume points", place) for place in stopped}
+            failed = site is not None and outcome.failed_at == site
+            stopped = [self._cast.place(site)] if site and failed else []
+            self._covered |= {("failures", place) for place in stopped}
+
+    def _compare(
+        self,
+        scenario: Scenario,
+        *,
+        stubborn: bool = False,
+        failing: str | None = None,
+        journals: list[Checkpoints] | None = None,
+    ) -> Outcome:
+        """Make one run three ways, and give the interpreter's outcome if they agree."""
+        self._report.runs += 1
+        resumed = len(journals[0].outputs) if journals else 0
+        outcomes = []
+        for index, way in enumerate(("interpreter", "run", "arun")):
+            stand_ins = StandIns(self._cast, scenario, stubborn=stubborn, failing=failing)
+            inputs = inputs_of(scenario, self._cast.program)
+            if journals:
+                run = partial(self._attempt, way, inputs, stand_ins, journals[index])
+            else:
+                run = partial(self._run, way, inputs, stand_ins)
+            outcomes.append(observe(run, stand_ins))
+            if index and (difference := first_difference(outcomes[0], outcomes[-1])):
+                words = [
+                    f"under {way}",
+                    f"with inputs {between('', inputs, None).interpreter}",
+                    "with wrong replies first" * stubborn,
+                    f"resumed from {resumed} checkpoint(s)" * bool(resumed),
+                    f"with step {failing} failing" * bool(failing),
+                ]
+                raise _Differs(difference, ", ".join(filter(None, words)))
+        return outcomes[0]
+
+    def _run(self, way: str, inputs: object, stand_ins: StandIns) -> Any:
+        """Through the module's own functions. Under `arun`, independent steps overlap."""
+        options: Any = {"approver": stand_ins.approver, "run_id": "verify"}
+        tools = stand_ins.tools()
+        if way == "arun":
+            stand_ins.concurrent = True
+            work = self._module["arun"](inputs, llm_client=stand_ins, tools=tools, **options)
+            return self._runner.run(work)
+        options["max_concurrency"] = 1
+        if way == "run":
+            return self._module["run"](inputs, llm_client=stand_ins, tools=tools, **options)
+        return self._reference.run(inputs, stand_ins, tools, options)
+
+    def _attempt(self, way: str, inputs: object, stand_ins: StandIns, journal: Checkpoints) -> Any:
+        """One call at a time, so that timing does not decide what a failure leaves behind."""
+        workflow = self._reference if way == "interpreter" else self._module["WORKFLOW"]
+        host = AsyncioHost() if way == "arun" else BlockingHost()
+        host.journal = journal
+        options: Any = {"approver": stand_ins.approver, "max_concurrency": 1}
+        work = workflow.start(host, inputs, stand_ins, stand_ins.tools(), options)
+        return self._runner.run(work) if way == "arun" else drive(work)
+
+    def _compare_declarations(self) -> None:
+        """What no run shows, and yet decides what a store or a dry run does."""
+        expected, found = (_declared(w) for w in (self._reference, self._module["WORKFLOW"]))
+        for subject in expected | found:
+            if expected.get(subject) != found.get(subject):
+                raise _Differs(between(subject, expected.get(subject), found.get(subject)))
+
+    # Counting
+
+    def _goals(self) -> Iterator[tuple[str, Hashable, Callable[[], str]]]:
+        for place in self._cast.answers:
+            if not self._is(place, rt.Call):
+                kinds = ["steps", "failures", "resume points", *["retries"] * self._retries(place)]
+                yield from ((kind, place, partial(self._name, place)) for kind in kinds)
+        for decision in self._explorer.decisions():
+            for outcome in decision.outcomes:
+                yield decision.kind, (decision, outcome), partial(self._where, decision, outcome)
+
+    def _is(self, place: Place, kind: type) -> bool:
+        return isinstance(self._cast.answers[place].step, kind)
+
+    def _retries(self, place: Place) -> bool:
+        answers = self._cast.answers[place]
+        return bool(answers.contract and answers.step.retries)
+
+    def _name(self, place: Place) -> str:
+        return f"step {place[1] if place[0] == self._reference.name else '.'.join(place)}"
+
+    def _where(self, decision: Decision, outcome: Any) -> str:
+        workflow = decision.program.workflow
+        source, offset = self._sources[workflow], decision.subject.pos.start
+        line = f"line {line_of(source.text, offset)}" if source and offset else ""
+        where = " ".join(filter(None, [workflow * (workflow != self._reference.name), line]))
+        return decision.describe(outcome) + (f" ({where})" if where else "")
+
+
+def _declared(workflow: AnyWorkflow) -> dict[str, object]:
+    tools = {
+        f"the declaration of tool {name}": tool
+        and vars(tool.spec) | {"returns": tool.returns.schema}
+        for name, tool in workflow.tools.items()
+    }
+    return tools | {
+        "the required inputs": workflow.inputs.required,
+        "the name": workflow.name,
+        "the fingerprint": workflow.fingerprint,
+        "the digest": workflow.digest,
+    }

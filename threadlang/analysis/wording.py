@@ -1,0 +1,63 @@
+"""Values and types, written as the source would write them, for labels and reports."""
+
+from runtime_support.values import compact
+
+from ..check import types as t
+from ..execir import values as v
+
+_COMPARISON = 3
+_PRECEDENCE = {"||": 1, "&&": 2, "+": 4, "??": 5}
+_TIGHTEST = 6
+
+
+def written(value: v.Value, within: int = 0) -> str:
+    match value:
+        case v.Lit(constant):
+            return compact(constant)
+        case v.Ref(path):
+            return ".".join(path) + (".output" if path[0].startswith(v.STEP) else "")
+        case v.Field(base, name):
+            return f"{written(base, _TIGHTEST)}.{name}"
+        case v.Leaf(inner):
+            return written(inner, within)
+        case v.Not(inner):
+            return f"!{written(inner, _TIGHTEST)}"
+        case v.Len(inner):
+            return f"len({written(inner)})"
+        case v.ListOf(items):
+            return f"[{', '.join(map(written, items))}]"
+        case v.RecordOf(record, fields):
+            given = ", ".join(f"{name} = {written(item)}" for name, item in fields.items())
+            return f"{record.name}({given})"
+        case v.IfRan(_, v.Ref() as step, v.Lit("" | None)):
+            return f"{written(step)}?"
+        case v.IfRan(_, inner, v.Lit(None)):
+            return written(inner, within)
+        case v.IfRan(_, first, second):
+            return _chain("??", [first, second], within)
+        case v.BinOp(op, left, right):
+            return _chain(op, [left, right], within)
+        case v.Join(parts):
+            return _chain("+", [*parts], within)
+
+
+def spell(type_: t.Type) -> str:
+    """In full, where a diagnostic would cut it short."""
+    match type_:
+        case t.Labels(labels):
+            return " | ".join(map(compact, labels))
+        case t.ListOf(item):
+            return "[]" if item is t.Scalar.NOTHING else f"[{spell(item)}]"
+        case t.Nullable(inner):
+            return f"{spell(inner)}?"
+    return type_.name if isinstance(type_, t.Record) else type_.value
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _chain(op: str, operands: list[v.Value], within: int) -> str:
+    own = _PRECEDENCE.get(op, _COMPARISON)
+    text = f" {op} ".join(written(each, own + (own == _COMPARISON)) for each in operands)
+    return f"({text})" if own < within else text
