@@ -1,0 +1,92 @@
+"""Resuming, cancelling and approving."""
+
+import re
+
+import pytest
+
+from tests.provider import Raw
+from tests.server.harness import ECHO, GATED, THREADLANG, TWO_STEPS, command, until
+from threadlang import DryRunClient, RunStore, Suspended, parse_program, run_durable
+
+
+def test_a_failed_run_resumes_where_it_stopped_and_only_on_its_kind_of_server(start, model):
+    model.script = ["one", Raw(400), "two"]
+    server, other_kind = start(*model.flags), start("--dry-run")
+    run_id = server.submit(TWO_STEPS, x="a")
+    assert "400" in server.reach(run_id, "failed")["error"]
+    assert "a real run" in other_kind.post(f"/runs/{run_id}/resume").refused(409)
+    assert server.post(f"/runs/{run_id}/resume").json == {"run_id": run_id, "status": "pending"}
+    assert server.reach(run_id)["output"] == "one|two"
+    assert model.prompts == ["first a", "second a", "second a"]
+    for action in ("resume", "cancel", "approve"):
+        assert "completed" in server.post(f"/runs/{run_id}/{action}").refused(409)
+
+
+def test_a_cancelled_run_stays_cancelled(start, model):
+    model.hold = "first"
+    server = start(*model.flags, "--workers", 1)
+    waiting = server.reach(server.submit(GATED, x="it"), "waiting")["id"]
+    running = server.submit(TWO_STEPS, x="running")
+    until(lambda: model.requests)
+    pending = server.submit(TWO_STEPS, x="pending")
+    assert "running" in server.post(f"/runs/{running}/resume").refused(409)
+    for run_id in (pending, waiting, running, running):
+        assert server.post(f"/runs/{run_id}/cancel").json["status"] == "cancelled"
+    model.release.set()
+    server.post(f"/runs/{waiting}/approve").refused(409)
+    assert "cancelled" in server.post(f"/runs/{running}/resume").refused(409)
+    server.reach(server.submit(ECHO, x=""))
+    server.kill()
+    server = start(*model.flags)
+    server.reach(server.submit(ECHO, x=""))
+    assert {server.status(run_id) for run_id in (pending, waiting, running)} == {"cancelled"}
+    assert model.prompts == ["first running"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "output"), [(None, "shipped"), ({"site": "gate", "approved": False}, "held")]
+)
+def test_an_answer_continues_the_run(dry, answer, output):
+    run = dry.reach(dry.submit(GATED, x="it"), "waiting")
+    assert run["waiting"] == {"gate": "Ship it?"}
+    path = f"/runs/{run['id']}/approve"
+    assert "`approve`" in dry.post(path, {"approve": False}).refused(400)
+    for doubtful in ("false", None, 0):
+        dry.post(path, {"approved": doubtful}).refused(400)
+    assert "gate" in dry.post(path, {"site": "other\ud800"}).refused(409)
+    assert dry.post(path, answer).json["site"] == "gate"
+    assert dry.reach(run["id"])["output"] == output
+
+
+def test_parallel_questions_answered_in_reverse_reach_their_own_sites(dry):
+    source = """thread Many { steps {
+      let kept = parallel for n in ["a", "b", "c"] {
+        step gate { approve { n } } yield n if steps.gate.output }
+    } emit value { kept } }"""
+    run = dry.reach(dry.submit(source), "waiting")
+    assert "name one" in dry.post(f"/runs/{run['id']}/approve").refused(409)
+    for site, question in reversed(run["waiting"].items()):
+        answer = {"site": site, "approved": question != "a"}
+        assert dry.post(f"/runs/{run['id']}/approve", answer).status == 200
+    assert dry.reach(run["id"])["output"] == ["b", "c"]
+
+
+def test_an_answer_from_the_command_line_continues_the_run(dry):
+    run_id = dry.reach(dry.submit(GATED, x="it"), "waiting")["id"]
+    done = command(*THREADLANG, "approve", run_id, "--store", dry.store, cwd=dry.folder)
+    assert done.returncode == 0, done.stderr
+    assert dry.reach(run_id)["output"] == "shipped"
+
+
+def test_an_applications_run_is_taken_only_when_it_is_resumed_here(dry):
+    with RunStore(dry.store) as store, pytest.raises(Suspended):
+        program = parse_program(GATED)
+        run_durable(program, {"x": "it"}, store, llm_client=DryRunClient(), run_id="order/7 é")
+    run_id = "order%2F7%20%C3%A9"
+    assert dry.post(f"/runs/{run_id}/approve").json["status"] == "waiting"
+    dry.reach(dry.submit(ECHO, x=""))
+    assert dry.status(run_id) == "waiting"
+    assert dry.post(f"/runs/{run_id}/resume").status == 200
+    assert dry.reach(run_id)["output"] == "shipped"
+    link = re.search(r'href="(/ui/runs/order[^"]*)"', dry.get("/?workflow=Gated").text)[1]
+    assert "shipped" in dry.get(link).text

@@ -1,0 +1,5 @@
+"""`python -m threadlang.apps.support_triage`."""
+
+from .cli import main
+
+main()

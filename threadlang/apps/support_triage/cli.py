@@ -1,0 +1,70 @@
+"""The `support-triage` command."""
+
+import sys
+from dataclasses import replace
+from typing import Annotated, NoReturn
+
+from typer import Option
+
+from runtime_support.cli import (
+    BackendFlags,
+    RunFlags,
+    UsageError,
+    WorkflowFlags,
+    run_command,
+    run_workflow,
+)
+from runtime_support.cli.shell import this_program
+
+from ...cli.serve import ServeFlags, serve_with
+from .triage_flow import WORKFLOW
+
+_TOOLS = f"{__package__}:build_registry"
+_USAGE = """\
+Usage: support-triage COMMAND [OPTIONS]
+
+  Rank a support ticket, find the article that answers it, and draft the reply.
+
+Commands:
+  run    Triage one ticket.
+  serve  Serve the workflow over HTTP, with the dashboard."""
+
+
+def run(
+    provider: BackendFlags,
+    settings: WorkflowFlags,
+    ticket: Annotated[str | None, Option(metavar="TEXT", help="The customer's message.")] = None,
+    store: Annotated[str, Option(metavar="PATH", help="Keep the run here.")] = "triage-runs.db",
+    resume: Annotated[
+        str | None, Option(metavar="RUN_ID", help="Continue a run of --store.")
+    ] = None,
+) -> int:
+    """Triage one ticket, and print the reply."""
+    if not (resume or (ticket or "").strip()):
+        raise UsageError("give the customer's message with --ticket")
+    flags = RunFlags(
+        pairs=None if ticket is None else [f"ticket={ticket}"],
+        provider=provider,
+        settings=_with_tools(settings),
+        store=store,
+        resume=resume,
+    )
+    return run_workflow(WORKFLOW, flags, [*this_program(), "run"])
+
+
+def serve(flags: ServeFlags) -> None:
+    """Serve the API and the dashboard, with the SupportTriage workflow and its tools."""
+    serve_with(replace(flags, runs=_with_tools(flags.runs)), [WORKFLOW])
+
+
+def _with_tools(settings: WorkflowFlags) -> WorkflowFlags:
+    return replace(settings, tools=settings.tools or _TOOLS)
+
+
+def main() -> NoReturn:
+    name, *args = sys.argv[1:] or [""]
+    if name in ("run", "serve"):
+        run_command(run if name == "run" else serve, f"support-triage {name}", args)
+    asked = name in ("-h", "--help")
+    print(_USAGE, file=sys.stdout if asked else sys.stderr)
+    sys.exit(0 if asked else 2)

@@ -1,0 +1,89 @@
+"""`threadlang serve`, which is also `threadlang-serve`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Option
+
+from runtime_support import SetupError
+from runtime_support.cli import (
+    BackendFlags,
+    UsageError,
+    WorkflowFlags,
+    load_workflow,
+    run_command,
+)
+
+from .. import server
+from ..server import settings
+from ..server.catalog import AnyWorkflow
+
+
+@dataclass(kw_only=True)
+class ServeFlags:
+    store: Annotated[
+        str, Option(metavar="PATH", help="The store, whose pending runs are the queue.")
+    ]
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback needs a token.")
+    ] = settings.DEFAULT_HOST
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = (
+        settings.DEFAULT_PORT
+    )
+    workers: Annotated[int, Option(metavar="N", min=1, help="The most runs in flight.")] = (
+        settings.DEFAULT_WORKERS
+    )
+    workflow: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Serve this compiled module. Repeatable.")
+    ] = None
+    provider: BackendFlags
+    runs: WorkflowFlags
+    auth_token_env: Annotated[
+        str, Option(metavar="NAME", help="The environment variable that holds the token.")
+    ] = settings.TOKEN_VARIABLE
+    max_pending: Annotated[
+        int, Option(metavar="N", min=1, help="Answer 429 while this many runs are pending.")
+    ] = settings.DEFAULT_MAX_PENDING
+    max_retained: Annotated[
+        int | None, Option(metavar="N", min=0, help="Delete the oldest completed runs beyond N.")
+    ] = None
+
+
+def serve(flags: ServeFlags) -> None:
+    """Serve the HTTP API and the dashboard, and run what is queued."""
+    serve_with(flags, ())
+
+
+def serve_with(flags: ServeFlags, workflows: Iterable[AnyWorkflow]) -> None:
+    """Serve as the flags say, with an application's own workflows."""
+    if not flags.store:
+        raise UsageError("--store is empty")
+    token = os.environ.get(flags.auth_token_env) or None
+    if token is None and flags.auth_token_env != settings.TOKEN_VARIABLE:
+        raise UsageError("--auth-token-env names an environment variable that is not set")
+    provider = flags.provider
+    default = provider == BackendFlags()
+    try:
+        server.serve(
+            flags.store,
+            host=flags.host,
+            port=flags.port,
+            n_workers=flags.workers,
+            llm_client=None if default else provider.client(),
+            tools=flags.runs.load_tools(),
+            auth_token=token,
+            max_pending=flags.max_pending,
+            max_retained=flags.max_retained,
+            workflows=[*workflows, *map(load_workflow, flags.workflow or ())],
+            max_concurrency=flags.runs.max_concurrency,
+            models=flags.runs.options().get("models"),
+        )
+    except SetupError as error:
+        raise UsageError(str(error)) from None
+
+
+def main() -> NoReturn:
+    run_command(serve, "threadlang-serve")

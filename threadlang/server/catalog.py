@@ -1,0 +1,130 @@
+"""The workflows that a server can run, and what it runs them with.
+
+A request gives a name, source or IR. A name picks a module that the operator chose. Source and IR
+go to the interpreter, and source has no path, so it cannot import.
+"""
+
+import asyncio
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from runtime_support import Options, Result, RunRecord, RunStore, SetupError, Workflow
+from runtime_support.asyncio_host import AsyncioHost
+from runtime_support.calls import AgentTurn, ModelRequest, ToolRequest
+from runtime_support.store.durable import refuse_unrepeatable
+
+from ..diagnostics import quote
+from ..engine import workflow_of
+from ..frontend import parse_program
+from ..workflow_ir import load_ir_bytes, program_from_ir
+
+AnyWorkflow = Workflow[Any, Any, Any]
+
+_CACHED_BYTES = 4 * 1024 * 1024
+"""The most text whose workflows are kept. The last one used is kept whatever its size."""
+_ENTRY_BYTES = 8 * 1024
+"""What an entry counts for besides its text, which bounds the number of small ones."""
+_LARGE_BYTES = 16 * 1024
+
+
+class _SharedHost(AsyncioHost):
+    """Gives way before each call, so that a client which answers at once cannot hold the loop."""
+
+    async def model(self, request: ModelRequest) -> AgentTurn:
+        await asyncio.sleep(0)
+        return await super().model(request)
+
+    async def tool(self, request: ToolRequest) -> Any:
+        await asyncio.sleep(0)
+        return await super().tool(request)
+
+
+class Catalog:
+    """`client` may be the error that says why there is none. Workflows without models still run."""
+
+    def __init__(
+        self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
+    ) -> None:
+        self.client = client
+        self.dry = getattr(client, "dry_run", False) is True
+        self._tools = tools
+        self._options = options
+        self.modules: dict[str, AnyWorkflow] = {}
+        for module in modules:
+            if self.modules.setdefault(module.name, module) is not module:
+                raise SetupError(f"two of the workflows to serve are named {module.name}")
+            self.check(module)
+        self._cache: OrderedDict[str, tuple[asyncio.Future[AnyWorkflow], int]] = OrderedDict()
+        self._cached_bytes = 0
+        # Small texts do not wait behind large ones, and at most two compete with the loop.
+        self._small = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse")
+        self._large = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse-large")
+
+    def check(self, workflow: AnyWorkflow) -> None:
+        """Raise `SetupError` unless the client and tools can do all that the workflow needs."""
+        if workflow.methods and isinstance(self.client, Exception):
+            raise SetupError(
+                f"{workflow.name} calls a model, and the server has no provider: {self.client}"
+            )
+        host = AsyncioHost()
+        workflow.equip(host, self.client, self._tools)
+        refuse_unrepeatable(host)
+
+    async def run(self, record: RunRecord, store: RunStore) -> Result[Any, Any]:
+        workflow = await self.of_run(record)
+        if isinstance(self.client, Exception):
+            self.check(workflow)
+        options = self._options | Options(store=store, run_id=record.id)
+        return await workflow.start(_SharedHost(), record.inputs, self.client, self._tools, options)
+
+    def named(self, name: str) -> AnyWorkflow:
+        if name not in self.modules:
+            served = ", ".join(self.modules) or "none; name modules with --workflow"
+            raise SetupError(f"the server has no workflow {quote(name)} (it serves: {served})")
+        return self.modules[name]
+
+    async def from_source(self, source: str) -> AnyWorkflow:
+        text = source.encode("utf-8", "surrogatepass")
+        return await self._cached("source", text, lambda: workflow_of(parse_program(source)))
+
+    async def from_ir(self, ir: bytes) -> AnyWorkflow:
+        return await self._cached("ir", ir, lambda: workflow_of(program_from_ir(load_ir_bytes(ir))))
+
+    async def of_run(self, record: RunRecord) -> AnyWorkflow:
+        if not record.module:
+            if record.definition_json:
+                return await self.from_ir(record.definition_json.encode())
+            if record.source:
+                return await self.from_source(record.source)
+        return self.named(record.module or record.program_name)
+
+    async def _cached(
+        self, kind: str, text: bytes, build: Callable[[], AnyWorkflow]
+    ) -> AnyWorkflow:
+        """Build off the loop, once for all who ask for the same text. A refusal is not kept."""
+        key = kind + hashlib.sha256(text).hexdigest()
+        if key in self._cache:
+            self._cache.move_to_end(key)
+        else:
+            lane = self._large if len(text) > _LARGE_BYTES else self._small
+            future = asyncio.get_running_loop().run_in_executor(lane, build)
+            self._cache[key] = future, len(text) + _ENTRY_BYTES
+            self._cached_bytes += len(text) + _ENTRY_BYTES
+            while self._cached_bytes > _CACHED_BYTES and len(self._cache) > 1:
+                self._forget(next(iter(self._cache)))
+        try:
+            return await asyncio.shield(self._cache[key][0])
+        except Exception:
+            self._forget(key)
+            raise
+
+    def _forget(self, key: str) -> None:
+        if entry := self._cache.pop(key, None):
+            self._cached_bytes -= entry[1]
+
+    def close(self) -> None:
+        self._small.shutdown(cancel_futures=True)
+        self._large.shutdown(cancel_futures=True)

@@ -1,0 +1,110 @@
+"""What the control plane does, apart from HTTP."""
+
+import asyncio
+from collections.abc import Mapping
+
+from runtime_support import InputError, SetupError
+from runtime_support.store import RunMismatch, RunNotFound, RunRecord, WrongState
+
+from ..diagnostics import DiagnosticError, quote
+from .catalog import AnyWorkflow, Catalog
+from .storage import Storage
+from .workers import Workers
+
+
+class Plane:
+    def __init__(
+        self, storage: Storage, catalog: Catalog, workers: Workers, max_pending: int
+    ) -> None:
+        self.storage = storage
+        self.store = storage.store
+        self.catalog = catalog
+        self.workers = workers
+        self._max_pending = max_pending
+        self._steering = asyncio.Lock()
+        """Keeps a cancellation from landing between the checks of `resume` and its write."""
+
+    def require(self, run_id: str) -> RunRecord:
+        if record := self.store.get_run(run_id):
+            return record
+        raise RunNotFound(f"there is no run {quote(run_id)}")
+
+    async def find(self, run_id: str) -> RunRecord:
+        return await self.storage.on_thread(lambda: self.require(run_id))
+
+    async def submit(
+        self, workflow: AnyWorkflow, inputs: Mapping[str, object], idempotency_key: str | None
+    ) -> str:
+        """Check a run and queue it. It is on the disk when its id is returned."""
+        if workflow.inputs.defaults is None:
+            for name, value in inputs.items():
+                if not isinstance(value, str):
+                    raise InputError(
+                        f"input {quote(name)} must be a string, "
+                        f"since {workflow.name} has no `inputs` block"
+                    )
+        checked = workflow.inputs.check(inputs)
+        self.catalog.check(workflow)
+        run_id = await self.storage.on_loop(
+            lambda: self.store.enqueue(
+                workflow.name,
+                checked,
+                fingerprint=workflow.fingerprint,
+                dry=self.catalog.dry,
+                definition=workflow.definition() if workflow.definition else None,
+                source=workflow.source,
+                module=self._module_name(workflow),
+                idempotency_key=idempotency_key,
+                max_pending=self._max_pending,
+                sync=False,
+            )
+        )
+        self.workers.wake()
+        await self.storage.sync()
+        return run_id
+
+    async def resume(self, run_id: str) -> None:
+        """Queue an unfinished run again, if this server can finish it."""
+        module = self._module_name(await self._workflow_for(await self.find(run_id)))
+
+        def requeue() -> None:
+            status = self.require(run_id).status
+            if status == "cancelled":
+                raise WrongState(f"run {run_id} was cancelled; submit a new run")
+            self.store.requeue(run_id, module=module, max_pending=self._max_pending)
+
+        async with self._steering:
+            await self.storage.on_thread(requeue)
+        self.workers.wake()
+
+    async def cancel(self, run_id: str) -> str:
+        """Give the run's status, which is `running` until another process that owns it stops."""
+        async with self._steering:
+            await self.storage.on_thread(lambda: self.store.cancel(run_id))
+        await self.workers.interrupt(run_id)
+        return (await self.find(run_id)).status
+
+    async def approve(self, run_id: str, site: str | None, approved: bool) -> tuple[str, str]:
+        """Give the site that was answered, and the run's status."""
+        answer = await self.storage.on_thread(
+            lambda: self.store.approve(run_id, site=site, approved=approved)
+        )
+        status = (await self.find(run_id)).status
+        self.workers.wake()
+        return answer.site, status
+
+    async def _workflow_for(self, record: RunRecord) -> AnyWorkflow:
+        try:
+            if record.dry not in (None, self.catalog.dry):
+                was, now = ("dry", "real") if record.dry else ("real", "dry-run")
+                raise SetupError(f"it is a {was} run, and this is a {now} server")
+            workflow = await self.catalog.of_run(record)
+            if record.definition_sha256 not in (None, workflow.fingerprint):
+                raise SetupError(f"the definition of {workflow.name} has changed since it started")
+            self.catalog.check(workflow)
+        except (SetupError, DiagnosticError) as error:
+            raise RunMismatch(f"run {record.id} cannot resume here: {error}") from None
+        return workflow
+
+    def _module_name(self, workflow: AnyWorkflow) -> str | None:
+        return workflow.name if self.catalog.modules.get(workflow.name) is workflow else None
