@@ -3,6 +3,8 @@
 It counts for itself, and asks the server nothing, so a replay decides as the run did.
 """
 
+import asyncio
+
 from temporalio import workflow
 
 from ..errors import LimitError
@@ -19,6 +21,7 @@ _BYTES_PER_EXCHANGE = 1_000
 
 class Budget:
     def __init__(self) -> None:
+        self._turn = asyncio.Lock()
         self._events = 0
         self._bytes = 0
         self._sent = 0
@@ -28,15 +31,15 @@ class Budget:
     async def send(self, size: int) -> int:
         """Make room for a command, and give the mark to pass to `received`."""
         size += _BYTES_PER_EXCHANGE
-        # The commands of a workflow task travel as one message. A timer ends the task.
-        while self._sent - self._delivered + size > MAX_TEMPORAL_TASK_BYTES:
-            mark = self._sent
-            self._spend(_BYTES_PER_EXCHANGE)
-            await workflow.sleep(0.001)
-            self.received(mark, 0)
-        self._spend(size)
-        self._sent += size
-        return self._sent
+        async with self._turn:
+            # The commands of a workflow task travel as one message. A timer ends the task.
+            if self._sent - self._delivered + size > MAX_TEMPORAL_TASK_BYTES:
+                self._spend(_BYTES_PER_EXCHANGE)
+                await workflow.sleep(0.001)
+                self._delivered = self._sent
+            self._spend(size)
+            self._sent += size
+            return self._sent
 
     def received(self, mark: int, size: int) -> None:
         """Count an answer from the server, which shows that it has all up to `mark`."""

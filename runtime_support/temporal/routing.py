@@ -11,7 +11,7 @@ AnyWorkflow = Workflow[Any, Any, Any]
 
 HISTORY_FORMAT = 1
 """Raise this when a release could issue other commands for the same module and results, or read
-a payload differently. tests/temporal/histories holds histories that it must still replay."""
+a payload differently. Until then, tests/temporal/history.json must still replay."""
 
 MATCHES = "<matches>"
 """The local activity that runs a regular expression. No step can have this name."""
