@@ -1,0 +1,42 @@
+"""Durable runs on SQLite.
+
+| File | Holds |
+|---|---|
+| `store.py` | `RunStore`, the public face |
+| `database.py`, `schema.py`, `legacy.py` | The file, its tables, and the upgrade from 0.14 |
+| `owners.py` | Whether the owner of a run lives |
+| `log.py`, `timeline.py` | What a run appends, and the folds over it |
+| `records.py` | A run's row, read and written |
+| `attempt.py`, `durable.py` | One attempt at a run: its journal, and its start and end |
+| `queue.py`, `approvals.py` | Runs that wait for a worker, or for a person |
+"""
+
+from .errors import (
+    QueueFull,
+    RunBusy,
+    RunCancelled,
+    RunMismatch,
+    RunNotFound,
+    StoreLocked,
+    WrongState,
+)
+from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
+from .store import RunStore
+from .timeline import Bar, Timeline
+
+__all__ = [
+    "STATUSES",
+    "ApprovalRecord",
+    "Bar",
+    "QueueFull",
+    "RunBusy",
+    "RunCancelled",
+    "RunMismatch",
+    "RunNotFound",
+    "RunRecord",
+    "RunStore",
+    "StoreLocked",
+    "Timeline",
+    "WrongState",
+    "new_run_id",
+]

@@ -1,0 +1,144 @@
+"""Upgrading a store that threadlang 0.14 wrote, in place and in one transaction."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from ..calls import AgentTurn, ModelRequest
+from ..errors import describe
+from ..metrics import site_of
+from . import log, records
+from .database import not_a_store
+from .log import History, Item
+from .records import Row
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+_TABLES = ("events", "step_outputs", "llm_journal", "runs")
+
+
+def set_aside(db: Connection) -> None:
+    db.execute("CREATE TABLE IF NOT EXISTS llm_journal (run_id, call_seq)")
+    for table in _TABLES:
+        db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
+
+
+def take_over(db: Connection, name: str) -> None:
+    try:
+        for (run_id,) in db.execute("SELECT id FROM old_runs ORDER BY created_at, id").fetchall():
+            (old,) = records.select(db, "SELECT * FROM old_runs WHERE id = ?", [run_id])
+            _convert(db, old)
+    except (KeyError, TypeError, ValueError) as error:
+        raise not_a_store(f"{name}, whose runs cannot be read ({describe(error)}),") from error
+    for table in _TABLES:
+        db.execute(f"DROP TABLE old_{table}")
+
+
+def _time(text: str) -> int:
+    return (datetime.fromisoformat(text) - log.EPOCH) // timedelta(microseconds=1)
+
+
+def _convert(db: Connection, old: Row) -> None:
+    def rows(table: str, order: str) -> list[Row]:
+        query = f"SELECT * FROM old_{table} WHERE run_id = ? ORDER BY {order}"
+        return records.select(db, query, [old["id"]])
+
+    source, definition = old.get("source"), old.get("definition_json")
+    created, status = _time(old["created_at"]), old["status"]
+    run = records.insert(
+        db,
+        {
+            "id": old["id"],
+            "program_name": old["program_name"],
+            "status": status,
+            # Only the original's server stored the source.
+            "queued": status == "pending" or source is not None,
+            "dry": False,
+            "fingerprint": records.keep_text(db, definition, old.get("definition_sha256")),
+            "program_sha256": records.keep_text(db, source, old.get("program_sha256")),
+            "ir_version": old.get("ir_version"),
+            "created_at": created,
+            "updated_at": created,
+            "inputs": log.pack(json.loads(old["inputs_json"])),
+        },
+    )
+    events: list[Item] = []
+    for row in rows("events", "seq"):
+        time = _time(row["ts"]) if row.get("ts") else events[-1][1] if events else created
+        data = json.loads(row["data_json"])
+        events.append(("event", time, [row["seq"]], row["phase"], row["message"], data))
+    outputs = {row["step_name"]: row["output"] for row in rows("step_outputs", "rowid")}
+
+    attempts = [[*_with_calls(attempt)] for attempt in _attempts(events)]
+    last = attempts[-1]
+    if status != "completed" and not _gave_up(old, events):
+        last += (_kept(row, events) for row in rows("llm_journal", "call_seq"))
+    last += (("output", site, output) for site, output in outputs.items())
+    if status == "completed":
+        last.append(("result", outputs))
+    for index, items in enumerate(attempts):
+        if items:
+            log.append(db, log.span(run)[0] + index, index + 1, items)
+    metrics = History.load(db, run).metrics(status)
+    updated = _time(old["updated_at"])
+    records.settle(db, run, metrics, output=old["output"], error=old["error"], time=updated)
+
+
+def _attempts(events: list[Item]) -> list[list[Item]]:
+    """Split a trace where it starts again, with its context or its resumed steps."""
+    attempts: list[list[Item]] = [[]]
+    opening: set[tuple[str, Any]] = set()
+    working = False
+    for event in events:
+        message, data = event[4], event[5]
+        if event[3] == "context" or data.get("resumed"):
+            if working or (message, data.get("name")) in opening:
+                attempts.append([])
+                opening, working = set(), False
+            opening.add((message, data.get("name")))
+        else:
+            working = True
+        attempts[-1].append(event)
+    return attempts
+
+
+def _with_calls(events: list[Item]) -> Iterator[Item]:
+    """The events, with each call placed between the two that surround it."""
+    model, calling, before = "", None, 0
+    for event in events:
+        _, time, _, phase, _, data = event
+        site, model = site_of(data), data.get("model", model)
+        if calling:
+            yield "end", time, calling
+        if phase == "agent" and ("turn" in data or "tool" in data):
+            called = ("tool", data["tool"]) if "tool" in data else ("model", model)
+            yield "begin", before or time, site, *called
+            yield "end", time, site
+        yield event
+        calling, before = site if phase != "agent" and "prompt" in data else None, time
+        if calling:
+            yield "begin", time, site, "model", model
+
+
+def _gave_up(old: Row, events: list[Item]) -> bool:
+    """Whether the run failed on its replies, which must then not be replayed."""
+    if old["status"] != "failed" or not events:
+        return False
+    last = events[-1][5]
+    return ("response" in last and last.get("attempt") == 2) or "max_iters" in (old["error"] or "")
+
+
+def _kept(call: Row, events: list[Item]) -> Item:
+    """A journalled call. The original kept no step with it, so the time says whose it was."""
+    time = _time(call["created_at"])
+    site = next((site_of(event[5]) for event in reversed(events) if event[1] < time), "")
+    asked, reply = json.loads(call["request_json"]), json.loads(call["response_json"])
+    request = ModelRequest(
+        asked["model"], asked.get("prompt", ""), site=site, messages=asked.get("messages")
+    )
+    turn = AgentTurn(reply) if isinstance(reply, str) else AgentTurn(**reply)
+    return log.kept(request, turn)

@@ -1,0 +1,252 @@
+"""A run's row, read and written. Each function works inside its caller's transaction."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from ..metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
+from .errors import RunNotFound
+from .log import History, canonical, iso, now, pack, sha256, unpack
+from .schema import TOTALS
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+    from .owners import Owners
+
+STATUSES = ("pending", "running", "waiting", "completed", "failed", "cancelled")
+
+Row = dict[str, Any]
+
+_LARGEST = 2**63 - 1
+_SUMMARY = (
+    *("id", "program_name", "status", "inputs", "output", "error", "created_at", "updated_at"),
+    *("program_sha256", "inputs_sha256", "definition_sha256", "ir_version"),
+)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A stored run. `inputs` and `output` are JSON, and times are ISO 8601 in UTC."""
+
+    id: str
+    program_name: str
+    status: str
+    inputs: dict[str, Any]
+    output: Any
+    error: str | None
+    source: str | None = field(default=None, repr=False)
+    program_sha256: str | None = None
+    inputs_sha256: str | None = None
+    definition_json: str | None = field(default=None, repr=False)
+    definition_sha256: str | None = None
+    ir_version: str | None = None
+    created_at: str | None = None
+    updated_at: str | None = None
+    dry: bool | None = None
+    """Whether its replies are made up. None if the client makes no difference to it."""
+    queued: bool = False
+    """Whether it is a server's run, which workers may take."""
+    module: str | None = None
+    """The name of the served workflow that it was submitted to."""
+    abandoned: bool = False
+    """Whether it is `running` though its owner has died. It can resume at once."""
+    waiting: dict[str, str] = field(default_factory=dict)
+    """The question at each site that has no answer yet."""
+    metrics: RunMetrics = field(default_factory=RunMetrics, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary that the HTTP API and `--json` give."""
+        summary = {name: getattr(self, name) for name in _SUMMARY}
+        return summary | {"waiting": self.waiting} if self.waiting else summary
+
+
+@dataclass(frozen=True)
+class ApprovalRecord:
+    site: str
+    question: str
+    asked_at: str
+    approved: bool | None
+    answered_at: str | None
+
+
+def new_run_id() -> str:
+    """32 hex digits. They start with the time, so that a large store's index grows at its end."""
+    return f"{now() // 1000:012x}{os.urandom(10).hex()}"
+
+
+def select(db: Connection, query: str, parameters: Sequence[object] = ()) -> list[Row]:
+    cursor = db.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, values, strict=True)) for values in cursor]
+
+
+def insert(db: Connection, row: Row) -> int:
+    query = f"INSERT INTO runs ({', '.join(row)}) VALUES (?{', ?' * (len(row) - 1)})"
+    number = db.execute(query, [*row.values()]).lastrowid
+    assert number is not None
+    return number
+
+
+def find(db: Connection, run_id: str) -> Row | None:
+    if not run_id.isprintable():
+        return None
+    return next(iter(select(db, "SELECT * FROM runs WHERE id = ?", [run_id])), None)
+
+
+def require(db: Connection, run_id: str) -> Row:
+    if row := find(db, run_id):
+        return row
+    raise RunNotFound(f"the store has no run {run_id!r}")
+
+
+def keep_text(db: Connection, text: str | None, name: str | None = None) -> str | None:
+    """Store a source or a definition once for all its runs, and give its hash."""
+    if text is None:
+        return name
+    name = name or sha256(text)
+    if not db.execute("SELECT 1 FROM texts WHERE sha256 = ?", [name]).fetchone():
+        db.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (name, pack(text)))
+    return name
+
+
+def load_text(db: Connection, name: str | None) -> str | None:
+    found = db.execute("SELECT body FROM texts WHERE sha256 = ?", [name]).fetchone()
+    text: str | None = unpack(found[0]) if found else None
+    return text
+
+
+def ir_version(definition: bytes | None) -> str | None:
+    version: str | None = unpack(definition).get("ir_version") if definition else None
+    return version
+
+
+_counts = attrgetter(*COUNTS)
+_SETTLE = f"""
+    UPDATE runs SET status = ?, output = ?, error = ?, updated_at = ?, owner = NULL, cancelling = 0,
+        duration_us = ?, input_tokens = ?, output_tokens = ?, {" = ?, ".join(COUNTS)} = ?
+    WHERE number = ?"""
+
+
+def settle(
+    db: Connection,
+    run: int,
+    metrics: RunMetrics,
+    *,
+    output: object = None,
+    error: str | None = None,
+    time: int | None = None,
+) -> None:
+    """Leave a run without an owner, in the status of `metrics`, which must fold its whole log."""
+    outcome = pack(output) if metrics.ok else None, None if error is None else pack(error)
+    observed = microseconds(metrics.duration_ms), metrics.input_tokens, metrics.output_tokens
+    db.execute(
+        _SETTLE, (metrics.status, *outcome, time or now(), *observed, *_counts(metrics), run)
+    )
+
+
+def move(db: Connection, run: int, status: str, error: str | None = None) -> None:
+    """Change the status of a run that nobody is running."""
+    settle(db, run, History.load(db, run).metrics(status), error=error)
+
+
+def metrics_of(db: Connection, row: Row) -> RunMetrics:
+    if row["status"] == "running":
+        return History.load(db, row["number"]).metrics("running")
+    duration = None if row["duration_us"] is None else row["duration_us"] / 1000
+    stored = (*COUNTS, "status", "input_tokens", "output_tokens")
+    return RunMetrics(duration_ms=duration, **{name: row[name] for name in stored})
+
+
+def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
+    query = """SELECT site, question, asked_at, approved, answered_at FROM approvals
+        WHERE run = ? ORDER BY rowid"""
+    return [
+        ApprovalRecord(site, unpack(question), iso(asked), _flag(approved), at and iso(at))
+        for site, question, asked, approved, at in db.execute(query, [run])
+    ]
+
+
+def _flag(value: int | None) -> bool | None:
+    return None if value is None else bool(value)
+
+
+def as_records(db: Connection, owners: Owners, rows: Sequence[Row]) -> list[RunRecord]:
+    names = {row[column] for row in rows for column in ("fingerprint", "program_sha256")}
+    texts = {name: load_text(db, name) for name in names}
+    records = []
+    for row in rows:
+        inputs, status = unpack(row["inputs"]), row["status"]
+        asked = [] if status in ("completed", "cancelled") else approvals_of(db, row["number"])
+        records.append(
+            RunRecord(
+                id=row["id"],
+                program_name=row["program_name"],
+                status=status,
+                inputs=inputs,
+                output=unpack(row["output"]),
+                error=unpack(row["error"]),
+                source=texts[row["program_sha256"]],
+                program_sha256=row["program_sha256"],
+                inputs_sha256=sha256(canonical(inputs)),
+                definition_json=texts[row["fingerprint"]],
+                definition_sha256=row["fingerprint"],
+                ir_version=row["ir_version"],
+                created_at=iso(row["created_at"]),
+                updated_at=iso(row["updated_at"]),
+                dry=_flag(row["dry"]),
+                queued=bool(row["queued"]),
+                module=row["module"],
+                abandoned=status == "running" and not owners.alive(row["owner"], row["id"]),
+                waiting={each.site: each.question for each in asked if each.approved is None},
+                metrics=metrics_of(db, row),
+            )
+        )
+    return records
+
+
+def groups(db: Connection, status: str | None, program: str | None) -> list[tuple[str, str, int]]:
+    """Each status and program that some run has, with the number of such runs."""
+    if not f"{status}{program}".isprintable():
+        return []
+    query = """SELECT status, program_name, runs FROM totals WHERE runs > 0
+        AND status = coalesce(?, status) AND program_name = coalesce(?, program_name)"""
+    return db.execute(query, (status, program)).fetchall()
+
+
+def page(
+    db: Connection, status: str | None, program: str | None, limit: int | None, offset: int
+) -> list[Row]:
+    """Runs, newest first. One index serves every filter, read from the end of each group."""
+    if offset < 0 or (limit or 0) < 0:
+        raise ValueError("limit and offset must not be negative")
+    limit, offset = _LARGEST if limit is None else min(limit, _LARGEST), min(offset, _LARGEST)
+    if status is None and program is None:
+        query = "SELECT * FROM runs ORDER BY number DESC LIMIT ? OFFSET ?"
+        return select(db, query, (limit, offset))
+    numbers: list[int] = []
+    for *group, count in groups(db, status, program):
+        query = """SELECT number FROM runs WHERE status = ? AND program_name = ?
+            ORDER BY number DESC LIMIT ?"""
+        numbers += [row[0] for row in db.execute(query, (*group, min(count, offset + limit)))]
+    chosen = sorted(numbers, reverse=True)[offset : offset + limit]
+    query = """SELECT * FROM runs WHERE number IN (SELECT value FROM json_each(?))
+        ORDER BY number DESC"""
+    return select(db, query, [canonical(chosen)])
+
+
+def aggregate(db: Connection) -> AggregateMetrics:
+    """The totals that triggers keep, with running runs folded as they stand."""
+    tallies = [
+        tally(program, History.load(db, run).metrics("running"))
+        for run, program in db.execute(
+            "SELECT number, program_name FROM runs WHERE status = 'running'"
+        ).fetchall()
+    ]
+    for row in select(db, "SELECT * FROM totals WHERE runs > 0 AND status != 'running'"):
+        tallies.append((row["program_name"], row["status"], {name: row[name] for name in TOTALS}))
+    return combine(tallies)

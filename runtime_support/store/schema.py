@@ -1,0 +1,138 @@
+"""The tables of a store, and how a file comes to have them."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..errors import StoreError
+from ..metrics import COUNTS, SUMMED
+from .database import Database, not_a_store
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+APPLICATION_ID = int.from_bytes(b"ThrL")
+VERSION = 1
+
+TOTALS = ("runs", "timed", "duration_us", *SUMMED)
+
+
+def _count(row: str, sign: str) -> str:
+    """The statement that adds a run's row to the totals, or takes it away."""
+    values = ["1", f"({row}.duration_us IS NOT NULL)", f"coalesce({row}.duration_us, 0)"]
+    values += [f"{row}.{name}" for name in SUMMED]
+    return f"""
+        INSERT INTO totals
+        VALUES ({row}.program_name, {row}.status, {", ".join(sign + each for each in values)})
+        ON CONFLICT (program_name, status)
+        DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in TOTALS)};"""
+
+
+# Times are microseconds since 1970. A BLOB is JSON in UTF-8, which may hold lone surrogates.
+_STATEMENTS = (
+    f"""CREATE TABLE runs (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        program_name TEXT NOT NULL,
+        status TEXT NOT NULL,
+        owner TEXT,                             -- set only while running
+        cancelling INTEGER NOT NULL DEFAULT 0,
+        queued INTEGER NOT NULL DEFAULT 0,      -- whether a server's workers may take it
+        module TEXT,                            -- the served workflow that it was submitted to
+        dry INTEGER,                            -- null where the client makes no difference
+        fingerprint TEXT,
+        program_sha256 TEXT,
+        ir_version TEXT,
+        idempotency_key BLOB,
+        created_at INTEGER NOT NULL,
+        updated_at INTEGER NOT NULL,
+        {" ".join(f"{name} INTEGER NOT NULL DEFAULT 0," for name in COUNTS)}
+        duration_us INTEGER,                    -- the metrics, as of the last attempt to end
+        input_tokens INTEGER,
+        output_tokens INTEGER,
+        inputs BLOB NOT NULL,
+        output BLOB,
+        error BLOB
+    )""",
+    "CREATE INDEX runs_by_status ON runs (status, program_name)",
+    "CREATE UNIQUE INDEX runs_by_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL",
+    """CREATE TABLE log (
+        position INTEGER PRIMARY KEY,           -- the run's number << 32 | the commit's
+        attempt INTEGER NOT NULL,
+        items BLOB NOT NULL
+    )""",
+    "CREATE TABLE texts (sha256 TEXT PRIMARY KEY, body BLOB NOT NULL)",
+    """CREATE TABLE approvals (
+        run INTEGER NOT NULL,
+        site TEXT NOT NULL,
+        question BLOB NOT NULL,
+        asked_at INTEGER NOT NULL,
+        approved INTEGER,
+        answered_at INTEGER,
+        UNIQUE (run, site)
+    )""",
+    f"""CREATE TABLE totals (
+        program_name TEXT NOT NULL,
+        status TEXT NOT NULL,
+        {" ".join(f"{name} INTEGER NOT NULL," for name in TOTALS)}
+        PRIMARY KEY (program_name, status)
+    ) WITHOUT ROWID""",
+    f"CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN {_count('new', '+')} END",
+    f"CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN {_count('old', '-')} END",
+    f"""CREATE TRIGGER run_changed AFTER UPDATE OF status ON runs
+        BEGIN {_count("old", "-")} {_count("new", "+")} END""",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+def prepare(database: Database, create: bool) -> None:
+    """Make the file a current store. One that cannot be is refused before any write."""
+    kind = database.patiently(database.writer.run, _identify, database.name)
+    if kind == "empty":
+        if not create:
+            raise not_a_store(database.name)
+        if os.stat(database.path).st_mode & 0o077:
+            database.writer.run(lambda _: os.chmod(database.path, 0o600))
+    database.patiently(database.writer.run, _use_write_ahead_log)
+    if kind != "current":
+        database.write(_build, database.name)
+
+
+def _use_write_ahead_log(db: Connection) -> None:
+    db.execute("PRAGMA journal_mode = WAL").fetchall()
+
+
+def _identify(db: Connection, name: str) -> str:
+    application, version, names = db.execute(
+        "SELECT *, (SELECT group_concat(name) FROM sqlite_master) "
+        "FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application == APPLICATION_ID:
+        if version > VERSION:
+            raise StoreError(
+                f"the store {name} was written by a newer threadlang (schema {version}, and this "
+                f"one knows {VERSION}); upgrade threadlang to open it"
+            )
+        return "current"
+    if application == version == 0:
+        if names is None:
+            return "empty"
+        if {"runs", "events", "step_outputs"} <= set(names.split(",")):
+            return "original"
+    raise not_a_store(name)
+
+
+def _build(db: Connection, name: str) -> None:
+    from . import legacy
+
+    kind = _identify(db, name)  # Another process may have been first.
+    if kind == "current":
+        return
+    if kind == "original":
+        legacy.set_aside(db)
+    for statement in _STATEMENTS:
+        db.execute(statement)
+    if kind == "original":
+        legacy.take_over(db, name)

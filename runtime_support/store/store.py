@@ -1,0 +1,268 @@
+"""`RunStore`: the runs in one SQLite file."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from ..events import TraceEvent
+from ..metrics import AggregateMetrics, RunMetrics
+from ..values import plain
+from . import approvals, log, queue, records, schema, timeline
+from .attempt import Attempt
+from .database import Database
+from .log import History
+from .owners import Owners
+from .records import ApprovalRecord, Row, RunRecord
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+    from tempfile import TemporaryDirectory
+
+T = TypeVar("T")
+
+_ORPHAN_CHECK_SECONDS = 0.25
+
+
+class RunStore:
+    """Durable runs, shared by any threads, tasks and processes on one machine.
+
+    With `create=False` a missing file is an error. `timeout` is how many seconds to wait for a
+    database that another connection has locked. These methods wait on the calling thread; a run
+    under `arun` waits off the event loop. `:memory:` gives a store that goes when it is closed.
+    """
+
+    _scratch: TemporaryDirectory[str] | None = None
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, create: bool = True, timeout: float = 30
+    ) -> None:
+        self.path = name = os.fspath(path)
+        if name == ":memory:":
+            import tempfile
+
+            self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            name = os.path.join(self._scratch.name, "runs.db")
+        self.database = Database(name, create=create, timeout=timeout)
+        self.owners = Owners(self.database.path)
+        self.claimed: dict[str, Attempt] = {}
+        """Runs that `claim_next` has taken and no workflow has started yet."""
+        self.described: dict[object, Row] = {}
+        """The columns that describe each workflow whose texts are stored."""
+        self._orphans_checked = -math.inf
+        try:
+            schema.prepare(self.database, create)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.database.close()
+        self.owners.close()
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"RunStore({self.path!r})"
+
+    def check_health(self) -> None:
+        """Raise a `StoreError` unless the file is in its place and its write lock can be had."""
+        self.database.check_in_place()
+        self.database.write(records.groups, "pending", None)
+
+    # Reading
+
+    def get_run(self, run_id: str) -> RunRecord | None:
+        return self._of_run(run_id, self._record, None)
+
+    def list_runs(
+        self,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        status: str | None = None,
+        workflow: str | None = None,
+    ) -> list[RunRecord]:
+        """Runs, newest first."""
+
+        def read(db: Connection) -> list[RunRecord]:
+            rows = records.page(db, status, workflow, limit, offset)
+            return records.as_records(db, self.owners, rows)
+
+        return self.database.read(read)
+
+    def counts_by_status(self, *, workflow: str | None = None) -> dict[str, int]:
+        """How many runs have each status that some run has."""
+        counts: Counter[str] = Counter()
+        for status, _, count in self.database.read(records.groups, None, workflow):
+            counts[status] += count
+        return dict(counts)
+
+    def load_events(self, run_id: str) -> list[TraceEvent]:
+        """The events of every attempt in turn, each attempt's in program order."""
+        return self._history(run_id).events()
+
+    def load_step_outputs(self, run_id: str) -> dict[str, Any]:
+        """The checkpoints, as JSON by site."""
+        return self._history(run_id).outputs
+
+    def load_approvals(self, run_id: str) -> list[ApprovalRecord]:
+        return self._of_run(run_id, lambda db, row: records.approvals_of(db, row["number"]), [])
+
+    def timeline(self, run_id: str) -> timeline.Timeline | None:
+        def read(db: Connection, row: Row) -> timeline.Timeline:
+            live = self.owners.alive(row["owner"], run_id)
+            return timeline.fold(log.rows(db, row["number"]), live=live)
+
+        return self._of_run(run_id, read, None)
+
+    def run_metrics(self, run_id: str) -> RunMetrics | None:
+        return self._of_run(run_id, records.metrics_of, None)
+
+    def aggregate_metrics(self) -> AggregateMetrics:
+        return self.database.read(records.aggregate)
+
+    def _of_run(self, run_id: str, work: Callable[[Connection, Row], T], default: T) -> T:
+        def read(db: Connection) -> T:
+            row = records.find(db, run_id)
+            return work(db, row) if row else default
+
+        return self.database.read(read)
+
+    def _history(self, run_id: str) -> History:
+        return self._of_run(run_id, lambda db, row: History.load(db, row["number"]), History())
+
+    def _record(self, db: Connection, row: Row) -> RunRecord:
+        return records.as_records(db, self.owners, [row])[0]
+
+    # Steering a run
+
+    def approve(
+        self, run_id: str, *, site: str | None = None, approved: bool = True
+    ) -> ApprovalRecord:
+        """Record an answer for good. A server's run that was waiting becomes pending."""
+        if not isinstance(approved, bool):
+            raise TypeError(f"approved must be True or False, not {approved!r}")
+        answer = self.database.write(approvals.answer, run_id, site, approved)
+        self.sync()
+        return answer
+
+    def cancel(self, run_id: str) -> str:
+        """Cancel a run, and give its status. One that is `running` stops before its next call."""
+        status = self.database.write(queue.cancel, self.owners, run_id)
+        self.sync()
+        return status
+
+    def requeue(
+        self, run_id: str, *, module: str | None = None, max_pending: int | None = None
+    ) -> None:
+        """Make an unfinished run pending, for a worker to resume, with `module` if one is named."""
+        self.database.write(queue.requeue, self.owners, run_id, module, max_pending)
+        self.sync()
+
+    def prune(self, keep: int) -> int:
+        """Delete the oldest completed runs until `keep` are left, and say how many went."""
+        total = 0
+        while deleted := self.database.write(queue.prune_some, keep):
+            total += deleted
+            self.described.clear()
+        return total
+
+    # The queue
+
+    def enqueue(
+        self,
+        program_name: str,
+        inputs: Mapping[str, object],
+        *,
+        fingerprint: str,
+        dry: bool,
+        definition: bytes | None = None,
+        source: str | None = None,
+        module: str | None = None,
+        idempotency_key: str | None = None,
+        max_pending: int | None = None,
+        sync: bool = True,
+    ) -> str:
+        """Add a pending run of canonical IR or of a served `module`, and give its id.
+
+        A key that was used for the same request gives that run's id. To sync several runs at
+        once, pass `sync=False` and call `sync()` before acknowledging them.
+        """
+        if definition is None and module is None:
+            raise ValueError("a queued run needs a definition or the name of a module")
+        created = log.now()
+        row = {
+            "id": records.new_run_id(),
+            "program_name": program_name,
+            "status": "pending",
+            "queued": True,
+            "module": module,
+            "dry": dry,
+            "fingerprint": fingerprint,
+            "ir_version": records.ir_version(definition),
+            "idempotency_key": None if idempotency_key is None else log.pack(idempotency_key),
+            "created_at": created,
+            "updated_at": created,
+            "inputs": log.pack(plain(inputs, math.inf)),
+        }
+        text = None if definition is None else definition.decode()
+        run_id = self.database.write(queue.add, row, text, source, max_pending)
+        if sync:
+            self.sync()
+        return run_id
+
+    def sync(self) -> None:
+        """Make all that is stored so far survive a power loss."""
+        self.database.sync()
+
+    def claim_next(self, *, dry: bool, modules: Collection[str] = ()) -> RunRecord | None:
+        """Own the oldest queued run of this kind that is pending or whose owner has died.
+
+        Run its workflow with this store and its id, and call `release` if that may not have
+        started. A run submitted to a module is left alone unless `modules` names it.
+        """
+        attempts: list[Attempt] = []
+        orphans = time.monotonic() - self._orphans_checked > _ORPHAN_CHECK_SECONDS
+
+        def claim(db: Connection) -> RunRecord | None:
+            row = queue.next_ready(db, self.owners, dry, modules, orphans)
+            if orphans and not (row and row["status"] == "running"):
+                self._orphans_checked = time.monotonic()
+            if row is None:
+                return None
+            attempts.append(Attempt(self.database, self.owners, row["id"]))
+            attempts[-1].take(db, row)
+            return self._record(db, records.require(db, row["id"]))
+
+        try:
+            if record := self.database.write(claim):
+                self.claimed[record.id] = attempts.pop()
+            return record
+        finally:
+            for attempt in attempts:
+                attempt.release(recorded=False)
+
+    def release(self, run_id: str, *, error: str | None = None) -> None:
+        """Give back a claimed run that never started: as failed with `error`, else as pending.
+
+        It does nothing if the run did start, since a run that starts settles itself.
+        """
+        if attempt := self.claimed.pop(run_id, None):
+            recorded = False
+            try:
+                status = None if error is None else "failed"
+                self.database.write(lambda db: attempt.settle(db, status, error=error))
+                recorded = True
+            finally:
+                attempt.release(recorded=recorded)
