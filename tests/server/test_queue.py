@@ -1,6 +1,7 @@
 """Crashes, draining, and the limits of the queue."""
 
 import asyncio
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from http.client import HTTPException
+from pathlib import Path
 
 import pytest
 
@@ -227,3 +229,31 @@ def test_parsing_is_shared_bounded_and_holds_up_nobody_else(monkeypatch):
 
     monkeypatch.setattr(catalog, "parse_program", slow_for_large)
     asyncio.run(main())
+
+
+def test_a_store_of_the_original_is_served(start, model, tmp_path):
+    dump = Path(__file__).parents[1] / "conformance" / "store-0.14.sql"
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as db:
+        db.executescript(dump.read_text("utf-8"))
+        before = dict(db.execute("SELECT id, status FROM runs"))
+    server = start(*model.flags)
+    assert {run["id"] for run in server.get("/runs").json["runs"]} == {*before}
+    for run_id, status in before.items():
+        assert run_id in server.get("/").text and server.get(f"/ui/runs/{run_id}").status == 200
+        if status == "pending":
+            server.reach(run_id)
+
+
+def test_serve_from_python_takes_any_client_and_modules(start, tmp_path):
+    (tmp_path / "two_flow.py").write_text(compile_source(TWO_STEPS))
+    (tmp_path / "main.py").write_text(
+        "import threadlang, two_flow\n"
+        "class Loud:\n"
+        "    def complete(self, model, prompt):\n"
+        "        return prompt.upper()\n"
+        "threadlang.serve('runs.db', port=0, n_workers=3, llm_client=Loud(), workflows=[two_flow])"
+    )
+    server = start(program=(sys.executable, "main.py"))
+    run_id = server.post("/runs", {"workflow": "Two", "inputs": {"x": "a"}}).json["run_id"]
+    assert server.reach(run_id)["output"] == "FIRST A|SECOND A"
+    assert server.get("/readyz").json["workers"]["configured"] == 3

@@ -1,6 +1,5 @@
 """The routes of the JSON API."""
 
-import asyncio
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -17,7 +16,7 @@ from . import openapi
 from .catalog import AnyWorkflow
 from .plane import Plane
 from .settings import DEFAULT_PAGE, MAX_KEY_CHARS, MAX_PAGE
-from .wire import member, number, read_object, reply, run_filter
+from .wire import member, number, read_object, reply, run_filter, sized
 
 
 class Api:
@@ -51,16 +50,17 @@ class Api:
         if key is not None and not 0 < len(key) <= MAX_KEY_CHARS:
             raise HTTPException(400, f"Idempotency-Key must have 1 to {MAX_KEY_CHARS} characters")
         inputs = member(body, "inputs", dict, {})
-        run_id = await self._plane.submit(await self._workflow_in(body), inputs, key)
+        workflow = await self._workflow_in(request, body)
+        run_id = await self._plane.submit(workflow, inputs, key, large=request.state.large)
         return reply({"run_id": run_id, "status": "pending"}, 201, {"Location": f"/runs/{run_id}"})
 
-    async def _workflow_in(self, body: dict[str, Any]) -> AnyWorkflow:
+    async def _workflow_in(self, request: Request, body: dict[str, Any]) -> AnyWorkflow:
         catalog = self._plane.catalog
         match [name for name in ("source", "ir", "workflow") if body.get(name) is not None]:
             case ["source"]:
                 return await catalog.from_source(member(body, "source", str))
             case ["ir"]:
-                text = await asyncio.to_thread(compact, member(body, "ir", dict))
+                text = await sized(request, lambda: compact(member(body, "ir", dict)))
                 return await catalog.from_ir(text.encode("utf-8", "backslashreplace"))
             case ["workflow"]:
                 return catalog.named(member(body, "workflow", str))

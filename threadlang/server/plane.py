@@ -33,9 +33,16 @@ class Plane:
         return await self.storage.on_thread(lambda: self.require(run_id))
 
     async def submit(
-        self, workflow: AnyWorkflow, inputs: Mapping[str, object], idempotency_key: str | None
+        self, workflow: AnyWorkflow, inputs: Mapping[str, object], key: str | None, *, large: bool
     ) -> str:
         """Check a run and queue it. It is on the disk when its id is returned."""
+        place = self.storage.on_thread if large else self.storage.on_loop
+        run_id = await place(lambda: self._enqueue(workflow, inputs, key))
+        self.workers.wake()
+        await self.storage.sync()
+        return run_id
+
+    def _enqueue(self, workflow: AnyWorkflow, inputs: Mapping[str, object], key: str | None) -> str:
         if workflow.inputs.defaults is None:
             for name, value in inputs.items():
                 if not isinstance(value, str):
@@ -43,25 +50,19 @@ class Plane:
                         f"input {quote(name)} must be a string, "
                         f"since {workflow.name} has no `inputs` block"
                     )
-        checked = workflow.inputs.check(inputs)
         self.catalog.check(workflow)
-        run_id = await self.storage.on_loop(
-            lambda: self.store.enqueue(
-                workflow.name,
-                checked,
-                fingerprint=workflow.fingerprint,
-                dry=self.catalog.dry,
-                definition=workflow.definition() if workflow.definition else None,
-                source=workflow.source,
-                module=self._module_name(workflow),
-                idempotency_key=idempotency_key,
-                max_pending=self._max_pending,
-                sync=False,
-            )
+        return self.store.enqueue(
+            workflow.name,
+            workflow.inputs.check(inputs),
+            fingerprint=workflow.fingerprint,
+            dry=self.catalog.dry,
+            definition=workflow.definition() if workflow.definition else None,
+            source=workflow.source,
+            module=self._module_name(workflow),
+            idempotency_key=key,
+            max_pending=self._max_pending,
+            sync=False,
         )
-        self.workers.wake()
-        await self.storage.sync()
-        return run_id
 
     async def resume(self, run_id: str) -> None:
         """Queue an unfinished run again, if this server can finish it."""

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
@@ -18,7 +18,7 @@ from .settings import BODY_SECONDS, MAX_OFFSET
 
 T = TypeVar("T")
 
-_PARSED_ON_THE_LOOP = 64 * 1024
+_LARGE_BYTES = 64 * 1024
 _KINDS = {str: "a string", dict: "an object", bool: "true or false"}
 
 # ASCII escapes let any text through, lone surrogates included.
@@ -59,8 +59,13 @@ async def read_object(request: Request, *, optional: bool = False) -> dict[str, 
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "the body must be JSON, with Content-Type: application/json")
-    large = len(body) > _PARSED_ON_THE_LOOP
-    return await asyncio.to_thread(_parse, body) if large else _parse(body)
+    request.state.large = len(body) > _LARGE_BYTES
+    return await sized(request, lambda: _parse(body))
+
+
+async def sized(request: Request, work: Callable[[], T]) -> T:
+    """Do work that grows with the body: off the event loop, if the body is large."""
+    return await asyncio.to_thread(work) if request.state.large else work()
 
 
 def _parse(body: bytes) -> dict[str, Any]:
