@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..result import Result
 from ..workflow import Options
@@ -19,7 +20,21 @@ try:
 except ImportError as error:
     raise UsageError(str(error)) from None
 
-__all__ = ["answer_remotely", "run_remotely", "temporal"]
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+__all__ = ["answer_remotely", "connect", "run_remotely", "temporal"]
+
+
+async def connect(address: str | None, log_level: str = "ERROR") -> Client:
+    """A client for a command. The SDK's native log, which would go to stdout, goes to stderr."""
+    from temporalio import runtime
+
+    forwarding = runtime.LogForwardingConfig(logging.getLogger("temporalio"))
+    log = runtime.LoggingConfig(runtime.TelemetryFilter(log_level, "ERROR"), forwarding)
+    chosen = runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=log))
+    runtime.Runtime.set_default(chosen, error_if_already_set=False)
+    return await temporal.connect(address)
 
 
 def run_remotely(
@@ -42,7 +57,7 @@ def run_remotely(
 
     async def follow() -> Result[Any, Any]:
         nonlocal started
-        client = await temporal.connect(flags.temporal)
+        client = await connect(flags.temporal)
         if flags.resume:
             run = await temporal.attach(client, workflow, run_id, dry_run=dry, inputs=inputs)
         else:
@@ -61,7 +76,7 @@ def run_remotely(
 
     try:
         return asyncio.run(follow())
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, temporal.Unreachable):
         if started:
             again = [*command, *server, "--resume", run_id, *(["--dry-run"] if dry else [])]
             stop = ["temporal", "workflow", "cancel", "-w", run_id, "--address", flags.temporal]
@@ -74,6 +89,6 @@ def answer_remotely(address: str, run_id: str, site: str | None, approved: bool)
     """Answer a run's question, and give its site."""
 
     async def send() -> str:
-        return await temporal.answer(await temporal.connect(address), run_id, approved, site=site)
+        return await temporal.answer(await connect(address), run_id, approved, site=site)
 
     return asyncio.run(send())

@@ -11,7 +11,7 @@ from .approvals import answer, questions
 from .client import RemoteRun, arun, attach, run, start
 from .execution import workflow_class
 from .routing import task_queue
-from .server import Cancelled, TemporalError, cancel, connect
+from .server import Cancelled, TemporalError, Unreachable, cancel, connect
 from .workers import Registration, worker
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Registration",
     "RemoteRun",
     "TemporalError",
+    "Unreachable",
     "answer",
     "arun",
     "attach",

@@ -23,7 +23,11 @@ _UNREACHABLE = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCS
 
 
 class TemporalError(WorkflowError):
-    """The server cannot be reached, refuses a request, or ended the run itself."""
+    """The server refused a request, or ended the run itself."""
+
+
+class Unreachable(TemporalError):
+    """The server does not answer. A run that has started goes on when it is back."""
 
 
 class Cancelled(TemporalError):
@@ -51,7 +55,7 @@ async def connect(address: str | None = None, **options: Any) -> Client:
     except (RuntimeError, ValueError) as error:
         # The innermost message, where the SDK gives the whole of a nested Rust value.
         cause = [str(error), *re.findall(r'(?:message|error): "([^"]+)"', str(error))][-1]
-    raise TemporalError(f"cannot reach the Temporal server at {address}: {cause}")
+    raise Unreachable(f"cannot reach the Temporal server at {address}: {cause}")
 
 
 @contextmanager
@@ -61,15 +65,18 @@ def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
         yield
     except RPCError as error:
         server = f"the Temporal server at {client.service_client.config.target_host}"
+        kind = TemporalError
         if error.status in _UNREACHABLE:
-            problem = f"cannot reach {server}: {error.message}"
+            kind, problem = Unreachable, f"cannot reach {server}: {error.message}"
         elif error.status == RPCStatusCode.NOT_FOUND and "namespace" in error.message.lower():
             problem = f"{server} has no namespace {client.namespace!r}"
         elif error.status == RPCStatusCode.NOT_FOUND and run_id:
-            problem = f"{server} has no run {run_id!r} that can take this: {error.message}"
+            problem = f"{server} has no run {run_id!r}"
+            if "already completed" in error.message:
+                problem = f"run {run_id} has ended"
         else:
             problem = f"{server} refused the request: {error.message}"
-        failure = TemporalError(problem)
+        failure = kind(problem)
         failure.run_id = run_id
         raise failure from error
 

@@ -23,8 +23,13 @@ PROGRAMS = 15 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
 
 async def assert_agree(client, flow, inputs, llm_client, tools, approver, **options):
     """Run locally and on Temporal, and replay the history. Gives how the run ended."""
+    local = await ending(flow.arun(inputs, llm_client, tools, {"approver": approver}))
     async with serving(client, flow, llm_client, tools, **options) as served:
-        run, answered = await served.start(inputs), set()
+        try:
+            run, answered = await served.start(inputs), set()
+        except rt.InputError as error:
+            assert local[1:] == (str(error), None, None, repr(error.trace))
+            return local
         result = asyncio.create_task(ending(run.result(on_notice=lambda notice: None)))
         while not (await asyncio.wait([result], timeout=0.05))[0]:
             for site, question in (await temporal.questions(client, run.run_id)).items():
@@ -36,7 +41,6 @@ async def assert_agree(client, flow, inputs, llm_client, tools, approver, **opti
                     await temporal.answer(client, run.run_id, verdict, site=site)
                 except temporal.TemporalError:  # A sibling's failure has withdrawn the question.
                     assert isinstance((await result)[0], type)
-    local = await ending(flow.arun(inputs, llm_client, tools, {"approver": approver}))
     remote, history = result.result(), await run.handle.fetch_history()
     if isinstance(local[0], type) and _withdrew_a_question(history):
         assert isinstance(remote[0], type)  # A local approver would have answered it first.

@@ -38,7 +38,7 @@ def worker(
     Namespace, TLS and API key come from the Temporal SDK's variables, such as TEMPORAL_NAMESPACE,
     or from its profile.
     """
-    from runtime_support.cli.remote import temporal
+    from runtime_support.cli.remote import connect, temporal
     from runtime_support.temporal.server import check_namespace
 
     for path in modules:
@@ -50,7 +50,7 @@ def worker(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     async def serve() -> None:
-        client = await temporal.connect(address)
+        client = await connect(address, "WARN")
         await check_namespace(client)
         settings = {"llm_client": llm_client, "tools": toolbox}
         workers = [
