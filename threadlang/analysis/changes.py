@@ -22,7 +22,7 @@ def compare(old: Plan, new: Plan) -> Comparison:
     same = old.fingerprint == new.fingerprint
     changes = [] if same else [*_changes(old, new)]
     if not same and not changes:
-        changes = ["something outside the steps changed: a condition, context value, type or order"]
+        changes = ["the imports, a description, or the order of the declarations changed"]
     return Comparison(old.fingerprint, changes, same, same and old.digest == new.digest)
 
 
@@ -44,9 +44,13 @@ def _changes(old: Plan, new: Plan) -> Iterator[str]:
     before, after = _facts(old), _facts(new)
     for subject in before:
         yield from _differences(subject, before[subject], after[subject])
-    for name, was in old.steps.items():
-        if new.steps.get(name, was) != was:
-            yield f"step {name} changed"
+    yield from (f"{name} added" for name in new.parts if name not in old.parts)
+    for name, was in old.parts.items():
+        if new.parts.get(name) != was:
+            yield f"{name} {'changed' if name in new.parts else 'removed'}"
+    for name, was in old.flows.items():
+        if new.flows.get(name, was) != was:
+            yield f"the conditions, loops, variables or order of {name} changed"
     figures = _figures(new)
     for subject, was in _figures(old).items():
         if was != figures[subject]:
@@ -63,7 +67,6 @@ def _facts(plan: Plan) -> dict[str, dict[str, str]]:
             for name, tool in plan.tools.items()
             for step in tool.unapproved_steps
         },
-        "step": dict.fromkeys(plan.steps, ""),
     }
 
 

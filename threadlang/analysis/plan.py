@@ -1,7 +1,8 @@
 """What a workflow can do over all its paths, as the document that `plan --json` prints."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
@@ -69,8 +70,10 @@ class Plan(Struct):
     max_direct_tool_calls: int
     max_agent_tool_turns: int
     critical_path: Critical
-    steps: dict[str, str]
-    """A hash of each step and emit block, by which a later plan tells what has changed."""
+    parts: dict[str, str]
+    """A hash of each step and declaration, by which a later plan tells what has changed."""
+    flows: dict[str, str]
+    """For each workflow, a hash of what stands between its steps."""
 
 
 def plan_of(program: n.Program) -> Plan:
@@ -78,14 +81,17 @@ def plan_of(program: n.Program) -> Plan:
     workflows = [program, *dependencies(program)]
     possible, unapproved = reached(program, granting=True), reached(program, granting=False)
     effects = _effects(workflows)
-    hashes: dict[str, str] = {}
+    parts: dict[str, str] = {}
     models: set[str] = set()
     tools: dict[str, Tool] = {}
     approvals = []
     for workflow in workflows:
+        prefix = "" if workflow is program else f"{workflow.name}."
+        for kind, declarations in _declarations(workflow).items():
+            parts |= {f"{kind} {prefix}{each.name.text}": _hash(each) for each in declarations}
         for own_name, step in _steps(workflow):
-            name = own_name if workflow is program else f"{workflow.name}.{own_name}"
-            hashes[name] = hashlib.sha256(ascii(step).encode()).hexdigest()[:16]
+            name = prefix + own_name
+            parts[f"step {name}"] = _hash(step)
             if (workflow.name, own_name) not in possible:
                 continue
             if isinstance(step, n.LlmStep | n.RouteStep | n.AgentStep | n.EmitLlm):
@@ -124,7 +130,8 @@ def plan_of(program: n.Program) -> Plan:
         critical_path=Critical(
             critical.cost, [Stage([*stage.steps], stage.times) for stage in critical.stages()]
         ),
-        steps=hashes,
+        parts=parts,
+        flows={each.name: _hash(_outline(each.steps)) for each in workflows},
     )
 
 
@@ -133,6 +140,32 @@ def _steps(workflow: n.Program) -> Iterator[tuple[str, n.Step | n.Emit]]:
         if isinstance(statement, n.Step):
             yield statement.name.text, statement
     yield EMIT, workflow.emit
+
+
+def _declarations(
+    workflow: n.Program,
+) -> dict[str, Sequence[n.ContextValue | n.RecordDecl | n.ToolDecl]]:
+    return {
+        "context value": workflow.context,
+        "type": workflow.records,
+        "declaration of": workflow.tools,
+    }
+
+
+def _outline(part: object) -> object:
+    """Statements with each step reduced to its name."""
+    if isinstance(part, n.Step):
+        return part.name.text
+    if isinstance(part, tuple):
+        return [*map(_outline, part)]
+    if isinstance(part, n.Statement | n.Clause):
+        inside = (getattr(part, each.name) for each in fields(part) if each.compare)
+        return [type(part).__name__, *map(_outline, inside)]
+    return part
+
+
+def _hash(part: object) -> str:
+    return hashlib.sha256(ascii(part).encode()).hexdigest()[:16]
 
 
 def _effects(workflows: list[n.Program]) -> dict[str, Effects]:

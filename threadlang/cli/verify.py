@@ -38,6 +38,9 @@ def verify(
             raise UsageError(f"{module} is not a module that `threadlang compile` generated")
         report = checking.verify(program, names)
 
+    if not (report.runs or report.difference):
+        note(f"error: nothing was verified, because every run of {source} loops for too long")
+        return FAILED
     if found := report.difference:
         lines = [
             f"{module} differs from {source} at {found.subject}",

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -13,11 +13,11 @@ from runtime_support.shapes import Shape
 from ...check.types import Type
 from ...execir import Interp
 from ...records import RecordClasses
-from .probes import BEGIN, END, PASS, Decision, Outcome, Probes, passes
+from .probes import BEGIN, END, PASS, SEVERAL, Decision, Outcome, Probes, passes
 from .scenario import Cast, Scenario, inputs_of
 
 MAX_MOVES = 20_000
-"""Steps and passes in one run. A scenario that takes more is dropped."""
+"""Steps and passes in a run. A longer one is cut at its next step, or dropped if none is near."""
 
 
 class _TooLong(Exception):
@@ -68,7 +68,7 @@ class Explorer:
         ]
 
     def explore(self, scenario: Scenario) -> Walk | None:
-        """None if the run is too long."""
+        """None if the run is too long and cannot be cut."""
         self.walk, self.moves = Walk(scenario), 0
         host = BlockingHost()
         host.max_concurrency = 1
@@ -88,7 +88,7 @@ class Explorer:
 
     def move(self) -> None:
         self.moves += 1
-        if self.moves > MAX_MOVES:
+        if self.moves > 2 * MAX_MOVES:
             raise _TooLong
 
 
@@ -103,6 +103,9 @@ class _Invoker:
     async def invoke_agent(self, ctx: rt.Run, step: str, _target: str, _args: Any) -> Any:
         explorer, site = self._explorer, ctx.site(step)
         explorer.move()
+        if explorer.moves > MAX_MOVES:
+            explorer.walk.scenario = replace(explorer.walk.scenario, cut=site)
+            raise rt.LimitError
         answers = explorer.cast.answers[self._probes.program.workflow, step]
         if (answer := answers.given(explorer.walk.scenario, site)) is None:
             explorer.walk.stuck = site
@@ -121,8 +124,9 @@ class _Invoker:
         if step == PASS:
             self._explorer.move()
             self._passes[key] = self._passes.get(key, 0) + 1
-            if key:  # A `while` may be left by `return`, after this many passes.
-                self._explorer.walk.reached.setdefault(self._probes.decisions[key], ctx.calls)
+            if key:  # A `while` may never come to its end, so say what is known already.
+                known: list[Outcome] = [SEVERAL] if self._passes[key] > 1 else []
+                self._note(ctx, self._probes.decisions[key], known)
         elif step == BEGIN:
             self._passes[key] = 0
         else:

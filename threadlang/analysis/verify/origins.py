@@ -160,7 +160,8 @@ class Origins:
                 yield from (_Lead(item, path[1:], frame) for item in items)
             case v.IfRan(binds, first, second):
                 yield from (_Lead(first, path, frame), _Lead(second, path, frame))
-                yield from (_Lead(each, (), frame) for b in binds for each in index.deciders[b])
+                for bind in binds:
+                    yield from (_Lead(each, (), frame) for each in index.deciders.get(bind, ()))
             case _:
                 kept = path if isinstance(value, v.BinOp) and value.op == "??" else ()
                 yield from (_Lead(operand, kept, frame) for operand in v.operands(value))

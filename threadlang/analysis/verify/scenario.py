@@ -40,6 +40,8 @@ class Scenario:
 
     first: Choices
     later: Choices
+    cut: str | None = None
+    """The site at which a call fails, to end a run that would be too long."""
 
     def with_(self, changes: Choices) -> "Scenario":
         return Scenario({**self.first, **changes}, {**self.later, **changes})

@@ -30,7 +30,7 @@ class Search:
         self._exhausted: Counter[Decision] = Counter()
         self._kept: list[Scenario] = []
         self.too_long = False
-        """Whether a scenario was dropped for its length."""
+        """Whether a scenario was cut or dropped for its length."""
 
     def walks(self) -> Iterator[Walk]:
         usual = Scenario({}, {})
@@ -45,7 +45,7 @@ class Search:
 
     def _explore(self, scenario: Scenario) -> Walk | None:
         walk = self._explorer.explore(scenario)
-        self.too_long |= walk is None
+        self.too_long |= walk is None or walk.scenario.cut is not None
         return walk
 
     def _is_new(self, walk: Walk) -> bool:

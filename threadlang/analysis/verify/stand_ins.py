@@ -47,7 +47,7 @@ class StandIns(rt.ModelClient):
         earlier = self.requests.setdefault(site, [])
         attempt = len(earlier)
         earlier.append(request)
-        self._count()
+        self._count(site)
         answers, failing = self._cast.at(site), site == self._failing
         step = answers.step
         if isinstance(step, rt.Agent):
@@ -65,8 +65,8 @@ class StandIns(rt.ModelClient):
         return rt.AgentTurn(answer.reply if answer else "")
 
     def _tool(self, _arguments: Mapping[str, Any]) -> object:
-        self._count()
         request = CURRENT_CALL.get()[1]
+        self._count(request.site)
         answers, failing = self._cast.at(request.site), request.site == self._failing
         if request.for_model:
             declared = self._cast.workflow.tools[request.tool]
@@ -77,6 +77,7 @@ class StandIns(rt.ModelClient):
         return self._output(request)
 
     def approver(self, request: rt.ApprovalRequest) -> bool:
+        self._count(request.site)
         return bool(self._output(request))
 
     def _output(self, request: ToolRequest | rt.ApprovalRequest) -> object:
@@ -85,7 +86,9 @@ class StandIns(rt.ModelClient):
         answer = self._cast.at(request.site).given(self._scenario, request.site)
         return answer and answer.output
 
-    def _count(self) -> None:
+    def _count(self, site: str) -> None:
+        if site == self._scenario.cut:
+            raise RuntimeError("the stand-in ended a long run")
         self._calls += 1
         if self._calls > _MAX_CALLS:
             raise SystemExit(f"it made more than {_MAX_CALLS:,} calls")

@@ -11,12 +11,14 @@ from runtime_support.asyncio_host import AsyncioHost
 from runtime_support.hosts import BlockingHost, drive
 from runtime_support.metrics import site_of
 from runtime_support.trace import EMIT
+from runtime_support.values import compact
 
 from ...diagnostics import line_of
 from ...engine import workflow_of
 from ...execir import lower
 from ...syntax.nodes import Program
 from ...workflow_ir.extended import dependencies
+from ..wording import shortened
 from .explorer import MAX_MOVES, Explorer, Walk
 from .outcome import Difference, Outcome, between, first_difference, observe
 from .probes import Decision
@@ -81,7 +83,7 @@ class _Trials:
             missed = [words() for key, words in own if (kind, key) not in self._covered]
             report.coverage[kind] = Coverage(len(own), missed)
         if search.too_long:
-            report.notes.append(f"runs of more than {MAX_MOVES:,} steps and passes were left out")
+            report.notes.append(f"runs of more than {MAX_MOVES:,} steps and passes were cut short")
         report.notes = [*dict.fromkeys(report.notes)]
         return report
 
@@ -96,9 +98,13 @@ class _Trials:
         if walk.stuck:
             name = self._name(self._cast.place(walk.stuck))
             self._report.notes.append(f"no reply was found that satisfies the contract of {name}")
-        last = {self._cast.place(site): site for site in sites}
-        new = {site: place for place, site in last.items() if ("steps", place) not in self._covered}
-        self._covered |= {("steps", place) for place in last}
+        visits: dict[Place, list[str]] = {}
+        for site in sites:
+            if ("steps", place := self._cast.place(site)) not in self._covered:
+                visits.setdefault(place, []).append(site)
+        self._covered |= {("steps", place) for place in visits}
+        # A second visit, where there is one, so that a run resumes in the middle of a loop.
+        new = {each[:2][-1]: place for place, each in visits.items()}
         if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
             for event in self._compare(walk.scenario, stubborn=True).trace:
                 if "attempt" in event.data and "response" in event.data:
@@ -113,7 +119,9 @@ class _Trials:
         for site in (*sites, None):
             outcome = self._compare(scenario, failing=site, journals=journals)
             self._covered |= {("resume points", place) for place in stopped}
-            failed = site is not None and outcome.failed_at == site
+            # An error names no step when an emit block fails.
+            blamed = outcome.failed_at == site or (site in outcome.requests and EMIT in str(site))
+            failed = blamed and "error" in outcome.ending
             stopped = [self._cast.place(site)] if site and failed else []
             self._covered |= {("failures", place) for place in stopped}
 
@@ -132,15 +140,16 @@ class _Trials:
         for index, way in enumerate(("interpreter", "run", "arun")):
             stand_ins = StandIns(self._cast, scenario, stubborn=stubborn, failing=failing)
             inputs = inputs_of(scenario, self._cast.program)
-            if journals:
-                run = partial(self._attempt, way, inputs, stand_ins, journals[index])
+            if journals or scenario.cut:
+                journal = journals[index] if journals else Checkpoints()
+                run = partial(self._attempt, way, inputs, stand_ins, journal)
             else:
                 run = partial(self._run, way, inputs, stand_ins)
             outcomes.append(observe(run, stand_ins))
             if index and (difference := first_difference(outcomes[0], outcomes[-1])):
                 words = [
                     f"under {way}",
-                    f"with inputs {between('', inputs, None).interpreter}",
+                    f"with inputs {shortened(compact(inputs), 200)}",
                     "with wrong replies first" * stubborn,
                     f"resumed from {resumed} checkpoint(s)" * bool(resumed),
                     f"with step {failing} failing" * bool(failing),
