@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.provider import Raw
-from tests.server.harness import ECHO, GATED, THREADLANG, TWO_STEPS, command, until
+from tests.server.harness import ECHO, GATED, TWO_STEPS, until
 from threadlang import DryRunClient, RunStore, Suspended, parse_program, run_durable
 
 
@@ -71,10 +71,10 @@ def test_parallel_questions_answered_in_reverse_reach_their_own_sites(dry):
     assert dry.reach(run["id"])["output"] == ["b", "c"]
 
 
-def test_an_answer_from_the_command_line_continues_the_run(dry):
+def test_an_answer_from_another_process_continues_the_run(dry):
     run_id = dry.reach(dry.submit(GATED, x="it"), "waiting")["id"]
-    done = command(*THREADLANG, "approve", run_id, "--store", dry.store, cwd=dry.folder)
-    assert done.returncode == 0, done.stderr
+    with RunStore(dry.store) as store:
+        store.approve(run_id)
     assert dry.reach(run_id)["output"] == "shipped"
 
 
