@@ -37,6 +37,10 @@ _LAZY = {
     "DryRunClient": "clients.dry_run",
     "OpenAICompatClient": "clients.openai_compat",
     "ReplayClient": "clients.replay",
+    "AggregateMetrics": "metrics",
+    "ProbeReport": "probe",
+    "ProbeRunData": "probe",
+    "StepProbe": "probe",
     "RunMetrics": "metrics",
     "RunRecord": "store",
     "RunStore": "store",
@@ -53,7 +57,8 @@ if TYPE_CHECKING:
     from .clients.openai_compat import OpenAICompatClient
     from .clients.replay import ReplayClient
     from .clients.scripted import ScriptedClient
-    from .metrics import RunMetrics, aggregate, compute_metrics
+    from .metrics import AggregateMetrics, RunMetrics, aggregate, compute_metrics
+    from .probe import ProbeReport, ProbeRunData, StepProbe
     from .store import RunRecord, RunStore
     from .streaming import Delta, StreamEvent, Withdrawn
 else:
@@ -71,6 +76,7 @@ __all__ = [
     "Agent",
     "AgentLLMClient",
     "AgentTurn",
+    "AggregateMetrics",
     "AnthropicClient",
     "Approval",
     "ApprovalRequest",
@@ -97,6 +103,8 @@ __all__ = [
     "OpenAICompatClient",
     "Options",
     "ReplayClient",
+    "ProbeReport",
+    "ProbeRunData",
     "Result",
     "Route",
     "RouteLLMClient",
@@ -107,6 +115,7 @@ __all__ = [
     "ScriptedClient",
     "SetupError",
     "SkippedStepError",
+    "StepProbe",
     "StoreError",
     "StreamEvent",
     "Suspended",

@@ -20,6 +20,7 @@ _HOMES = {
         "run_program",
     ],
     "frontend": ["parse_program"],
+    "probe": ["probe_report"],
     "server": ["serve"],
     "workflow_ir": [
         "WorkflowIR",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from .engine import run_ir as run_ir
     from .engine import run_program as run_program
     from .frontend import parse_program as parse_program
+    from .probe import probe_report as probe_report
     from .server import serve as serve
     from .workflow_ir import WorkflowIR as WorkflowIR
     from .workflow_ir import canonical_ir_bytes as canonical_ir_bytes

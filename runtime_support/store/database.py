@@ -207,10 +207,10 @@ class Database:
             time.sleep(pause)
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
-        return self.patiently(self.reader.transact, work, *args)
+        return self.patiently(lambda: self.reader.transact(work, *args))
 
     def write(self, work: Callable[..., T], *args: Any) -> T:
-        return self.patiently(self.writer.transact, work, *args)
+        return self.patiently(lambda: self.writer.transact(work, *args))
 
     def sync(self) -> None:
         """Make every commit so far survive a power loss.

@@ -36,11 +36,12 @@ async def run_stored(
     attempt = store.claimed.pop(run_id, None) or Attempt(store.database, store.owners, run_id)
     attempt.offload = host.offload
     transact = store.database.writer.transact
+    finished: Result[Any, Any] | None
     recorded = False
     try:
         try:
             refuse_unrepeatable(host)
-            claim = _Claim(workflow, _is_dry(workflow, host), plain(inputs, math.inf), store)
+            claim = _Claim(workflow, is_dry(workflow, host), plain(inputs, math.inf), store)
             if is_new:
                 await attempt.patiently(store.database.writer.run, claim.create, attempt)
             elif finished := await attempt.patiently(transact, claim.find, attempt):
@@ -95,7 +96,7 @@ def refuse_unrepeatable(host: Host) -> None:
             )
 
 
-def _is_dry(workflow: Workflow[Any, Any, Any], host: Host) -> bool | None:
+def is_dry(workflow: Workflow[Any, Any, Any], host: Host) -> bool | None:
     """Whether anything in the run is made up, or None if nothing could be."""
     if workflow.methods:
         return host.dry

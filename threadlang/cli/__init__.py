@@ -19,6 +19,10 @@ COMMANDS = {
     "graph": (".graph:graph", "Print a workflow as a Mermaid flowchart."),
     "verify": (".verify:verify", "Check that a module behaves as its source does."),
     "run": (".run:run", "Run a workflow on the interpreter."),
+    "batch": (".batch:batch", "Run a workflow over many rows, durably."),
+    "runs": (".stored:runs", "List the runs in a store."),
+    "show": (".stored:show", "Print a stored run, with a timeline of its calls."),
+    "approve": (".stored:approve", "Answer the question that a run waits on."),
     "serve": (".serve:serve", "Serve the HTTP API and the dashboard, and run what is queued."),
     "worker": (".worker:worker", "Serve generated modules' runs from a Temporal server."),
 }

@@ -1,0 +1,163 @@
+"""`threadlang runs`, `show` and `approve`."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from runtime_support.cli import Argument, Option, UsageError, note, printable, write_result
+from runtime_support.store import Bar, RunNotFound, RunRecord, RunStore, Timeline, WrongState
+from runtime_support.values import show as as_text
+
+RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
+StorePath = Annotated[str, Option(metavar="PATH", help="The store.")]
+AsJSON = Annotated[bool, Option("--json", help="Print JSON.")]
+Status = Literal["pending", "running", "waiting", "completed", "failed", "cancelled"]
+
+_BAR_WIDTH = 24
+
+
+def runs(
+    store: StorePath,
+    status: Annotated[Status | None, Option(help="Only runs with this status.")] = None,
+    workflow: Annotated[str | None, Option(metavar="NAME", help="Only this workflow's.")] = None,
+    limit: Annotated[int, Option(metavar="N", min=1, help="The most runs to list.")] = 100,
+    offset: Annotated[int, Option(metavar="N", min=0, help="How many runs to skip.")] = 0,
+    as_json: AsJSON = False,
+) -> None:
+    """List stored runs, newest first."""
+    with _open(store) as stored:
+        found = stored.list_runs(limit=limit + 1, offset=offset, status=status, workflow=workflow)
+    page = found[:limit]
+    if as_json:
+        _write_json([run.to_dict() for run in page])
+    elif page:
+        rows = [
+            (run.id, run.program_name, _status(run), _time(run.created_at), _outcome(run))
+            for run in page
+        ]
+        write_result("\n".join(_table([("RUN", "WORKFLOW", "STATUS", "CREATED", "RESULT"), *rows])))
+    else:
+        note("no runs")
+    if len(found) > limit:
+        note(f"there are more: add --offset {offset + limit}, or a higher --limit")
+
+
+def show(run_id: RunId, store: StorePath, as_json: AsJSON = False) -> None:
+    """Print a stored run, with a timeline of its calls."""
+    with _open(store) as stored:
+        run, timeline = stored.get_run(run_id), stored.timeline(run_id)
+        if run is None or timeline is None:
+            raise UsageError(f"{store} has no run {run_id!r}")
+        approvals = stored.load_approvals(run_id)
+        if as_json:
+            details = {
+                "step_outputs": stored.load_step_outputs(run_id),
+                "approvals": [asdict(each) for each in approvals],
+                "metrics": run.metrics.to_dict(),
+                "timeline": timeline.to_dict(),
+                "trace": [asdict(event) for event in stored.load_events(run_id)],
+            }
+            _write_json(run.to_dict() | details)
+            return
+    metrics = run.metrics
+    tokens = "" if metrics.total_tokens is None else f", {metrics.total_tokens:,} tokens"
+    facts = [
+        ("run", run.id),
+        ("workflow", run.program_name),
+        ("status", _status(run)),
+        ("created", _time(run.created_at)),
+        ("calls", f"{metrics.model_calls} model, {metrics.tool_calls} tool{tokens}"),
+        *[("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()],
+    ]
+    for each in approvals:
+        verdict = "approved" if each.approved else "rejected"
+        state = "waits" if each.approved is None else f"{verdict} {_time(each.answered_at)}"
+        facts.append(("approval", f"{each.site} {state}: {each.question}"))
+    lines = [*_table(facts), *_drawn(timeline)]
+    if run.status == "completed":
+        lines += ["", "output", printable(as_text(run.output))]
+    elif run.error:
+        lines += ["", "error", printable(run.error)]
+    write_result("\n".join(lines))
+
+
+def approve(
+    run_id: RunId,
+    store: Annotated[str | None, Option(metavar="PATH", help="The run's store.")] = None,
+    temporal: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
+    ] = None,
+    site: Annotated[str | None, Option(help="Which question, when several wait.")] = None,
+    reject: Annotated[bool, Option("--reject", help="Answer no.")] = False,
+) -> None:
+    """Answer the question that a run waits on."""
+    verdict = "rejected" if reject else "approved"
+    if temporal is not None and store is None:
+        from runtime_support.cli.remote import answer_remotely
+
+        note(f"{verdict} {answer_remotely(temporal, run_id, site, not reject)}")
+        return
+    if store is None or temporal is not None:
+        raise UsageError("approve needs one of --store and --temporal")
+    with _open(store) as stored:
+        try:
+            answer = stored.approve(run_id, site=site, approved=not reject)
+        except (RunNotFound, WrongState) as error:
+            raise UsageError(str(error).replace("name one of", "give --site one of")) from None
+        run = stored.get_run(run_id)
+    then = "a server takes the run up" if run and run.queued else "the run is resumed"
+    note(f"{verdict} {answer.site}; it takes effect when {then}")
+
+
+def _open(path: str) -> RunStore:
+    if not os.path.exists(path):
+        raise UsageError(f"there is no store at {path}")
+    return RunStore(path, create=False)
+
+
+def _write_json(value: object) -> None:
+    write_result(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def _status(run: RunRecord) -> str:
+    return run.status + " (owner died)" * run.abandoned + " (dry)" * bool(run.dry)
+
+
+def _time(moment: str | None) -> str:
+    return f"{moment[:19].replace('T', ' ')} UTC" if moment else ""
+
+
+def _outcome(run: RunRecord) -> str:
+    return _brief(run.error or ", ".join(run.waiting) or run.output, 60)
+
+
+def _brief(value: object, width: int) -> str:
+    text = as_text(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    cells = [[printable(cell, one_line=True) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for *row, last in cells:
+        yield "  ".join([*map(str.ljust, row, widths), last]).rstrip()
+
+
+def _drawn(timeline: Timeline) -> Iterator[str]:
+    def cells(bar: Bar) -> list[str]:
+        scale = _BAR_WIDTH / (timeline.duration_ms or 1)
+        start = min(int(bar.start_ms * scale), _BAR_WIDTH - 1)
+        length = max(1, int(bar.end_ms * scale) - start)
+        state = f"{bar.state}: {_brief(bar.detail, 80)}" if bar.detail else bar.state
+        drawing = ("." * start + "#" * length).ljust(_BAR_WIDTH, ".")
+        took = f"{bar.end_ms - bar.start_ms:,.1f} ms"
+        return [bar.site, f"{bar.kind} {bar.name}", drawing, took, state]
+
+    attempt = 0
+    for bar, line in zip(timeline.bars, _table([*map(cells, timeline.bars)]), strict=True):
+        if bar.attempt != attempt:
+            attempt = bar.attempt
+            yield from ("", f"attempt {attempt}, {_time(timeline.attempts[attempt - 1])}")
+        yield f"  {line}"
