@@ -99,6 +99,12 @@ def test_an_edit_is_found(code, old, new, subject):
     assert difference.module != difference.interpreter
 
 
+def test_an_edited_default_that_no_run_reads():
+    source = thread("", inside="inputs { unused: int = 41 }")
+    edited = compile_source(source).replace('"unused": 41', '"unused": 42')
+    assert check(source, edited).difference.subject == "the defaults of the inputs"
+
+
 def test_an_edit_that_shows_only_on_resume():
     source = thread('step a { llm "m" { "a" } } step b { llm "m" { "b" } }')
     code = compile_source(source) + "\nWORKFLOW.steps['a'].restore = lambda ctx, saved: saved\n"

@@ -180,7 +180,7 @@ class _Trials:
         return self._runner.run(work) if way == "arun" else drive(work)
 
     def _compare_declarations(self) -> None:
-        """What no run shows, and yet decides what a store or a dry run does."""
+        """What these runs may not show, and yet decides what another run does."""
         expected, found = (_declared(w) for w in (self._reference, self._module["WORKFLOW"]))
         for subject in expected | found:
             if expected.get(subject) != found.get(subject):
@@ -223,6 +223,13 @@ def _declared(workflow: AnyWorkflow) -> dict[str, object]:
     }
     return tools | {
         "the required inputs": workflow.inputs.required,
+        "the types of the inputs": {k: shape.schema for k, shape in workflow.inputs.shapes.items()},
+        "the defaults of the inputs": workflow.inputs.defaults,
+        "the approvals on every path": [
+            name
+            for name, step in workflow.steps.items()
+            if isinstance(step, rt.Approval) and step.certain
+        ],
         "the name": workflow.name,
         "the fingerprint": workflow.fingerprint,
         "the digest": workflow.digest,
