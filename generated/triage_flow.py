@@ -8,8 +8,8 @@ import runtime_support as rt
 
 rt.require_protocol(1, "triage.thread")
 
-FINGERPRINT = "5e5a07eccbfddbdbe5dc5dc537dd2aa3aca0f0a2fdb2dd42499457e2f86305dc"
-DIGEST = "ea842390ef87775948427571456f101dc04694d8c7dafeb3673512440ecc37da"
+FINGERPRINT = "ffb239d2e82e4e6dfc8662f6b6f01a272fba7d2ec9d18e0d771ce07f85103759"
+DIGEST = "697e5ce535aac3f2a76bd35df86e85707b9f169dda229e423c94949277a5771a"
 
 TONE = "calm and brief"
 
@@ -37,7 +37,7 @@ INVESTIGATE = rt.Agent[str](
 
 
 async def classify(ctx: rt.Run, ticket: str) -> str:
-    return await ctx.route(CLASSIFY, f"Which team owns this ticket?\n{ticket}")
+    return await ctx.route(CLASSIFY, f"Classify this support ticket.\n{ticket}")
 
 
 async def refund(ctx: rt.Run, ticket: str) -> str:

@@ -1,6 +1,7 @@
 """A client that makes up replies, to try a workflow without a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ..calls import AgentTurn, ModelRequest, ToolCall, ToolSpec
 from ..errors import LLMError
@@ -48,10 +49,21 @@ class DryRunClient(ModelClient):
 def _call(tool: ToolSpec) -> ToolCall:
     properties = tool.parameters.get("properties", {})
     arguments = {
-        name: 0 if properties.get(name, {}).get("type") in ("integer", "number") else "dry-run"
+        name: _argument(properties.get(name, {}), tool.parameters.get("$defs", {}))
         for name in tool.parameters.get("required", ())
     }
     return ToolCall("call_0", tool.name, arguments)
+
+
+def _argument(schema: Mapping[str, Any], definitions: object) -> object:
+    if schema.keys().isdisjoint({"enum", "anyOf", "$ref"}):
+        if schema.get("type") in ("integer", "number"):
+            return 0
+        if schema.get("type", "string") == "string":
+            return "dry-run"
+    from .samples import sample_json
+
+    return sample_json({**schema, "$defs": definitions})
 
 
 def _has_contract(request: ModelRequest) -> bool:

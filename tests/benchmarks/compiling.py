@@ -12,8 +12,9 @@ def ours(steps):
     return w.best(lambda: compile_source(source), 0)
 
 
-def black_alone(steps):
-    code = generate(parse_program(w.chain_source(int(steps))))
+def black_alone(steps, state):
+    """black makes two passes over text that it changes, and one over its own output."""
+    code = generate(parse_program(w.chain_source(int(steps))), formatted=state == "finished")
     mode = black.Mode(target_versions={black.TargetVersion.PY311})
     return w.best(lambda: black.format_str(code, mode=mode), 0)
 

@@ -125,13 +125,13 @@ def peers():
     }
     compare("New process: import, then one run", found)
 
-    heading("Steps compiled", "Time", "Peak", "black alone", "Ratio")
+    heading("Steps compiled", "Time", "Peak", "black on the template's text", "on the module")
     for steps in (100, 1000):
         script = [sys.executable, HERE / "compiling.py"]
-        ours, alone = measure(*script, "ours", steps), measure(*script, "black_alone", steps)
-        seconds = ours["seconds"], alone["seconds"]
-        ratio, peak = f"{seconds[0] / seconds[1]:.2f}×", f"{ours['megabytes']:.0f} MB"
-        line(f"{steps:,}", duration(seconds[0]), peak, duration(seconds[1]), ratio)
+        ours = measure(*script, "ours", steps)
+        alone = [measure(*script, "black_alone", steps, s)["seconds"] for s in ("raw", "finished")]
+        ratios = [f"{duration(each)}; ours is {ours['seconds'] / each:.2f}×" for each in alone]
+        line(f"{steps:,}", duration(ours["seconds"]), f"{ours['megabytes']:.0f} MB", *ratios)
 
 
 def features():

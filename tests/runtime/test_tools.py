@@ -146,3 +146,11 @@ def test_the_calculator_does_arithmetic_and_no_more():
     for expression in ["9 ** 9", "x", "'a' * 3", "True + 1", "1+" * 5000 + "1"]:
         with pytest.raises(ValueError):
             calculator(expression)
+
+
+def test_a_dry_run_gives_each_argument_a_value_of_its_type(run):
+    def pick(name: str, count: int, sure: bool, tags: list[str]):
+        return [name, count, type(sure).__name__, type(tags).__name__]
+
+    result = run(agent("pick"), llm_client=rt.DryRunClient(), tools={"pick": pick})
+    assert result.output == '[dry-run:m] ["dry-run",0,"bool","list"]'
