@@ -89,6 +89,12 @@ def answer_remotely(address: str, run_id: str, site: str | None, approved: bool)
     """Answer a run's question, and give its site."""
 
     async def send() -> str:
-        return await temporal.answer(await connect(address), run_id, approved, site=site)
+        client = await connect(address)
+        try:
+            return await temporal.answer(client, run_id, approved, site=site)
+        except temporal.Unreachable:
+            raise
+        except temporal.TemporalError as error:
+            raise UsageError(str(error).replace("name one of", "give --site one of")) from None
 
     return asyncio.run(send())

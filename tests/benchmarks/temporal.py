@@ -1,6 +1,6 @@
 """Throughput on Temporal, beside a hand-written workflow with the same three activities.
 
-    python -m tests.benchmarks.temporal HOST:PORT
+    python tests/benchmarks/temporal.py HOST:PORT
 
 Both sides run in worker processes with the same settings, outside the SDK's sandbox, and call the
 same instant client. Rounds alternate between them, and each side's figure is its median.
@@ -12,14 +12,13 @@ import sys
 import time
 import uuid
 from datetime import timedelta
-from pathlib import Path
 
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 from temporalio.worker import Worker
 
 from runtime_support import temporal
-from tests.support import load_module
+from threadlang import compile_source
 
 RUNS = 60
 AT_ONCE = 20
@@ -57,10 +56,16 @@ class HandWritten:
         return text
 
 
+def _generated():
+    module = {"__name__": "bench_flow"}
+    exec(compile(compile_source(SOURCE), "bench_flow.py", "exec"), module)
+    return module["WORKFLOW"]
+
+
 async def _serve(address, queue):
     """Serve both sides until standard input closes."""
     client = await temporal.connect(address)
-    flow = load_module(SOURCE).WORKFLOW
+    flow = _generated()
     async with (
         temporal.worker(client, flow, llm_client=Instant(), task_queue=f"{queue}-ours"),
         Worker(
@@ -89,7 +94,7 @@ async def _rate(one_run, runs):
 
 async def _compare(address, workers):
     client, queue = await temporal.connect(address), f"bench-{uuid.uuid4().hex}"
-    flow = load_module(SOURCE).WORKFLOW
+    flow = _generated()
 
     async def ours(topic):
         result = await temporal.arun(client, flow, {"topic": topic}, task_queue=f"{queue}-ours")
@@ -99,12 +104,10 @@ async def _compare(address, workers):
         names = {"id": uuid.uuid4().hex, "task_queue": f"{queue}-theirs"}
         return client.execute_workflow(HandWritten.run, topic, **names)
 
-    command = [sys.executable, "-m", "tests.benchmarks.temporal", address, queue]
+    command = [sys.executable, __file__, address, queue]
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
-    root, rates = Path(__file__).parents[2], {ours: [], theirs: []}
-    processes = [
-        await asyncio.create_subprocess_exec(*command, cwd=root, **pipes) for _ in range(workers)
-    ]
+    rates = {ours: [], theirs: []}
+    processes = [await asyncio.create_subprocess_exec(*command, **pipes) for _ in range(workers)]
     try:
         for process in processes:
             if not await process.stdout.readline():

@@ -132,7 +132,10 @@ def test_a_run_waits_for_a_worker_then_for_approval_through_restarts(address, sp
     first.terminate()
     assert first.ending()[0] == 0
 
-    assert spawn(*THREADLANG, *approve).ending()[0] == 0
+    assert spawn(*THREADLANG, *approve).ending() == (0, "", "approved gate\n")
+    code, _, err = spawn(*THREADLANG, *approve, "--reject").ending()
+    assert code == 2
+    assert "approved already" in err
     spawn(*worker)
     code, out, err = spawn(*again, "--trace").ending()
     assert (code, out) == (0, "posted this\n")
