@@ -36,7 +36,6 @@ async def run_stored(
     attempt = store.claimed.pop(run_id, None) or Attempt(store.database, store.owners, run_id)
     attempt.offload = host.offload
     transact = store.database.writer.transact
-    finished: Result[Any, Any] | None
     recorded = False
     try:
         try:
@@ -44,7 +43,7 @@ async def run_stored(
             claim = _Claim(workflow, is_dry(workflow, host), plain(inputs, math.inf), store)
             if is_new:
                 await attempt.patiently(store.database.writer.run, claim.create, attempt)
-            elif finished := await attempt.patiently(transact, claim.find, attempt):
+            elif finished := await attempt.patiently(lambda: transact(claim.find, attempt)):
                 return finished
         except WorkflowError as error:
             error.trace, error.run_id = [trace.failed("", error)], host.run_id

@@ -27,6 +27,8 @@ def test_a_batch_reports_bad_rows_and_continues_with_the_same_runs(tmp_path):
     done, second = batch('{"topic": "\\u001b[2J"}\n{"topic": "é"}\n{"topic": "é"}\n')
     assert done.returncode == 0
     assert [row["run_id"] for row in second[1:]] == [first[0]["run_id"], first[3]["run_id"]]
+    done, kept = batch("")
+    assert (done.returncode, kept) == (2, second)
     assert len(json.loads(threadlang("runs", "--json").stdout)) == 3
     for shown in threadlang("show", second[0]["run_id"]).stdout, threadlang("runs").stdout:
         assert "completed (dry)" in shown

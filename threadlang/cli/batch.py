@@ -75,6 +75,8 @@ def batch(
                 deliver=deliver,
             )
             _run_until_terminated(work)
+            if not statuses:
+                raise UsageError(f"--inputs {inputs} holds no rows")
     except (KeyboardInterrupt, StoreError):
         if statuses:
             _say_how_to_continue()
