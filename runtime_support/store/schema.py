@@ -101,6 +101,7 @@ def prepare(database: Database, create: bool) -> None:
 
 
 def _use_write_ahead_log(db: Connection) -> None:
+    db.execute("PRAGMA page_size = 2048")  # Commits are small, and each writes whole pages.
     db.execute("PRAGMA journal_mode = WAL").fetchall()
 
 
