@@ -3,15 +3,12 @@
 from .commands import UsageError, run_command
 from .flags import BackendFlags, WorkflowFlags
 from .loading import load_tools, load_workflow
-from .parsing import Argument, Option
 from .running import RunFlags, run_module, run_workflow
 from .shell import shell_line
 from .terminal import note, printable, write_result
 
 __all__ = [
-    "Argument",
     "BackendFlags",
-    "Option",
     "RunFlags",
     "UsageError",
     "WorkflowFlags",

@@ -1,8 +1,7 @@
 """Running a function as a command: its flags, its errors and its exit code.
 
-A command is a function annotated as for typer. It starts faster if it takes `Option` and `Argument`
-from this package. A parameter whose type is a dataclass stands for that class's fields, so that
-commands can share a group of flags:
+A command is a function annotated as for typer. A parameter whose type is a dataclass stands for
+that class's fields, so that commands can share a group of flags:
 
     def serve(store: Annotated[str, Option()], backend: BackendFlags) -> None: ...
 
@@ -17,8 +16,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+import typer
+
 from ..errors import Suspended, WorkflowError
-from .parsing import parse
 from .terminal import note, use_utf8
 
 Command = Callable[..., int | None]
@@ -42,7 +42,7 @@ def run_command(command: Command, name: str, args: Sequence[str] | None = None) 
     words = sys.argv[1:] if args is None else args
     try:
         signal.signal(signal.SIGTERM, _terminate)
-        values = parse([*parameters_of(command)], words, name, inspect.getdoc(command))
+        values = _parse(command, words, name)
         code = _call_with(command, values)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -75,6 +75,27 @@ def explain(error: BaseException) -> str:
 
 def _terminate(_signal: int, _frame: object) -> NoReturn:
     raise Terminated
+
+
+def _parse(command: Command, words: Sequence[str], name: str) -> dict[str, Any]:
+    """The value of each parameter. After help or a usage error, this exits."""
+    parsed: list[dict[str, Any]] = []
+
+    def keep(**values: Any) -> None:
+        parsed.append(values)
+
+    parameters = [*parameters_of(command)]
+    vars(keep)["__signature__"] = inspect.Signature(parameters)
+    keep.__annotations__ = {each.name: each.annotation for each in parameters}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    settings = {"help_option_names": ["-h", "--help"]}
+    app.command(help=inspect.getdoc(command), context_settings=settings)(keep)
+    try:
+        typer.main.get_command(app).main(words, name)
+    except SystemExit:
+        if not parsed:
+            raise
+    return parsed[0]
 
 
 def _members(target: Callable[..., object]) -> list[inspect.Parameter]:

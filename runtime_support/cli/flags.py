@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from typer import Option
+
 from ..clients.base import ModelClient
 from ..errors import LLMError
 from ..limits import DEFAULT_CONCURRENCY
@@ -13,7 +15,6 @@ from ..steps import Call
 from ..workflow import Options, Workflow
 from .commands import UsageError
 from .loading import load_tools
-from .parsing import Option
 
 DEFAULT_TIMEOUT = 120.0
 

@@ -10,6 +10,8 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
+from typer import Option
+
 from ..errors import StoreError, Suspended, WorkflowError
 from ..events import TraceEvent
 from ..hosts import BlockingHost, Host, drive
@@ -19,7 +21,6 @@ from ..workflow import Options, Workflow
 from .commands import UsageError, report, run_command
 from .flags import BackendFlags, WorkflowFlags
 from .given_inputs import read_inputs
-from .parsing import Option
 from .shell import shell_line, this_program, threadlang_program
 from .terminal import note, printable, write_result
 

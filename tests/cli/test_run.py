@@ -174,7 +174,6 @@ def test_a_run_loads_only_what_it_uses(spawn):
     loaded = {line.rpartition("|")[2].strip() for line in outcome.err.splitlines()}
     assert outcome.out == DRY_TWO and "runtime_support.run" in loaded
     assert not loaded & {
-        "typer",
         "rich",
         "black",
         "jinja2",

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
+from runtime_support.builtin_tools import BUILT_IN
 from runtime_support.trace import EMIT
 
 from ..check import facts_of
@@ -170,7 +171,7 @@ def _hash(part: object) -> str:
 
 def _effects(workflows: list[n.Program]) -> dict[str, Effects]:
     """A name is one tool in a whole run, so the worst that any workflow declares of it counts."""
-    found: dict[str, Effects] = {}
+    found: dict[str, Effects] = dict.fromkeys(BUILT_IN, "reads")
     for workflow in workflows:
         for name, tool in facts_of(workflow).tools.items():
             writes: Effects = "writes idempotent" if tool.idempotent else "writes"

@@ -12,7 +12,9 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any, TextIO
 
-from runtime_support.cli import BackendFlags, Option, UsageError, WorkflowFlags, note, printable
+from typer import Option
+
+from runtime_support.cli import BackendFlags, UsageError, WorkflowFlags, note, printable
 from runtime_support.cli.commands import FAILED, WAITING, Terminated, explain
 from runtime_support.cli.given_inputs import _parse as parse_json
 from runtime_support.cli.shell import shell_line, this_program

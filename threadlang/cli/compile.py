@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from runtime_support.cli import Option, UsageError, note, printable, write_result
+from typer import Option
+
+from runtime_support.cli import UsageError, note, printable, write_result
 from runtime_support.cli.commands import FAILED
 
 from .. import build

@@ -2,7 +2,9 @@
 
 from typing import Annotated
 
-from runtime_support.cli import Option, note, printable, write_result
+from typer import Option
+
+from runtime_support.cli import note, printable, write_result
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
 from ..diagnostics import DiagnosticError

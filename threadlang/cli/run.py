@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from runtime_support.cli import Option, RunFlags, UsageError, run_workflow
+from typer import Option
+
+from runtime_support.cli import RunFlags, UsageError, run_workflow
 from runtime_support.cli.shell import as_argument, this_program
 
 from ..engine import workflow_of

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple, NoReturn
 
-from runtime_support.cli import Argument, Option, UsageError, note
+from typer import Argument, Option
+
+from runtime_support.cli import UsageError, note
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
 from ..diagnostics import Diagnostic

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from runtime_support.cli import Argument, Option, UsageError, note, printable, write_result
+from typer import Argument, Option
+
+from runtime_support.cli import UsageError, note, printable, write_result
 from runtime_support.store import Bar, RunNotFound, RunRecord, RunStore, Timeline, WrongState
 from runtime_support.values import show as as_text
 
