@@ -25,6 +25,12 @@ def _threads(_process: int) -> ThreadPoolExecutor:
 class AsyncioHost(Host):
     _gate: AbstractAsyncContextManager[None] = nullcontext()
     _tasks: int | None = None
+    _passes = 0
+
+    async def pause(self) -> None:
+        self._passes += 1
+        if self._passes % 100 == 0:
+            await asyncio.sleep(0)
 
     def connect(self) -> None:
         complete = getattr(self.client, "complete", None)

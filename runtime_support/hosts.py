@@ -83,6 +83,10 @@ class Host(ABC):
     def branch_failed(self) -> None:  # noqa: B027
         """Called by the copy of `work` that met the failure, so that its siblings need not wait."""
 
+    async def pause(self) -> None:
+        """Let other work run. The interpreter awaits this at each pass of a loop."""
+        return None
+
     def connect(self) -> None:
         """Set `direct`, if this host and its client allow it."""
         return None
@@ -127,7 +131,8 @@ class Host(ABC):
                 turn: AgentTurn = await self.respond(request)
             else:
                 reply = await self.invoke(call[0], **call[1])
-                turn = AgentTurn(as_reply(reply)) if request.messages is None else reply
+                method = "route" if "options" in call[1] else "complete"
+                turn = AgentTurn(as_reply(reply, method)) if request.messages is None else reply
             if request.messages is not None:
                 turn = checked_turn(turn)
         except Exception as error:
@@ -174,10 +179,10 @@ class Host(ABC):
         return answer
 
 
-def as_reply(reply: object) -> str:
+def as_reply(reply: object, method: str = "complete") -> str:
     """A reply that should be a `str`."""
     if not isinstance(reply, str):
-        raise TypeError(f"the client returned {type(reply).__name__}, not str")
+        raise TypeError(f"the client's {method}() returned {type(reply).__name__}, not str")
     return str.__str__(reply)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import runtime_support as rt
 from tests.support import Replies, load_module, thread
+from threadlang import arun_program, parse_program
 
 ITEMS = "inputs { items: [string]? }"
 
@@ -170,3 +171,9 @@ def test_nothing_approves_by_default(run):
     with pytest.raises(rt.SetupError, match="approver="):
         run(thread('step a { llm "m" { "p" } } step gate { approve { "?" } }'), llm_client=client)
     assert client.prompts == []
+
+
+def test_an_interpreted_loop_without_calls_can_be_cancelled():
+    source = thread("while true limit 100000 { while true limit 100000 { let a = 1 } }")
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(arun_program(parse_program(source), {}), 0.05))

@@ -208,10 +208,11 @@ class _Builder:
             n.bind for n in x.walk(block) if isinstance(n, x.Invoke) and n.bind.startswith(STEP)
         ]
 
-        def run(ctx: Run, scope: Scope) -> Awaitable[tuple[Any] | None]:
+        async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
+            await ctx.host.pause()  # A loop that makes no call must not hold a server.
             for bind in steps:
                 scope.pop(bind, None)
-            return body(ctx, scope)
+            return await body(ctx, scope)
 
         return run
 
