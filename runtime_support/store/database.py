@@ -123,6 +123,7 @@ class Channel:
         try:
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA temp_store = MEMORY")
+            db.execute("PRAGMA wal_autocheckpoint = 4000")  # 8 MB, as pages here are small.
         except BaseException:
             db.close()
             raise

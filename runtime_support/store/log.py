@@ -20,6 +20,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from ..calls import AgentTurn, ModelRequest, ToolCall, ToolRequest
 from ..events import TraceEvent
 from ..metrics import RunMetrics, compute_metrics, site_of
@@ -49,11 +51,15 @@ def _other(value: object) -> object:
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_other
 ).encode
+_encode_quickly = msgspec.json.Encoder(enc_hook=_other).encode
 canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_other).encode
 
 
 def pack(value: object) -> bytes:
-    return _encode(value).encode("utf-8", "surrogatepass")
+    try:
+        return _encode_quickly(value)
+    except (UnicodeEncodeError, TypeError):  # A lone surrogate, or a key that is not text.
+        return _encode(value).encode("utf-8", "surrogatepass")
 
 
 def unpack(packed: bytes | None) -> Any:
