@@ -8,8 +8,8 @@ import runtime_support as rt
 
 rt.require_protocol(1, "triage.thread")
 
-FINGERPRINT = "ffb239d2e82e4e6dfc8662f6b6f01a272fba7d2ec9d18e0d771ce07f85103759"
-DIGEST = "697e5ce535aac3f2a76bd35df86e85707b9f169dda229e423c94949277a5771a"
+FINGERPRINT = "1b88e665ab7e512e19e9a261073f1d863f143bf8f2935a8047bfacb99e964e77"
+DIGEST = "d02a42123dfa7c52e231e86b9e366d6d430b8e95472fa47eaf907c4b7dc0d295"
 
 TONE = "calm and brief"
 
@@ -27,8 +27,8 @@ class StepOutputs(TypedDict):
 CLASSIFY = rt.Route[str](
     "classify",
     model="claude-haiku-4-5",
-    arms={"billing": "refund", "bug": "investigate"},
-    otherwise="end",
+    arms={"billing": "refund", "bug": "investigate", "spam": "end"},
+    otherwise="investigate",
 )
 REFUND = rt.LLM[str]("refund", model="claude-haiku-4-5", expect=[rt.NonEmpty()])
 INVESTIGATE = rt.Agent[str](
@@ -37,7 +37,7 @@ INVESTIGATE = rt.Agent[str](
 
 
 async def classify(ctx: rt.Run, ticket: str) -> str:
-    return await ctx.route(CLASSIFY, f"Classify this support ticket.\n{ticket}")
+    return await ctx.route(CLASSIFY, f"Which team owns this ticket?\n{ticket}")
 
 
 async def refund(ctx: rt.Run, ticket: str) -> str:
@@ -45,10 +45,7 @@ async def refund(ctx: rt.Run, ticket: str) -> str:
 
 
 async def investigate(ctx: rt.Run, ticket: str) -> str:
-    return await ctx.agent(
-        INVESTIGATE,
-        f"Find the cause of this bug. Use the calculator tool for sums.\n{ticket}",
-    )
+    return await ctx.agent(INVESTIGATE, ticket)
 
 
 async def flow(ctx: rt.Run, inputs: Inputs) -> str:
@@ -57,10 +54,10 @@ async def flow(ctx: rt.Run, inputs: Inputs) -> str:
     match await classify(ctx, inputs["ticket"]):
         case "billing":
             refund_output = await refund(ctx, inputs["ticket"])
-        case "bug":
-            investigate_output = await investigate(ctx, inputs["ticket"])
-        case _:
+        case "spam":
             pass
+        case _:
+            investigate_output = await investigate(ctx, inputs["ticket"])
     return ctx.emit_text(
         ctx.term("steps.refund.output?", refund_output),
         ctx.term("steps.investigate.output?", investigate_output),

@@ -25,7 +25,7 @@ def echo(text: str) -> str:
 
 
 def calculator(expression: str) -> str:
-    """Work out an arithmetic expression of numbers, brackets and + - * / // %."""
+    """Evaluate an arithmetic expression."""
     if len(expression) > _MAX_EXPRESSION_CHARS:
         raise ValueError(f"the expression is over {_MAX_EXPRESSION_CHARS:,} characters")
     return str(_evaluate(ast.parse(expression.strip(), "expression", "eval").body))
