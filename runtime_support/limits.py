@@ -12,6 +12,7 @@ MAX_REPLY_BYTES = 8 * 1024 * 1024
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
 MAX_TEXT_CHARS = 16 * 1024 * 1024
 MAX_LOOP_LIMIT = 100_000
+MAX_INT = 2**63 - 1
 
 # Each leaves room under a default of the Temporal server, which is named beside it.
 MAX_TEMPORAL_PAYLOAD_BYTES = 2_000_000  # 2 MiB

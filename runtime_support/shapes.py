@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Never, get_args, get_origin
 
+from .limits import MAX_INT
 from .values import json_name, plain
 
 _SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -38,7 +39,9 @@ class Shape:
 
     def convert(self, value: object, path: str = "$") -> Any:
         """The typed value for JSON, or for a value of this or a like type."""
-        if type(value) is self.annotation and self.annotation in (str, bool, int):
+        if type(value) is self.annotation and self.annotation in (str, bool):
+            return value
+        if type(value) is self.annotation is int and abs(value) <= MAX_INT:
             return value
         import msgspec
 
@@ -70,6 +73,8 @@ def _mirror(annotation: Any, exact: bool, known: dict[Any, Any]) -> tuple[Any, A
 
     if annotation is Never:  # The items of `[]`.
         return None, _same
+    if annotation is int:
+        return Annotated[int, msgspec.Meta(ge=-MAX_INT - 1, le=MAX_INT)], _same
     if annotation is float:
         largest = math.nextafter(math.inf, 0)  # JSON has no NaN or infinity
         return Annotated[float, msgspec.Meta(ge=-largest, le=largest)], _same

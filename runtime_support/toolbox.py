@@ -1,10 +1,9 @@
 """Finding a workflow's tools in what the application passed, and checking each call of them."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import msgspec
@@ -14,8 +13,8 @@ from .calls import ToolSpec
 from .errors import SetupError, describe
 from .limits import MAX_TEXT_CHARS
 from .shapes import Mismatch
-from .tools import DeclaredTool, FunctionTool, Tool, ToolRegistry
-from .typed_tools import Arguments, TypedTool, effects_of
+from .tools import DeclaredTool, FunctionTool, Tool, ToolRegistry, is_tool
+from .typed_tools import Arguments, TypedTool
 from .values import compact, plain, too_long
 
 
@@ -39,9 +38,8 @@ class BoundTool:
         tool = self._tool
         if isinstance(tool, TypedTool):
             keywords = [declared.keywords.get(name, name) for name in declared.parameters]
-            inspect.signature(tool.function).bind(**dict.fromkeys(keywords))
-            doc = inspect.getdoc(tool.function) or ""
-            writes, idempotent = effects_of(tool.function)
+            tool.signature.require(keywords)
+            doc, (writes, idempotent) = tool.doc, tool.effects
         else:
             doc, writes, idempotent = (
                 tool.spec.description,
@@ -65,9 +63,9 @@ class BoundTool:
                 values = _declared_arguments(declared, given)
                 if not isinstance(tool, TypedTool):
                     return (plain(values),), {}
-                return (), {declared.keywords.get(key, key): item for key, item in values.items()}
+                return _for_function(tool, declared, values)
             if isinstance(tool, TypedTool):
-                return tool.arguments(plain(given))
+                return tool.signature.checked(plain(given))
             if problem := next(self._validator.iter_errors(given), None):
                 raise ValueError(f"{problem.message} - at `{problem.json_path}`")
             return (plain(given),), {}
@@ -117,27 +115,43 @@ def _declared_arguments(declared: DeclaredTool, given: Mapping[str, Any]) -> dic
     }
 
 
+def _for_function(tool: TypedTool, declared: DeclaredTool, values: dict[str, Any]) -> Arguments:
+    passed = {}
+    for name, value in values.items():
+        keyword = declared.keywords.get(name, name)
+        if not isinstance(value, str | float | int | None):
+            value = tool.signature.adapted(keyword, value, declared.parameters[name].annotation)
+        passed[keyword] = value
+    return tool.signature.arranged(passed)
+
+
 def bind(needed: Mapping[str, DeclaredTool | None], source: object) -> dict[str, BoundTool]:
-    """Each needed tool, from a registry, a module, a mapping or an object."""
+    """Each needed tool, from a registry, a module, a mapping, a list or an object."""
+    if isinstance(source, list | tuple):
+        source = {
+            (each.spec.name if is_tool(each) else TypedTool(each).name): each for each in source
+        }
     bound, missing = {}, []
     for name, declared in needed.items():
-        tool = _find(source, name) or (_find(source, declared.method) if declared else None)
-        if tool is None and name in BUILT_IN and not isinstance(source, ToolRegistry):
-            tool = TypedTool(BUILT_IN[name])
-        if tool is None:
-            missing.append(name)
-            continue
         try:
-            bound[name] = BoundTool(tool, declared)
+            tool = _find(source, name) or (_find(source, declared.method) if declared else None)
+            if tool is None and name in BUILT_IN and not isinstance(source, ToolRegistry):
+                tool = TypedTool(BUILT_IN[name])
+            if tool is None:
+                missing.append(name)
+            else:
+                bound[name] = BoundTool(tool, declared)
         except (TypeError, NameError, ValueError) as error:
             trouble = (
                 "does not fit its declaration" if declared else "has hints that give no schema"
             )
             raise SetupError(f"tool '{name}' {trouble}: {describe(error)}") from error
     if missing:
+        advice = "pass them with tools= or --tools"
+        if isinstance(source, ModuleType) and hasattr(source, missing[0]):
+            advice = f"list them in {source.__name__}.__all__ to offer them"
         raise SetupError(
-            f"the workflow needs tools that were not given: {', '.join(missing)}; "
-            "pass them with tools= or --tools"
+            f"the workflow needs tools that were not given: {', '.join(missing)}; {advice}"
         )
     return bound
 
@@ -155,7 +169,13 @@ def _find(source: Any, name: str) -> Tool | None:
         found = found if offered else None
     elif name[0] != "_" and not isinstance(source, Mapping | None):
         found = getattr(source, name, None)
-    if isinstance(getattr(found, "spec", None), ToolSpec):
+        if isinstance(source, type) and _needs_instance(found):
+            raise SetupError(f"tools is the class {source.__name__}: pass an instance of it")
+    if is_tool(found):
         tool: Tool = found
         return tool
     return TypedTool(found, name) if callable(found) and not isinstance(found, type) else None
+
+
+def _needs_instance(found: object) -> bool:
+    return isinstance(found, FunctionType) and found.__code__.co_varnames[:1] == ("self",)

@@ -20,6 +20,10 @@ class Tool(Protocol):
     def run(self, arguments: Mapping[str, Any], /) -> object: ...
 
 
+def is_tool(value: object) -> bool:
+    return isinstance(getattr(value, "spec", None), ToolSpec)
+
+
 @dataclass(frozen=True)
 class FunctionTool:
     """A tool whose function, sync or async, takes the mapping of arguments."""
@@ -35,7 +39,8 @@ def tool(*, side_effects: bool, idempotent: bool = False) -> Callable[[F], F]:
     """Say of a plain function that it changes something, and whether repeating it is safe."""
 
     def mark(function: F) -> F:
-        setattr(function, EFFECTS, (side_effects, idempotent or not side_effects))
+        marked = getattr(function, "__func__", function)  # In a method, static or class too.
+        setattr(marked, EFFECTS, (side_effects, idempotent or not side_effects))
         return function
 
     return mark
@@ -51,7 +56,7 @@ class ToolRegistry:
         """Add a `Tool`, or a typed function under its own name."""
         from .typed_tools import TypedTool
 
-        added: Any = tool if hasattr(tool, "spec") else TypedTool(tool)
+        added: Any = tool if is_tool(tool) else TypedTool(tool)
         if added.spec.name in self._tools:
             raise ValueError(f"a tool named '{added.spec.name}' is registered already")
         self._tools[added.spec.name] = added
@@ -63,7 +68,7 @@ class ToolRegistry:
         return self._tools[name]
 
     def names(self) -> list[str]:
-        return sorted(self._tools)
+        return [*self._tools]
 
 
 def default_registry() -> ToolRegistry:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from types import GeneratorType
 from typing import Any
 
 from .errors import LimitError
@@ -20,7 +21,7 @@ def too_long(what: str) -> LimitError:
 
 def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
     """`value` with each record as a dict. Sharing can make that vast, so it counts as it goes."""
-    if isinstance(value, str):
+    if type(value) is str:
         if len(value) > limit:
             raise too_long("a value")
         return value
@@ -31,16 +32,18 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
         size += len(item) + 2 if isinstance(item, str) else 2
         if size > limit:
             raise too_long("a value")
-        if item is None or isinstance(item, (str, int, float)):
+        if isinstance(item, str):
+            return str.__str__(item)  # A subclass, such as an enum, may format as other text.
+        if item is None or isinstance(item, (int, float)):
             return item
-        if isinstance(item, (list, tuple)):
+        if isinstance(item, (list, tuple, GeneratorType)):
             return [convert(each) for each in item]
         if dataclasses.is_dataclass(item) and not isinstance(item, type):
             fields = dataclasses.fields(item)
             return {json_name(each): convert(getattr(item, each.name)) for each in fields}
         if isinstance(item, Mapping):
             return {key: convert(each) for key, each in item.items()}
-        if hasattr(item, "model_dump"):  # pydantic
+        if hasattr(type(item), "model_dump"):  # pydantic
             return convert(item.model_dump(mode="json"))
         return item
 
