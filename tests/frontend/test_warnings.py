@@ -51,6 +51,20 @@ def test_unreachable_statements():
     assert {one.notes for one in found} == {("step `a` jumps past it, and nothing jumps to it",)}
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ('"Hi ${inputs.name} ${x}"', 1),
+        ('"${ x }"', 1),
+        ('"echo ${HOME} ${{ inputs.name }} ${steps}"', 0),
+        ('"""${x} \\${x}"""', 0),
+    ],
+)
+def test_a_plain_string_that_looks_as_if_it_were_filled_in(text, count):
+    found = warnings(plain("let x = 1" + llm("a", text)))
+    assert ["is not filled in" in one.message for one in found] == [True] * count
+
+
 def test_an_unused_context_value():
     (found,) = warnings('thread T { context { a = "" b = "" } emit text { context.a } }')
     assert found.message == "the context value `b` is never read"

@@ -1,13 +1,15 @@
 """Gives every expression a type, and checks it against the type that its place asks for."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
-from runtime_support.limits import MAX_NESTING
+from runtime_support.limits import MAX_INT, MAX_NESTING
 
 from ..diagnostics import quote
 from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
+from ..syntax.source import Span
 from .declarations import Declarations
 from .relations import (
     NUMBERS,
@@ -22,7 +24,6 @@ from .relations import (
     non_null,
     nullable,
 )
-from .reporter import MAX_INT
 from .scope import Scope
 from .types import Field, Labels, ListOf, Record, Scalar, Type
 
@@ -33,6 +34,7 @@ _SCALARS = {
     bool: Scalar.BOOL,
     type(None): Scalar.NULL,
 }
+_HOLE = re.compile(r"\$\{ *+(\w++)[\w.? ]*+\}")
 
 
 class Parameters:
@@ -213,12 +215,25 @@ class ExpressionChecker(Scope):
         value = node.value
         if isinstance(value, str):
             self.report.text(value, node.span)
+            self._unfilled(value, node.span)
         elif isinstance(value, float) and not math.isfinite(value):
             self.report.error(node.span, "this number is too large", "keep it below 1e308")
         elif isinstance(value, int) and not -MAX_INT - 1 <= value <= MAX_INT:
             hint = "write it as a float, or as a string"
             self.report.error(node.span, "this integer does not fit in 64 bits", hint)
         return _SCALARS[type(value)]
+
+    def _unfilled(self, text: str, span: Span) -> None:
+        """Warns of `${inputs.name}` in a plain string, which a model would get as it stands."""
+        source = self.report.source
+        if source is None or source.text.startswith('"""', span.start):
+            return
+        for hole in _HOLE.finditer(text):
+            is_reference = hole[1] in ("inputs", "context", "steps") and "." in hole[0]
+            if is_reference or self.variables.is_bound(hole[1], self.state.bound):
+                hint = 'use a `"""` string, which fills it in, or keeps it if written `\\${`'
+                self.report.warning(span, f"{quote(hole[0])} is not filled in here", hint)
+                return
 
     def _operation(self, node: n.Operation, depth: int) -> Type:
         operator, operands = node.operator, node.operands

@@ -10,8 +10,6 @@ from ..syntax.names import Speller, is_name
 from ..syntax.parser import Remarks
 from ..syntax.source import Source, Span
 
-MAX_INT = 2**63 - 1
-
 
 class Reporter:
     def __init__(self, source: Source | None, remarks: Remarks) -> None:

@@ -9,11 +9,14 @@ from ..syntax.names import RESERVED
 from .declarations import Declarations
 from .flow import Binding, State
 from .paths import BlockPaths
-from .relations import UNKNOWN, assignable, describe, is_void, list_of, non_null
+from .relations import UNKNOWN, assignable, describe, is_void, join, list_of, non_null
 from .steps import StepChecker
 from .types import ListOf, Scalar, Type
 
 Home = tuple[BlockPaths, int]
+
+_UNDECIDED = (Scalar.NOTHING, ListOf(Scalar.NOTHING))
+"""What `null` and `[]` say of a variable that starts as one. Its next value says the rest."""
 
 
 class StatementChecker(StepChecker):
@@ -148,8 +151,13 @@ class StatementChecker(StepChecker):
         if old is None or assignable(self.types[id(value)], old.joined):
             return ""
         keeps = f"a variable keeps the type that it got {self.report.place(old.name.span)}"
-        if old.joined in (Scalar.NULL, ListOf(Scalar.NOTHING)):
-            return f"{keeps}: start it with a value of the full type, or bind it in `if` and `else`"
+        if isinstance(value, n.Operation) and value.operator == "+":
+            return (
+                "`+` only joins text; collect with `let items = for ... { yield item }`, "
+                "and count with `len(items)`"
+            )
+        if old.joined is Scalar.INT and self.types[id(value)] is Scalar.FLOAT:
+            return f"{keeps}: start it as a float, such as `0.0`"
         return f"{keeps}: use another name, or a value of that type"
 
     def _same_type(self, name: n.Name, found: Type, kept: Type) -> None:
@@ -172,6 +180,8 @@ class StatementChecker(StepChecker):
         self._shared.append(name)
         old = self.variable(name.text)
         if isinstance(old, Binding):
+            if non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN:
+                old.joined = join(old.joined, type_) or old.joined
             type_ = old.joined
         else:
             old = None

@@ -1,6 +1,6 @@
 """Checks a step, and works out the type of its output."""
 
-from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
+from runtime_support.limits import MAX_AGENT_ITERS, MAX_INT, MAX_REGEX_CHARS, MAX_RETRIES
 
 from ..diagnostics import quote
 from ..syntax import nodes as n
@@ -8,7 +8,6 @@ from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .paths import BlockPaths
 from .relations import UNKNOWN, assignable, describe, nullable
-from .reporter import MAX_INT
 from .scope import KnownStep
 from .types import Labels, Scalar, Type
 

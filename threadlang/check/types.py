@@ -56,10 +56,12 @@ class Record:
     fields: tuple[Field, ...] = field(compare=False, repr=False)
     doc: str = field(default="", compare=False, repr=False)
     depth: int = field(init=False, compare=False, repr=False)
+    types: dict[str, Type] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         deepest = max((depth_of(member.type) for member in self.fields), default=0)
         object.__setattr__(self, "depth", deepest + 1)
+        object.__setattr__(self, "types", {member.name: member.type for member in self.fields})
 
 
 Type = Scalar | Labels | ListOf | Nullable | Record

@@ -1,8 +1,9 @@
 """Values as Python expressions."""
 
 import re
+from collections.abc import Mapping
 from enum import IntEnum
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from ..check import types as t
@@ -10,8 +11,6 @@ from ..execir import values as v
 from ..execir.lower import NEXT
 from ..execir.lower_values import may_be_null, non_null
 from ..execir.nodes import step_name
-from ..naming import attribute_names
-from ..records import layout
 from . import literals, narrowing
 from .scope import Scope
 
@@ -85,13 +84,19 @@ class Expressions:
                 item = wanted.item if isinstance(wanted, t.ListOf) else None
                 return Code(f"[{', '.join(self.of(each, item) for each in items)}]")
             case v.RecordOf(record, fields):
-                attributes = {each.field.name: each for each in layout(record)}
-                arguments = [
-                    f"{attributes[name].name}={self.of(item, attributes[name].field.type)}"
-                    for name, item in fields.items()
-                    if not (attributes[name].defaults_to_none and item == v.Lit(None))
-                ]
-                return Code(f"{self.names.annotation(record)}({', '.join(arguments)})")
+                return self._record(record, fields)
+
+    def _record(self, record: t.Record, fields: Mapping[str, v.Value]) -> Code:
+        attributes = self.names.attributes(record)
+        given = {name: self.of(item, record.types[name]) for name, item in fields.items()}
+        for name, _ in takewhile(lambda pair: not pair[1].defaults_to_none, attributes.items()):
+            given.setdefault(name, "None")
+        arguments = [
+            f"{attributes[name].name}={code}"
+            for name, code in given.items()
+            if not (attributes[name].defaults_to_none and code == "None")
+        ]
+        return Code(f"{self.names.annotation(record)}({', '.join(arguments)})")
 
     def _widened(self, code: Code, actual: t.Type, expected: t.Type | None) -> Code:
         """To mypy a list of labels is no list of strings, but a copy of it is."""
@@ -109,8 +114,9 @@ class Expressions:
             guards, base = self._path(value.value, present=True)
             if not isinstance(record, t.Record):
                 return guards, Code("None")
-            code = Code(f"{base.within(Binding.ATOM)}.{attribute_names(record)[value.name]}")
-            type_ = next(each.type for each in record.fields if each.name == value.name)
+            attribute = self.names.attributes(record)[value.name]
+            code = Code(f"{base.within(Binding.ATOM)}.{attribute.name}")
+            type_ = attribute.field.type
         else:
             code = Code(self.scope.read(value)) if isinstance(value, v.Ref) else self._code(value)
         if not (present and may_be_null(type_)):

@@ -8,7 +8,7 @@ from ..check import types as t
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
 from ..naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
-from ..records import SCALARS
+from ..records import SCALARS, Attribute, layout
 from . import views
 from .files import module_name_of, source_name
 from .literals import literal
@@ -34,6 +34,7 @@ class Names:
         self._members = _member_names(program)
         self._classes = {program.workflow: _class_names(program, namespace)}
         self._claimed: dict[Hashable, str] = {}
+        self._attributes: dict[t.Record, dict[str, Attribute]] = {}
         self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
         self.context = {name: namespace.claim(name.upper()) for name in program.context}
         self.steps = {name: namespace.claim(name.strip("<>").upper()) for name in program.steps}
@@ -56,6 +57,12 @@ class Names:
             if bind.startswith(internal):
                 return self.local(internal.strip("<>"), bind)
         return self.local(bind, type_)
+
+    def attributes(self, record: t.Record) -> dict[str, Attribute]:
+        """A record's layout, by the names of its fields."""
+        if record not in self._attributes:
+            self._attributes[record] = {each.field.name: each for each in layout(record)}
+        return self._attributes[record]
 
     def use(self, name: str) -> str:
         self.used.add(name)

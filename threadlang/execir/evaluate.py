@@ -72,7 +72,8 @@ class Evaluators:
                 cls = self._classes.of(declared)
                 attributes = self._classes.attributes[cls]
                 given = self.mapping({attributes[name]: item for name, item in fields.items()})
-                return lambda scope: cls(**given(scope))
+                names = attributes.values()
+                return lambda scope: cls(**dict.fromkeys(names) | given(scope))
 
     def mapping(self, values: Mapping[str, v.Value]) -> Evaluator:
         pairs = [(name, self.of(value)) for name, value in values.items()]

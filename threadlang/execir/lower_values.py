@@ -104,10 +104,7 @@ class ValueLowerer:
             case n.RecordExpr(_, arguments):
                 record = non_null(type_)
                 assert isinstance(record, t.Record)
-                given = self.arguments(arguments)
-                for each in record.fields:
-                    given.setdefault(each.name, v.Lit(None, type=each.type))
-                return v.RecordOf(record, given, type=record, pos=pos)
+                return v.RecordOf(record, self.arguments(arguments), type=record, pos=pos)
 
     def _first_present(self, operands: Sequence[n.Expr], type_: t.Type) -> v.Value:
         """`a ?? b`, where `a` counts as null if it reads a step that did not run."""
@@ -125,7 +122,7 @@ def _field_type(of: t.Type, name: str) -> t.Type:
     record = non_null(of)
     if not isinstance(record, t.Record):
         return t.Scalar.NULL
-    found = next(field.type for field in record.fields if field.name == name)
+    found = record.types[name]
     return nullable(found) if may_be_null(of) else found
 
 

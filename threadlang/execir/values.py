@@ -99,6 +99,7 @@ class ListOf(Typed):
 class RecordOf(Typed):
     record: Record
     fields: Mapping[str, Value]
+    """Those left out are null."""
 
 
 Value = Lit | Ref | Field | Leaf | Not | BinOp | IfRan | Join | Len | ListOf | RecordOf

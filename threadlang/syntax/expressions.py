@@ -74,6 +74,9 @@ class ExpressionParser(Cursor):
             fields.append(self.name("a field name", "`value.field`"))
         if fields:
             value = field_access(value, fields, self.since(operand))
+        if self.token.text == "[":
+            hint = "reach a list's items with `for item in list { ... }`"
+            raise self.fail(self.token.span, "there is no indexing", hint)
         if count:
             # Any run of `!` means the same as one or two of them.
             for _ in range(2 - count % 2):

@@ -1,0 +1,53 @@
+"""Values at the edges of their types."""
+
+import enum
+
+import pytest
+
+import runtime_support as rt
+from runtime_support.values import plain
+from tests.support import Replies, thread
+from threadlang import parse_program
+from threadlang.execir import lower
+
+NUMBER = thread("", "text { inputs.n }", inside="inputs { n: int }")
+
+
+@pytest.mark.parametrize("number", [2**63 - 1, -(2**63)])
+def test_an_int_has_64_bits(run, number):
+    assert run(NUMBER, {"n": number}).output == str(number)
+    for beyond in (number + number // abs(number), number * 10**5000):
+        with pytest.raises(rt.InputError, match="Expected `int` [<>]="):
+            run(NUMBER, {"n": beyond})
+
+
+def test_a_reply_beyond_64_bits_is_asked_for_again(run):
+    source = thread('step a { llm "m" { "p" returns int } }', "value { steps.a.output }")
+    assert run(source, llm_client=Replies(str(2**63), "7")).output == 7
+
+
+def test_an_enum_of_strings_is_its_value(run):
+    tone = enum.Enum("Tone", {"CALM": "calm"}, type=str)
+    source = thread('step a { llm "m" { "Be " + inputs.tone } }', "text { steps.a.output }")
+    assert run(source, {"tone": tone.CALM}, llm_client=Replies()).output == "Be calm"
+
+
+@pytest.mark.parametrize(("scores", "best"), [([], None), ([1, 3, 2], 3)])
+def test_a_variable_that_starts_as_null_keeps_the_best(run, scores, best):
+    steps = """
+        let best = null
+        for each in inputs.all { if each.score > best.score ?? 0 { let best = each } }
+    """
+    source = thread(
+        steps,
+        "value { best.score }",
+        inside="inputs { all: [Draft] }",
+        before="type Draft { score: int }",
+    )
+    assert run(source, {"all": [{"score": score} for score in scores]}).output == best
+
+
+def test_fields_left_out_are_null_and_add_no_nodes(run):
+    source = thread("", "value { R(b = 1) }", before="type R { a: int?, b: int, c: int? }")
+    assert plain(run(source).output) == {"a": None, "b": 1, "c": None}
+    assert [*lower(parse_program(source)).body[-1].value.fields] == ["b"]
