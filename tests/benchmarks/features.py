@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -75,6 +76,25 @@ def timed(engine, source, inputs, model=(), durable=False):
 def looping(kind, engine, size, step='llm "m" { item }', before="", durable=False):
     source = before + LOOP.format(kind=kind, step=step)
     return timed(engine, source, {"items": ["item"] * size}, durable=durable)
+
+
+def waves(engine, size):
+    """Calls of 100 ms, 8 at a time."""
+
+    class Slow:
+        def complete(self, model, prompt):
+            time.sleep(0.1)
+            return prompt
+
+    class AsyncSlow:
+        async def complete(self, model, prompt):
+            return await asyncio.sleep(0.1, prompt)
+
+    flow = workflow(LOOP.format(kind="parallel for", step='llm "m" { item }'), engine)
+    inputs = {"items": ["item"] * size}
+    if engine == "arun":
+        return w.best(lambda: asyncio.run(flow.arun(inputs, AsyncSlow(), None, {})), 0, 1)
+    return w.best(lambda: flow.run(inputs, Slow(), None, {}), 0, 1)
 
 
 def agent(engine, size):
@@ -154,6 +174,7 @@ ROWS = {
         ENGINES,
         1000,
     ),
+    "parallel calls of 100 ms, 8 at a time": (waves, ["run", "arun", "interpreter"], 8, 64),
     "sub-workflow calls": (partial(looping, "for", **CALL), ENGINES, 100),
     "kB in each of 5 prompts": (long_prompts, ENGINES, 100),
     "kB in each of 5 durable prompts": (partial(long_prompts, durable=True), ENGINES, 100),

@@ -139,8 +139,8 @@ def features():
 
     columns = [*ENGINES, "command"]
     heading("Work", *columns, "Peak")
-    for name, (_, engines, small) in ROWS.items():
-        sizes = small, small * 10
+    for name, (_, engines, small, *large) in ROWS.items():
+        sizes = small, *(large or [small * 10])
         script = [sys.executable, HERE / "features.py", name]
         found = {engine: [measure(*script, engine, size) for size in sizes] for engine in engines}
         cells = [" / ".join(duration(m["seconds"]) for m in found.get(c, ())) for c in columns]
