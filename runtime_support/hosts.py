@@ -83,6 +83,9 @@ class Host(ABC):
     def branch_failed(self) -> None:  # noqa: B027
         """Called by the copy of `work` that met the failure, so that its siblings need not wait."""
 
+    def count_pass(self) -> None:  # noqa: B027
+        """Called as each pass of a loop or parallel branch starts. It may set `stopped`."""
+
     async def pause(self) -> None:
         """Let other work run. The interpreter awaits this at each pass of a loop."""
         return None

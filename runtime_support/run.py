@@ -188,12 +188,16 @@ class Run:
 
     def start_pass(self, outer: str, index: int, known: int) -> None:
         """Enter a pass. The outputs after the first `known` are the last pass's, and go."""
+        self.host.count_pass()
+        if self.host.stopped:
+            raise self.host.stopped
         while len(self.outputs) > known:
             self.outputs.popitem()
         self.passes = f"{outer}[{index}]"
         self.record = self._record
 
     def branch(self, index: int, passes: str) -> Run:
+        self.host.count_pass()
         child = self._child([], self.calls, self.passes + passes)
         child.parent = self
         child.order = (*self.order, len(self.log), index)

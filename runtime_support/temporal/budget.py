@@ -1,14 +1,17 @@
 """Keeping a run inside the server's limits, where passing one means termination or a retry loop.
 
-It counts for itself, and asks the server nothing, so a replay decides as the run did.
+`Budget` counts for itself, and asks the server nothing, so a replay decides as the run did.
 """
 
 import asyncio
+import threading
+import time
 
 from temporalio import workflow
 
 from ..errors import LimitError
 from ..limits import (
+    MAX_TEMPORAL_COMPUTE_SECONDS,
     MAX_TEMPORAL_HISTORY_BYTES,
     MAX_TEMPORAL_HISTORY_EVENTS,
     MAX_TEMPORAL_TASK_BYTES,
@@ -17,6 +20,37 @@ from ..limits import (
 _EVENTS_PER_EXCHANGE = 6
 """At most three of its own, and three for the workflow task that takes its result."""
 _BYTES_PER_EXCHANGE = 1_000
+
+
+class Overrun(LimitError):
+    """The run computed for so long that the SDK would take it for a deadlock, and retry it."""
+
+
+class Stopwatch:
+    """Times the loops of one workflow task, by its thread's processor time.
+
+    A pass can cost a microsecond or a second, so no count of passes would do. A replay cannot
+    repeat a measurement: it is not timed, and an overrun must end the run within its own task.
+    """
+
+    def __init__(self) -> None:
+        self._task: object = None
+        self._started = 0.0
+
+    def reset(self) -> None:
+        self._task = None
+
+    def overrun(self) -> Overrun | None:
+        task = workflow.info().get_current_history_length(), threading.get_ident()
+        if task != self._task:
+            self._task, self._started = task, time.thread_time()
+        spent = time.thread_time() - self._started
+        if spent <= MAX_TEMPORAL_COMPUTE_SECONDS or workflow.unsafe.is_replaying():
+            return None
+        return Overrun(
+            f"the run's loops went over the limit of {MAX_TEMPORAL_COMPUTE_SECONDS:g} s of "
+            "computing between calls on Temporal; move that work into a tool"
+        )
 
 
 class Budget:

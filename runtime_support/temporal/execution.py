@@ -21,6 +21,7 @@ from ..values import plain
 from ..workflow import Options, configure
 from . import wire
 from .approvals import ANSWER, as_answer
+from .budget import Overrun
 from .host import TemporalHost, declared_tools
 from .routing import AnyWorkflow, task_queue
 
@@ -49,7 +50,10 @@ class Execution:
         if listener := type(self).on_outcome:
             listener(outcome)
         if isinstance(outcome, WorkflowError):
-            raise wire.from_error(outcome, **_if_small({"trace": outcome.trace}))
+            details = _if_small({"trace": outcome.trace})
+            if isinstance(outcome, Overrun) and not details:  # Its history does not replay.
+                details = _if_small({"trace": outcome.trace[-1:]})
+            raise wire.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
         with suppress(LimitError):
             output = _if_small(whole) or plain(

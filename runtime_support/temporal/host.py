@@ -25,7 +25,7 @@ from ..toolbox import BoundTool
 from ..tools import FunctionTool
 from . import wire
 from .approvals import MEMO_PREFIX
-from .budget import Budget
+from .budget import Budget, Stopwatch
 from .routing import MATCHES, AnyWorkflow, activity_name
 from .server import TemporalError
 
@@ -72,6 +72,7 @@ class TemporalHost(Host):
     def __init__(self, *, concurrent: bool) -> None:
         self._concurrent = concurrent
         self._budget = Budget()
+        self._stopwatch = Stopwatch()
         self._skipped = False
         self._tasks = 0
         self._answers: dict[str, bool | None] = {}
@@ -138,8 +139,15 @@ class TemporalHost(Host):
             )
         except ActivityError as failure:
             self._fail(failure, "matching a regular expression")
+        self._stopwatch.reset()  # The thread has served other runs, within one workflow task.
         self._go_on()
         return found
+
+    def count_pass(self) -> None:
+        if not self.stopped and (overrun := self._stopwatch.overrun()):
+            self.stopped = overrun
+            for crew in _CREWS.get():  # The run ends now, without its calls in flight.
+                crew.finished.set()
 
     def _go_on(self) -> None:
         """Raise if the run was cancelled or evicted, whichever task was told."""

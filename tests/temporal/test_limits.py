@@ -1,10 +1,13 @@
 """Past a limit of the server's, a run works or fails once. It never retries for ever."""
 
+import asyncio
+
 import pytest
 
 import runtime_support as rt
 from runtime_support import temporal
 from runtime_support.temporal import budget
+from tests.support import thread
 from tests.temporal.harness import Echo, ending, events, flow_of, serving, within
 
 FETCH = """
@@ -78,6 +81,38 @@ def test_a_full_history_fails_the_run(address, monkeypatch, name, limit):
         async with serving(address, flow_of(SEND), Brief()) as served:
             with pytest.raises(rt.LimitError, match=r"history on Temporal.*read\[3\]"):
                 await served.run({"text": "", "times": [*range(9)]}, max_concurrency=1)
+
+    within(30, scenario())
+
+
+SPIN = "let n = true  while true limit 100000 { while true limit 100000 { let n = !n } }"
+GROW = f"""let text = ""  while true limit 15000 {{
+  let text = "{"x" * 1000}" + text }}"""
+FAN = """
+  parallel for a in ZEROS { parallel for b in ZEROS { parallel for c in ZEROS { let n = c } } }
+""".replace("ZEROS", str([0] * 500))
+BESIDE = f"""parallel for i in [0, 1] {{
+  if i == 0 {{ step slow {{ llm "m" {{ "hang" }} }} }}
+  else {{ step quick {{ llm "m" {{ "go" }} }} {SPIN} }} }}"""
+WORDY = f'step long {{ llm "m" {{ "long" }} }} {SPIN}'
+
+
+@pytest.mark.parametrize("steps", [SPIN, GROW, FAN, BESIDE, WORDY], ids=range(5))
+def test_loops_that_outlast_a_workflow_task_fail_once(address, monkeypatch, steps):
+    monkeypatch.setattr(budget, "MAX_TEMPORAL_COMPUTE_SECONDS", 0.1)
+
+    class Client:
+        async def complete(self, model, prompt):
+            await asyncio.sleep(60 * (prompt == "hang"))
+            return prompt * 100_000 if prompt == "long" else prompt
+
+    async def scenario():
+        async with serving(address, flow_of(thread(steps)), Client()) as served:
+            run = await served.start()
+            with pytest.raises(rt.LimitError, match="computing between calls") as caught:
+                await run.result()
+        assert caught.value.trace[-1].phase == "error"
+        assert not await events(run, "workflow_task_failed")
 
     within(30, scenario())
 
