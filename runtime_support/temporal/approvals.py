@@ -42,35 +42,48 @@ async def answer(client: Client, run_id: str, approved: bool, *, site: str | Non
         described = await running(client.get_workflow_handle(run_id))
         handle = client.get_workflow_handle(run_id, run_id=described.run_id)
         given = await _answers(client, handle)
-        if site in given:
-            if given[site] != approved:
-                verdict = "approved" if given[site] else "rejected"
-                raise TemporalError(f"{site} of run {run_id} was {verdict} already")
-            return site
-        sites = [each for each in await asked(described) if each not in given]
-        listed = ", ".join(sites[:_SITES_NAMED]) + (", ..." if len(sites) > _SITES_NAMED else "")
-        if not sites:
-            raise TemporalError(f"run {run_id} waits for no approval")
-        if site is None and len(sites) > 1:
-            raise TemporalError(f"run {run_id} waits at {len(sites)} sites; name one of: {listed}")
-        if site is not None and site not in sites:
-            raise TemporalError(f"run {run_id} does not wait at {site!r}, but at: {listed}")
-        site = site or sites[0]
-        await handle.signal(ANSWER, {"site": site, "approved": approved})
+        if site is None or site not in given:
+            site = _chosen(run_id, site, [s for s in await asked(described) if s not in given])
+            await handle.signal(ANSWER, {"site": site, "approved": approved})
+            # An earlier answer may have been on its way, or held back by an open workflow task.
+            given = await _answers(client, handle, awaited=site)
+    if site not in given:
+        raise TemporalError(f"run {run_id} has ended")
+    if given[site] != approved:
+        verdict = "approved" if given[site] else "rejected"
+        raise TemporalError(f"{site} of run {run_id} was {verdict} already")
     return site
 
 
-async def _answers(client: Client, handle: WorkflowHandle[Any, Any]) -> dict[str, bool]:
-    """The answers that count, whether or not a worker has acted on them yet."""
+def _chosen(run_id: str, site: str | None, sites: list[str]) -> str:
+    listed = ", ".join(sites[:_SITES_NAMED]) + (", ..." if len(sites) > _SITES_NAMED else "")
+    if not sites:
+        raise TemporalError(f"run {run_id} waits for no approval")
+    if site is None and len(sites) > 1:
+        raise TemporalError(f"run {run_id} waits at {len(sites)} sites; name one of: {listed}")
+    if site is not None and site not in sites:
+        raise TemporalError(f"run {run_id} does not wait at {site!r}, but at: {listed}")
+    return site or sites[0]
+
+
+async def _answers(
+    client: Client, handle: WorkflowHandle[Any, Any], awaited: str | None = None
+) -> dict[str, bool]:
+    """The answers that count, whether or not a worker has acted on them yet.
+
+    With `awaited`, it waits until that site has one or the run ends.
+    """
     shown: set[str] = set()
     given: dict[str, bool] = {}
-    async for event in handle.fetch_history_events():
+    async for event in handle.fetch_history_events(wait_new_event=awaited is not None):
         shown.update(event.workflow_properties_modified_event_attributes.upserted_memo.fields)
         signal = event.workflow_execution_signaled_event_attributes
         if signal.signal_name == ANSWER:
             found = as_answer(await client.data_converter.decode(signal.input.payloads))
             if found and MEMO_PREFIX + found[0] in shown:
                 given.setdefault(*found)
+                if awaited in given:
+                    break
     return given
 
 

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 import runtime_support as rt
@@ -32,6 +34,24 @@ def test_waiting_branches_let_siblings_run_and_each_answer_reaches_its_site(addr
         options = {"approver": lambda request: request.site != "gate[1]"}
         assert remote == await ending(flow.arun(inputs, Echo(), None, options))
         await replay(flow, await run.handle.fetch_history())
+
+    within(30, scenario())
+
+
+def test_of_two_opposite_answers_only_the_one_that_counts_succeeds(address):
+    async def scenario():
+        async with serving(address, flow_of(GATES), Echo()) as served:
+            run = await served.start({"items": ["a", "b"]})
+            await served.questions(run, 2)
+            both = [
+                temporal.answer(served.client, run.run_id, verdict, site="gate[0]")
+                for verdict in (True, False)
+            ]
+            yes, no = await asyncio.gather(*both, return_exceptions=True)
+            await temporal.answer(served.client, run.run_id, False)
+            won, lost = (yes, no) if (await run.result()).output == ["a"] else (no, yes)
+        assert won == "gate[0]"
+        assert isinstance(lost, temporal.TemporalError) and "already" in str(lost)
 
     within(30, scenario())
 
