@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -84,19 +84,25 @@ def run_probe(
     tools: object,
     options: Options,
     n: int,
+    on_run: Callable[[int, str], object] | None = None,
 ) -> ProbeReport:
-    """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data."""
+    """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data.
+
+    `on_run` gets each run's number and id as it starts.
+    """
     from .store import new_run_id
 
     if (store := options.get("store")) is None:
         raise SetupError("a probe needs a store, since its report is a fold over stored runs")
     workflow.inputs.check(inputs)
-    pool, turns = BlockingHost(), iter(range(n))
+    pool, turns = BlockingHost(), iter(range(1, n + 1))
     pool.max_concurrency = options.get("max_concurrency", DEFAULT_CONCURRENCY)
     runs: list[ProbeRunData] = []
 
-    def run_once() -> None:
+    def run_once(number: int) -> None:
         run_id = new_run_id()
+        if on_run:
+            on_run(number, run_id)
         try:
             workflow.run(inputs, client, tools, {**options, "run_id": run_id})
         except (SetupError, StoreError):
@@ -109,10 +115,10 @@ def run_probe(
 
     async def work() -> None:
         try:
-            for _ in turns:
+            for number in turns:
                 if pool.stopped:
                     return
-                run_once()
+                run_once(number)
         except BaseException as error:
             pool.stopped = pool.stopped or error
 

@@ -1,6 +1,6 @@
 """The command line of one workflow, and the parts that every command shares."""
 
-from .commands import UsageError, run_command
+from .commands import UsageError, offer_commands, run_command
 from .flags import BackendFlags, WorkflowFlags
 from .loading import load_tools, load_workflow
 from .running import RunFlags, run_module, run_workflow
@@ -15,6 +15,7 @@ __all__ = [
     "load_tools",
     "load_workflow",
     "note",
+    "offer_commands",
     "printable",
     "run_command",
     "run_module",

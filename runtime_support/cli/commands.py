@@ -13,8 +13,8 @@ import inspect
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -26,6 +26,8 @@ Command = Callable[..., int | None]
 FAILED = 1
 BAD_USAGE = 2
 WAITING = 3
+
+_HELP = {"help_option_names": ["-h", "--help"]}
 
 
 class UsageError(Exception):
@@ -52,6 +54,32 @@ def run_command(command: Command, name: str, args: Sequence[str] | None = None) 
     except (UsageError, WorkflowError, OSError, KeyboardInterrupt) as error:
         code = report(error)
     sys.exit(code or 0)
+
+
+def offer_commands(name: str, about: str, summaries: Mapping[str, str]) -> NoReturn:
+    """Answer arguments that start with no command: the help, the version or a usage error."""
+
+    def program(context: typer.Context, version: VersionFlag = False) -> None:
+        context.fail("the command must be the first argument")
+
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
+    app.callback(help=about, context_settings=_HELP)(program)
+    for command, summary in summaries.items():
+        app.command(command, short_help=summary)(lambda: None)
+    run_command(lambda: typer.main.get_command(app).main(prog_name=name), name, [])
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"threadlang {metadata.version('threadlang')}")
+        raise typer.Exit
+
+
+VersionFlag = Annotated[
+    bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+]
 
 
 def report(error: BaseException) -> int:
@@ -88,8 +116,7 @@ def _parse(command: Command, words: Sequence[str], name: str) -> dict[str, Any]:
     vars(keep)["__signature__"] = inspect.Signature(parameters)
     keep.__annotations__ = {each.name: each.annotation for each in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    settings = {"help_option_names": ["-h", "--help"]}
-    app.command(help=inspect.getdoc(command), context_settings=settings)(keep)
+    app.command(help=inspect.getdoc(command), context_settings=_HELP)(keep)
     try:
         typer.main.get_command(app).main(words, name)
     except SystemExit:

@@ -18,6 +18,11 @@ from .loading import load_tools
 
 DEFAULT_TIMEOUT = 120.0
 
+ToolsFlag = Annotated[
+    str | None,
+    Option(metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."),
+]
+
 
 @dataclass
 class BackendFlags:
@@ -80,7 +85,7 @@ class BackendFlags:
             return ["--dry-run"]
         return [
             *flag("--backend", self.backend),
-            *flag("--base-url", self.base_url),
+            *flag("--base-url", self.base_url and _without_secrets(self.base_url)),
             *flag("--max-tokens", self.max_tokens),
             *flag("--timeout", self.timeout, default=DEFAULT_TIMEOUT),
         ]
@@ -90,10 +95,7 @@ class BackendFlags:
 class WorkflowFlags:
     """The tools, models and concurrency of a run."""
 
-    tools: Annotated[
-        str | None,
-        Option(metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."),
-    ] = None
+    tools: ToolsFlag = None
     model: Annotated[
         list[str] | None,
         Option(metavar="[OLD=]NEW", help="Call NEW in place of OLD, or of all. Repeatable."),
@@ -129,6 +131,11 @@ class WorkflowFlags:
 
 def flag(name: str, value: object, default: object = None) -> list[str]:
     return [] if value == default else [name, str(value)]
+
+
+def _without_secrets(url: str) -> str:
+    """A URL for a printed command. Gateways take keys in the query, and logs keep commands."""
+    return "THE-SAME-URL" if "?" in url or "@" in url else url
 
 
 def _models_of(workflow: Workflow[Any, Any, Any], seen: set[object]) -> Iterator[str]:

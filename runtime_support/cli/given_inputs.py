@@ -21,7 +21,8 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
         if not (name and equals):
             raise UsageError(f"--input takes NAME=VALUE, not {pair!r}")
         typed = name in spec.shapes and not _is_text(spec.shapes[name].annotation)
-        inputs[name] = _parse(text, f"--input {name}, which is not a string,") if typed else text
+        subject = f"--input {name}, which is not a string,"
+        inputs[name] = parse_json(text, subject) if typed else text
     for name, value in inputs.items():
         try:
             json.dumps([name, value], ensure_ascii=False).encode()
@@ -35,7 +36,7 @@ def _read_file(file: str) -> dict[str, Any]:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise UsageError(f"--inputs {explain(error)}") from None
-    inputs = _parse(data, f"--inputs {file}")
+    inputs = parse_json(data, f"--inputs {file}")
     if not isinstance(inputs, dict):
         raise UsageError(f'--inputs {file} must hold one JSON object, such as {{"name": "value"}}')
     return inputs
@@ -46,7 +47,8 @@ def _is_text(annotation: object) -> bool:
     return annotation is str or get_origin(annotation) is Literal
 
 
-def _parse(document: str | bytes, subject: str) -> Any:
+def parse_json(document: str | bytes, subject: str) -> Any:
+    """JSON that a user wrote. `subject` names it in the error."""
     try:
         return json.loads(document, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError as error:

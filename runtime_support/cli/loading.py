@@ -38,6 +38,8 @@ def load_tools(reference: str) -> object:
 
 def load_workflow(path: Path) -> Workflow[Any, Any, Any]:
     """The workflow of a generated module."""
+    if path.suffix == ".thread":
+        raise UsageError(f"{path} is a source: give the module that `threadlang compile` makes")
     with _blaming(str(path)):
         found = getattr(_import_file(path), "WORKFLOW", None)
     if not isinstance(found, Workflow):

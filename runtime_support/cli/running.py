@@ -132,8 +132,11 @@ def _probe(
 ) -> int:
     from ..probe import run_probe
 
+    def announce(number: int, run_id: str) -> None:
+        note(f"probe run {number}/{runs}: {run_id}")
+
     with redirect_stdout(sys.stderr):
-        stability = run_probe(workflow, inputs, client, tools, options, runs)
+        stability = run_probe(workflow, inputs, client, tools, options, runs, announce)
     write_result(_as_json(stability.to_dict()))
     return 0
 

@@ -97,6 +97,7 @@ def test_a_refused_resume_suggests_no_command(cli, write):
 
 def test_a_probe_reports_on_stdout(cli, write):
     write("two.thread", TWO)
-    code, out, _ = cli("two.thread", "--dry-run", "--input=topic=x", "--store=s.db", "--probe=3")
+    code, out, err = cli("two.thread", "--dry-run", "--input=topic=x", "--store=s.db", "--probe=3")
     assert code == 0
+    assert sorted(re.findall(r"probe run (\d)/3: \w{32}", err)) == ["1", "2", "3"]
     assert json.loads(out)["completed"] == 3

@@ -84,7 +84,7 @@ def test_a_bad_inputs_file_is_explained(cli, write, content, cause):
     ("words", "code", "cause"),
     [
         ("", 2, "Commands:"),
-        ("complie hello.thread", 2, "did you mean `compile`"),
+        ("complie hello.thread", 2, "Did you mean 'compile'"),
         ("absent.thread", 2, "absent.thread"),
         ("broken.thread", 2, "broken.thread:1:"),
         ("hello.thread", 1, "missing input: name"),

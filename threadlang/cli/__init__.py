@@ -9,7 +9,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
-from runtime_support.cli import run_command
+from runtime_support.cli import offer_commands, run_command
 
 COMMANDS = {
     "compile": (".compile:compile_", "Generate a Python module from each workflow."),
@@ -29,22 +29,20 @@ COMMANDS = {
 """Each command's `module:function`, and its line in `threadlang --help`."""
 
 
+_ABOUT = """Compile, check and run LLM workflows.
+
+`threadlang SOURCE` is short for `threadlang run SOURCE`."""
+
+
 def main() -> NoReturn:
     args = sys.argv[1:]
-    if not args:
-        _refuse(_overview())
-    first = args[0]
-    if first in ("-h", "--help") or "--version" in args:
-        text = _version() if "--version" in args else _overview()
-        run_command(lambda: print(text), "threadlang", [])
+    first = args[0] if args else ""
     if first in COMMANDS:
         name, args = first, args[1:]
-    elif first.isalpha() and not os.path.isfile(first):
-        from difflib import get_close_matches
-
-        close = get_close_matches(first, COMMANDS, n=1)
-        hint = f"did you mean `{close[0]}`?" if close else "see `threadlang --help`"
-        _refuse(f"error: there is no command or file `{first}`; {hint}")
+    elif first in ("", "-h", "--help", "--version") or (
+        first.isalpha() and not os.path.isfile(first)
+    ):
+        offer_commands("threadlang", _ABOUT, {name: line for name, (_, line) in COMMANDS.items()})
     else:
         name = "run"
 
@@ -55,28 +53,3 @@ def main() -> NoReturn:
     gc.freeze()
     gc.enable()
     run_command(command, f"threadlang {name}", args)
-
-
-def _version() -> str:
-    from importlib import metadata
-
-    return f"threadlang {metadata.version('threadlang')}"
-
-
-def _overview() -> str:
-    width = max(map(len, COMMANDS))
-    commands = "\n".join(f"  {name:{width}}  {line}" for name, (_, line) in COMMANDS.items())
-    return (
-        "Usage: threadlang COMMAND [OPTIONS]\n"
-        "       threadlang SOURCE [OPTIONS]    (the same as `threadlang run`)\n\n"
-        "  Compile, check and run LLM workflows.\n\n"
-        f"Commands:\n{commands}\n\n"
-        "Options:\n"
-        "  --version   Show the version.\n"
-        "  -h, --help  Show this message, or after a command, its options."
-    )
-
-
-def _refuse(message: str) -> NoReturn:
-    print(message, file=sys.stderr)
-    sys.exit(2)

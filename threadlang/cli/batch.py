@@ -1,6 +1,7 @@
 """`threadlang batch`."""
 
 import asyncio
+import io
 import json
 import os
 import shutil
@@ -9,15 +10,16 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, Any, TextIO
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Annotated, Any, BinaryIO, TextIO
 
 from typer import Option
 
 from runtime_support.cli import BackendFlags, UsageError, WorkflowFlags, note, printable
-from runtime_support.cli.commands import FAILED, WAITING, Terminated, explain
-from runtime_support.cli.given_inputs import _parse as parse_json
-from runtime_support.cli.shell import shell_line, this_program
+from runtime_support.cli.commands import FAILED, WAITING, Terminated, explain, report
+from runtime_support.cli.flags import flag
+from runtime_support.cli.given_inputs import parse_json
+from runtime_support.cli.shell import as_argument, shell_line, this_program
 from runtime_support.errors import StoreError
 from runtime_support.limits import DEFAULT_CONCURRENCY, MAX_TEXT_CHARS
 from runtime_support.store import RunStore
@@ -43,12 +45,20 @@ def batch(
 ) -> int:
     """Run a workflow over many rows. Running it again continues where it stopped."""
     workflow = workflow_of(load_program(source, from_ir))
+    if not store:
+        raise UsageError("--store is empty")
     for name, path in (("SOURCE", source), ("--inputs", inputs), ("--store", store)):
         if output != "-" and os.path.realpath(output) == os.path.realpath(path):
             raise UsageError(f"-o {output} would replace {name}; name another file")
     options, tools = settings.options(workflow), settings.load_tools()
     client = provider.client_for(workflow)
     statuses: Counter[str] = Counter()
+    again = [
+        *(*this_program(), "batch", as_argument(source), *["--from-ir"] * from_ir),
+        *("--inputs", inputs, "--store", store, *flag("-o", output, default="-")),
+        *flag("--concurrency", concurrency, default=DEFAULT_CONCURRENCY),
+        *(*provider.words(), *settings.words()),
+    ]
 
     def deliver(outcome: Outcome) -> None:
         line = json.dumps(outcome, ensure_ascii=False)
@@ -79,21 +89,18 @@ def batch(
             _run_until_terminated(work)
             if not statuses:
                 raise UsageError(f"--inputs {inputs} holds no rows")
-    except (KeyboardInterrupt, StoreError):
-        if statuses:
-            _say_how_to_continue()
-        raise
+    except (KeyboardInterrupt, StoreError) as error:
+        code = report(error)
+        if statuses or isinstance(error, KeyboardInterrupt):
+            note(f"continue with: {shell_line(again)}")
+        return code
     tally = "".join(f", {number} {status}" for status, number in sorted(statuses.items()))
     note(count(statuses.total(), "row") + tally)
     if statuses["completed"] < statuses.total():
-        _say_how_to_continue()
+        note(f"continue with: {shell_line(again)}")
     return (
         FAILED if statuses["failed"] or statuses["invalid"] else WAITING * ("waiting" in statuses)
     )
-
-
-def _say_how_to_continue() -> None:
-    note(f"continue with: {shell_line([*this_program(), *sys.argv[1:]])}")
 
 
 def _run_until_terminated(work: Coroutine[Any, Any, None]) -> None:
@@ -115,16 +122,17 @@ def _run_until_terminated(work: Coroutine[Any, Any, None]) -> None:
 
 @contextmanager
 def _opened(path: str) -> Iterator[TextIO]:
-    try:
-        file = open(  # noqa: SIM115
-            sys.stdin.fileno() if path == "-" else path,
-            encoding="utf-8-sig",
-            errors="surrogateescape",
-        )
-    except OSError as error:
-        raise UsageError(f"--inputs {explain(error)}") from None
-    with file:
-        yield file
+    """A pipe is read to its end first: waiting on it would stall the calls in flight."""
+    with ExitStack() as stack:
+        try:
+            file: BinaryIO = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+        except OSError as error:
+            raise UsageError(f"--inputs {explain(error)}") from None
+        if not stack.enter_context(file).seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+        yield stack.enter_context(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape"))
 
 
 def _rows(file: TextIO) -> Iterator[Row]:
@@ -185,10 +193,9 @@ def _progress(lines: TextIO) -> Iterator[Callable[[], object]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    total = None
-    if lines.seekable():
-        total = sum(1 for _ in _rows(lines))
-        lines.seek(0)
+    start = lines.tell()
+    total = sum(1 for _ in _rows(lines))
+    lines.seek(start)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console = Console(file=sys.stderr)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:

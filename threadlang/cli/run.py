@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from runtime_support.cli import RunFlags, UsageError, run_workflow
+from runtime_support.cli.commands import VersionFlag
 from runtime_support.cli.shell import as_argument, this_program
 
 from ..engine import workflow_of
@@ -23,6 +24,7 @@ def run(
         str | None,
         Option(metavar="PATH", help="Write Workflow IR and do not run; - is stdout."),
     ] = None,
+    version: VersionFlag = False,
 ) -> int:
     """Run a workflow on the interpreter, and print its output."""
     if emit_ir is not None:

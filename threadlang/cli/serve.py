@@ -18,8 +18,14 @@ from runtime_support.cli import (
 )
 
 from .. import server
-from ..server import settings
 from ..server.catalog import AnyWorkflow
+from ..server.settings import (
+    DEFAULT_HOST,
+    DEFAULT_MAX_PENDING,
+    DEFAULT_PORT,
+    DEFAULT_WORKERS,
+    TOKEN_VARIABLE,
+)
 
 
 @dataclass(kw_only=True)
@@ -29,24 +35,24 @@ class ServeFlags:
     ]
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback needs a token.")
-    ] = settings.DEFAULT_HOST
+    ] = DEFAULT_HOST
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = (
-        settings.DEFAULT_PORT
+        DEFAULT_PORT
     )
     workers: Annotated[int, Option(metavar="N", min=1, help="The most runs in flight.")] = (
-        settings.DEFAULT_WORKERS
+        DEFAULT_WORKERS
     )
     workflow: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Serve this compiled module. Repeatable.")
     ] = None
     provider: BackendFlags
-    runs: WorkflowFlags
+    settings: WorkflowFlags
     auth_token_env: Annotated[
         str, Option(metavar="NAME", help="The environment variable that holds the token.")
-    ] = settings.TOKEN_VARIABLE
+    ] = TOKEN_VARIABLE
     max_pending: Annotated[
         int, Option(metavar="N", min=1, help="Answer 429 while this many runs are pending.")
-    ] = settings.DEFAULT_MAX_PENDING
+    ] = DEFAULT_MAX_PENDING
     max_retained: Annotated[
         int | None, Option(metavar="N", min=0, help="Delete the oldest completed runs beyond N.")
     ] = None
@@ -62,9 +68,10 @@ def serve_with(flags: ServeFlags, workflows: Iterable[AnyWorkflow]) -> None:
     if not flags.store:
         raise UsageError("--store is empty")
     token = os.environ.get(flags.auth_token_env) or None
-    if token is None and flags.auth_token_env != settings.TOKEN_VARIABLE:
+    if token is None and flags.auth_token_env != TOKEN_VARIABLE:
         raise UsageError("--auth-token-env names an environment variable that is not set")
     provider = flags.provider
+    workflows = [*workflows, *map(load_workflow, flags.workflow or ())]
     default = provider == BackendFlags()
     try:
         server.serve(
@@ -73,13 +80,13 @@ def serve_with(flags: ServeFlags, workflows: Iterable[AnyWorkflow]) -> None:
             port=flags.port,
             n_workers=flags.workers,
             llm_client=None if default else provider.client(),
-            tools=flags.runs.load_tools(),
+            tools=flags.settings.load_tools(),
             auth_token=token,
             max_pending=flags.max_pending,
             max_retained=flags.max_retained,
-            workflows=[*workflows, *map(load_workflow, flags.workflow or ())],
-            max_concurrency=flags.runs.max_concurrency,
-            models=flags.runs.options().get("models"),
+            workflows=workflows,
+            max_concurrency=flags.settings.max_concurrency,
+            models=flags.settings.options().get("models"),
         )
     except SetupError as error:
         raise UsageError(str(error)) from None

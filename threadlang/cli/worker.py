@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runtime_support.cli import BackendFlags, UsageError, load_tools, load_workflow, note
+from runtime_support.cli import BackendFlags, load_tools, load_workflow, note
+from runtime_support.cli.flags import ToolsFlag
 
 if TYPE_CHECKING:
     from temporalio.worker import Worker
@@ -23,12 +24,7 @@ def worker(
         str, typer.Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")
     ],
     provider: BackendFlags,
-    tools: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."
-        ),
-    ] = None,
+    tools: ToolsFlag = None,
     max_calls: Annotated[
         int, typer.Option(metavar="N", min=1, help="The most calls in flight for each module.")
     ] = 100,
@@ -41,9 +37,6 @@ def worker(
     from runtime_support.cli.remote import connect, temporal
     from runtime_support.temporal.server import check_namespace
 
-    for path in modules:
-        if path.suffix == ".thread":
-            raise UsageError(f"{path} is a source: give the module that `threadlang compile` makes")
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
     toolbox = None if tools is None else load_tools(tools)
     llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.methods)))

@@ -11,6 +11,7 @@ from runtime_support.cli import (
     RunFlags,
     UsageError,
     WorkflowFlags,
+    offer_commands,
     run_command,
     run_workflow,
 )
@@ -20,14 +21,11 @@ from ...cli.serve import ServeFlags, serve_with
 from .triage_flow import WORKFLOW
 
 _TOOLS = f"{__package__}:build_registry"
-_USAGE = """\
-Usage: support-triage COMMAND [OPTIONS]
-
-  Rank a support ticket, find the article that answers it, and draft the reply.
-
-Commands:
-  run    Triage one ticket.
-  serve  Serve the workflow over HTTP, with the dashboard."""
+_ABOUT = "Rank a support ticket, find the article that answers it, and draft the reply."
+_SUMMARIES = {
+    "run": "Triage one ticket.",
+    "serve": "Serve the workflow over HTTP, with the dashboard.",
+}
 
 
 def run(
@@ -54,7 +52,7 @@ def run(
 
 def serve(flags: ServeFlags) -> None:
     """Serve the API and the dashboard, with the SupportTriage workflow and its tools."""
-    serve_with(replace(flags, runs=_with_tools(flags.runs)), [WORKFLOW])
+    serve_with(replace(flags, settings=_with_tools(flags.settings)), [WORKFLOW])
 
 
 def _with_tools(settings: WorkflowFlags) -> WorkflowFlags:
@@ -63,8 +61,6 @@ def _with_tools(settings: WorkflowFlags) -> WorkflowFlags:
 
 def main() -> NoReturn:
     name, *args = sys.argv[1:] or [""]
-    if name in ("run", "serve"):
-        run_command(run if name == "run" else serve, f"support-triage {name}", args)
-    asked = name in ("-h", "--help")
-    print(_USAGE, file=sys.stdout if asked else sys.stderr)
-    sys.exit(0 if asked else 2)
+    if name not in _SUMMARIES:
+        offer_commands("support-triage", _ABOUT, _SUMMARIES)
+    run_command(run if name == "run" else serve, f"support-triage {name}", args)

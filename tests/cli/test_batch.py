@@ -1,0 +1,104 @@
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.cli.workflows import TWO
+from tests.provider import Provider
+
+BATCH = ["batch", "two.thread", "--inputs", "rows.jsonl", "--store", "runs.db", "-o", "out.jsonl"]
+posix = pytest.mark.skipif(os.name == "nt", reason="POSIX signals and terminals")
+
+
+@pytest.fixture(autouse=True)
+def _files(write):
+    write("two.thread", TWO)
+    write("rows.jsonl", '{"topic": "a"}\n{"topic": "b"}\n')
+
+
+def real(provider):
+    return ["--backend", "openai", "--base-url", provider.openai_url]
+
+
+def outputs():
+    return [json.loads(line)["output"] for line in Path("out.jsonl").read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("order", [(True, False), (False, True)])
+def test_dry_and_real_batches_never_share_results(cli, order):
+    with Provider("real") as provider:
+        for dry in order * 2:
+            assert cli(*BATCH, *real(provider), *["--dry-run"] * dry).code == 0
+            assert [output.startswith("[dry-run") for output in outputs()] == [dry, dry]
+    assert len(provider.requests) == 4
+
+
+@posix
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_old_results_and_prints_the_command_that_continues(write, spawn, stop):
+    write("out.jsonl", "earlier")
+    asked, released = threading.Event(), threading.Event()
+
+    def hang(_request):
+        asked.set()
+        released.wait(30)
+        return "late"
+
+    with (
+        Provider("one", hang, "two") as provider,
+        subprocess.Popen(
+            ["threadlang", *BATCH, "--concurrency", "1", *real(provider)],
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+    ):
+        assert asked.wait(30)
+        process.send_signal(stop)
+        err = process.stderr.read()
+        released.set()
+        assert process.wait() == 128 + stop
+        command = re.fullmatch(r"interrupted\ncontinue with: (.*)\n", err)[1]
+        assert Path("out.jsonl").read_text() == "earlier"
+        assert not [*Path().glob(".threadlang-*")]
+        assert spawn(*shlex.split(command)).code == 0
+    assert outputs() == ["two", "two"]
+    assert [request.prompt for request in provider.requests].count("One: a") == 1
+
+
+@posix
+def test_a_terminal_shows_progress_through_rows_from_a_pipe():
+    ours, theirs = os.openpty()
+    shown, screen = threading.Event(), b""
+
+    def reply(request):
+        return "done" if request.prompt != "One: b" or shown.wait(20) else "late"
+
+    with (
+        Provider(reply) as provider,
+        subprocess.Popen(
+            ["threadlang", *BATCH, "--inputs", "-", *real(provider)],
+            stdin=subprocess.PIPE,
+            stderr=theirs,
+            env=os.environ | {"TERM": "xterm"},
+        ) as process,
+    ):
+        os.close(theirs)
+        with process.stdin:
+            process.stdin.write(b"\xef\xbb\xbf" + Path("rows.jsonl").read_bytes())
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+                if b"1/2" in screen:
+                    shown.set()
+    os.close(ours)
+    assert process.returncode == 0 and shown.is_set()
+    assert screen.endswith(b"2 rows, 2 completed\r\n")
+    assert outputs() == ["done", "done"]
