@@ -152,6 +152,23 @@ def test_a_store_of_the_original_opens_and_its_runs_resume(tmp_path):
         assert (store.prune(1), len(store.list_runs())) == (3, 1)
 
 
+def test_calls_that_the_original_journalled_inside_a_step_are_not_repeated(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript((RECORDED / "store-0.14-mid-step.sql").read_text(encoding="utf-8"))
+    source = (RECORDED / "mid_step.thread").read_text(encoding="utf-8")
+    calls = [rt.ToolCall(f"c{number}", "echo", {"text": "é"}) for number in (1, 3)]
+    turns = [*(rt.AgentTurn("hm", (call,)) for call in calls), rt.AgentTurn("done")]
+    replies = ["zzz", "a", "far too long", "ok", *turns]
+    with rt.RunStore(tmp_path / "old.db") as store:
+        runs = store.list_runs()
+        assert len(runs) == 4
+        for run in runs:
+            client = Replies(*replies[int(run.inputs["x"]) - 1 :])
+            assert go(store, client, source, run.inputs, run_id=run.id).output == "done"
+            assert not client.replies
+            assert all("Your previous reply" in prompt for prompt in client.prompts[:1])
+
+
 def test_metrics_equal_the_originals():
     lines = (RECORDED / "programs.jsonl").read_bytes().splitlines()
     runs = [run for line in lines for run in json.loads(line)["runs"] if "metrics" in run]
