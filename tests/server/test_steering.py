@@ -78,6 +78,18 @@ def test_an_answer_from_another_process_continues_the_run(dry):
     assert dry.reach(run_id)["output"] == "shipped"
 
 
+def test_a_run_that_ctrl_c_interrupted_can_be_handed_over(dry):
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    with RunStore(dry.store) as store, pytest.raises(KeyboardInterrupt):
+        options = {"llm_client": DryRunClient(), "run_id": "r", "on_event": interrupt}
+        run_durable(parse_program(TWO_STEPS), {"x": "it"}, store, **options)
+    assert dry.status("r") == "cancelled"
+    assert dry.post("/runs/r/resume").status == 200
+    assert dry.reach("r")["status"] == "completed"
+
+
 def test_an_applications_run_is_taken_only_when_it_is_resumed_here(dry):
     with RunStore(dry.store) as store, pytest.raises(Suspended):
         program = parse_program(GATED)

@@ -69,8 +69,8 @@ class Plane:
         module = self._module_name(await self._workflow_for(await self.find(run_id)))
 
         def requeue() -> None:
-            status = self.require(run_id).status
-            if status == "cancelled":
+            record = self.require(run_id)
+            if record.status == "cancelled" and not record.error:  # An interruption has an error.
                 raise WrongState(f"run {run_id} was cancelled; submit a new run")
             self.store.requeue(run_id, module=module, max_pending=self._max_pending)
 
