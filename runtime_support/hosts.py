@@ -86,13 +86,11 @@ class Host(ABC):
     def count_pass(self) -> None:  # noqa: B027
         """Called as each pass of a loop or parallel branch starts. It may set `stopped`."""
 
-    async def pause(self) -> None:
+    async def pause(self) -> None:  # noqa: B027
         """Let other work run. The interpreter awaits this at each pass of a loop."""
-        return None
 
-    def connect(self) -> None:
+    def connect(self) -> None:  # noqa: B027
         """Set `direct`, if this host and its client allow it."""
-        return None
 
     async def settle(self, value: Any) -> Any:
         """What a call of the application's code returned, awaited if it needs to be."""

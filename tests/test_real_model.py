@@ -27,7 +27,8 @@ import triage_flow
 kind, url, ticket = sys.argv[1:]
 client = getattr(rt, kind)(base_url=url, api_key="none", max_tokens=150)
 result = triage_flow.run({"ticket": ticket}, llm_client=client)
-print(json.dumps({**result.step_outputs, "output": result.output, "events": [e.data for e in result.trace]}))
+events = [event.data for event in result.trace]
+print(json.dumps({**result.step_outputs, "output": result.output, "events": events}))
 """
 CLIENTS = pytest.mark.parametrize(
     ("kind", "path"), [("OpenAICompatClient", "/v1"), ("AnthropicClient", "")]
