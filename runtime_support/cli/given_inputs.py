@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Any, Literal, NoReturn, get_origin
 
 from ..inputs import InputSpec
 from ..shapes import non_null
@@ -50,13 +50,18 @@ def _is_text(annotation: object) -> bool:
 def parse_json(document: str | bytes, subject: str) -> Any:
     """JSON that a user wrote. `subject` names it in the error."""
     try:
-        return json.loads(document, object_pairs_hook=_without_repeats)
+        return json.loads(document, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
     except UnicodeDecodeError as error:
         raise UsageError(f"{subject} is not UTF-8 text: see byte {error.start + 1}") from None
     except RecursionError:
         raise UsageError(f"{subject} is nested too deeply") from None
     except ValueError as error:
         raise UsageError(f"{subject} is not valid JSON: {error}") from None
+
+
+def _no_constant(name: str) -> NoReturn:
+    """Python writes NaN for a missing value, which would reach a prompt as `nan`."""
+    raise ValueError(f"JSON has no {name}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

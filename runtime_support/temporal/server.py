@@ -63,6 +63,8 @@ def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
     """Turn the SDK's errors from requests into ours."""
     try:
         yield
+    except UnicodeEncodeError as error:
+        raise TemporalError(f"Temporal takes only valid UTF-8, not {error.object!r}") from None
     except RPCError as error:
         server = f"the Temporal server at {client.service_client.config.target_host}"
         kind = TemporalError

@@ -12,6 +12,7 @@ import pytest
 
 from tests.cli.workflows import TWO
 from tests.provider import Provider
+from tests.support import thread
 
 BATCH = ["batch", "two.thread", "--inputs", "rows.jsonl", "--store", "runs.db", "-o", "out.jsonl"]
 posix = pytest.mark.skipif(os.name == "nt", reason="POSIX signals and terminals")
@@ -102,3 +103,33 @@ def test_a_terminal_shows_progress_through_rows_from_a_pipe():
     assert process.returncode == 0 and shown.is_set()
     assert screen.endswith(b"2 rows, 2 completed\r\n")
     assert outputs() == ["done", "done"]
+
+
+def test_no_output_replaces_a_store(cli):
+    cli(*BATCH, "--dry-run")
+    for words in [*BATCH, "--dry-run", "--store", "other.db", "-o"], ["two.thread", "--emit-ir"]:
+        code, _, err = cli(*words, "runs.db")
+        assert code == 2 and "would replace a store" in err
+    assert len(json.loads(cli("runs", "--store", "runs.db", "--json").out)) == 2
+
+
+def test_a_row_of_another_format_is_told_what_a_row_is(cli, write):
+    write("rows.jsonl", 'topic,size\n{"topic": "a"}\n')
+    code, _, err = cli(*BATCH, "--dry-run")
+    assert code == 1 and "rows.jsonl:1: a row must be a JSON object on one line" in err
+    assert "1 completed" in err
+
+
+def test_a_missing_value_written_as_nan_reaches_no_prompt(cli, write):
+    write("rows.jsonl", '{"topic": NaN}')
+    code, _, err = cli(*BATCH, "--dry-run")
+    assert code == 1 and "JSON has no NaN" in err
+
+
+def test_a_waiting_row_says_how_to_approve_it(cli, write):
+    write("two.thread", thread("step gate { approve { inputs.topic } }"))
+    code, _, err = cli(*BATCH)
+    assert code == 3
+    for words in re.findall(r"with: threadlang (approve .*)", err):
+        assert cli(*shlex.split(words)).code == 0
+    assert cli(*BATCH).code == 0

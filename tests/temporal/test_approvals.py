@@ -109,3 +109,11 @@ def test_a_failure_does_not_wait_for_a_siblings_approval(address):
         assert caught.value.site == "draft[1]"
 
     within(30, scenario())
+
+
+def test_a_run_id_that_is_not_text_is_an_error_of_ours(address):
+    async def scenario():
+        with pytest.raises(temporal.TemporalError, match="valid UTF-8"):
+            await temporal.answer(await temporal.connect(address), "\udcff", True)
+
+    within(30, scenario())

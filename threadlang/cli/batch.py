@@ -19,6 +19,7 @@ from runtime_support.cli import BackendFlags, UsageError, WorkflowFlags, note, p
 from runtime_support.cli.commands import FAILED, WAITING, Terminated, explain, report
 from runtime_support.cli.flags import flag
 from runtime_support.cli.given_inputs import parse_json
+from runtime_support.cli.running import print_question
 from runtime_support.cli.shell import as_argument, shell_line, this_program
 from runtime_support.errors import StoreError
 from runtime_support.limits import DEFAULT_CONCURRENCY, MAX_TEXT_CHARS
@@ -26,7 +27,7 @@ from runtime_support.store import RunStore
 
 from ..batch import Outcome, Row, run_batch
 from ..engine import workflow_of
-from .sources import FromIR, SourceFile, count, load_program
+from .sources import FromIR, SourceFile, count, load_program, refuse_to_replace
 
 
 def batch(
@@ -50,6 +51,8 @@ def batch(
     for name, path in (("SOURCE", source), ("--inputs", inputs), ("--store", store)):
         if output != "-" and os.path.realpath(output) == os.path.realpath(path):
             raise UsageError(f"-o {output} would replace {name}; name another file")
+    if output != "-":
+        refuse_to_replace("-o", output)
     options, tools = settings.options(workflow), settings.load_tools()
     client = provider.client_for(workflow)
     statuses: Counter[str] = Counter()
@@ -67,6 +70,8 @@ def batch(
         if outcome["status"] != "completed":
             problem = outcome.get("error") or f"run {outcome['run_id']} waits for approval"
             note(f"{inputs}:{outcome['line']}: {problem}")
+        for site, question in outcome.get("waiting", {}).items():
+            print_question(site, question, [outcome["run_id"], "--store", store, "--site", site])
         advance()
 
     try:
@@ -150,16 +155,17 @@ def _rows(file: TextIO) -> Iterator[Row]:
 
 
 def _row(number: int, line: str) -> Row:
+    text = line.strip().removeprefix("\ufeff")
     try:
         line.encode()
-        inputs = parse_json(line.strip().removeprefix("\ufeff"), "the row")
+        if text.startswith("{"):
+            return Row(number, parse_json(text, "the row"))
+        problem = 'a row must be a JSON object on one line, such as {"name": "value"}'
     except UnicodeEncodeError as error:
-        return Row(number, problem=f"the row is not UTF-8 text: see column {error.start + 1}")
+        problem = f"the row is not UTF-8 text: see column {error.start + 1}"
     except UsageError as error:
-        return Row(number, problem=str(error).replace("line 1 column", "column"))
-    if not isinstance(inputs, dict):
-        return Row(number, problem='a row must be a JSON object, such as {"name": "value"}')
-    return Row(number, inputs)
+        problem = str(error).replace("line 1 column", "column")
+    return Row(number, problem=problem)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from runtime_support.cli.shell import as_argument, this_program
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program
-from .sources import FromIR, SourceFile, load_program
+from .sources import FromIR, SourceFile, load_program, refuse_to_replace
 
 
 def run(
@@ -43,13 +43,11 @@ def _write_ir(program: Program, source: str, target: str) -> None:
     document = canonical_ir_bytes(compile_program(program)) + b"\n"
     if target == "-":
         sys.stdout.buffer.write(document)
-    elif not target or os.path.isdir(target):
-        raise UsageError(f"--emit-ir takes the path of a file, not {target!r}")
-    elif target.lower().endswith(".thread") or (
-        os.path.exists(target) and os.path.samefile(source, target)
-    ):
+        return
+    refuse_to_replace("--emit-ir", target)
+    if os.path.exists(target) and os.path.samefile(source, target):
         raise UsageError(f"--emit-ir {target} would replace a source; name another file")
-    elif os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
+    if os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
         Path(target).write_bytes(document)
     else:
         write_files({Path(target): document})

@@ -93,3 +93,15 @@ def _is_foreign(folder: Path) -> bool:
 def _identity(found: Diagnostic) -> tuple[object, ...]:
     path = found.source.path if found.source else None
     return path and os.path.abspath(path), found.span, found.message
+
+
+def refuse_to_replace(flag: str, target: str) -> None:
+    """An output's path must not name a folder, a source or a store, which a slip would lose."""
+    if not target or os.path.isdir(target):
+        raise UsageError(f"{flag} takes the path of a file, not {target!r}")
+    if target.lower().endswith(".thread"):
+        raise UsageError(f"{flag} {target} would replace a source; name another file")
+    if os.path.isfile(target):
+        with open(target, "rb") as file:
+            if file.read(16) == b"SQLite format 3\0":
+                raise UsageError(f"{flag} {target} would replace a store; name another file")
