@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -10,7 +11,7 @@ import pytest
 
 import runtime_support as rt
 from runtime_support.probe import run_probe
-from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState
+from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState, attempt
 from tests.support import ROOT, Replies, load_module, thread
 from threadlang import parse_program, run_program
 from threadlang.engine import workflow_of
@@ -187,3 +188,13 @@ def test_a_probe_counts_misses_apart_from_labels(store):
     assert (report["failure_rate"], report["route_violations"]) == (0.25, 2)
     assert (report["steps"][0]["label_counts"], report["steps"][0]["misses"]) == ({"a": 2}, 1)
     assert Counter(run.status for run in store.list_runs()) == {"completed": 3, "failed": 1}
+
+
+def test_idle_time_and_resumed_steps_count_in_no_metric(store, monkeypatch):
+    with pytest.raises(rt.LLMError):
+        go(store, Replies("outline", None))
+    monkeypatch.setattr(attempt, "time_ns", lambda: time.time_ns() + 3_600 * 10**9)
+    go(store, Replies())
+    metrics = store.run_metrics("r")
+    assert (metrics.model_calls, metrics.resumed_steps) == (3, 1)
+    assert metrics.duration_ms < 3_600_000
