@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from .calls import ModelRequest
 from .hosts import WORKERS_PER_CALL, Host, Work, call_guarded
+from .protocols import responds_natively
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ class AsyncioHost(Host):
             return await self.settle(await self.offload(call_guarded, function, args, kwargs))
 
     async def respond(self, request: ModelRequest) -> Any:
+        if not responds_natively(self.client):
+            return await self.invoke(self.client.respond, request)
         if self._tasks is None:
             return await self.client.arespond(request)
         return await self.invoke(self.client.arespond, request)

@@ -34,6 +34,15 @@ def is_own(client: object, method: str) -> bool:
     ) is getattr(ModelClient, method)
 
 
+def responds_natively(client: ModelClient) -> bool:
+    """Whether `arespond` stands for `respond`, which a subclass or a mock may have replaced."""
+    for owner in (client, *type(client).__mro__):
+        members = vars(owner)
+        if "arespond" in members or "respond" in members:
+            return "arespond" in members
+    return False
+
+
 def plain_call(
     client: Any, request: ModelRequest
 ) -> tuple[Callable[..., Any], dict[str, Any]] | None:

@@ -10,7 +10,7 @@ class ModelClient(ABC):
     """A client that implements `respond`, and gets the plain protocol from it.
 
     A run calls `respond` or `arespond`, except where a subclass or a mock has replaced
-    `complete`, `route` or `agent_step`: then it calls the replacement.
+    `complete`, `route`, `agent_step` or only `respond`: then it calls the replacement.
     """
 
     dry_run = False
@@ -24,8 +24,10 @@ class ModelClient(ABC):
         """Make one model call, or raise `LLMError`."""
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
-        """The same on asyncio. A client whose `respond` blocks must override this."""
-        return self.respond(request)
+        """The same on asyncio. By default, `respond` on a thread."""
+        import asyncio
+
+        return await asyncio.to_thread(self.respond, request)
 
     def complete(self, model: str, prompt: str) -> str:
         return self.respond(ModelRequest(model, prompt)).text

@@ -47,6 +47,9 @@ class ScriptedClient(ModelClient):
             request.stream.write(turn.text)
         return turn
 
+    async def arespond(self, request: ModelRequest) -> AgentTurn:
+        return self.respond(request)  # Not on a thread, so that a series is used in order.
+
     def _next(self, request: ModelRequest) -> object:
         keys = (request.site, re.sub(r"\[\d+\]", "", request.site), request.step)
         key = next((key for key in keys if key in self._replies), None)

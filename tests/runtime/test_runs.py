@@ -170,3 +170,17 @@ def test_text_stops_growing_at_the_limit(run, steps):
 def test_a_text_at_the_limit_passes(run):
     text = "x" * 16 * 1024 * 1024
     assert run(ONE_STEP, {"x": text}, llm_client=Replies()).output == text
+
+
+def test_a_replaced_respond_is_called_on_every_engine_and_off_the_loop(run):
+    class Cached(rt.DryRunClient):
+        def respond(self, request):
+            with pytest.raises(RuntimeError, match="no running event loop"):
+                asyncio.get_running_loop()
+            return rt.AgentTurn("cached")
+
+    source = thread('step a { llm "m" { "p" } }', "text { steps.a.output }")
+    assert run(source, llm_client=Cached()).output == "cached"
+    patched = rt.OpenAICompatClient(base_url="http://127.0.0.1:9/v1", api_key="")
+    patched.respond = Cached().respond
+    assert run(source, llm_client=patched).output == "cached"

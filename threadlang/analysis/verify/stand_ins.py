@@ -42,6 +42,9 @@ class StandIns(rt.ModelClient):
             registry.register(rt.FunctionTool(rt.ToolSpec(name, "", _ANYTHING), self._tool))
         return registry
 
+    async def arespond(self, request: rt.ModelRequest) -> rt.AgentTurn:
+        return self.respond(request)
+
     def respond(self, request: rt.ModelRequest) -> rt.AgentTurn:
         site = request.site
         earlier = self.requests.setdefault(site, [])
