@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from .shapes import Mismatch, Shape, non_null
+from .values import compact
 
 _PUNCTUATION = "\"'`.,:;!"
 _DECORATION = _PUNCTUATION + "*_“”‘’„«»‹›「」『』。，：；！、 \t\r\n"
+_SCALAR = re.compile(r"(?i)[*`]*+(true|false|-?[0-9]++(?:\.[0-9]++)?)[*`.]*+")
 
 
 class LabelSet:
@@ -44,7 +46,7 @@ def parse_typed(reply: str, shape: Shape) -> Any:
     import msgspec
 
     malformed = ""
-    for candidates in ([reply], _fenced(reply), _bracketed(reply)):
+    for candidates in ([_undecorated(reply, shape)], _fenced(reply), _bracketed(reply)):
         values: list[Any] = []
         mismatch, longest = None, -1
         for text in candidates:
@@ -64,10 +66,20 @@ def parse_typed(reply: str, shape: Shape) -> Any:
             return values[0][0]
         if mismatch:
             raise mismatch
-    labels = non_null(shape.annotation) or shape.annotation
-    if get_origin(labels) is Literal and (label := LabelSet(get_args(labels)).find(reply)):
-        return label
     raise Mismatch(f"reply holds no valid JSON{malformed}")
+
+
+def _undecorated(reply: str, shape: Shape) -> str:
+    """The JSON for a reply such as `High.`, `True` or `**42**`, and any other as it is."""
+    wanted = non_null(shape.annotation) or shape.annotation
+    if reply == "null" and wanted is not shape.annotation:
+        return reply
+    if get_origin(wanted) is Literal:
+        label = LabelSet(get_args(wanted)).find(reply)
+        return reply if label is None else compact(label)
+    if wanted in (bool, int, float) and (scalar := _SCALAR.fullmatch(reply)):
+        return scalar[1].lower()
+    return reply
 
 
 def _fenced(reply: str) -> Iterator[str]:

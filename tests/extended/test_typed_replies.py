@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from typing import Literal
 
 import pytest
 from hypothesis import given
@@ -40,6 +41,30 @@ def test_json_is_found_wherever_it_stands(run, wrapping):
     assert (type(output).__name__, output.from_, plain(output)) == ("Finding", 1.0, GOOD)
     with pytest.raises(dataclasses.FrozenInstanceError):
         output.note = ""
+
+
+@pytest.mark.parametrize(
+    ("annotation", "reply", "value"),
+    [
+        (bool, "True", True),
+        (bool, "**false**.", False),
+        (int, "`42`", 42),
+        (float | None, "-0.5.", -0.5),
+        (Literal["1", "2"], "2", "2"),
+        (Literal["true", "false"], "true", "true"),
+        (Literal["low", "high"], '"High"', "high"),
+        (Literal["null", "some"] | None, "null", None),
+    ],
+)
+def test_a_lone_value_may_be_dressed_as_prose(annotation, reply, value):
+    assert repr(parse_typed(reply, Shape(annotation))) == repr(value)
+
+
+@pytest.mark.parametrize("annotation", [bool, int, float])
+@pytest.mark.parametrize("reply", ['"1"', '"true"', ".5", "1,000", "not true", "yes", "3 or 4"])
+def test_a_lone_value_is_never_guessed(annotation, reply):
+    with pytest.raises(Mismatch):
+        parse_typed(reply, Shape(annotation))
 
 
 @pytest.mark.parametrize(
