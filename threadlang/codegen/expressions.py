@@ -7,9 +7,9 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from ..check import types as t
+from ..check.relations import may_be_null, non_null
 from ..execir import values as v
 from ..execir.lower import NEXT
-from ..execir.lower_values import may_be_null, non_null
 from ..execir.nodes import step_name
 from . import literals, narrowing
 from .scope import Scope
@@ -113,7 +113,7 @@ class Expressions:
             record = non_null(value.value.type)
             guards, base = self._path(value.value, present=True)
             if not isinstance(record, t.Record):
-                return guards, Code("None")
+                return guards, base
             attribute = self.names.attributes(record)[value.name]
             code = Code(f"{base.within(Binding.ATOM)}.{attribute.name}")
             type_ = attribute.field.type

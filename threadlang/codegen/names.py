@@ -7,6 +7,7 @@ from runtime_support.trace import EMIT
 from ..check import types as t
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
+from ..execir.values import INPUTS
 from ..naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
 from ..records import SCALARS, Attribute, layout
 from . import views
@@ -34,6 +35,7 @@ class Names:
         self._members = _member_names(program)
         self._classes = {program.workflow: _class_names(program, namespace)}
         self._claimed: dict[Hashable, str] = {}
+        self._variables = _variable_names(program)
         self._attributes: dict[t.Record, dict[str, Attribute]] = {}
         self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
         self.context = {name: namespace.claim(name.upper()) for name in program.context}
@@ -57,6 +59,10 @@ class Names:
             if bind.startswith(internal):
                 return self.local(internal.strip("<>"), bind)
         return self.local(bind, type_)
+
+    def input(self, name: str) -> str:
+        """The parameter that brings an input to a step. A variable has first call on its name."""
+        return self.local(f"{name}_input" if name in self._variables else name, INPUTS)
 
     def attributes(self, record: t.Record) -> dict[str, Attribute]:
         """A record's layout, by the names of its fields."""
@@ -107,6 +113,11 @@ class Names:
             name = "".join(word.capitalize() for word in snake_case(owner).split("_"))
             self.aliases[labels] = views.Line(self._labels(labels), self.claim(f"{name}Label"))
         return self.aliases[labels].target
+
+
+def _variable_names(program: x.Program) -> set[str]:
+    binders = [node for node in x.walk(program.body) if isinstance(node, x.Let | x.Loop)]
+    return {node.bind for node in binders} | {n.var for n in binders if isinstance(n, x.Loop)}
 
 
 def _member_names(program: x.Program) -> set[str]:

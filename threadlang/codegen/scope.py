@@ -130,9 +130,7 @@ class Scope:
         program, name = self.names.program, ref.path[1]
         may_be_absent = program.defaults is None and not program.inputs[name].required
         if self.is_step and self.caller and not may_be_absent:
-            return self._parameter(
-                self.names.local(name, v.INPUTS), ref.type, self.caller.read(ref)
-            )
+            return self._parameter(self.names.input(name), ref.type, self.caller.read(ref))
         self.fallible |= may_be_absent
         scope = self
         while scope.caller:

@@ -9,9 +9,9 @@ import runtime_support as rt
 from runtime_support.trace import EMIT
 
 from ..check import types as t
+from ..check.relations import may_be_null, non_null
 from ..execir import nodes as x
 from ..execir import values as v
-from ..execir.lower_values import may_be_null, non_null
 from ..execir.overlap import reads
 from . import narrowing, views
 from .expressions import Expressions
@@ -177,7 +177,9 @@ class _Writer:
             path is not None and path not in scope.known | scope.narrowed
         )
         plain = value.type == node.type and not (
-            may_be_null(node.type) or isinstance(node.type, t.Labels)
+            may_be_null(node.type)
+            or isinstance(node.type, t.Labels)
+            or node.type is t.Scalar.NOTHING
         )
         return scope.assign(node.bind, node.type, code, annotate=not (evident and plain))
 
@@ -234,10 +236,17 @@ class _Writer:
         """The list of a loop, with a type that mypy infers as the checker did."""
         value = node.collection
         code = self.expressions.of(value, value.type)
-        if narrowing.path_of(value) or value.type == t.ListOf(t.Scalar.STRING):
-            return [], code
-        name = self.scope.temporary("items")
-        return [Line(code, name, self.names.annotation(value.type))], name
+        opening: list[Statement] = []
+        if not (narrowing.path_of(value) or value.type == t.ListOf(t.Scalar.STRING)):
+            name = self.scope.temporary("items")
+            opening, code = [Line(code, name, self.names.annotation(value.type))], name
+        listed, wanted = non_null(value.type), non_null(node.var_type)
+        inner = listed.item if isinstance(listed, t.ListOf) else None
+        if isinstance(inner, t.ListOf) and inner != wanted:  # The variable was bound more widely.
+            name, each = self.scope.temporary("items"), self.names.local("each")
+            copies = f"[[*{each}] for {each} in {code} or ()]"
+            return [*opening, Line(copies, name, self.names.annotation(t.ListOf(wanted)))], name
+        return opening, code
 
     def loop(self, node: x.Loop) -> list[Statement]:
         scope = self.scope

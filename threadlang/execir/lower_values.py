@@ -5,22 +5,11 @@ from typing import Literal
 
 from ..check import types as t
 from ..check.facts import Facts
+from ..check.relations import may_be_null, non_null, nullable
 from ..syntax import nodes as n
 from . import values as v
 
 STRING, BOOL = t.Scalar.STRING, t.Scalar.BOOL
-
-
-def nullable(type_: t.Type) -> t.Type:
-    return type_ if may_be_null(type_) else t.Nullable(type_)
-
-
-def may_be_null(type_: t.Type) -> bool:
-    return isinstance(type_, t.Nullable) or type_ is t.Scalar.NULL
-
-
-def non_null(type_: t.Type) -> t.Type:
-    return type_.inner if isinstance(type_, t.Nullable) else type_
 
 
 def terms(expr: n.Expr) -> Sequence[n.Expr]:
@@ -121,7 +110,7 @@ class ValueLowerer:
 def _field_type(of: t.Type, name: str) -> t.Type:
     record = non_null(of)
     if not isinstance(record, t.Record):
-        return t.Scalar.NULL
+        return t.Scalar.NOTHING  # As in a loop over `[]`.
     found = record.types[name]
     return nullable(found) if may_be_null(of) else found
 

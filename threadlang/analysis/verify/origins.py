@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ...check import types as t
+from ...check.relations import non_null
 from ...execir import nodes as x
 from ...execir import values as v
-from ...execir.lower_values import non_null
 from .probes import Decision
 from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key, without_passes
 
