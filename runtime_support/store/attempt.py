@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from time import time_ns
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -116,16 +115,9 @@ class Attempt:
             f"{self._database.name} was removed"
         )
 
-    async def patiently(self, operation: Callable[..., T], *args: Any) -> T:
+    def patiently(self, operation: Callable[..., T], *args: Any) -> Awaitable[T]:
         """Try until the database is free, without blocking an event loop."""
-        pauses = self._database.pauses()
-        while True:
-            try:
-                return operation(*args)
-            except StoreLocked:
-                if (pause := next(pauses, None)) is None:
-                    raise
-            await self.offload(time.sleep, pause)
+        return self._database.retry(self.offload, operation, *args)
 
     # The journal
 

@@ -11,13 +11,14 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from ..errors import StoreError
+from ..hosts import BlockingHost, drive
 from .errors import StoreLocked
 
 if TYPE_CHECKING:
@@ -190,22 +191,22 @@ class Database:
         finally:
             _patience.reset(token)
 
-    def pauses(self) -> Iterator[float]:
-        """How long to sleep before each further try, until the timeout."""
+    async def retry(
+        self, offload: Callable[..., Awaitable[object]], operation: Callable[..., T], *args: Any
+    ) -> T:
+        """Try until the database is free or the timeout has passed. `offload` does the sleeping."""
         deadline, pause = time.monotonic() + _patience.get(self.timeout), 0.0002
-        while time.monotonic() < deadline:
-            yield pause
-            pause = min(pause * 1.5, 0.01)
-
-    def patiently(self, operation: Callable[..., T], *args: Any) -> T:
-        pauses = self.pauses()
         while True:
             try:
                 return operation(*args)
             except StoreLocked:
-                if (pause := next(pauses, None)) is None:
+                if time.monotonic() >= deadline:
                     raise
-            time.sleep(pause)
+            await offload(time.sleep, pause)
+            pause = min(pause * 1.5, 0.01)
+
+    def patiently(self, operation: Callable[..., T], *args: Any) -> T:
+        return drive(self.retry(BlockingHost().offload, operation, *args))
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
         return self.patiently(lambda: self.reader.transact(work, *args))
