@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import lru_cache
 from types import GeneratorType
 from typing import Any
 
@@ -9,10 +10,18 @@ from .errors import LimitError
 from .limits import MAX_TEXT_CHARS
 
 
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
 def json_name(record_field: dataclasses.Field[Any]) -> str:
     """A field's name as written, which its metadata holds if Python needs another."""
     name: str = record_field.metadata.get("name", record_field.name)
     return name
+
+
+@lru_cache(maxsize=1024)
+def _fields(record: Any) -> list[tuple[str, str]]:
+    return [(json_name(each), each.name) for each in dataclasses.fields(record)]
 
 
 def too_long(what: str) -> LimitError:
@@ -29,21 +38,21 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
 
     def convert(item: Any) -> Any:
         nonlocal size
+        kind: Any = type(item)
         size += len(item) + 2 if isinstance(item, str) else 2
         if size > limit:
             raise too_long("a value")
-        if isinstance(item, str):
-            return str.__str__(item)  # A subclass, such as an enum, may format as other text.
-        if item is None or isinstance(item, (int, float)):
+        if kind in _PLAIN:
             return item
         if isinstance(item, (list, tuple, GeneratorType)):
             return [convert(each) for each in item]
-        if dataclasses.is_dataclass(item) and not isinstance(item, type):
-            fields = dataclasses.fields(item)
-            return {json_name(each): convert(getattr(item, each.name)) for each in fields}
+        if hasattr(kind, "__dataclass_fields__"):
+            return {name: convert(getattr(item, key)) for name, key in _fields(kind)}
+        if isinstance(item, str):
+            return str.__str__(item)  # A subclass, such as an enum, may format as other text.
         if isinstance(item, Mapping):
             return {key: convert(each) for key, each in item.items()}
-        if hasattr(type(item), "model_dump"):  # pydantic
+        if hasattr(kind, "model_dump"):  # pydantic
             return convert(item.model_dump(mode="json"))
         return item
 
