@@ -165,3 +165,15 @@ def test_check_passes_after_another_formatter(cli, spawn, write, width):
 )
 def test_what_counts_as_the_same_code(one, other, same):
     assert same_code(one, other) is same
+
+
+def test_how_a_file_was_saved_and_the_locale_change_nothing(cli, spawn, write):
+    clean = 'thread Zh {\n  emit llm "m" {\n    """\n    你好\n    ${inputs.x}\n    """\n  }\n}\n'
+    saved = "\ufeff" + clean.replace("  ", "\t").replace("\n", "\r\n").rstrip()
+    assert cli("compile", write("zh.thread", clean)).code == 0
+    module = Path("zh_flow.py")
+    expected = module.read_bytes()
+    module.unlink()
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert spawn("threadlang", "compile", write("zh.thread", saved), env=ascii_locale).code == 0
+    assert module.read_bytes() == expected and "你好".encode() in expected

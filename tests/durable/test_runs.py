@@ -198,3 +198,13 @@ def test_idle_time_and_resumed_steps_count_in_no_metric(store, monkeypatch):
     metrics = store.run_metrics("r")
     assert (metrics.model_calls, metrics.resumed_steps) == (3, 1)
     assert metrics.duration_ms < 3_600_000
+
+
+def test_a_tool_whose_result_varies_is_not_called_again(store):
+    source = thread('step a { agent "m" { tools [now] "p" } }', "text { steps.a.output }")
+    times = iter(["noon", "later"])
+    tools = {"now": lambda: next(times)}
+    with pytest.raises(rt.LLMError):
+        go(store, Replies(rt.AgentTurn("", [rt.ToolCall("", "now")]), None), source, tools=tools)
+    assert go(store, Replies(), source, tools=tools).output == "noon"
+    assert [*times] == ["later"]
