@@ -3,6 +3,7 @@
 It needs the `otel` extra. Nothing else in the runtime imports this module.
 """
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from .asyncio_host import AsyncioHost
 from .calls import AgentTurn, Message, ModelRequest, ToolRequest
 from .clients.anthropic import AnthropicClient
 from .clients.remote import RemoteClient
+from .clients.reply_text import well_formed
 from .errors import LLMError, Suspended
 from .events import Usage
 from .hosts import BlockingHost, Host
@@ -34,6 +36,16 @@ _TARGET_KEYS = {
     "chat": "gen_ai.request.model",
     "execute_tool": "gen_ai.tool.name",
 }
+
+_PROVIDER_HOSTS = {
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+}
+"""Providers with a name in the conventions that speak another's format."""
 
 
 def instrument(
@@ -61,13 +73,13 @@ class _Spans(Observer):
         with self._tracer.start_as_current_span(
             name,
             kind=SpanKind.CLIENT if isinstance(subject, ModelRequest) else SpanKind.INTERNAL,
-            attributes={key: value for key, value in attributes.items() if value is not None},
+            attributes=_exportable(attributes),
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
             capture = self._capture and span.is_recording()
             if capture:
-                span.set_attributes(_sent(subject))
+                span.set_attributes(_exportable(_sent(subject)))
             try:
                 result = await work
             except BaseException as error:
@@ -78,16 +90,27 @@ class _Spans(Observer):
             if isinstance(result, AgentTurn):
                 span.set_attributes(_tokens(host, result.usage))
             if capture:
-                span.set_attributes(_received(subject, result))
+                span.set_attributes(_exportable(_received(subject, result)))
             return result
+
+
+def _exportable(attributes: Attributes) -> Attributes:
+    """Those that have a value, without the lone surrogates that OTLP cannot encode."""
+    return {
+        key: well_formed(value) if isinstance(value, str) else value
+        for key, value in attributes.items()
+        if value is not None
+    }
 
 
 def _mark_unfinished(span: Span, error: BaseException, capture: bool) -> None:
     if isinstance(error, Suspended):
         span.set_attribute("threadlang.waiting", True)
+    elif isinstance(error, CancelledError | GeneratorExit):
+        span.set_attribute("threadlang.cancelled", True)
     else:
         span.set_attribute("error.type", type(error).__name__)
-        span.set_status(StatusCode.ERROR, str(error) if capture else None)
+        span.set_status(StatusCode.ERROR, well_formed(str(error)) if capture else None)
 
 
 def _describe(host: Host, subject: Subject) -> tuple[str, Attributes]:
@@ -105,6 +128,7 @@ def _describe(host: Host, subject: Subject) -> tuple[str, Attributes]:
     if isinstance(subject, ModelRequest):
         limit = host.client.max_tokens if isinstance(host.client, RemoteClient) else None
         details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
+        details["gen_ai.request.stream"] = True if subject.stream is not None else None
         details["gen_ai.output.type"] = "json" if subject.schema else None
         return _operation("chat", subject.model, details | _provider(host.client))
     if isinstance(subject, ToolRequest):
@@ -126,8 +150,9 @@ def _provider(client: object) -> Attributes:
     if not isinstance(client, RemoteClient):
         return {"gen_ai.provider.name": type(client).__name__}
     origin = urlsplit(client._endpoint.name)
+    spoken = "anthropic" if isinstance(client, AnthropicClient) else "openai"
     return {
-        "gen_ai.provider.name": "anthropic" if isinstance(client, AnthropicClient) else "openai",
+        "gen_ai.provider.name": _PROVIDER_HOSTS.get(origin.hostname or "", spoken),
         "server.address": origin.hostname,
         "server.port": origin.port or (443 if origin.scheme == "https" else 80),
     }

@@ -72,7 +72,7 @@ def run(request):
 
 
 @pytest.mark.parametrize("shape", ["openai", "anthropic"])
-def test_spans_follow_the_conventions_and_hold_no_content(tracing, run, shape):
+def test_spans_follow_the_conventions_and_hold_no_content(tracing, run, shape, request):
     with Provider(*AGENT_REPLIES) as provider:
         run(workflow(AGENT), provider.client(shape, max_tokens=50), run_id="r1")
     assert tracing.paths() == [
@@ -83,7 +83,8 @@ def test_spans_follow_the_conventions_and_hold_no_content(tracing, run, shape):
     ]
     chat = tracing.named("chat m")[0]
     assert chat.kind is SpanKind.CLIENT
-    assert dict(chat.attributes) == {
+    streams = {"gen_ai.request.stream": True} if "astream" in request.node.name else {}
+    assert dict(chat.attributes) == streams | {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": shape,
         "gen_ai.request.model": "m",
@@ -106,6 +107,42 @@ def test_every_name_is_in_the_conventions_package():
     assert used and used <= known
     operations = {each.value for each in gen_ai_attributes.GenAiOperationNameValues}
     assert telemetry._TARGET_KEYS.keys() <= operations
+    providers = {each.value for each in gen_ai_attributes.GenAiProviderNameValues}
+    assert {*telemetry._PROVIDER_HOSTS.values()} <= providers
+
+
+def test_a_known_host_names_its_provider(tracing, run, monkeypatch):
+    monkeypatch.setitem(telemetry._PROVIDER_HOSTS, "127.0.0.1", "deepseek")
+    with Provider("ok") as provider:
+        run(workflow(AGENT), provider.client("openai"))
+    names = [span.attributes.get("gen_ai.provider.name") for span in tracing.spans]
+    assert names == ["deepseek", "deepseek", None]
+
+
+def test_captured_text_is_always_valid_unicode(tracing):
+    def fail(text):
+        raise ValueError(text)
+
+    telemetry.instrument(tracing.provider, capture_content=True)
+    steps = 'step a { llm "m" { "p" } } step b { tool fail { text = steps.a.output } }'
+    flow = workflow(steps, "tool fail(text: string) -> string")
+    with pytest.raises(rt.ToolError):
+        flow.run({}, rt.ScriptedClient({"a": "half \ud83d"}), {"fail": fail}, {})
+    texts = [f"{span.status.description} {[*span.attributes.values()]}" for span in tracing.spans]
+    assert not any("\ud83d" in text or "\\ud83d" in text for text in texts)
+    assert "half \ufffd" in tracing.named("chat m")[0].attributes["gen_ai.output.messages"]
+
+
+def test_cancellation_is_no_error(tracing):
+    class Hanging:
+        async def complete(self, model, prompt):
+            await asyncio.Event().wait()
+
+    running = workflow('step a { llm "m" { "p" } }').arun({}, Hanging(), None, {})
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(running, 0.2))
+    assert [span.status.status_code for span in tracing.spans] == [StatusCode.UNSET] * 3
+    assert all(span.attributes["threadlang.cancelled"] for span in tracing.spans)
 
 
 def test_content_is_captured_when_asked_for(tracing):

@@ -52,6 +52,7 @@ class OpenAIWire(Wire):
             ]
         # Other servers enforce a schema from the first token on, which rules out tool calls.
         if (self._is_openai or not request.tools) and (schema := self._output_schema()):
+            schema = _with_lone_references(schema)
             described = {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         if request.stream is not None:
@@ -78,11 +79,13 @@ class OpenAIWire(Wire):
 
     def usage(self, document: Json) -> Usage:
         usage = document.get("usage") or {}
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        details = usage.get("prompt_tokens_details") or {}
+        cached = details.get("cached_tokens")
         return counts(
             input_tokens=usage.get("prompt_tokens"),
             output_tokens=usage.get("completion_tokens"),
             cache_read_input_tokens=cached or usage.get("prompt_cache_hit_tokens") or None,
+            cache_creation_input_tokens=details.get("cache_write_tokens") or None,
         )
 
     def turn(self, document: Json) -> AgentTurn:
@@ -161,6 +164,20 @@ def _refuses(message: Json) -> bool:
     ):
         return True
     return bool(message.get("refusal"))
+
+
+def _with_lone_references(schema: Json) -> Json:
+    """`strict` allows nothing beside a `$ref`, so one with a description moves a level down."""
+    schema = dict(schema)
+    for key in schema.keys() & {"properties", "$defs"}:
+        schema[key] = {name: _with_lone_references(each) for name, each in schema[key].items()}
+    if "items" in schema:
+        schema["items"] = _with_lone_references(schema["items"])
+    if "anyOf" in schema:
+        schema["anyOf"] = [*map(_with_lone_references, schema["anyOf"])]
+    elif "$ref" in schema and len(schema) > 1:
+        schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
+    return schema
 
 
 def _is_strict(schema: Json) -> bool:

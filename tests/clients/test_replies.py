@@ -9,6 +9,7 @@ from runtime_support.clients.reply_text import ReplyFilter, reply_of
 from runtime_support.errors import LLMError
 from runtime_support.limits import MAX_REPLY_BYTES
 from tests.provider import KEY, USAGE, Raw, Reply, Sink, event_stream
+from tests.support import load_module, thread
 
 NUMBERS = {"type": "array", "items": {"type": "integer"}}
 RECORD = {
@@ -113,9 +114,10 @@ def test_an_openai_refusal(provider, ask, raw):
 
 def test_parts_are_joined_and_cache_counts_kept(provider, shape, ask):
     parts = [{"type": "text", "text": "a"}, {"type": "thinking"}, {"type": "text", "text": "b"}]
-    cached = {"cache_read_input_tokens": 5}
+    cached = {"cache_read_input_tokens": 5, "cache_creation_input_tokens": 3}
+    details = {"cached_tokens": 5, "cache_write_tokens": 3}
     provider.script = [
-        completion({"prompt_tokens_details": {"cached_tokens": 5}}, content=parts)
+        completion({"prompt_tokens_details": details}, content=parts)
         if shape == "openai"
         else Raw(200, {"content": parts, "stop_reason": "stop_sequence", "usage": cached})
     ]
@@ -206,6 +208,18 @@ def test_only_a_closed_schema_is_strict(provider):
     assert [sent["json_schema"]["strict"] for sent in formats] == [True, False]
 
 
+@pytest.mark.parametrize("returns", ["Trip", "[Trip]", "Trip?"])
+def test_a_strict_schema_has_nothing_beside_a_reference(provider, returns):
+    types = "type City { name: string } type Trip {\n/// Where from.\nstart: City, stop: City }"
+    trip = {"start": {"name": "a"}, "stop": {"name": "b"}}
+    provider.script = [json.dumps([trip] if "[" in returns else trip)]
+    module = load_module(thread(f'step a {{ llm "m" {{ "p" returns {returns} }} }}', before=types))
+    module.run({}, llm_client=provider.client("openai"))
+    sent = provider.requests[0].body["response_format"]["json_schema"]
+    start = {"description": "Where from.", "anyOf": [{"$ref": "#/$defs/record1"}]}
+    assert sent["strict"] and f'"start": {json.dumps(start)}' in json.dumps(sent["schema"])
+
+
 def test_a_refused_schema_is_dropped_and_remembered(provider, shape, ask):
     provider.script = [lambda request: refusal("unavailable") if sent_schema(request) else "[1]"]
     client = provider.client(shape)
@@ -240,3 +254,17 @@ def test_a_limit_that_the_user_set_is_never_dropped(provider):
     provider.script = [refusal("max_tokens is too large"), "ok"]
     with pytest.raises(LLMError, match="does not accept this max_tokens"):
         provider.client("openai", max_tokens=10**6).complete("m", "hi")
+
+
+def test_a_body_at_the_limit_passes(provider, shape, ask):
+    def body(text):
+        parts = [{"type": "text", "text": text}]
+        both = {"choices": [{"message": {"content": text}}]}
+        return json.dumps(both if shape == "openai" else {"content": parts}).encode()
+
+    text = "x" * (MAX_REPLY_BYTES - len(body("")))
+    provider.script = [Raw(200, body(text)), Raw(200, body(text + "x"))]
+    assert len(ask(provider.client(shape)).text) == len(text)
+    with pytest.raises(LLMError, match="limit of 8 MiB"):
+        ask(provider.client(shape))
+    assert len(provider.requests) == 2
