@@ -1,20 +1,27 @@
-"""Compiling a large workflow, beside black alone on the generator's text."""
+"""Compiling a large workflow, beside black alone on the module."""
 
 import black
 import workloads as w
 
-from threadlang import compile_source, parse_program
-from threadlang.codegen import generate
+from threadlang import compile_source
+
+OPENINGS = {
+    "short": "Continue: ",
+    "long": "Continue this text in the same voice, and be brief. " * 3,
+}
 
 
-def ours(steps):
-    source = w.chain_source(int(steps))
+def source_of(steps, prompts):
+    return w.chain_source(int(steps)).replace("Continue: ", OPENINGS[prompts])
+
+
+def ours(*size):
+    source = source_of(*size)
     return w.best(lambda: compile_source(source), 0)
 
 
-def black_alone(steps, state):
-    """black makes two passes over text that it changes, and one over its own output."""
-    code = generate(parse_program(w.chain_source(int(steps))), formatted=state == "finished")
+def black_alone(*size):
+    code = compile_source(source_of(*size))
     mode = black.Mode(target_versions={black.TargetVersion.PY311})
     return w.best(lambda: black.format_str(code, mode=mode), 0)
 

@@ -5,6 +5,7 @@ Each figure comes from a process of its own. Peak memory is read from /proc, so 
 """
 
 import compileall
+import itertools
 import json
 import os
 import subprocess
@@ -125,13 +126,13 @@ def peers():
     }
     compare("New process: import, then one run", found)
 
-    heading("Steps compiled", "Time", "Peak", "black on the template's text", "on the module")
-    for steps in (100, 1000):
+    heading("Compiling", "Time", "Peak", "black alone on the module", "Ours over black")
+    for size in itertools.product((100, 1000), ("short", "long")):
         script = [sys.executable, HERE / "compiling.py"]
-        ours = measure(*script, "ours", steps)
-        alone = [measure(*script, "black_alone", steps, s)["seconds"] for s in ("raw", "finished")]
-        ratios = [f"{duration(each)}; ours is {ours['seconds'] / each:.2f}×" for each in alone]
-        line(f"{steps:,}", duration(ours["seconds"]), f"{ours['megabytes']:.0f} MB", *ratios)
+        ours, alone = measure(*script, "ours", *size), measure(*script, "black_alone", *size)
+        cells = duration(ours["seconds"]), f"{ours['megabytes']:.0f} MB", duration(alone["seconds"])
+        ratio = ours["seconds"] / alone["seconds"]
+        line(f"{size[0]:,} steps, {size[1]} prompts", *cells, f"{ratio:.2f}×")
 
 
 def features():

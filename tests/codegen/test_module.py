@@ -2,15 +2,19 @@
 
 import ast
 import os
+import random
 import subprocess
 import sys
 
+import black
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import runtime_support as rt
-from tests.equivalence.programs import quoted
+from tests.equivalence.engines import parsed
+from tests.equivalence.programs import quoted, v1_case
+from tests.equivalence.typed_programs import typed_case
 from tests.support import (
     ROOT,
     Replies,
@@ -238,3 +242,11 @@ def test_code_that_mypy_cannot_follow_still_passes_it(tmp_path):
     for number, steps in enumerate([else_ifs(100), deep_blocks(0), nested_routes(20), narrowed]):
         (tmp_path / f"m{number}.py").write_text(compile_source(thread(steps)))
     assert mypy_errors(tmp_path) == []
+
+
+@pytest.mark.parametrize("make", [v1_case, typed_case])
+def test_a_module_is_what_black_makes_of_the_whole(make):
+    mode = black.Mode(target_versions={black.TargetVersion.PY311})
+    for seed in range(examples(40).max_examples):
+        program = parsed(make(random.Random(seed)))
+        assert generate(program) == black.format_str(generate(program, formatted=False), mode=mode)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..execir import lower
 from ..frontend import parse_program
 from ..syntax.nodes import Program
+from . import formatting
 from .files import HEADER, module_name_of, source_name
 from .module import module_view
 
@@ -26,12 +27,7 @@ def compile_source(text: str, path: str | PathLike[str] | None = None) -> str:
 def generate(program: Program, package: bool = False, formatted: bool = True) -> str:
     """The module's text. `package` tells mypy to look for imported workflows in a package."""
     text = _template().render(module=module_view(lower(program), package))
-    if not formatted:
-        return text
-    import black
-    from black.mode import TargetVersion
-
-    return black.format_str(text, mode=black.Mode(target_versions={TargetVersion.PY311}))
+    return formatting.formatted(text) if formatted else text
 
 
 def module_name(program: Program) -> str:
