@@ -23,7 +23,8 @@ class Branch(Generic[T]):
 
     result: T
     error: BaseException | None = None
-    ctx: Run | None = None
+    log: Sequence[Any] = ()
+    outputs: dict[str, Any]
     wave = 0
     """It starts when the waves before its own have ended."""
 
@@ -68,8 +69,7 @@ class Group:
             return
         await fan_out(ctx, self._branches)
         for branch in self._branches:
-            if branch.ctx:
-                ctx.outputs.update(branch.ctx.outputs)
+            ctx.outputs.update(branch.outputs)
 
 
 async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
@@ -84,9 +84,10 @@ async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
             if index > min(failures) or host.stopped:
                 return
             branch = branches[index]
-            branch.ctx = ctx.branch(index, branch.passes)
+            inner = ctx.branch(index, branch.passes)
+            branch.log, branch.outputs = inner.log, inner.outputs
             try:
-                branch.result = await branch.body(branch.ctx, *branch.arguments)
+                branch.result = await branch.body(inner, *branch.arguments)
             except BaseException as error:
                 branch.error = error
                 if not isinstance(error, Exception):
@@ -102,7 +103,7 @@ async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
         raise host.stopped
 
     counted = branches[: min(failures) + 1]
-    ctx.log.append([branch.ctx.log for branch in counted if branch.ctx])
+    ctx.log.append([branch.log for branch in counted if branch.log])
     waiting: dict[str, str] = {}
     for branch in counted:
         if isinstance(branch.error, Suspended):

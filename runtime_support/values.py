@@ -9,7 +9,6 @@ from typing import Any
 from .errors import LimitError
 from .limits import MAX_TEXT_CHARS
 
-
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
