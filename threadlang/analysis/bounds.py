@@ -4,6 +4,7 @@ The execution IR will not do here: it lays tangled jumps out as a row of guarded
 run takes them all. Conditions are not evaluated, so either side of each counts as possible.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class _Ways(NamedTuple):
     out: Path | None = None
 
 
-class Measure:
+class Measure(ABC):
     """A cost that adds up along a path. A subclass says what each step costs."""
 
     emit_cost = 0
@@ -69,11 +70,11 @@ class Measure:
             self._known[program.name] = _worst([emitted, ways.out]) or FREE
         return self._known[program.name]
 
-    def enter(self, program: n.Program) -> None:
+    def enter(self, program: n.Program) -> None:  # noqa: B027
         """Prepare for the statements of one workflow."""
 
-    def cost(self, step: n.Step) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def cost(self, step: n.Step) -> int: ...
 
     def step(self, step: n.Step) -> Path:
         called = isinstance(step, n.CallStep) and self._known[step.workflow.text]
