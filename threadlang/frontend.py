@@ -113,6 +113,11 @@ class _Loader:
     def _load(self, source: Source) -> n.Program:
         parsed = parse(source)
         program, remarks, found = parsed.program, parsed.remarks, list(parsed.errors)
+        text = source.text
+        if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
+            message = "the lines end in a carriage return alone, so a comment hides all after it"
+            hint = "save the file with LF or CRLF line endings"
+            found.insert(0, Diagnostic("error", message, source, Span(), hint))
         if parsed.imports:
             imports: dict[int, n.Import] = {}
             for path in parsed.imports:

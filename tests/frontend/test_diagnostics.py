@@ -132,3 +132,9 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, says):
 def test_a_directory_and_a_lone_surrogate_are_errors(tmp_path):
     assert "it is a directory" in analyze_file(tmp_path).errors[0].message
     assert "surrogate" in str(only_error(plain("# \ud800"))).encode().decode()
+
+
+def test_carriage_returns_alone_are_named_where_they_break_a_file():
+    source = 'thread T {\r  emit text { "x" }\r}\r'
+    assert not analyze(source).diagnostics
+    assert "carriage return" in str(analyze(f"# A comment.\r{source}").errors[0])
