@@ -18,7 +18,7 @@ from .journal import MISSING
 from .limits import DEFAULT_LOOP_LIMIT, MAX_TEXT_CHARS
 from .observers import StepRun
 from .parallel import Branch, Group, fan_out
-from .values import join, plain, show
+from .values import join, plain, show, too_long
 
 if TYPE_CHECKING:
     from .events import Usage
@@ -65,6 +65,8 @@ class Run:
                 reply = as_reply(await self.host.settle(reply))
         except Exception as error:
             raise_call_failure(error, name, self.site(name))
+        if len(reply) > MAX_TEXT_CHARS:
+            raise too_long("the reply").at(name, self.site(name))
         self.record((trace.produced, name, reply))
         self.outputs[name] = reply
         output: T = reply

@@ -184,3 +184,11 @@ def test_a_replaced_respond_is_called_on_every_engine_and_off_the_loop(run):
     patched = rt.OpenAICompatClient(base_url="http://127.0.0.1:9/v1", api_key="")
     patched.respond = Cached().respond
     assert run(source, llm_client=patched).output == "cached"
+
+
+@pytest.mark.parametrize("options", [{}, {"on_event": lambda event: None}])
+def test_a_reply_over_the_limit_fails_its_step_even_if_nothing_reads_it(run, options):
+    client = Replies("x" * (16 * 1024 * 1024 + 1))
+    with pytest.raises(rt.LimitError, match="the reply is over") as failure:
+        run(thread('step a { llm "m" { "p" } }'), llm_client=client, **options)
+    assert failure.value.step == "a"
