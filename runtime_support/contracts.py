@@ -80,12 +80,12 @@ class Contract:
     """The rules and the `returns` type of one step."""
 
     def __init__(self, rules: Sequence[Rule], returns: object) -> None:
-        self.rules = rules
+        self.rules = [rule for rule in rules if not isinstance(rule, Check)]
         self.shape = None if returns is None else Shape(returns)
         self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
         self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
         self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
-        self.checks = [rule.tool for rule in rules if isinstance(rule, Check)]
+        self.checks = [rule for rule in rules if isinstance(rule, Check)]
 
     @cached_property
     def instructions(self) -> str:
@@ -112,13 +112,11 @@ class Contract:
             else:
                 output = label
         for rule in self.rules:
-            if isinstance(rule, Check):
-                continue
             if problem := await rule.violation(ctx, step, output):
                 violations.append(problem)
-        if self.checks and not violations:  # A tool sees only a value of the type it declares.
-            for rule in self.rules:
-                if isinstance(rule, Check) and (problem := await rule.violation(ctx, step, output)):
+        if not violations:  # A tool sees only a value of the type it declares.
+            for check in self.checks:
+                if problem := await check.violation(ctx, step, output):
                     violations.append(problem)
         return output, violations
 

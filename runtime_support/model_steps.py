@@ -36,7 +36,7 @@ class ModelStep(Step[T]):
         self.retries = retries
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
-        self.tools = [tool.name for tool in contract.checks] if contract else ()
+        self.tools = [check.tool.name for check in contract.checks] if contract else ()
 
     def request(self, ctx: Run, prompt: str, system: str | None) -> ModelRequest:
         """The step's first request, with the contract after the prompt."""

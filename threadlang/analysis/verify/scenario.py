@@ -117,7 +117,7 @@ class Answers:
         self.contract: Contract | None = None
         """Without its `check` rules, whose tools are stand-ins."""
         if isinstance(step, ModelStep) and step.contract:
-            rules = [rule for rule in step.contract.rules if not isinstance(rule, rt.Check)]
+            rules = step.contract.rules
             self.contract = Contract(rules, step.contract.shape and step.contract.shape.annotation)
         self._judged: dict[str, Answer | None] = {}
 
