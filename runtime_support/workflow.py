@@ -55,8 +55,8 @@ class Options(TypedDict, total=False):
 class Workflow(Generic[InputsT, OutputT, StepsT]):
     source: str | None = None
     """The source text of an interpreted workflow, which a store keeps with its runs."""
-    definition: Callable[[], bytes] | None = None
-    """Gives the canonical IR of an interpreted workflow."""
+    definition: bytes | None = None
+    """The canonical IR of an interpreted workflow."""
 
     def __init__(
         self,

@@ -31,10 +31,10 @@ _workflows = IdentityCache[AnyWorkflow]()
 def workflow_of(program: Program) -> AnyWorkflow:
     """The program, ready to run like the `WORKFLOW` of its generated module."""
     if (workflow := _workflows.get(program)) is None:
+        definition = canonical_ir_bytes(compile_program(program))
         workflow = _build(lower(program))
         workflow.source = program.source.text if program.source else None
-        definition = canonical_ir_bytes(compile_program(program))
-        workflow.definition = lambda: definition
+        workflow.definition = definition
         _workflows.put(program, workflow)
     return workflow
 

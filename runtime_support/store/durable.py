@@ -122,7 +122,7 @@ class _Claim:
         workflow = self.workflow
         key = workflow.name, workflow.fingerprint, workflow.source
         if (described := self.store.described.get(key)) is None:
-            definition = workflow.definition() if workflow.definition else None
+            definition = workflow.definition
             records.keep_text(db, definition.decode() if definition else None, key[1])
             described = {
                 "program_name": workflow.name,

@@ -56,7 +56,7 @@ class Plane:
             workflow.inputs.check(inputs),
             fingerprint=workflow.fingerprint,
             dry=self.catalog.dry,
-            definition=workflow.definition() if workflow.definition else None,
+            definition=workflow.definition,
             source=workflow.source,
             module=self._module_name(workflow),
             idempotency_key=key,

@@ -54,8 +54,7 @@ def workflow_fingerprint(workflow: WorkflowIR) -> str:
 
 
 def fingerprint_of(program: n.Program) -> str:
-    known = _fingerprints.get(program)
-    return known or _fingerprints.put(program, workflow_fingerprint(_encode(program)))
+    return _fingerprints.get(program) or workflow_fingerprint(_encode(program))
 
 
 def program_from_ir(workflow: WorkflowIR) -> n.Program:
@@ -78,7 +77,9 @@ def _encode(program: n.Program) -> WorkflowIR:
     document = v1.encode(program) or extended.encode(program)
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     versions = str(document["ir_version"]), str(document["language_version"])
-    return WorkflowIR(program.name, *versions, text.encode(), program)
+    workflow = WorkflowIR(program.name, *versions, text.encode(), program)
+    _fingerprints.put(program, workflow_fingerprint(workflow))
+    return workflow
 
 
 def _limit_size(document: bytes) -> None:
