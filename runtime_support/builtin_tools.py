@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from .tools import tool
+
 _MAX_EXPRESSION_CHARS = 2_000
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -19,11 +21,13 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
+@tool(side_effects=False)
 def echo(text: str) -> str:
     """Give back the text unchanged."""
     return text
 
 
+@tool(side_effects=False)
 def calculator(expression: str) -> str:
     """Evaluate an arithmetic expression."""
     if len(expression) > _MAX_EXPRESSION_CHARS:

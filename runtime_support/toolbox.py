@@ -49,8 +49,25 @@ class BoundTool:
         return replace(
             declared.spec,
             description=declared.doc or doc,
-            side_effects=declared.writes or writes,
+            side_effects=declared.writes or bool(writes),
             idempotent=declared.idempotent and (idempotent or not writes),
+        )
+
+    @property
+    def effect_free(self) -> bool:
+        """Whether the tool is known to change nothing, so that a dry run may call it."""
+        return self.spec.side_effects is False
+
+    @property
+    def left_out(self) -> str:
+        """Why a dry run does not call the tool."""
+        name = self.spec.name
+        if self.spec.side_effects:
+            return f"{name} has side effects, and was not called"
+        return (
+            f"{name} may have side effects, and was not called. If it has none, declare it in the "
+            f"source (`tool {name}(...) -> ...`), mark its function with "
+            "@rt.tool(side_effects=False), or give its ToolSpec side_effects=False"
         )
 
     def arguments(self, given: Mapping[str, Any] | str) -> Arguments:
@@ -86,7 +103,7 @@ class BoundTool:
 
         if self._declared and self._declared.returns.annotation is not str:
             return sample_json(self._declared.returns.schema)
-        return f"[dry-run] {self.spec.name} has side effects, and was not called"
+        return f"[dry-run] {self.left_out}"
 
     def as_json(self, result: object) -> object:
         assert self._declared

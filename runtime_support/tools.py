@@ -36,7 +36,7 @@ class FunctionTool:
 
 
 def tool(*, side_effects: bool, idempotent: bool = False) -> Callable[[F], F]:
-    """Say of a plain function that it changes something, and whether repeating it is safe."""
+    """Say of a plain function whether it changes something, and whether repeating it is safe."""
 
     def mark(function: F) -> F:
         marked = getattr(function, "__func__", function)  # In a method, static or class too.

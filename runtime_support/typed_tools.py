@@ -37,11 +37,11 @@ class TypedTool:
         return inspect.cleandoc(next((each.__doc__ for each in described if each.__doc__), ""))
 
     @property
-    def effects(self) -> tuple[bool, bool]:
-        """Whether the function has side effects, and whether it is idempotent."""
+    def effects(self) -> tuple[bool | None, bool]:
+        """Whether the function has side effects (None if unmarked), and whether it is idempotent."""
         marks = [getattr(each, EFFECTS, None) for each in self._layers]
         claims = [mark for mark in marks if isinstance(mark, tuple)]
-        return any(writes for writes, _ in claims), all(repeats for _, repeats in claims)
+        return max((writes for writes, _ in claims), default=None), all(repeats for _, repeats in claims)
 
     @property
     def spec(self) -> ToolSpec:

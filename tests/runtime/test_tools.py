@@ -149,6 +149,7 @@ def test_the_calculator_does_arithmetic_and_no_more():
 
 
 def test_a_dry_run_gives_each_argument_a_value_of_its_type(run):
+    @rt.tool(side_effects=False)
     def pick(name: str, count: int, sure: bool, tags: list[str]):
         return [name, count, type(sure).__name__, type(tags).__name__]
 

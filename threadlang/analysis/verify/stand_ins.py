@@ -39,7 +39,8 @@ class StandIns(rt.ModelClient):
     def tools(self) -> rt.ToolRegistry:
         registry = rt.ToolRegistry()
         for name in self._cast.workflow.tools:
-            registry.register(rt.FunctionTool(rt.ToolSpec(name, "", _ANYTHING), self._tool))
+            spec = rt.ToolSpec(name, "", _ANYTHING, side_effects=False)
+            registry.register(rt.FunctionTool(spec, self._tool))
         return registry
 
     async def arespond(self, request: rt.ModelRequest) -> rt.AgentTurn:

@@ -5,7 +5,7 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from runtime_support import ToolRegistry, default_registry
+from runtime_support import ToolRegistry, default_registry, tool
 
 _PRIORITIES = (
     (
@@ -27,6 +27,7 @@ _FILLER = "a an and api are can do for how i in is it me my of on or our the to 
 _ARTICLES_GIVEN = 2
 
 
+@tool(side_effects=False)
 def classify_priority(text: str) -> str:
     """Rank a support ticket as P0, P1 or P2, given its whole text."""
     plain = " ".join(text.casefold().split())
@@ -36,6 +37,7 @@ def classify_priority(text: str) -> str:
     return "P2: a question or a minor problem"
 
 
+@tool(side_effects=False)
 def search_kb(query: str) -> str:
     """Find the help articles that best fit a few words about a problem."""
     wanted = _terms(query)
