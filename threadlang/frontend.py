@@ -14,8 +14,8 @@ from .syntax import nodes as n
 from .syntax.parser import parse, without_echoes
 from .syntax.source import Source, Span
 from .syntax.text import decode, source_of, too_large
+from .syntax.walk import imported_workflows
 from .workflow_ir import load_ir_bytes, program_from_ir
-from .workflow_ir.extended import dependencies
 
 StrPath = str | os.PathLike[str]
 
@@ -59,7 +59,7 @@ def analyze_file(path: StrPath, from_ir: bool = False) -> Analysis:
         prover = ContractProver()
         diagnostics = [
             found
-            for workflow in (*dependencies(program), program)
+            for workflow in (*imported_workflows(program), program)
             for found in (*check(workflow).diagnostics, *prover.warnings(workflow))
         ]
     except DiagnosticError as error:

@@ -1,6 +1,7 @@
 """Workflow IR: its stability, and strict loading."""
 
 import copy
+import dataclasses
 import gc
 import json
 import random
@@ -9,9 +10,15 @@ import weakref
 import pytest
 
 from tests.frontend.support import EVERYTHING, llm, plain
+from threadlang.check import steps
 from threadlang.diagnostics import IRCompileError
 from threadlang.frontend import analyze_file, parse_program
+from threadlang.syntax import nodes as n
+from threadlang.syntax.settings import MODEL_SETTINGS
 from threadlang.workflow_ir import compile_program, fingerprint_of, load_ir_bytes
+from threadlang.workflow_ir.forms import Later, optional
+from threadlang.workflow_ir.reading import Value
+from threadlang.workflow_ir.v2 import FORMS
 
 V1 = compile_program(parse_program(plain(llm("a", "inputs.x"), "text { steps.a.output }")))
 V2 = compile_program(parse_program(EVERYTHING))
@@ -29,12 +36,38 @@ def edited(workflow, old, new):
 
 
 def test_the_v2_encoding_never_changes():
-    """Stored runs are bound to it: renaming a node's field would orphan them."""
+    """Stored runs are bound to it."""
     assert V2.ir_version == "threadlang.ir/v2"
     assert (
         fingerprint_of(V2.program)
         == "a834ac3a1f4bf200eda5049d15b06fac8d11c45e0d9211d7aaaa863e27051ece"
     )
+
+
+def test_every_field_of_every_node_has_its_key():
+    """One that Workflow IR left out would give two different programs one fingerprint."""
+    written_in_place = {n.Name, n.Import, n.Setting}
+    declared = {node for node in n.Node.__subclasses__() if node.__module__ == n.__name__}
+    for node in declared - written_in_place:
+        fields = {each.name for each in dataclasses.fields(node) if each.compare}
+        if "settings" in fields:
+            fields = fields - {"settings"} | set(MODEL_SETTINGS)
+        assert fields == set(FORMS[node].keys), node
+
+
+def test_a_later_key_changes_only_the_programs_that_use_it(monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class Described(n.MaxChars):
+        means: str | None = None
+
+    form = FORMS[n.MaxChars]
+    monkeypatch.setattr(form, "keys", form.keys | {"means": Later(optional(Value.text), None)})
+    monkeypatch.setattr(form, "build", Described)
+    monkeypatch.setitem(FORMS, Described, form)
+    monkeypatch.setitem(steps._RULE_WORDS, Described, "max_chars")
+    assert load_ir_bytes(V2.canonical).canonical == V2.canonical
+    using = edited(V2, '"kind":"max_chars"', '"means":"short","kind":"max_chars"')
+    assert json.loads(load_ir_bytes(using).canonical) == json.loads(using)
 
 
 @pytest.mark.parametrize("workflow", [V1, V2])

@@ -1,8 +1,6 @@
 """What a workflow can do over all its paths, as the document that `plan --json` prints."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
@@ -14,9 +12,9 @@ from ..check import facts_of
 from ..execir import lower
 from ..execir.lower_steps import tools_named
 from ..syntax import nodes as n
-from ..syntax.walk import statements_in
-from ..workflow_ir.extended import dependencies
+from ..syntax.walk import imported_workflows, statements_in
 from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls
+from .hashes import flow_hash, part_hash
 from .reach import reached
 from .wording import spell
 
@@ -79,7 +77,7 @@ class Plan(Struct):
 
 def plan_of(program: n.Program) -> Plan:
     lowered = lower(program)
-    workflows = [program, *dependencies(program)]
+    workflows = [program, *imported_workflows(program)]
     possible, unapproved = reached(program, granting=True), reached(program, granting=False)
     effects = _effects(workflows)
     parts: dict[str, str] = {}
@@ -89,13 +87,13 @@ def plan_of(program: n.Program) -> Plan:
     for workflow in workflows:
         prefix = "" if workflow is program else f"{workflow.name}."
         for kind, declarations in _declarations(workflow).items():
-            parts |= {f"{kind} {prefix}{each.name.text}": _hash(each) for each in declarations}
+            parts |= {f"{kind} {prefix}{each.name.text}": part_hash(each) for each in declarations}
         for own_name, step in _steps(workflow):
             name = prefix + own_name
-            parts[f"step {name}"] = _hash(step)
+            parts[f"step {name}"] = part_hash(step)
             if (workflow.name, own_name) not in possible:
                 continue
-            if isinstance(step, n.LlmStep | n.RouteStep | n.AgentStep | n.EmitLlm):
+            if isinstance(step, n.ModelStep | n.EmitLlm):
                 models.add(step.model)
             if isinstance(step, n.ApproveStep):
                 approvals.append(name)
@@ -132,7 +130,7 @@ def plan_of(program: n.Program) -> Plan:
             critical.cost, [Stage([*stage.steps], stage.times) for stage in critical.stages()]
         ),
         parts=parts,
-        flows={each.name: _hash(_outline(each.steps)) for each in workflows},
+        flows={each.name: flow_hash(each.steps) for each in workflows},
     )
 
 
@@ -151,22 +149,6 @@ def _declarations(
         "type": workflow.records,
         "declaration of": workflow.tools,
     }
-
-
-def _outline(part: object) -> object:
-    """Statements with each step reduced to its name."""
-    if isinstance(part, n.Step):
-        return part.name.text
-    if isinstance(part, tuple):
-        return [*map(_outline, part)]
-    if isinstance(part, n.Statement | n.Clause):
-        inside = (getattr(part, each.name) for each in fields(part) if each.compare)
-        return [type(part).__name__, *map(_outline, inside)]
-    return part
-
-
-def _hash(part: object) -> str:
-    return hashlib.sha256(ascii(part).encode()).hexdigest()[:16]
 
 
 def _effects(workflows: list[n.Program]) -> dict[str, Effects]:

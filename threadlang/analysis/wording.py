@@ -22,8 +22,8 @@ def written(value: v.Value, within: int = 0) -> str:
             return written(inner, within)
         case v.Not(inner):
             return f"!{written(inner, _TIGHTEST)}"
-        case v.Len(inner):
-            return f"len({written(inner)})"
+        case v.Call(function, arguments):
+            return f"{function}({', '.join(map(written, arguments))})"
         case v.ListOf(items):
             return f"[{', '.join(map(written, items))}]"
         case v.RecordOf(record, fields):

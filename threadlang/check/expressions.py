@@ -11,6 +11,7 @@ from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
 from ..syntax.source import Span
 from .declarations import Declarations
+from .functions import FUNCTIONS
 from .relations import (
     NUMBERS,
     UNKNOWN,
@@ -88,8 +89,8 @@ class ExpressionChecker(Scope):
                 type_ = Scalar.BOOL
             case n.FieldAccess():
                 type_ = self._fields(node, depth)
-            case n.Length():
-                type_ = self._length(node, depth)
+            case n.FunctionCall():
+                type_ = self._function_call(node, depth)
             case n.ListExpr(items):
                 for item in items:
                     self.infer(item, depth + 1)
@@ -308,13 +309,24 @@ class ExpressionChecker(Scope):
             type_ = nullable(fields[name.text]) if may_be_null(type_) else fields[name.text]
         return type_
 
-    def _length(self, node: n.Length, depth: int) -> Type:
-        type_ = self.infer(node.value, depth + 1)
-        inner = non_null(type_)
-        if not (is_void(type_) or inner is Scalar.STRING or isinstance(inner, ListOf | Labels)):
-            message = f"`len` takes a string or a list, but this is {describe(type_)}"
-            self.report.error(node.value.span, message, '`"" + value` is any value as text')
-        return Scalar.INT
+    def _function_call(self, node: n.FunctionCall, depth: int) -> Type:
+        name, types = node.function, [self.infer(each, depth + 1) for each in node.arguments]
+        if name not in FUNCTIONS:
+            hint = f"{_choices(FUNCTIONS, 'function')}; a record is made as `Name(field = value)`"
+            self.report.unknown(node.span, "function", name, FUNCTIONS, hint)
+            return UNKNOWN
+        parameters = FUNCTIONS[name].parameters
+        if len(types) != len(parameters):
+            message = f"`{name}` takes {len(parameters)} value{'s' * (len(parameters) > 1)}"
+            hint = f"write `{name}({', '.join(each.name for each in parameters)})`"
+            self.report.error(node.span, f"{message}, and this call has {len(types)}", hint)
+            return UNKNOWN
+        for parameter, argument, type_ in zip(parameters, node.arguments, types, strict=True):
+            given = non_null(type_) if parameter.null_is_empty else type_
+            if not (is_void(type_) or parameter.accepts(given)):
+                message = f"`{name}` takes {parameter.wanted}, but this is {describe(type_)}"
+                self.report.error(argument.span, message, parameter.hint)
+        return FUNCTIONS[name].returns(*types)
 
 
 def _is_string(node: n.Expr) -> bool:

@@ -1,9 +1,10 @@
 """Checks a step, and works out the type of its output."""
 
-from runtime_support.limits import MAX_AGENT_ITERS, MAX_INT, MAX_REGEX_CHARS, MAX_RETRIES
+from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
 
 from ..diagnostics import quote
 from ..syntax import nodes as n
+from ..syntax.settings import MODEL_SETTINGS
 from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .paths import BlockPaths
@@ -55,7 +56,11 @@ class StepChecker(ExpressionChecker):
             case n.CallStep():
                 return self._call(step)
         self.report.text(step.model, step.span)
-        self.report.bounded(step, "max_tokens", step.max_tokens, 1, MAX_INT)
+        for setting in step.settings:
+            if isinstance(setting.value, str):
+                self.report.text(setting.value, setting.span)
+            elif bounds := MODEL_SETTINGS[setting.name].bounds:
+                self.report.bounded(setting, setting.name, setting.value, *bounds)
         if step.system:
             self.infer(step.system)
         self.infer(step.prompt)

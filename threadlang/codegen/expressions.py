@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from ..check import types as t
+from ..check.functions import FUNCTIONS
 from ..check.relations import may_be_null, non_null
 from ..execir import values as v
 from ..execir.lower import NEXT
@@ -74,17 +75,24 @@ class Expressions:
                 return self._if_ran(value, expected)
             case v.Join():
                 return self._join(value, checked_later=False)
-            case v.Len(inner):
-                sized = self._code(inner)
-                if may_be_null(inner.type):
-                    return Code(f"len({sized.within(Binding.OR)} or ())")
-                return Code(f"len({sized.text})")
+            case v.Call():
+                return self._call(value)
             case v.ListOf(items):
                 wanted = non_null(expected or value.type)
                 item = wanted.item if isinstance(wanted, t.ListOf) else None
                 return Code(f"[{', '.join(self.of(each, item) for each in items)}]")
             case v.RecordOf(record, fields):
                 return self._record(record, fields)
+
+    def _call(self, call: v.Call) -> Code:
+        function = FUNCTIONS[call.function]
+        arguments = [
+            f"{self._code(each).within(Binding.OR)} or ()"
+            if parameter.null_is_empty and may_be_null(each.type)
+            else self.of(each)
+            for parameter, each in zip(function.parameters, call.arguments, strict=True)
+        ]
+        return Code(f"{function.python}({', '.join(arguments)})")
 
     def _record(self, record: t.Record, fields: Mapping[str, v.Value]) -> Code:
         attributes = self.names.attributes(record)

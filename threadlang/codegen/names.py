@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from runtime_support.trace import EMIT
 
 from ..check import types as t
+from ..check.functions import FUNCTIONS
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
 from ..execir.values import INPUTS
@@ -15,7 +16,8 @@ from .files import module_name_of, source_name
 from .literals import literal
 
 _OWN = IN_ANNOTATIONS | {
-    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "len", "object", "_"),
+    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "object", "_"),
+    *(function.python for function in FUNCTIONS.values()),
     *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
     *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass"),
     *("TYPE_CHECKING", "MYPY", "PY2", "PY3", "reveal_type", "reveal_locals"),  # mypy's own

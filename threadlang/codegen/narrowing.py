@@ -69,7 +69,7 @@ def _learn(known: Knowledge, condition: v.Value, truth: bool | None) -> None:
 def comparable(known: Knowledge, x: v.Value, y: v.Value) -> bool:
     if isinstance(x, v.Lit):
         x, y = y, x
-    if isinstance(x, v.Len):
+    if isinstance(x, v.Call) and x.type is t.Scalar.INT:
         return True
     path = path_of(x)
     if path is None or (excluded := known.get(path, frozenset())) is None:

@@ -173,7 +173,7 @@ class _Writer:
         if narrowing.narrows_on_assignment(scope.known | scope.narrowed, node.type, value):
             scope.narrowed[node.bind] = None
         path = narrowing.path_of(value)
-        evident = isinstance(value, v.Join | v.RecordOf | v.Len | v.Lit) or (
+        evident = isinstance(value, v.Join | v.RecordOf | v.Call | v.Lit) or (
             path is not None and path not in scope.known | scope.narrowed
         )
         plain = value.type == node.type and not (

@@ -28,12 +28,13 @@ from .nodes import (
     While,
     Yield,
 )
-from .values import BinOp, Field, IfRan, Join, Leaf, Len, ListOf, Lit, Not, RecordOf, Ref, Value
+from .values import BinOp, Call, Field, IfRan, Join, Leaf, ListOf, Lit, Not, RecordOf, Ref, Value
 
 __all__ = [
     "Approve",
     "BinOp",
     "Branch",
+    "Call",
     "Case",
     "EmitModel",
     "EmitText",
@@ -48,7 +49,6 @@ __all__ = [
     "Invoker",
     "Join",
     "Leaf",
-    "Len",
     "Let",
     "ListOf",
     "Lit",

@@ -106,8 +106,8 @@ def dump_value(value: v.Value) -> str:
             return f"({dump_value(inner)} if ran {', '.join(binds)} else {dump_value(otherwise)})"
         case v.Join(parts):
             return f"text({', '.join(map(dump_value, parts))})"
-        case v.Len(inner):
-            return f"len({dump_value(inner)})"
+        case v.Call(function, arguments):
+            return f"{function}({', '.join(map(dump_value, arguments))})"
         case v.ListOf(items):
             return f"[{', '.join(map(dump_value, items))}]"
         case v.RecordOf(record, fields):

@@ -9,6 +9,7 @@ from runtime_support.limits import MAX_TEXT_CHARS
 from runtime_support.run import skipped
 from runtime_support.values import join
 
+from ..check.functions import FUNCTIONS
 from ..records import RecordClasses
 from . import values as v
 from .nodes import step_name
@@ -62,18 +63,24 @@ class Evaluators:
                 return lambda scope: present(scope) if scope.keys() >= needed else absent(scope)
             case v.Join():
                 return self._join(value)
-            case v.Len(inner):
-                sized = self.of(inner)
-                return lambda scope: len(sized(scope) or ())
+            case v.Call(name, arguments):
+                function = FUNCTIONS[name]
+                given = [
+                    _operation("??", self.of(each), lambda _: ())
+                    if parameter.null_is_empty
+                    else self.of(each)
+                    for parameter, each in zip(function.parameters, arguments, strict=True)
+                ]
+                return lambda scope: function.evaluate(*[each(scope) for each in given])
             case v.ListOf(items):
                 evaluators = [*map(self.of, items)]
                 return lambda scope: [item(scope) for item in evaluators]
             case v.RecordOf(declared, fields):
                 cls = self._classes.of(declared)
                 attributes = self._classes.attributes[cls]
-                given = self.mapping({attributes[name]: item for name, item in fields.items()})
+                stated = self.mapping({attributes[name]: item for name, item in fields.items()})
                 names = attributes.values()
-                return lambda scope: cls(**dict.fromkeys(names) | given(scope))
+                return lambda scope: cls(**dict.fromkeys(names) | stated(scope))
 
     def mapping(self, values: Mapping[str, v.Value]) -> Evaluator:
         pairs = [(name, self.of(value)) for name, value in values.items()]

@@ -37,7 +37,7 @@ def definition(step: n.Step, facts: Facts, imports: dict[str, Program], certain:
     if not isinstance(step, n.RouteStep):
         settings["returns"] = step.returns and facts.steps[name]
         settings["retries"] = step.retries
-    settings["max_tokens"] = step.max_tokens
+    settings |= {each.name: each.value for each in step.settings}
     return Construct(
         kind, (name,), {key: item for key, item in settings.items() if item is not None}
     )

@@ -86,8 +86,8 @@ class ValueLowerer:
                 for field in fields:
                     found = v.Field(found, field.text, type=_field_type(found.type, field.text))
                 return found
-            case n.Length(operand):
-                return v.Len(self.value(operand), type=type_, pos=pos)
+            case n.FunctionCall(function, given):
+                return v.Call(function, [*map(self.value, given)], type=type_, pos=pos)
             case n.ListExpr(items):
                 return v.ListOf([self.value(item) for item in items], type=type_, pos=pos)
             case n.RecordExpr(_, arguments):

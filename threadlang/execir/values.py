@@ -86,8 +86,11 @@ class Join(Typed):
 
 
 @frozen
-class Len(Typed):
-    value: Value
+class Call(Typed):
+    """A built-in function, by its name in `FUNCTIONS`."""
+
+    function: str
+    arguments: Sequence[Value]
 
 
 @frozen
@@ -102,18 +105,18 @@ class RecordOf(Typed):
     """Those left out are null."""
 
 
-Value = Lit | Ref | Field | Leaf | Not | BinOp | IfRan | Join | Len | ListOf | RecordOf
+Value = Lit | Ref | Field | Leaf | Not | BinOp | IfRan | Join | Call | ListOf | RecordOf
 
 
 def operands(value: Value) -> Sequence[Value]:
     match value:
         case Lit() | Ref():
             return ()
-        case Field(inner) | Leaf(inner) | Not(inner) | Len(inner):
+        case Field(inner) | Leaf(inner) | Not(inner):
             return (inner,)
         case BinOp(_, x, y) | IfRan(_, x, y):
             return (x, y)
-        case Join(items) | ListOf(items):
+        case Join(items) | ListOf(items) | Call(_, items):
             return items
         case RecordOf(_, fields):
             return [*fields.values()]

@@ -96,7 +96,7 @@ class ExpressionParser(Cursor):
         if isinstance(token, Template):
             return self._template(token, depth)
         if token.kind == "number":
-            return self._number()
+            return self.number()
         self._enter_bracket(depth)
         if token.text == "[":
             items = self.separated(lambda: self.expression(depth + 1), "]", "`[a, b]`")
@@ -111,16 +111,17 @@ class ExpressionParser(Cursor):
             return self._reference(token)
         if token.text in _CONSTANTS:
             return n.Constant(_CONSTANTS[token.text], span=token.span)
-        if token.text == "len":
-            if self.token.text != "(":
-                raise self.expected("`(`", "write `len(value)`")
-            self._enter_bracket(depth)
-            value = self.expression(depth + 1)
-            self.expect(")", "`len(value)`")
-            return n.Length(value, span=self.since(token))
         if self.token.text != "(":
+            if token.text == "len":
+                raise self.expected("`(`", "write `len(value)`")
             return n.Variable(token.text, span=token.span)
         self._enter_bracket(depth)
+        # A record's arguments have names, and a function's have none.
+        named = self.token.text == ")" or self.peek().text == "=" or token.text[0].isupper()
+        if token.text == "len" or not named:
+            form = f"`{token.text[:60]}(value)`"
+            values = self.separated(lambda: self.expression(depth + 1), ")", form)
+            return n.FunctionCall(token.text, values, span=self.since(token))
         arguments = []
         while not self.accept(")"):
             arguments.append(self.argument("`Record(field = value)`", depth + 1))
@@ -142,7 +143,7 @@ class ExpressionParser(Cursor):
         optional = self.accept("?")
         return n.StepRef(name, optional, span=self.since(root))
 
-    def _number(self) -> n.Expr:
+    def number(self) -> n.Constant:
         token = self.advance()
         found = _JSON_NUMBER.fullmatch(token.text)
         if not found:

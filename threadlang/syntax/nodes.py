@@ -115,8 +115,11 @@ class FieldAccess(Node):
 
 
 @frozen
-class Length(Node):
-    value: Expr
+class FunctionCall(Node):
+    """A call of a built-in function."""
+
+    function: str
+    arguments: tuple[Expr, ...]
 
 
 @frozen
@@ -146,7 +149,7 @@ Expr = (
     | Comparison
     | Negation
     | FieldAccess
-    | Length
+    | FunctionCall
     | ListExpr
     | RecordExpr
 )
@@ -187,6 +190,14 @@ Rule = OneOf | Matches | MaxChars | NonEmpty | Check
 
 
 @frozen
+class Setting(Node):
+    """One of `MODEL_SETTINGS`. A step has its own in the order of that table."""
+
+    name: str
+    value: int | float | str
+
+
+@frozen
 class LlmStep(Node):
     name: Name
     model: str
@@ -194,7 +205,7 @@ class LlmStep(Node):
     expect: tuple[Rule, ...] = ()
     then: Name | None = None
     system: Expr | None = None
-    max_tokens: int | None = None
+    settings: tuple[Setting, ...] = ()
     returns: TypeNode | None = None
     retries: int | None = None
 
@@ -208,7 +219,7 @@ class AgentStep(Node):
     max_iters: int = DEFAULT_AGENT_ITERS
     then: Name | None = None
     system: Expr | None = None
-    max_tokens: int | None = None
+    settings: tuple[Setting, ...] = ()
     returns: TypeNode | None = None
     retries: int | None = None
 
@@ -227,7 +238,7 @@ class RouteStep(Node):
     arms: tuple[Arm, ...]
     otherwise: Name | None = None
     system: Expr | None = None
-    max_tokens: int | None = None
+    settings: tuple[Setting, ...] = ()
 
 
 @frozen
@@ -253,7 +264,8 @@ class ApproveStep(Node):
     then: Name | None = None
 
 
-Step = LlmStep | AgentStep | RouteStep | ToolStep | CallStep | ApproveStep
+ModelStep = LlmStep | AgentStep | RouteStep
+Step = ModelStep | ToolStep | CallStep | ApproveStep
 
 
 # Statements

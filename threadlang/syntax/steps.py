@@ -7,12 +7,14 @@ from runtime_support.limits import DEFAULT_AGENT_ITERS
 from . import nodes as n
 from .build import as_text
 from .expressions import ExpressionParser, placeholder
+from .names import RESERVED
+from .settings import MODEL_SETTINGS
 from .source import Span
 
 _ITEMS = {
-    "llm": ("expect", "then", "system", "max_tokens", "returns", "retries"),
-    "agent": ("tools", "max_iters", "then", "system", "max_tokens", "returns", "retries"),
-    "route": ("on", "else", "system", "max_tokens"),
+    "llm": ("expect", "then", "system", *MODEL_SETTINGS, "returns", "retries"),
+    "agent": ("tools", "max_iters", "then", "system", *MODEL_SETTINGS, "returns", "retries"),
+    "route": ("on", "else", "system", *MODEL_SETTINGS),
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
 _KINDS = (*_ITEMS, "tool", "call", "approve")
@@ -33,6 +35,7 @@ class _Body:
     rules: tuple[n.Rule, ...] = ()
     tools: tuple[n.Name, ...] = ()
     arms: list[n.Arm] = field(default_factory=list)
+    settings: dict[str, n.Setting] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
     places: list[tuple[str, Span]] = field(default_factory=list)
 
@@ -73,7 +76,7 @@ class StepParser(ExpressionParser):
         body = _Body(kind)
         errors, whole = len(self.errors), True
         while not self.at_end_of_body():
-            whole &= self.item(lambda: self._item(body), lambda: self.token.text in _ALL_ITEMS)
+            whole &= self.item(lambda: self._item(body), self._at_item)
         self.close(opener)
         prompt = body.prompt
         if prompt is None:
@@ -84,11 +87,12 @@ class StepParser(ExpressionParser):
         self.places |= {(name.span.start, word): span for word, span in body.places}
         if not whole:
             self.unsure.add(name.text)
-        system, span, max_tokens = body.system, name.span, body.numbers.get("max_tokens")
+        system, span = body.system, name.span
+        settings = tuple(body.settings[word] for word in MODEL_SETTINGS if word in body.settings)
         if kind == "route":
             arms = tuple(body.arms)
-            return n.RouteStep(name, model, prompt, arms, body.jump, system, max_tokens, span=span)
-        shared = (body.jump, system, max_tokens, body.returns, body.numbers.get("retries"))
+            return n.RouteStep(name, model, prompt, arms, body.jump, system, settings, span=span)
+        shared = (body.jump, system, settings, body.returns, body.numbers.get("retries"))
         if kind == "llm":
             return n.LlmStep(name, model, prompt, body.rules, *shared, span=span)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
@@ -96,7 +100,7 @@ class StepParser(ExpressionParser):
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
-        if first.text not in _ALL_ITEMS and not self._at_misspelt_item(body):
+        if not (self._at_item() or self._at_misspelt_item(body)):
             if body.prompt is not None:
                 hint = "join the parts of a prompt with `+`"
                 raise self.expected(f"`}}` or one of {', '.join(allowed)}", hint)
@@ -126,9 +130,27 @@ class StepParser(ExpressionParser):
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
             case "returns":
                 body.returns = self.type()
+            case _ if word in MODEL_SETTINGS:
+                body.settings[word] = n.Setting(word, self._setting(word), span=self.since(first))
             case _:
                 body.numbers[word] = self.integer(f"`{word} 3`")
                 body.places.append((word, self.since(first)))
+
+    def _at_item(self) -> bool:
+        """A word that may also name a variable starts an item only where its value follows."""
+        word = self.token.text
+        return word in _ALL_ITEMS and (word in RESERVED or self.peek().kind in ("number", "string"))
+
+    def _setting(self, word: str) -> int | float | str:
+        rule = MODEL_SETTINGS[word]
+        form = f"`{word} {rule.example}`"
+        if rule.type is str:
+            return self.string("a value", form).text
+        if rule.type is int:
+            return self.integer(form)
+        if self.token.kind != "number":
+            raise self.expected("a number", f"write {form}")
+        return float(self.number().value or 0)
 
     def _at_misspelt_item(self, body: _Body) -> bool:
         following = self.peek()

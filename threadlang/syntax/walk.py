@@ -1,4 +1,4 @@
-"""Every statement of a block, however deep."""
+"""Every statement of a block and every import of a program, however deep."""
 
 from collections.abc import Iterator
 
@@ -18,3 +18,17 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
                 yield from statements_in(body)
             case n.Parallel(members):
                 yield from statements_in(members)
+
+
+def imported_workflows(program: n.Program) -> list[n.Program]:
+    """Every workflow that `program` imports, directly or not: once each, after its own imports."""
+    found: dict[str, n.Program] = {}
+
+    def visit(importer: n.Program) -> None:
+        for node in importer.imports:
+            if node.program.name not in found:
+                visit(node.program)
+                found[node.program.name] = node.program
+
+    visit(program)
+    return list(found.values())

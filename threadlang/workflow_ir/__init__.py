@@ -12,7 +12,7 @@ from ..diagnostics import Diagnostic, IRCompileError
 from ..identity_cache import IdentityCache
 from ..syntax import nodes as n
 from ..syntax.text import decode
-from . import extended, v1
+from . import v1, v2
 from .reading import read_json
 
 __all__ = [
@@ -68,13 +68,14 @@ def load_ir_bytes(payload: bytes) -> WorkflowIR:
         raise IRCompileError([Diagnostic("error", message, hint="pass its JSON as UTF-8")])
     _limit_size(payload)
     root = read_json(decode(payload.removeprefix(codecs.BOM_UTF8), None, IRCompileError))
-    version = root["ir_version"].choice([v1.IR_VERSION, extended.IR_VERSION])
-    return compile_program(v1.decode(root) if version == v1.IR_VERSION else extended.decode(root))
+    version = root["ir_version"].choice([v1.IR_VERSION, v2.IR_VERSION])
+    return compile_program(v1.decode(root) if version == v1.IR_VERSION else v2.decode(root))
 
 
 def _encode(program: n.Program) -> WorkflowIR:
     facts_of(program)
-    document = v1.encode(program) or extended.encode(program)
+    document = v2.encode(program)
+    document = v1.from_v2(document, program) or document
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     versions = str(document["ir_version"]), str(document["language_version"])
     workflow = WorkflowIR(program.name, *versions, text.encode(), program)

@@ -13,7 +13,7 @@ from ..syntax import nodes as n
 from ..syntax.names import Speller
 from ..syntax.source import Span
 
-T = TypeVar("T", str, int, bool)
+T = TypeVar("T")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _KINDS = {
@@ -25,7 +25,13 @@ _KINDS = {
     bool: "true or false",
     type(None): "null",
 }
+_MAX_DEPTH = 170
+"""Above any tree within the language's nesting limits, and well below Python's recursion limit."""
 _REGENERATE = "correct it, or write the document again from its source with `--emit-ir`"
+
+
+def refusal(path: str, message: str, hint: str = _REGENERATE) -> IRCompileError:
+    return IRCompileError([Diagnostic("error", message, None, Span(json_path=path), hint)])
 
 
 class _Repeated:
@@ -58,18 +64,20 @@ def read_json(text: str) -> Value:
 class Value:
     """A JSON value and the path to it."""
 
-    __slots__ = ("data", "path")
+    __slots__ = ("data", "depth", "path")
 
-    def __init__(self, data: object, path: str) -> None:
+    def __init__(self, data: object, path: str, depth: int = 0) -> None:
         self.data = data
         self.path = path
+        self.depth = depth
+        """How many objects it is in."""
 
     @property
     def span(self) -> Span:
         return Span(0, 0, self.path)
 
     def refusal(self, message: str, hint: str = _REGENERATE) -> IRCompileError:
-        return IRCompileError([Diagnostic("error", message, None, self.span, hint)])
+        return refusal(self.path, message, hint)
 
     def mistyped(self, wanted: str) -> IRCompileError:
         return self.refusal(f"expected {wanted}, found {_KINDS.get(type(self.data), 'an object')}")
@@ -79,13 +87,18 @@ class Value:
             raise self.refusal(f"duplicate key {quote(self.data.key)}", "keep only one")
         if not isinstance(self.data, dict):
             raise self.mistyped("an object")
+        if self.depth > _MAX_DEPTH:
+            raise self.refusal("the document nests too deeply")
         return self.data
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._members()
 
     def __getitem__(self, key: str) -> Value:
         members = self._members()
         if key not in members:
             raise self.refusal(f"missing key `{key}`")
-        return Value(members[key], f"{self.path}.{key}")
+        return Value(members[key], f"{self.path}.{key}", self.depth + 1)
 
     def only(self, *keys: str) -> None:
         """Refuses any other key. A missing one is refused when it is read."""
@@ -100,7 +113,7 @@ class Value:
             raise self.mistyped("an array")
         if len(self.data) < at_least:
             raise self.refusal(f"expected {at_least} or more items, found {len(self.data)}")
-        return (Value(item, f"{self.path}[{index}]") for index, item in enumerate(self.data))
+        return (Value(item, f"{self.path}[{i}]", self.depth) for i, item in enumerate(self.data))
 
     def scalar(self, kind: type[T]) -> T:
         data = self.data
@@ -116,8 +129,10 @@ class Value:
     def name(self) -> n.Name:
         return n.Name(self.text(), span=self.span)
 
-    def optional_name(self) -> n.Name | None:
-        return None if self.data is None else self.name()
+    def literal(self) -> object:
+        if isinstance(self.data, dict | list | _Repeated):
+            raise self.mistyped("a literal")
+        return self.text() if isinstance(self.data, str) else self.data
 
     def choice(self, choices: Collection[str]) -> str:
         if (text := self.text()) not in choices:

@@ -17,7 +17,7 @@ from ...diagnostics import line_of
 from ...engine import workflow_of
 from ...execir import lower
 from ...syntax.nodes import Program
-from ...workflow_ir.extended import dependencies
+from ...syntax.walk import imported_workflows
 from ..wording import shortened
 from .explorer import MAX_MOVES, Explorer, Walk
 from .outcome import Difference, Outcome, between, first_difference, observe
@@ -61,7 +61,7 @@ class _Differs(Exception):
 
 class _Trials:
     def __init__(self, program: Program, module: Mapping[str, Any], runner: asyncio.Runner) -> None:
-        self._sources = {each.name: each.source for each in (program, *dependencies(program))}
+        self._sources = {each.name: each.source for each in (program, *imported_workflows(program))}
         self._module, self._runner = module, runner
         self._reference = workflow_of(program)
         self._cast = Cast(lower(program), self._reference)

@@ -1,0 +1,270 @@
+"""`threadlang.ir/v2`: a form for each node of the Program tree.
+
+Stored runs are bound to these bytes, so a kind or key here never changes. A key has the name of
+its node's field. A field that is added to a node goes into its form as a `Later`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..check import facts_of
+from ..diagnostics import quote
+from ..syntax import nodes as n
+from ..syntax.build import Operator, field_access, operation
+from ..syntax.settings import MODEL_SETTINGS
+from ..syntax.source import Span
+from ..syntax.walk import imported_workflows
+from .forms import Form, Later, OneOf, Reader, choice, many, optional, scalar, text_of
+from .reading import Value, refusal
+
+IR_VERSION = "threadlang.ir/v2"
+LANGUAGE_VERSION = "threadlang/v2"
+
+FORMS: dict[type[n.Node], Form] = {}
+TITLES: dict[Form, str] = {}
+"""What the hashes in a saved plan call each form. These never change either."""
+
+
+def _form(node: type[n.Node], title: str, kind: str | None, /, **keys: Reader | Later) -> Form:
+    form = FORMS[node] = Form(_BUILDERS.get(node, node), kind, **keys)
+    TITLES[form] = title
+    return form
+
+
+def _operation(operator: Operator, operands: tuple[n.Expr, ...], span: Span) -> n.Node:
+    if operator != "+" and len(operands) == 1:
+        raise refusal(f"{span.json_path}.operands", "expected 2 or more items, found 1")
+    return operation(operator, operands, span)
+
+
+def _model_step(node: Callable[..., n.Node], span: Span, **members: Any) -> n.Node:
+    given = [(name, members.pop(name)) for name in MODEL_SETTINGS]
+    settings = (n.Setting(name, value, span=span) for name, value in given if value is not None)
+    return node(**members, settings=tuple(settings), span=span)
+
+
+_BUILDERS: dict[type[n.Node], Callable[..., n.Node]] = {
+    n.Operation: _operation,
+    n.FieldAccess: field_access,
+    **{step: partial(_model_step, step) for step in (n.LlmStep, n.AgentStep, n.RouteStep)},
+}
+
+_TYPES, _EXPRESSIONS, _STATEMENTS, _MEMBERS, _BOUND = (OneOf() for _ in range(5))
+_TYPE, _EXPR, _BLOCK = _TYPES.read, _EXPRESSIONS.read, many(_STATEMENTS.read)
+_NAME, _TEXT, _INT, _BOOL = Value.name, Value.text, scalar(int), scalar(bool)
+_PROMPT = text_of(_EXPR)
+_ARGUMENTS = many(_form(n.Argument, "Argument", None, name=_NAME, value=_EXPR).read)
+
+_TYPES.add(
+    _form(n.NamedType, "NamedType", "named", name=_TEXT),
+    _form(n.ListType, "ListType", "list", item=_TYPE),
+    _form(n.LabelsType, "LabelsType", "labels", labels=many(_NAME, 1)),
+    _form(n.NullableType, "NullableType", "nullable", inner=_TYPE),
+)
+
+_LEN = Form(lambda value, span: n.FunctionCall("len", (value,), span=span), "len", value=_EXPR)
+TITLES[_LEN] = "Length"
+_EXPRESSIONS.add(
+    _form(n.Constant, "Constant", "literal", value=Value.literal),
+    _form(n.ContextRef, "ContextRef", "context_ref", name=_TEXT),
+    _form(n.InputRef, "InputRef", "input_ref", name=_TEXT),
+    _form(n.StepRef, "StepRef", "step_ref", name=_TEXT, optional=_BOOL),
+    _form(n.Variable, "Variable", "variable", name=_TEXT),
+    _form(
+        n.Operation,
+        "Operation",
+        "operation",
+        operator=choice("||", "&&", "+", "??"),
+        operands=many(_EXPR, 1),
+    ),
+    _form(
+        n.Comparison,
+        "Comparison",
+        "comparison",
+        operator=choice("==", "!=", "<", "<=", ">", ">="),
+        left=_EXPR,
+        right=_EXPR,
+    ),
+    _form(n.Negation, "Negation", "not", operand=_EXPR),
+    _form(n.FieldAccess, "FieldAccess", "field", value=_EXPR, fields=many(_NAME, 1)),
+    _LEN,
+    _form(n.FunctionCall, "FunctionCall", "function", function=_TEXT, arguments=many(_EXPR)),
+    _form(n.ListExpr, "ListExpr", "list", items=many(_EXPR)),
+    _form(n.RecordExpr, "RecordExpr", "record", record=_NAME, arguments=_ARGUMENTS),
+)
+
+_RULES = OneOf(
+    _form(n.OneOf, "OneOf", "one_of", values=many(_NAME, 1)),
+    _form(n.Matches, "Matches", "matches", pattern=_TEXT),
+    _form(n.MaxChars, "MaxChars", "max_chars", limit=_INT),
+    _form(n.NonEmpty, "NonEmpty", "nonempty"),
+    _form(n.Check, "Check", "check", tool=_NAME),
+)
+
+_THEN = optional(_NAME)
+_ASKING: dict[str, Reader] = {"name": _NAME, "model": _TEXT, "prompt": _PROMPT}
+_SETTINGS: dict[str, Reader | Later] = {
+    "system": optional(_PROMPT),
+    **{name: Later(optional(scalar(rule.type)), None) for name, rule in MODEL_SETTINGS.items()},
+    "max_tokens": optional(_INT),  # Released with the format, so always present.
+}
+_TYPED: dict[str, Reader] = {"returns": optional(_TYPE), "retries": optional(_INT)}
+_ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME).read)
+_MEMBERS.add(
+    _form(
+        n.LlmStep,
+        "LlmStep",
+        "llm",
+        **_ASKING,
+        expect=many(_RULES.read),
+        then=_THEN,
+        **_SETTINGS,
+        **_TYPED,
+    ),
+    _form(
+        n.AgentStep,
+        "AgentStep",
+        "agent",
+        **_ASKING,
+        tools=many(_NAME),
+        max_iters=_INT,
+        then=_THEN,
+        **_SETTINGS,
+        **_TYPED,
+    ),
+    _form(n.RouteStep, "RouteStep", "route", **_ASKING, arms=_ARMS, otherwise=_THEN, **_SETTINGS),
+    _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, arguments=_ARGUMENTS, then=_THEN),
+    _form(
+        n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, arguments=_ARGUMENTS, then=_THEN
+    ),
+    _form(n.ApproveStep, "ApproveStep", "approve", name=_NAME, question=_PROMPT, then=_THEN),
+    _form(n.Let, "Let", "let", name=_NAME, value=_BOUND.read),
+)
+
+_CLAUSE = _form(n.Clause, "Clause", None, condition=_EXPR, body=_BLOCK)
+_STATEMENTS.add(
+    *_MEMBERS.forms.values(),
+    _form(n.If, "If", "if", clauses=many(_CLAUSE.read, 1), otherwise=_BLOCK),
+    _form(
+        n.For,
+        "For",
+        "for",
+        variable=_NAME,
+        items=_EXPR,
+        body=_BLOCK,
+        yields=optional(_form(n.Yield, "Yield", None, value=_EXPR, condition=optional(_EXPR)).read),
+        limit=optional(_INT),
+        parallel=_BOOL,
+    ),
+    _form(n.While, "While", "while", condition=_EXPR, limit=_INT, body=_BLOCK),
+    _form(n.Parallel, "Parallel", "parallel", members=many(_MEMBERS.read)),
+    _form(n.Return, "Return", "return", value=_EXPR),
+)
+_BOUND.add(*_EXPRESSIONS.forms.values(), FORMS[n.For])
+
+_EMITS = OneOf(
+    _form(n.EmitText, "EmitText", "text", value=_PROMPT),
+    _form(n.EmitLlm, "EmitLlm", "llm", model=_TEXT, prompt=_PROMPT),
+    _form(n.EmitValue, "EmitValue", "value", value=_EXPR),
+)
+
+_FIELDS = many(
+    _form(n.Member, "Member", None, name=_NAME, type=_TYPE, default=optional(_EXPR), doc=_TEXT).read
+)
+_TOOL = _form(
+    n.ToolDecl,
+    "ToolDecl",
+    None,
+    name=_NAME,
+    parameters=_FIELDS,
+    returns=_TYPE,
+    writes=_BOOL,
+    idempotent=_BOOL,
+    doc=_TEXT,
+)
+_PROGRAM = _form(
+    n.Program,
+    "Program",
+    None,
+    name=_TEXT,
+    emit=_EMITS.read,
+    steps=_BLOCK,
+    context=many(_form(n.ContextValue, "ContextValue", None, name=_NAME, value=_TEXT).read),
+    inputs=optional(_FIELDS),
+    imports=lambda _: (),  # They are names here, which `_read_program` looks up.
+    records=many(
+        _form(n.RecordDecl, "RecordDecl", None, name=_NAME, fields=_FIELDS, doc=_TEXT).read
+    ),
+    tools=many(_TOOL.read),
+)
+
+
+def encode(program: n.Program) -> dict[str, object]:
+    return _object(program) | {
+        "ir_version": IR_VERSION,
+        "language_version": LANGUAGE_VERSION,
+        "workflows": [*map(_object, imported_workflows(program))],
+    }
+
+
+def members(node: n.Node) -> tuple[Form, dict[str, object]]:
+    """A node's form, and what stands under each key that is written."""
+    if isinstance(node, n.FunctionCall) and node.function == "len":
+        return _LEN, {"value": node.arguments[0]}
+    form, found = FORMS[type(node)], {}
+    settings: dict[str, object] = {}
+    if isinstance(node, n.ModelStep):
+        settings = dict.fromkeys(MODEL_SETTINGS) | {each.name: each.value for each in node.settings}
+    for key, how in form.keys.items():
+        value = settings[key] if key in settings else getattr(node, key)
+        if not (isinstance(how, Later) and value == how.default):
+            found[key] = value
+    return form, found
+
+
+def _object(node: n.Node) -> dict[str, object]:
+    form, found = members(node)
+    written = dict(zip(found, map(_json, found.values()), strict=True))
+    return written | {"kind": form.kind} if form.kind else written
+
+
+def _json(value: object) -> object:
+    if isinstance(value, tuple):
+        return [*map(_json, value)]
+    if isinstance(value, n.Name):
+        return value.text
+    if isinstance(value, n.Import):
+        return value.program.name
+    return _object(value) if isinstance(value, n.Node) else value
+
+
+def decode(root: Value) -> n.Program:
+    """Checks each imported workflow as it is read, so that checking never recurses far."""
+    root["language_version"].choice([LANGUAGE_VERSION])
+    workflows: dict[str, n.Program] = {}
+    entries = {}
+    for entry in root["workflows"].items():
+        workflow = _read_program(entry, workflows)
+        if workflow.name in entries:
+            raise entry.refusal(f"duplicate workflow {quote(workflow.name)}", "keep only one")
+        facts_of(workflow)
+        workflows[workflow.name], entries[workflow.name] = workflow, entry
+    program = _read_program(root, workflows, "ir_version", "language_version", "workflows")
+    for workflow in imported_workflows(program):
+        del entries[workflow.name]
+    for name, entry in entries.items():
+        raise entry.refusal(f"nothing imports the workflow {quote(name)}", "remove it")
+    return program
+
+
+def _read_program(value: Value, workflows: dict[str, n.Program], *other_keys: str) -> n.Program:
+    program: n.Program = _PROGRAM.read(value, *other_keys)
+    imports: dict[str, n.Import] = {}
+    for entry in value["imports"].items():
+        if (name := entry.text()) not in workflows:
+            hint = "list it in `workflows`, before any workflow that imports it"
+            raise entry.refusal(f"unknown workflow {quote(name)}", hint)
+        imports.setdefault(name, n.Import(workflows[name], span=entry.span))
+    return replace(program, imports=tuple(imports.values()), span=value["name"].span)
