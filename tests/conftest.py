@@ -2,8 +2,11 @@ import asyncio
 
 import pytest
 
+from tests.commands import cli, folder, spawn, write
 from tests.support import load_module
 from threadlang import arun_program, parse_program, run_program
+
+__all__ = ["cli", "folder", "spawn", "write"]
 
 
 @pytest.fixture(params=["run", "arun", "interpreter", "async interpreter"])

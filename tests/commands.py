@@ -43,7 +43,7 @@ def write(folder):
 
 @pytest.fixture
 def cli(folder, monkeypatch, capsys):
-    def cli(*args):
+    def cli(*args, main=main):
         monkeypatch.setattr(sys, "argv", ["threadlang", *map(str, args)])
         monkeypatch.setattr(sys, "orig_argv", [sys.executable, "-m", *sys.argv])
         with pytest.raises(SystemExit) as stop:
