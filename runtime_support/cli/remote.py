@@ -53,7 +53,7 @@ def run_remotely(
         workflow.inputs.check(inputs)
 
     def ask(site: str, question: str) -> None:
-        print_question(site, question, [run_id, *server, "--site", site])
+        print_question(site, question, [run_id, *server])
 
     async def follow() -> Result[Any, Any]:
         nonlocal started
@@ -95,6 +95,6 @@ def answer_remotely(address: str, run_id: str, site: str | None, approved: bool)
         except temporal.Unreachable:
             raise
         except temporal.TemporalError as error:
-            raise UsageError(str(error).replace("name one of", "give --site one of")) from None
+            raise UsageError(str(error).replace("name one of", "give --site one of", 1)) from None
 
     return asyncio.run(send())

@@ -217,14 +217,13 @@ def _print_next_steps(
     store = ["--store", flags.store]
     if isinstance(error, Suspended):
         for site, question in error.waiting.items():
-            which = ["--site", site] if len(error.waiting) > 1 else []
-            print_question(site, question, [run_id, *store, *which])
+            print_question(site, question, [run_id, *store])
     again = [*command, *store, "--resume", run_id, *flags.provider.words(), *flags.settings.words()]
     note(f"resume with: {shell_line(again)}")
 
 
 def print_question(site: str, question: str, approve_words: Sequence[object]) -> None:
-    approve = shell_line([*threadlang_program(), "approve", *approve_words])
+    approve = shell_line([*threadlang_program(), "approve", *approve_words, "--site", site])
     quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
     note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
 

@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from ..answers import choose_site
+from ..metrics import site_of
 from . import records
 from .errors import WrongState
-from .log import now, pack
+from .log import History, now, pack
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-_SITES_NAMED = 20
-
 
 def ask(db: Connection, run: int, waiting: Mapping[str, str]) -> bool:
-    """Make these the run's open questions. True if one was answered while the run went on."""
+    """Make these the run's open questions. True if one was answered while the run went on.
+
+    A site whose question has changed loses its answer.
+    """
     answered = False
     for known in records.approvals_of(db, run):
-        if known.site in waiting:
+        if waiting.get(known.site) == known.question:
             answered |= known.approved is not None
-        elif known.approved is None:
+        elif known.approved is None or known.site in waiting:
             db.execute("DELETE FROM approvals WHERE run = ? AND site = ?", (run, known.site))
     db.executemany(
         "INSERT OR IGNORE INTO approvals (run, site, question, asked_at) VALUES (?, ?, ?, ?)",
@@ -32,27 +35,37 @@ def ask(db: Connection, run: int, waiting: Mapping[str, str]) -> bool:
 
 def answer(db: Connection, run_id: str, site: str | None, approved: bool) -> records.ApprovalRecord:
     row = records.require(db, run_id)
-    run = row["number"]
+    run, status = row["number"], row["status"]
     asked = {each.site: each for each in records.approvals_of(db, run)}
-    if (known := asked.get(site or "")) and known.approved is not None:
-        if known.approved == approved:
-            return known
-        verdict = "approved" if known.approved else "rejected"
-        raise WrongState(f"{site} of run {run_id} was {verdict} at {known.answered_at}")
-    sites = [name for name, each in asked.items() if each.approved is None]
-    if row["status"] == "waiting" and not sites:
-        raise WrongState(f"every question of run {run_id} has its answer; resume the run")
-    if row["status"] in ("completed", "cancelled") or not sites:
-        raise WrongState(f"run {run_id} is {row['status']}, and waits for no approval")
-    listed = ", ".join(sites[:_SITES_NAMED]) + (", ..." if len(sites) > _SITES_NAMED else "")
-    if site is None:
-        if len(sites) > 1:
-            raise WrongState(f"run {run_id} waits at {len(sites)} sites; name one of: {listed}")
-        site = sites[0]
-    elif site not in sites:
-        raise WrongState(f"run {run_id} does not wait at {site!r}, but at: {listed}")
+    answered = {each.site: each.approved for each in asked.values() if each.approved is not None}
+    waiting = {each.site: each.question for each in asked.values() if each.approved is None}
+    if site not in answered:
+        if status == "waiting" and not waiting:
+            raise WrongState(f"every question of run {run_id} has its answer; resume the run")
+        if status in ("completed", "cancelled") or not waiting:
+            raise WrongState(f"run {run_id} is {status}, and waits for no approval")
+    site = choose_site(
+        run_id,
+        site,
+        approved,
+        waiting=waiting,
+        answered=answered,
+        asked_before=lambda: len(_ever_asked(db, run) | {*waiting.items()}) > 1,
+        error=WrongState,
+    )
+    if site in answered:
+        return asked[site]
     query = "UPDATE approvals SET approved = ?, answered_at = ? WHERE run = ? AND site = ?"
     db.execute(query, (approved, now(), run, site))
-    if row["queued"] and row["status"] == "waiting":
+    if row["queued"] and status == "waiting":
         records.move(db, run, "pending")
     return next(each for each in records.approvals_of(db, run) if each.site == site)
+
+
+def _ever_asked(db: Connection, run: int) -> set[tuple[str, str]]:
+    """Each site and question in the trace, which also has those that were put to an approver."""
+    return {
+        (site_of(event.data), event.data["question"])
+        for event in History.load(db, run).events()
+        if event.phase == "approval" and "question" in event.data
+    }

@@ -31,6 +31,7 @@ class Attempt:
 
     offload: Callable[..., Awaitable[object]]
     """The host's way of sleeping while the database is locked."""
+    has_approver = False
     owner: str | None = None
     run = 0
     released = False
@@ -40,7 +41,8 @@ class Attempt:
         self._database = database
         self._owners = owners
         self._history = History()
-        self._answers: dict[str, bool | None] = {}
+        self._answers: dict[tuple[str, str], bool | None] = {}
+        """By site and question, since an answer holds for no other text."""
         self._items: list[Item] = []
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
@@ -65,7 +67,10 @@ class Attempt:
         self.run = row["number"]
         self._history = History.load(db, self.run)
         self._written = self._history.commits, 0
-        self._answers = {each.site: each.approved for each in records.approvals_of(db, self.run)}
+        if self.has_approver:  # It gets the open questions, so nobody else may answer them.
+            approvals.ask(db, self.run, {})
+        asked = records.approvals_of(db, self.run)
+        self._answers = {(each.site, each.question): each.approved for each in asked}
         db.execute(
             "UPDATE runs SET status = 'running', owner = ?, error = NULL, updated_at = ? "
             "WHERE number = ?",
@@ -158,7 +163,7 @@ class Attempt:
         self._items.append(("forget", site))
 
     def answer(self, request: ApprovalRequest) -> bool | None:
-        return self._answers.get(request.site)
+        return self._answers.get((request.site, request.question))
 
     async def commit(self) -> None:
         try:

@@ -8,8 +8,9 @@ if find_spec("temporalio") is None:
     )
 
 from .approvals import answer, questions
-from .client import RemoteRun, arun, attach, run, start
+from .client import arun, attach, run, start
 from .execution import workflow_class
+from .remote_run import RemoteRun
 from .routing import task_queue
 from .server import Cancelled, TemporalError, Unreachable, cancel, connect
 from .workers import Registration, worker

@@ -1,75 +1,72 @@
 """Reading a run's open questions and answering them. Neither needs a worker to be up."""
 
+from functools import partial
 from typing import Any
 
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowHandle
 from temporalio.common import RawValue
 
-from . import wire
-from .server import TemporalError, explained, running
+from ..answers import choose_site
+from . import payloads
+from .history import read_start
+from .server import TemporalError, describe_running, translate_errors
 
 ANSWER = "threadlang.answer"
 """The signal, whose one argument is `{"site": ..., "approved": ...}`."""
 MEMO_PREFIX = "threadlang.question "
 
-_SITES_NAMED = 20
 
-
-async def asked(described: WorkflowExecutionDescription) -> dict[str, str]:
+async def open_questions(described: WorkflowExecutionDescription) -> dict[str, str]:
     """The questions in a run's memo, by site."""
     found = {}
     for key in sorted(described.raw_info.memo.fields):
         if key.startswith(MEMO_PREFIX):
             question = await described.memo_value(key, type_hint=RawValue)
-            if wire.size(question):  # Under a codec, a removed key stays, as null.
-                found[key.removeprefix(MEMO_PREFIX)] = wire.unpack(question)
+            if payloads.size(question):  # Under a codec, a removed key stays, as null.
+                found[key.removeprefix(MEMO_PREFIX)] = payloads.unpack(question)
     return found
 
 
 async def questions(client: Client, run_id: str) -> dict[str, str]:
     """The question at each site where the run waits."""
-    with explained(client, run_id):
+    with translate_errors(client, run_id):
         described = await client.get_workflow_handle(run_id).describe()
-    return {} if described.close_time else await asked(described)
+    return {} if described.close_time else await open_questions(described)
 
 
 async def answer(client: Client, run_id: str, approved: bool, *, site: str | None = None) -> str:
-    """Answer the question at `site`, or the only open one, and give its site.
+    """Answer the question at `site`, and give the site. A run's first question needs none.
 
     The first answer counts. Repeating it changes nothing, and contradicting it is an error.
     """
-    with explained(client, run_id):
-        described = await running(client.get_workflow_handle(run_id))
+    with translate_errors(client, run_id):
+        described = await describe_running(client.get_workflow_handle(run_id))
         handle = client.get_workflow_handle(run_id, run_id=described.run_id)
-        given = await _answers(client, handle)
-        if site is None or site not in given:
-            site = _chosen(run_id, site, [s for s in await asked(described) if s not in given])
+        questions = await open_questions(described)
+        shown, given = await _read_answers(client, handle)
+        restarted = site is None and "earlier" in (await read_start(client, handle)).request
+        choose = partial(
+            choose_site,
+            run_id,
+            approved=approved,
+            waiting={each: text for each, text in questions.items() if each not in given},
+            asked_before=lambda: restarted or len(shown) > 1,
+            error=TemporalError,
+        )
+        site = choose(site, answered=given)
+        if site not in given:
             await handle.signal(ANSWER, {"site": site, "approved": approved})
             # An earlier answer may have been on its way, or held back by an open workflow task.
-            given = await _answers(client, handle, awaited=site)
+            _, given = await _read_answers(client, handle, awaited=site)
     if site not in given:
         raise TemporalError(f"run {run_id} has ended")
-    if given[site] != approved:
-        verdict = "approved" if given[site] else "rejected"
-        raise TemporalError(f"{site} of run {run_id} was {verdict} already")
-    return site
+    return choose(site, answered=given)
 
 
-def _chosen(run_id: str, site: str | None, sites: list[str]) -> str:
-    listed = ", ".join(sites[:_SITES_NAMED]) + (", ..." if len(sites) > _SITES_NAMED else "")
-    if not sites:
-        raise TemporalError(f"run {run_id} waits for no approval")
-    if site is None and len(sites) > 1:
-        raise TemporalError(f"run {run_id} waits at {len(sites)} sites; name one of: {listed}")
-    if site is not None and site not in sites:
-        raise TemporalError(f"run {run_id} does not wait at {site!r}, but at: {listed}")
-    return site or sites[0]
-
-
-async def _answers(
+async def _read_answers(
     client: Client, handle: WorkflowHandle[Any, Any], awaited: str | None = None
-) -> dict[str, bool]:
-    """The answers that count, whether or not a worker has acted on them yet.
+) -> tuple[set[str], dict[str, bool]]:
+    """The memo keys of all questions so far, and the answers that count, acted on or not.
 
     With `awaited`, it waits until that site has one or the run ends.
     """
@@ -84,7 +81,7 @@ async def _answers(
                 given.setdefault(*found)
                 if awaited in given:
                     break
-    return given
+    return shown, given
 
 
 def as_answer(arguments: object) -> tuple[str, bool] | None:

@@ -19,13 +19,13 @@ from ..limits import DEFAULT_CONCURRENCY, MAX_TEMPORAL_PAYLOAD_BYTES
 from ..result import Result
 from ..values import plain
 from ..workflow import Options, configure
-from . import wire
+from . import payloads
 from .approvals import ANSWER, as_answer
 from .budget import Overrun
 from .host import TemporalHost, declared_tools
 from .routing import AnyWorkflow, task_queue
 
-Outcome = Result[Any, Any] | WorkflowError
+ResultOrError = Result[Any, Any] | WorkflowError
 
 _INLINE_CHARS = 200_000
 
@@ -33,14 +33,14 @@ _INLINE_CHARS = 200_000
 class Execution:
     flow: ClassVar[AnyWorkflow]
     concurrent: ClassVar[bool]
-    on_outcome: ClassVar[Callable[[Outcome], object] | None]
+    on_outcome: ClassVar[Callable[[ResultOrError], object] | None]
 
     def __init__(self) -> None:
         self._host = TemporalHost(concurrent=self.concurrent)
 
     @workflow.run
     async def run(self, request: RawValue) -> RawValue:
-        outcome: Outcome
+        outcome: ResultOrError
         try:
             outcome = await self._execute(request)
         except WorkflowError as error:
@@ -53,17 +53,17 @@ class Execution:
             details = _if_small({"trace": outcome.trace})
             if isinstance(outcome, Overrun) and not details:  # Its history does not replay.
                 details = _if_small({"trace": outcome.trace[-1:]})
-            raise wire.from_error(outcome, **details)
+            raise payloads.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
         with suppress(LimitError):
             output = _if_small(whole) or plain(
                 {"output": outcome.output}, MAX_TEMPORAL_PAYLOAD_BYTES
             )
-            return wire.pack(output, "the result")
-        return wire.pack({}, "the result")
+            return payloads.pack(output, "the result")
+        return payloads.pack({}, "the result")
 
     async def _execute(self, request: RawValue) -> Result[Any, Any]:
-        host, flow, given = self._host, self.flow, wire.unpack(request)
+        host, flow, given = self._host, self.flow, payloads.unpack(request)
         if not isinstance(given, dict):
             raise InputError('a run starts with one JSON object, such as {"inputs": {...}}')
         settings = given.get("options", {})
@@ -74,6 +74,7 @@ class Execution:
         }
         configure(host, options)
         host.tools = declared_tools(flow)
+        host.sent_with_calls = {key: given[key] for key in ("key_scope", "earlier") if key in given}
         return await flow.execute(host, flow.inputs.check(given.get("inputs", {})))
 
     @workflow.signal(name=ANSWER)
@@ -87,7 +88,7 @@ def workflow_class(
     *,
     dry_run: bool = False,
     concurrent: bool = False,
-    on_outcome: Callable[[Outcome], object] | None = None,
+    on_outcome: Callable[[ResultOrError], object] | None = None,
 ) -> type:
     """The workflow as a `Worker` or a `Replayer` takes it.
 
@@ -101,10 +102,11 @@ def workflow_class(
     return workflow.defn(name=task_queue(flow, dry_run=dry_run), sandboxed=False)(made)
 
 
-def request_for(flow: AnyWorkflow, inputs: object, options: Options) -> RawValue:
+def request_for(flow: AnyWorkflow, inputs: object, options: Options) -> dict[str, Any]:
     """The argument of a run, checked as its worker will check it."""
     request = {"inputs": plain(flow.inputs.check(inputs), math.inf), "options": options}
-    return wire.pack(request, "the run's input")
+    payloads.pack(request, "the run's input")
+    return request
 
 
 def to_result(flow: AnyWorkflow, sent: dict[str, Any], run_id: str) -> Result[Any, Any]:
@@ -120,7 +122,7 @@ def to_events(sent: dict[str, Any]) -> list[TraceEvent]:
 def _if_small(value: dict[str, Any]) -> dict[str, Any]:
     try:
         small: dict[str, Any] = plain(value, _INLINE_CHARS)
-        wire.pack(small, "the trace", 2 * _INLINE_CHARS)
+        payloads.pack(small, "the trace", 2 * _INLINE_CHARS)
     except LimitError:
         return {}
     return small

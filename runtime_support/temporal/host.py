@@ -23,7 +23,7 @@ from ..hosts import WORKERS_PER_CALL, Host, Work
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
 from ..toolbox import BoundTool
 from ..tools import FunctionTool
-from . import wire
+from . import payloads
 from .approvals import MEMO_PREFIX
 from .budget import Budget, Stopwatch
 from .routing import MATCHES, AnyWorkflow, activity_name
@@ -39,38 +39,42 @@ ATTEMPTS = 5
 _RETRIES = RetryPolicy(maximum_attempts=ATTEMPTS, maximum_interval=timedelta(seconds=2))
 
 
-class _Crew:
+class _BranchTasks:
     """The tasks of one `gather`, which gains one for each that stops to wait for a person."""
 
     def __init__(self, work: Work) -> None:
         self.work = work
-        self.chain: tuple[_Crew, ...] = (self, *_CREWS.get())
+        self.chain: tuple[_BranchTasks, ...] = (self, *_ENCLOSING.get())
         self.tasks: list[asyncio.Task[None]] = []
         self.running = 0
         self.failed = False
         self.finished = asyncio.Event()
 
-    def hire(self) -> None:
+    def add_task(self) -> None:
         self.running += 1
-        self.tasks.append(asyncio.create_task(self._labour()))
-        self.tasks[-1].add_done_callback(self._leave)
+        self.tasks.append(asyncio.create_task(self._run_work()))
+        self.tasks[-1].add_done_callback(self._task_done)
 
-    async def _labour(self) -> None:
-        _CREWS.set(self.chain)
+    async def _run_work(self) -> None:
+        _ENCLOSING.set(self.chain)
         await self.work()
 
-    def _leave(self, _task: object) -> None:
+    def _task_done(self, _task: object) -> None:
         self.running -= 1
         if not self.running:
             self.finished.set()
 
 
-_CREWS: ContextVar[tuple[_Crew, ...]] = ContextVar("enclosing crews", default=())
+_ENCLOSING: ContextVar[tuple[_BranchTasks, ...]] = ContextVar(
+    "enclosing groups of tasks", default=()
+)
 
 
 class TemporalHost(Host):
     def __init__(self, *, concurrent: bool) -> None:
         self._concurrent = concurrent
+        self.sent_with_calls: dict[str, object] = {}
+        """What a worker needs of the run's request: its `key_scope` and `earlier` executions."""
         self._budget = Budget()
         self._stopwatch = Stopwatch()
         self._skipped = False
@@ -97,11 +101,13 @@ class TemporalHost(Host):
         return self._skipped
 
     async def model(self, request: ModelRequest) -> AgentTurn:
-        sent = wire.pack({"model": wire.from_request(request)}, "the request to the model")
-        return wire.to_turn(await self._call(request, sent))
+        call = {"model": payloads.from_request(request), **self.sent_with_calls}
+        sent = payloads.pack(call, "the request to the model")
+        return payloads.to_turn(await self._call(request, sent))
 
     async def tool(self, request: ToolRequest) -> Any:
-        sent = wire.pack({"tool": wire.stated(request)}, f"the call of tool '{request.tool}'")
+        call = {"tool": payloads.non_default_fields(request), **self.sent_with_calls}
+        sent = payloads.pack(call, f"the call of tool '{request.tool}'")
         reply = await self._call(request, sent)
         self._skipped = reply["skipped"]
         return reply["result"]
@@ -109,8 +115,8 @@ class TemporalHost(Host):
     async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
         label = request.site if isinstance(request, ModelRequest) else request.tool
         async with self._gate:
-            mark = await self._budget.send(wire.size(sent))
-            self._go_on()
+            mark = await self._budget.send(payloads.size(sent))
+            self._raise_if_stopped()
             try:
                 reply: RawValue = await workflow.execute_activity(
                     activity_name(request.step),
@@ -123,33 +129,33 @@ class TemporalHost(Host):
                 )
             except ActivityError as failure:
                 self._fail(failure, f"a call of step '{request.site}'")
-        self._budget.received(mark, wire.size(reply))
-        self._go_on()
-        return wire.unpack(reply)
+        self._budget.received(mark, payloads.size(reply))
+        self._raise_if_stopped()
+        return payloads.unpack(reply)
 
     async def matches(self, pattern: str, text: str) -> bool:
         await self._budget.send(0)
-        self._go_on()
+        self._raise_if_stopped()
         try:
             found: bool = await workflow.execute_local_activity(
                 MATCHES,
-                wire.pack([pattern, text], "the text to match"),
+                payloads.pack([pattern, text], "the text to match"),
                 start_to_close_timeout=timedelta(minutes=1),
                 retry_policy=_RETRIES,
             )
         except ActivityError as failure:
             self._fail(failure, "matching a regular expression")
         self._stopwatch.reset()  # The thread has served other runs, within one workflow task.
-        self._go_on()
+        self._raise_if_stopped()
         return found
 
     def count_pass(self) -> None:
         if not self.stopped and (overrun := self._stopwatch.overrun()):
             self.stopped = overrun
-            for crew in _CREWS.get():  # The run ends now, without its calls in flight.
-                crew.finished.set()
+            for group in _ENCLOSING.get():  # The run ends now, without its calls in flight.
+                group.finished.set()
 
-    def _go_on(self) -> None:
+    def _raise_if_stopped(self) -> None:
         """Raise if the run was cancelled or evicted, whichever task was told."""
         if self.stopped:
             raise self.stopped
@@ -157,41 +163,41 @@ class TemporalHost(Host):
             raise asyncio.CancelledError
 
     def _fail(self, failure: ActivityError, what: str) -> NoReturn:
-        self._go_on()
-        if known := wire.to_error(failure.cause):
+        self._raise_if_stopped()
+        if known := payloads.to_error(failure.cause):
             raise known[0] from None
         raise WorkflowError(
             f"no worker finished {what}, in up to {ATTEMPTS} attempts: {failure.cause or failure}"
         ) from None
 
     async def gather(self, work: Work, workers: int) -> None:
-        self._go_on()
+        self._raise_if_stopped()
         workers = max(1, min(workers, self.max_concurrency * WORKERS_PER_CALL - self._tasks))
         self._tasks += workers
-        crew = _Crew(work)
+        group = _BranchTasks(work)
         for _ in range(workers):
-            crew.hire()
+            group.add_task()
         try:
-            await crew.finished.wait()
+            await group.finished.wait()
         except asyncio.CancelledError as cancellation:
             self.stopped = self.stopped or cancellation
-            for task in crew.tasks:
+            for task in group.tasks:
                 task.cancel()
-            await crew.finished.wait()
+            await group.finished.wait()
         finally:
             self._tasks -= workers
 
     def branch_failed(self) -> None:
-        _CREWS.get()[0].failed = True
+        _ENCLOSING.get()[0].failed = True
 
     async def approve(self, request: ApprovalRequest) -> bool:
         """Show the question in the run's memo, where it can be read with no worker, and wait."""
-        site, crews = request.site, _CREWS.get()
-        question = wire.pack(request.question, "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
-        size = wire.size(question) + len(site.encode()) + 100
+        site, groups = request.site, _ENCLOSING.get()
+        question = payloads.pack(request.question, "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
+        size = payloads.size(question) + len(site.encode()) + 100
 
-        def doomed() -> bool:
-            return any(crew.failed for crew in crews)
+        def sibling_failed() -> bool:
+            return any(group.failed for group in groups)
 
         def fits() -> bool:
             return self._question_bytes + size <= MAX_TEMPORAL_QUESTION_BYTES
@@ -201,12 +207,14 @@ class TemporalHost(Host):
         self._question_bytes += size
         try:
             mark = await self._budget.send(size)
-            self._go_on()
+            self._raise_if_stopped()
             self._answers[site] = None
             workflow.upsert_memo({MEMO_PREFIX + site: question})
-            for crew in crews:
-                crew.hire()
-            await workflow.wait_condition(lambda: self._answers[site] is not None or doomed())
+            for group in groups:
+                group.add_task()
+            await workflow.wait_condition(
+                lambda: self._answers[site] is not None or sibling_failed()
+            )
             workflow.upsert_memo({MEMO_PREFIX + site: None})
         finally:
             self._question_bytes -= size
@@ -222,22 +230,22 @@ class TemporalHost(Host):
             self._answers[site] = approved
 
     async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        _outside()
+        _only_in_activities()
 
     async def respond(self, request: ModelRequest) -> Any:
-        _outside()
+        _only_in_activities()
 
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
-        _outside()
+        _only_in_activities()
 
 
 def declared_tools(flow: AnyWorkflow) -> dict[str, BoundTool]:
     """The workflow's tools as far as its source describes them. Only workers have the rest."""
     return {
-        name: BoundTool(FunctionTool(ToolSpec(name, "", {}), _outside), declared)
+        name: BoundTool(FunctionTool(ToolSpec(name, "", {}), _only_in_activities), declared)
         for name, declared in flow.tools.items()
     }
 
 
-def _outside(*_arguments: object) -> NoReturn:
+def _only_in_activities(*_arguments: object) -> NoReturn:
     raise TemporalError("the application's code runs in activities, never in workflow code")

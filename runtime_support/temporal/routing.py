@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..steps import Call, Step
-from ..workflow import PROTOCOL, Workflow
+from ..workflow import Workflow
 
 AnyWorkflow = Workflow[Any, Any, Any]
 
@@ -19,7 +19,8 @@ MATCHES = "<matches>"
 
 def task_queue(workflow: AnyWorkflow, *, dry_run: bool = False) -> str:
     """The task queue of one version of a workflow, which is also its workflow type."""
-    version = f"{workflow.fingerprint} {workflow.digest} {PROTOCOL} {HISTORY_FORMAT}"
+    # Runs in flight are found by this text, so its form is fixed, down to the constant 1.
+    version = f"{workflow.fingerprint} {workflow.digest} 1 {HISTORY_FORMAT}"
     short = hashlib.sha256(version.encode()).hexdigest()[:16]
     return f"threadlang-{workflow.name[:40]}-{short}{'-dry' if dry_run else ''}"
 

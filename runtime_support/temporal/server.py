@@ -59,7 +59,7 @@ async def connect(address: str | None = None, **options: Any) -> Client:
 
 
 @contextmanager
-def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
+def translate_errors(client: Client, run_id: str | None = None) -> Iterator[None]:
     """Turn the SDK's errors from requests into ours."""
     try:
         yield
@@ -85,12 +85,12 @@ def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
 
 async def check_namespace(client: Client) -> None:
     """Fail now, and plainly, if a worker could not use this client."""
-    with explained(client):
+    with translate_errors(client):
         request = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(request, retry=True)
 
 
-async def running(handle: WorkflowHandle[Any, Any]) -> WorkflowExecutionDescription:
+async def describe_running(handle: WorkflowHandle[Any, Any]) -> WorkflowExecutionDescription:
     """The description of a run that has not ended."""
     described = await handle.describe()
     if described.status and described.status != WorkflowExecutionStatus.RUNNING:
@@ -101,6 +101,6 @@ async def running(handle: WorkflowHandle[Any, Any]) -> WorkflowExecutionDescript
 async def cancel(client: Client, run_id: str) -> None:
     """Ask a run to stop. Its calls in flight are cancelled, and no more start."""
     handle = client.get_workflow_handle(run_id)
-    with explained(client, run_id):
-        await running(handle)
+    with translate_errors(client, run_id):
+        await describe_running(handle)
         await handle.cancel()

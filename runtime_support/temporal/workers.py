@@ -20,8 +20,9 @@ from ..hosts import Host
 from ..model_steps import ModelStep
 from ..regex import afullmatch
 from ..store.durable import refuse_unrepeatable
-from . import wire
+from . import payloads
 from .execution import workflow_class
+from .history import EarlierReplies
 from .routing import MATCHES, AnyWorkflow, activity_name, all_steps, task_queue
 
 logger = logging.getLogger("threadlang.temporal")
@@ -36,35 +37,40 @@ class Registration:
         self, *flows: AnyWorkflow, llm_client: object = None, tools: object = None
     ) -> None:
         self.workflows: list[type] = []
-        self._equipped: dict[str, Host] = {}
+        self._hosts: dict[str, Host] = {}
+        self._earlier = EarlierReplies()
         names: set[str] = set()
         for flow in flows:
             host = AsyncioHost()
             flow.equip(host, llm_client, tools)
             refuse_unrepeatable(host)
-            self._equipped[task_queue(flow, dry_run=host.dry)] = host
+            self._hosts[task_queue(flow, dry_run=host.dry)] = host
             self.workflows.append(workflow_class(flow, dry_run=host.dry, concurrent=host.overlaps))
             calling = (s for s in all_steps(flow) if isinstance(s, ModelStep) or s.tools)
             names.update(activity_name(step.name) for step in calling)
-        self.task_queues = [*self._equipped]
+        self.task_queues = [*self._hosts]
         """Where each workflow's runs go, unless their caller names another queue."""
         self.activities: list[Callable[..., Any]] = [_matches, *map(self._named, sorted(names))]
 
     def _named(self, name: str) -> Callable[..., Any]:
         @activity.defn(name=name)
-        async def call(sent: RawValue) -> RawValue:
+        async def perform(sent: RawValue) -> RawValue:
             with _heartbeats(), _final_errors():
-                return await _perform(self._host(), wire.unpack(sent))
+                call = payloads.unpack(sent)
+                reply = await self._earlier.find(call)
+                return reply or await _perform(self._host(call.get("key_scope")), call)
 
-        return call
+        return perform
 
-    def _host(self) -> Host:
+    def _host(self, key_scope: str | None) -> Host:
         info = activity.info()
-        if (equipped := self._equipped.get(info.workflow_type or "")) is None:
+        if (prepared := self._hosts.get(info.workflow_type or "")) is None:
             raise ApplicationError(f"this worker does not have {info.workflow_type}")
         host = AsyncioHost()
-        vars(host).update(vars(equipped))
+        vars(host).update(vars(prepared))
         host.run_id = info.workflow_id
+        if key_scope:  # A run that 1.0 started has none, and keeps its keys.
+            host.identity = f"{key_scope}:{host.identity}"
         return host
 
 
@@ -95,17 +101,17 @@ def worker(
 
 async def _perform(host: Host, sent: dict[str, Any]) -> RawValue:
     if "model" in sent:
-        turn = await host.model(wire.to_request(sent["model"], host.tools))
-        return wire.pack(wire.stated(turn), "the model's reply")
+        turn = await host.model(payloads.to_request(sent["model"], host.tools))
+        return payloads.pack(payloads.non_default_fields(turn), "the model's reply")
     request = ToolRequest(**sent["tool"])
     reply = {"result": await host.tool(request), "skipped": host.skips(request.tool)}
-    return wire.pack(reply, f"the result of tool '{request.tool}'")
+    return payloads.pack(reply, f"the result of tool '{request.tool}'")
 
 
 @activity.defn(name=MATCHES)
 async def _matches(sent: RawValue) -> bool:
     with _final_errors():
-        return await afullmatch(*wire.unpack(sent))
+        return await afullmatch(*payloads.unpack(sent))
 
 
 @contextmanager
@@ -115,7 +121,7 @@ def _final_errors() -> Iterator[None]:
     except WorkflowError as error:
         logger.warning("run %r: %r", activity.info().workflow_id, error)
         # Its causes stay here: they may quote a key.
-        raise wire.from_error(error) from None
+        raise payloads.from_error(error) from None
 
 
 @contextmanager

@@ -127,12 +127,11 @@ def test_waiting_for_the_lock_leaves_the_loop_free(store):
 def test_each_answer_reaches_its_own_site(store):
     body = "step g { approve { x } } yield steps.g.output"
     source = thread(f'let v = parallel for x in ["a", "b", "c"] {{ {body} }}', "value { v }")
-    for site, approved in ("g[2]", True), ("g[1]", False), (None, False):
+    for site, approved in ("g[2]", True), ("g[1]", False), ("g[0]", False):
         with pytest.raises(rt.Suspended):
             go(store, None, source)
-        if site:
-            with pytest.raises(WrongState, match="name one of"):
-                store.approve("r")
+        with pytest.raises(WrongState, match="name one of"):
+            store.approve("r")
         assert store.approve("r", site=site, approved=approved).answered_at
     assert go(store, None, source).output == [False, False, True]
 

@@ -48,7 +48,7 @@ def test_of_two_opposite_answers_only_the_one_that_counts_succeeds(address):
                 for verdict in (True, False)
             ]
             yes, no = await asyncio.gather(*both, return_exceptions=True)
-            await temporal.answer(served.client, run.run_id, False)
+            await temporal.answer(served.client, run.run_id, False, site="gate[1]")
             won, lost = (yes, no) if (await run.result()).output == ["a"] else (no, yes)
         assert won == "gate[0]"
         assert isinstance(lost, temporal.TemporalError) and "already" in str(lost)
@@ -72,7 +72,13 @@ def test_an_approval_outlives_every_worker_and_is_answered_with_none(address):
             await temporal.answer(client, run_id, False, site="gate[0]")
         with pytest.raises(temporal.TemporalError, match="rejected already"):
             await temporal.answer(client, run_id, True, site="gate[0]")
-        assert await temporal.answer(client, run_id, True) == "gate[1]"
+        with pytest.raises(
+            temporal.TemporalError, match=r"needs its site(?s:.*)\[1\] asks: 'Keep b"
+        ):
+            await temporal.answer(client, run_id, True)
+        with pytest.raises(TypeError, match="True or False"):
+            await temporal.answer(client, run_id, "no", site="gate[1]")
+        assert await temporal.answer(client, run_id, True, site="gate[1]") == "gate[1]"
         async with serving(client, flow, llm, queue=served.queue):
             assert (await run.result()).output == ["b"]
         assert llm.prompts.count("aside") == len(llm.prompts) - 2

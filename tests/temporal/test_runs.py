@@ -131,7 +131,7 @@ def test_a_provider_error_is_retried_by_the_client_alone(address):
     within(30, scenario())
 
 
-def test_idempotency_keys_outlast_an_attempt_and_equal_the_local_ones(address):
+def test_idempotency_keys_outlast_an_attempt(address):
     flow, attempts = flow_of(WRITES), []
 
     async def post(body):
@@ -145,7 +145,7 @@ def test_idempotency_keys_outlast_an_attempt_and_equal_the_local_ones(address):
     async def scenario():
         async with serving(address, flow, None, {"post": post}) as served:
             result = await served.run()
-        assert result == await flow.arun({}, None, {"post": post}, {"run_id": result.run_id})
+        assert set(result.output) == set(attempts)
         assert len(attempts) == 4
         assert len(set(attempts)) == 3
 

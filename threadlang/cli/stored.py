@@ -91,7 +91,7 @@ def approve(
     temporal: Annotated[
         str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
     ] = None,
-    site: Annotated[str | None, Option(help="Which question, when several wait.")] = None,
+    site: Annotated[str | None, Option(help="Which question; all but the first need it.")] = None,
     reject: Annotated[bool, Option("--reject", help="Answer no.")] = False,
 ) -> None:
     """Answer the question that a run waits on."""
@@ -107,7 +107,7 @@ def approve(
         try:
             answer = stored.approve(run_id, site=site, approved=not reject)
         except (RunNotFound, WrongState) as error:
-            raise UsageError(str(error).replace("name one of", "give --site one of")) from None
+            raise UsageError(str(error).replace("name one of", "give --site one of", 1)) from None
         run = stored.get_run(run_id)
     then = "a server takes the run up" if run and run.queued else "the run is resumed"
     note(f"{verdict} {answer.site}; it takes effect when {then}")

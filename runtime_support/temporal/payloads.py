@@ -60,7 +60,7 @@ def _members(value: object) -> object:
     raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-def stated(record: Any) -> dict[str, Any]:
+def non_default_fields(record: Any) -> dict[str, Any]:
     """The fields of a dataclass that differ from their defaults."""
     return {
         each.name: value
@@ -71,7 +71,7 @@ def stated(record: Any) -> dict[str, Any]:
 
 def from_request(request: ModelRequest) -> dict[str, Any]:
     """Tools go by name, for the worker to describe, and an agent's prompt goes once."""
-    sent = stated(request)
+    sent = non_default_fields(request)
     if request.options is not None:
         sent["options"] = [*request.options]
     if request.messages is not None:
