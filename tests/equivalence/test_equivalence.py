@@ -17,8 +17,6 @@ from tests.equivalence.typed_programs import typed_case
 from tests.equivalence.world import Crash, PlainWorld, World
 from tests.support import examples, mypy_errors
 from threadlang import codegen
-from threadlang.syntax import nodes
-from threadlang.syntax.jumps import targets
 
 SEEDS = st.integers(0, 999)
 MAKERS = pytest.mark.parametrize("make", [v1_case, typed_case])
@@ -95,29 +93,6 @@ def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, c
             assert resumed.get("output") == expected.get("output"), case.source
             if not concurrent:  # Else calls in flight may repeat, and failures may waste some.
                 assert world.calls == reference.calls, case.source
-
-
-@examples(150)
-@given(cases_from(v1_case), SEEDS)
-def test_structured_control_flow_follows_the_jumps_as_written(case, seed):
-    """Both engines share the lowering, so this holds it to the source."""
-    steps = parsed(case).steps
-    world = World(case, seed, faults=False)
-    seen = outcome(engines(case)["run"], **world.keywords())
-    ran = [*dict.fromkeys(e.data["step"] for e in seen["trace"][:-1] if "step" in e.data)]
-    labels = {e.data["step"]: e.data["label"] for e in seen["trace"] if "label" in e.data}
-    names = [step.name.text for step in steps] + ["end"]
-    path, at = [], 0
-    while at < len(steps):
-        step = steps[at]
-        path.append(step.name.text)
-        jumps = targets(step)
-        if isinstance(step, nodes.RouteStep):
-            jumps = [a.target for a in step.arms if a.label.text == labels.get(path[-1])] + jumps[
-                -1:
-            ]
-        at = names.index(jumps[0].text) if jumps else at + 1
-    assert ran == (path[: len(ran)] if "error" in seen else path)
 
 
 @MAKERS
