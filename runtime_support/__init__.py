@@ -27,7 +27,7 @@ from .protocols import AgentLLMClient, FullClient, LLMClient, RouteLLMClient
 from .result import Result
 from .run import Run
 from .steps import Approval, Call, ToolStep
-from .tools import DeclaredTool, FunctionTool, Tool, ToolRegistry, default_registry, tool
+from .tools import DeclaredTool, FunctionTool, Tool, tool
 from .values import equal, join, show, unassigned
 from .workflow import Options, Workflow, require_protocol
 
@@ -45,7 +45,9 @@ _LAZY = {
     "RunRecord": "store",
     "RunStore": "store",
     "ScriptedClient": "clients.scripted",
+    "ToolRegistry": "toolbox",
     "aggregate": "metrics",
+    "default_registry": "toolbox",
     "compute_metrics": "metrics",
     "StreamEvent": "streaming",
     "Withdrawn": "streaming",
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
     from .probe import ProbeReport, ProbeRunData, StepProbe
     from .store import RunRecord, RunStore
     from .streaming import Delta, StreamEvent, Withdrawn
+    from .toolbox import ToolRegistry, default_registry
 else:
 
     def __getattr__(name):

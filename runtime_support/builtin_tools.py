@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .tools import tool
+from .tools.bound import BoundTool
+from .tools.forms import DeclaredTool
 
 _MAX_EXPRESSION_CHARS = 2_000
 
@@ -21,15 +22,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-@tool(side_effects=False)
 def echo(text: str) -> str:
-    """Give back the text unchanged."""
     return text
 
 
-@tool(side_effects=False)
 def calculator(expression: str) -> str:
-    """Evaluate an arithmetic expression."""
     if len(expression) > _MAX_EXPRESSION_CHARS:
         raise ValueError(f"the expression is over {_MAX_EXPRESSION_CHARS:,} characters")
     return str(_evaluate(ast.parse(expression.strip(), "expression", "eval").body))
@@ -46,4 +43,12 @@ def _evaluate(node: ast.expr) -> Any:
     raise ValueError(f"only numbers, brackets and + - * / // % work, not {ast.unparse(node)}")
 
 
-BUILT_IN: dict[str, Callable[..., str]] = {"echo": echo, "calculator": calculator}
+def _declare(function: Callable[[str], str], parameter: str, doc: str) -> BoundTool:
+    declared = DeclaredTool(function.__name__, {parameter: str}, returns=str, doc=doc)
+    return BoundTool(function, declared)
+
+
+BUILT_IN = {
+    "echo": _declare(echo, "text", "Give back the text unchanged."),
+    "calculator": _declare(calculator, "expression", "Evaluate an arithmetic expression."),
+}

@@ -1,7 +1,6 @@
 """A client that makes up replies, to try a workflow without a model."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ..calls import AgentTurn, ModelRequest, ToolCall, ToolSpec
 from ..errors import LLMError
@@ -47,23 +46,9 @@ class DryRunClient(ModelClient):
 
 
 def _call(tool: ToolSpec) -> ToolCall:
-    properties = tool.parameters.get("properties", {})
-    arguments = {
-        name: _argument(properties.get(name, {}), tool.parameters.get("$defs", {}))
-        for name in tool.parameters.get("required", ())
-    }
-    return ToolCall("call_0", tool.name, arguments)
+    from .samples import sample_arguments
 
-
-def _argument(schema: Mapping[str, Any], definitions: object) -> object:
-    if schema.keys().isdisjoint({"enum", "anyOf", "$ref"}):
-        if schema.get("type") in ("integer", "number"):
-            return 0
-        if schema.get("type", "string") == "string":
-            return "dry-run"
-    from .samples import sample_json
-
-    return sample_json({**schema, "$defs": definitions})
+    return ToolCall("call_0", tool.name, sample_arguments(tool.parameters))
 
 
 def _has_contract(request: ModelRequest) -> bool:

@@ -55,7 +55,7 @@ def test_a_model_sees_and_sets_only_what_is_not_bound(run, function):
     assert spec.description == "Search."
     assert spec.parameters["properties"] == {"query": {"type": "string"}}
     refused = run(AGENT, llm_client=calling(query="q", key="mine"), tools={"f": function})
-    assert "unknown field `key`" in refused.output
+    assert "no parameter `key`" in refused.output
 
 
 class Mailer:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar
 
-from .calls import ToolSpec
-from .shapes import Shape, schema_of
+from ..calls import ToolSpec
+from ..shapes import Shape, schema_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,7 +20,7 @@ class Tool(Protocol):
     def run(self, arguments: Mapping[str, Any], /) -> object: ...
 
 
-def is_tool(value: object) -> bool:
+def is_tool(value: object) -> TypeGuard[Tool]:
     return isinstance(getattr(value, "spec", None), ToolSpec)
 
 
@@ -44,41 +44,6 @@ def tool(*, side_effects: bool, idempotent: bool = False) -> Callable[[F], F]:
         return function
 
     return mark
-
-
-class ToolRegistry:
-    """Tools by name."""
-
-    def __init__(self) -> None:
-        self._tools: dict[str, Tool] = {}
-
-    def register(self, tool: Tool | Callable[..., object]) -> None:
-        """Add a `Tool`, or a typed function under its own name."""
-        from .typed_tools import TypedTool
-
-        added: Any = tool if is_tool(tool) else TypedTool(tool)
-        if added.spec.name in self._tools:
-            raise ValueError(f"a tool named '{added.spec.name}' is registered already")
-        self._tools[added.spec.name] = added
-
-    def has(self, name: str) -> bool:
-        return name in self._tools
-
-    def get(self, name: str) -> Tool:
-        return self._tools[name]
-
-    def names(self) -> list[str]:
-        return [*self._tools]
-
-
-def default_registry() -> ToolRegistry:
-    """A new registry with `echo` and `calculator`."""
-    from .builtin_tools import BUILT_IN
-
-    registry = ToolRegistry()
-    for function in BUILT_IN.values():
-        registry.register(function)
-    return registry
 
 
 class DeclaredTool:

@@ -1,0 +1,13 @@
+"""Tools: the forms that they come in, and the one bound tool that a run calls.
+
+forms.py      what an application or a source file says about a tool
+bound.py      a tool ready to be called
+signature.py  the parameters of a Python function
+arguments.py  the validator, which turns JSON into the arguments of a call
+hints.py      type hints as pydantic reads them, loaded only for a tool that needs it
+results.py    what a tool returned, as JSON
+"""
+
+from .forms import DeclaredTool, FunctionTool, Tool, tool
+
+__all__ = ["DeclaredTool", "FunctionTool", "Tool", "tool"]

@@ -1,0 +1,135 @@
+"""Type hints as pydantic reads them."""
+
+import dataclasses
+import json
+import operator
+import types
+import typing
+from collections.abc import Mapping
+from functools import reduce
+from inspect import Parameter, Signature
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
+import pydantic
+import typing_extensions
+from pydantic.json_schema import GenerateJsonSchema
+
+from .signature import is_field
+
+_PROBLEMS_TOLD = 10
+_MSGSPEC_LIMITS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length")
+
+
+class Hints:
+    """Validates keyword arguments against parameters whose hints are resolved.
+
+    Arguments go by their aliases, or with `by_name` by their names as well.
+    """
+
+    def __init__(self, parameters: list[Parameter], *, by_name: bool = False) -> None:
+        collect: Any = lambda **values: values  # noqa: E731
+        parameters = [_for_pydantic(each) for each in parameters]
+        collect.__annotations__ = {each.name: each.annotation for each in parameters}
+        collect.__signature__ = Signature(parameters, __validate_parameters__=False)
+        self._by_name = by_name
+        try:
+            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(collect)
+            self.schema = self._adapter.json_schema(by_alias=not by_name, schema_generator=_Schema)
+        except pydantic.PydanticUserError as error:
+            raise TypeError(error.message.partition(". ")[0]) from error
+
+    def validate(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The value of every parameter, defaults included. Raises `ValueError`."""
+        try:
+            # As JSON, so that a strict model takes a date as text and a tuple as a list.
+            values: dict[str, Any] = self._adapter.validate_json(
+                json.dumps(given), by_name=self._by_name or None
+            )
+        except pydantic.ValidationError as error:
+            raise ValueError("; ".join(map(_problem, error.errors()[:_PROBLEMS_TOLD]))) from None
+        return values
+
+
+def _problem(error: Mapping[str, Any]) -> str:
+    if error["type"] == "unexpected_keyword_argument":
+        return f"there is no parameter `{error['loc'][-1]}`"
+    path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error["loc"])
+    return f"{error['msg']} - at `${path}`"
+
+
+class _Schema(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        """A title would only repeat the name, and be paid for in every request."""
+        return False
+
+
+def _for_pydantic(parameter: Parameter) -> Parameter:
+    default = parameter.default
+    if not (default is parameter.empty or is_field(default)):
+        # From a factory, a default is not copied, and stays out of the schema: it may be a key.
+        default = pydantic.Field(default_factory=lambda: parameter.default)
+    return parameter.replace(
+        kind=parameter.kind if parameter.kind is parameter.VAR_KEYWORD else parameter.KEYWORD_ONLY,
+        annotation=_readable(parameter.annotation, {}),
+        default=default,
+    )
+
+
+def _readable(hint: Any, copies: dict[Any, Any]) -> Any:
+    """The hint, with stand-ins for the parts that pydantic would refuse or pass over."""
+    if isinstance(hint, msgspec.Meta):
+        return pydantic.Field(**{k: getattr(hint, k) for k in (*_MSGSPEC_LIMITS, "description")})
+    if isinstance(hint, type) and issubclass(hint, msgspec.Struct):
+        convert = pydantic.AfterValidator(lambda value: msgspec.convert(value, hint))
+        fields = {
+            each.encode_name: _key(each.type, each.required)
+            for each in msgspec.structs.fields(hint)
+        }
+        return Annotated[_typed_dict(hint, fields, copies), convert]
+    if typing.is_typeddict(hint):  # Before Python 3.12, pydantic refuses that of `typing`.
+        fields = {
+            key: _key(each, key in hint.__required_keys__)
+            for key, each in typing.get_type_hints(hint, include_extras=True).items()
+        }
+        return _typed_dict(hint, fields, copies)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return _dataclass(hint, copies)
+    origin, inside = get_origin(hint), get_args(hint)
+    if origin in (None, Literal):
+        return hint
+    readable = tuple(_readable(each, copies) for each in inside)
+    if all(map(operator.is_, readable, inside)):
+        return hint
+    if origin is types.UnionType:
+        return reduce(operator.or_, readable)
+    return origin[readable if len(readable) > 1 else readable[0]]
+
+
+def _dataclass(hint: Any, copies: dict[Any, Any]) -> Any:
+    """A dataclass with a field that needs a stand-in is read as a dict, and then built."""
+    if hint not in copies:
+        copies[hint] = hint
+        hints = typing.get_type_hints(hint, include_extras=True)
+        fields = [each for each in dataclasses.fields(hint) if each.init]
+        if any(_readable(hints[f.name], copies) is not hints[f.name] for f in fields):
+            del copies[hint]
+            members = {f.name: _key(hints[f.name], f.default is f.default_factory) for f in fields}
+            build = pydantic.AfterValidator(lambda values: hint(**values))
+            copies[hint] = Annotated[_typed_dict(hint, members, copies), build]
+    return copies[hint]
+
+
+def _key(hint: Any, required: bool) -> Any:
+    return hint if required else typing.NotRequired[hint]
+
+
+def _typed_dict(original: type, fields: dict[str, Any], copies: dict[Any, Any]) -> Any:
+    if original not in copies:
+        make: Any = typing_extensions.TypedDict
+        copy = copies[original] = make(original.__name__, fields)
+        copy.__doc__ = original.__doc__
+        copy.__pydantic_config__ = getattr(original, "__pydantic_config__", {})
+        # Filled in afterwards, because a field may mention the class itself.
+        copy.__annotations__ = {key: _readable(each, copies) for key, each in fields.items()}
+    return copies[original]
