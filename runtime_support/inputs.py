@@ -1,7 +1,7 @@
 """Checking a run's inputs before anything is paid for."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn, NotRequired, get_args, get_origin
+from typing import Annotated, Any, NoReturn, NotRequired, get_args, get_origin
 
 from .errors import InputError
 from .shapes import Mismatch, Shape
@@ -18,14 +18,19 @@ class InputSpec:
     """The inputs of a workflow, from its `Inputs` TypedDict.
 
     `defaults` is None without an `inputs` block. Then every input is text, and others are ignored.
+    An input with a description has the type `Annotated[T, "description"]`.
     """
 
     def __init__(self, typed_dict: Any, defaults: Mapping[str, object] | None) -> None:
         self.defaults = defaults
-        self.shapes = {
-            name: Shape(get_args(hint)[0] if get_origin(hint) is NotRequired else hint, exact=True)
-            for name, hint in typed_dict.__annotations__.items()
-        }
+        self.shapes: dict[str, Shape] = {}
+        self.descriptions: dict[str, str] = {}
+        for name, hint in typed_dict.__annotations__.items():
+            if get_origin(hint) is NotRequired:
+                (hint,) = get_args(hint)
+            if get_origin(hint) is Annotated:
+                hint, self.descriptions[name] = get_args(hint)
+            self.shapes[name] = Shape(hint, exact=True)
         self.required = [name for name in self.shapes if name in typed_dict.__required_keys__]
 
     def check(self, given: Any) -> Any:

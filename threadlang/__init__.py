@@ -10,7 +10,7 @@ __version__ = "1.0.0"
 
 _HOMES = {
     "codegen": ["compile_source"],
-    "diagnostics": ["IRCompileError", "ParseError"],
+    "source": ["IRCompileError", "ParseError"],
     "engine": [
         "DurableRun",
         "RuntimeResult",
@@ -36,8 +36,6 @@ if TYPE_CHECKING:
     from runtime_support import *  # noqa: F403
 
     from .codegen import compile_source as compile_source
-    from .diagnostics import IRCompileError as IRCompileError
-    from .diagnostics import ParseError as ParseError
     from .engine import DurableRun as DurableRun
     from .engine import RuntimeResult as RuntimeResult
     from .engine import arun_program as arun_program
@@ -47,6 +45,8 @@ if TYPE_CHECKING:
     from .frontend import parse_program as parse_program
     from .probe import probe_report as probe_report
     from .server import serve as serve
+    from .source import IRCompileError as IRCompileError
+    from .source import ParseError as ParseError
     from .workflow_ir import WorkflowIR as WorkflowIR
     from .workflow_ir import canonical_ir_bytes as canonical_ir_bytes
     from .workflow_ir import compile_program as compile_program

@@ -1,19 +1,25 @@
 """From text or a file to a checked `Program`. The only part of the front end that reads files."""
 
-import codecs
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runtime_support.limits import MAX_IR_BYTES, MAX_NESTING, MAX_SOURCE_BYTES
+from runtime_support.limits import MAX_IR_BYTES, MAX_NESTING
 
 from .check import check
 from .check.contracts import ContractProver
-from .diagnostics import Diagnostic, DiagnosticError, ParseError, quote
+from .source import (
+    Diagnostic,
+    DiagnosticError,
+    FileReader,
+    ParseError,
+    Source,
+    Span,
+    quote,
+    source_of,
+)
 from .syntax import nodes as n
 from .syntax.parser import parse, without_echoes
-from .syntax.source import Source, Span
-from .syntax.text import decode, source_of, too_large
 from .syntax.walk import imported_workflows
 from .workflow_ir import load_ir_bytes, program_from_ir
 
@@ -36,9 +42,12 @@ class Analysis:
         return tuple(found for found in self.diagnostics if not found.is_error)
 
 
-def parse_program(source: str, path: StrPath | None = None) -> n.Program:
-    """The checked program, or a `ParseError` with every error. Imports need `path`."""
-    analysis = _Loader(None).analyze(source, path)
+def parse_program(source: str, path: StrPath | None = None, *, stored: bool = False) -> n.Program:
+    """The checked program, or a `ParseError` with every error. Imports need `path`.
+
+    A `stored` source was accepted earlier, so like Workflow IR it may have `+` on numbers or lists.
+    """
+    analysis = _Loader(None, stored).analyze(source, path)
     if analysis.program is None:
         raise ParseError(analysis.errors)
     return analysis.program
@@ -54,8 +63,8 @@ def analyze_file(path: StrPath, from_ir: bool = False) -> Analysis:
     name = os.fspath(path)
     try:
         if not from_ir:
-            return analyze(read_source(name), name)
-        program = program_from_ir(load_ir_bytes(_read(name, MAX_IR_BYTES)))
+            return analyze(FileReader().source(name).text, name)
+        program = program_from_ir(load_ir_bytes(FileReader().read(name, MAX_IR_BYTES)))
         prover = ContractProver()
         diagnostics = [
             found
@@ -71,31 +80,11 @@ def analyze_file(path: StrPath, from_ir: bool = False) -> Analysis:
     return Analysis(program, tuple(named))
 
 
-def read_source(path: StrPath) -> str:
-    """A source file's text, line endings untouched, or a `ParseError` that says what is wrong."""
-    name = os.fspath(path)
-    data = _read(name, MAX_SOURCE_BYTES).removeprefix(codecs.BOM_UTF8)
-    if len(data) > MAX_SOURCE_BYTES:
-        raise ParseError([too_large(name)])
-    return decode(data, name, ParseError)
-
-
-def _read(path: str, limit: int) -> bytes:
-    """Enough of a file to tell whether it passes `limit`."""
-    try:
-        with open(path, "rb") as file:
-            return file.read(limit + len(codecs.BOM_UTF8) + 1)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else str(error)
-        cause = "it is a directory" if os.path.isdir(path) else cause
-        message, hint = f"cannot read the file: {cause}", "check the path and its permissions"
-        raise ParseError([Diagnostic("error", message, Source("", path), hint=hint)]) from None
-
-
 class _Loader:
     """Parses and checks each file once, however many others import it."""
 
-    def __init__(self, prover: ContractProver | None) -> None:
+    def __init__(self, prover: ContractProver | None, stored: bool = False) -> None:
+        self._stored = stored
         self._prover = prover
         self._diagnostics: list[Diagnostic] = []
         self._loaded: dict[str, n.Program | None] = {}
@@ -113,6 +102,8 @@ class _Loader:
     def _load(self, source: Source) -> n.Program:
         parsed = parse(source)
         program, remarks, found = parsed.program, parsed.remarks, list(parsed.errors)
+        if self._stored:
+            remarks = replace(remarks, additions=frozenset())
         text = source.text
         if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
             message = "the lines end in a carriage return alone, so a comment hides all after it"
@@ -133,7 +124,7 @@ class _Loader:
             program = replace(program, imports=tuple(imports.values()))
         found += without_echoes(check(program, remarks).diagnostics, parsed.garbled)
         if self._prover and not parsed.errors:
-            found += self._prover.warnings(program)
+            found += [*parsed.warnings, *self._prover.warnings(program)]
         self._diagnostics += sorted(found, key=lambda one: one.span or Span(len(source.text)))
         return program
 
@@ -161,7 +152,7 @@ class _Loader:
                 message = f"imports nest deeper than the limit of {MAX_NESTING}"
                 raise refusal(message, "import the inner workflows from nearer the top")
             try:
-                self._loaded[real] = self._load(source_of(read_source(name), name))
+                self._loaded[real] = self._load(FileReader().source(name))
             except ParseError as error:
                 self._loaded[real] = None
                 self._diagnostics += error.diagnostics

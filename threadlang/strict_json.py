@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from .diagnostics import quote
+from .source import quote
 
 
 class InvalidJSON(ValueError):

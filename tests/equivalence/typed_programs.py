@@ -140,7 +140,10 @@ class Maker:
         terms += [f"{rng.choice(env.maybe)[0]}?" for _ in range(bool(env.maybe))]
         if depth == 0 and chance(rng, 15):
             return f'"""\n  Look at\n    ${{{rng.choice(env.readable)[0]}}} \\${{this}}\n  """'
-        return " + ".join(rng.sample(terms, len(terms)))
+        order = rng.sample(terms, len(terms))
+        if terms[0] not in order[:2]:  # Two numbers or two lists cannot start a `+`.
+            order.reverse()
+        return " + ".join(order)
 
     def condition(self, env, depth=0):
         rng, kind = self.rng, self.rng.randint(0, 7)

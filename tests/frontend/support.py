@@ -7,8 +7,8 @@ from pathlib import Path
 from threadlang.check import facts_of
 from threadlang.check.relations import describe
 from threadlang.frontend import analyze, parse_program
+from threadlang.source import Source
 from threadlang.syntax.lexer import Lexer
-from threadlang.syntax.source import Source
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
 

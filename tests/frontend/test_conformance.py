@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.frontend.support import conformance, llm, plain
-from threadlang.diagnostics import ParseError
 from threadlang.frontend import parse_program
+from threadlang.source import ParseError
 from threadlang.workflow_ir import (
     canonical_ir_bytes,
     compile_program,

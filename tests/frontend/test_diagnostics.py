@@ -6,8 +6,8 @@ import random
 import pytest
 
 from tests.frontend.support import EVERYTHING, errors, llm, mutated, only_error, plain
-from threadlang.diagnostics import ParseError
 from threadlang.frontend import analyze, analyze_file, parse_program
+from threadlang.source import ParseError
 from threadlang.workflow_ir import compile_program, load_ir_bytes
 
 

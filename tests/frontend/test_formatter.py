@@ -5,11 +5,10 @@ import random
 import pytest
 
 from tests.frontend.support import EVERYTHING, conformance, plain, scrambled
-from threadlang.diagnostics import ParseError
 from threadlang.frontend import parse_program
+from threadlang.source import ParseError, Source
 from threadlang.syntax.formatter import format_source
 from threadlang.syntax.lexer import Lexer
-from threadlang.syntax.source import Source
 from threadlang.workflow_ir import fingerprint_of
 
 

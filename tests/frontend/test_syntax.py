@@ -110,7 +110,7 @@ def test_the_deepest_tree_within_the_limits_round_trips():
 @pytest.mark.parametrize(
     "steps",
     [
-        "let x = " + " + ".join(["1"] * 5000),
+        'let x = ""' + " + 1" * 5000,
         "let x = " + "!" * 5000 + "true",
         "if true {} else " * 5000 + "{}",
     ],

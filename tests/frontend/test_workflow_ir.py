@@ -11,8 +11,8 @@ import pytest
 
 from tests.frontend.support import EVERYTHING, llm, plain
 from threadlang.check import steps
-from threadlang.diagnostics import IRCompileError
 from threadlang.frontend import analyze_file, parse_program
+from threadlang.source import IRCompileError
 from threadlang.syntax import nodes as n
 from threadlang.syntax.settings import MODEL_SETTINGS
 from threadlang.workflow_ir import compile_program, fingerprint_of, load_ir_bytes

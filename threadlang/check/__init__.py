@@ -1,7 +1,7 @@
 """Names, types and control flow: the rules that source text and Workflow IR both obey."""
 
-from ..diagnostics import IRCompileError, ParseError
 from ..identity_cache import IdentityCache
+from ..source import IRCompileError, ParseError
 from ..syntax import nodes as n
 from ..syntax.parser import Remarks
 from .declarations import Report

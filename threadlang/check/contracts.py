@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from runtime_support.limits import MAX_REGEX_CHARS, MAX_REGEX_SECONDS
 
-from ..diagnostics import Diagnostic, quote
+from ..source import Diagnostic, quote
 from ..syntax import nodes as n
 from ..syntax.walk import statements_in
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from runtime_support.limits import MAX_NESTING
 
-from ..diagnostics import Diagnostic, quote
+from ..source import Diagnostic, Span, quote
 from ..syntax import nodes as n
-from ..syntax.source import Span
 from .facts import Facts, ToolSignature
 from .relations import UNKNOWN, list_of, nullable
 from .reporter import Reporter

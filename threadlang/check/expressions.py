@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 from runtime_support.limits import MAX_INT, MAX_NESTING
 
-from ..diagnostics import quote
+from ..source import Span, quote
 from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
-from ..syntax.source import Span
 from .declarations import Declarations
 from .functions import FUNCTIONS
 from .relations import (
@@ -241,7 +241,9 @@ class ExpressionChecker(Scope):
         if operator == "+":
             for operand in operands:
                 self.infer(operand, _inside("+", operand, depth))
-            return Scalar.STRING
+            written = self.report.remarks.additions
+            sums = [self._addition(*pair) for pair in pairwise(operands) if pair[0].span in written]
+            return UNKNOWN if UNKNOWN in sums else Scalar.STRING
         certain, excused = self.certain, self.excused
         types = []
         for operand in operands:
@@ -260,6 +262,21 @@ class ExpressionChecker(Scope):
         if self._misfit(node, joined) and not self._misfit(node, types[0]):
             joined = self.types[id(node)] = types[0]  # As in `labels ?? ["low"]`.
         return joined if self.require(node, joined, "the `??`") else UNKNOWN
+
+    def _addition(self, left: n.Expr, right: n.Expr) -> Type:
+        """Refuses a `+` that reads as arithmetic, or as making one list of two."""
+        types = [non_null(self.types[id(side)]) for side in (left, right)]
+        if all(type_ in NUMBERS for type_ in types):
+            fault, fix = "add numbers", "have a tool work out the `sum`, or count with `len(items)`"
+        elif all(isinstance(type_, ListOf) for type_ in types):
+            fault = "combine lists"
+            fix = "have a tool `flatten` them, or collect with `let items = for ... { yield item }`"
+        else:
+            return Scalar.STRING
+        hint = f'{fix}; for text, write `"""${{a}}${{b}}"""`'
+        span = Span(left.span.start, right.span.end)
+        self.report.error(span, f"`+` joins text, and does not {fault}", hint)
+        return UNKNOWN
 
     def _comparison(self, node: n.Comparison, depth: int) -> Type:
         operator, sides = node.operator, (node.left, node.right)

@@ -26,6 +26,8 @@ class Facts:
     tools: Mapping[str, ToolSignature]
     inputs: Mapping[str, Type]
     """The declared inputs or, without an `inputs` block, those read, in order of first use."""
+    input_docs: Mapping[str, str]
+    """The description of each input that has one."""
     steps: Mapping[str, Type]
     """The output type of every step, in source order."""
     output: Type

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field
 
-from ..diagnostics import quote
+from ..source import quote
 from ..syntax import nodes as n
 from ..syntax.jumps import targets
 from .reporter import Reporter

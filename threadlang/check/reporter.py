@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable
 
 from runtime_support.limits import MAX_STRING_CHARS
 
-from ..diagnostics import Diagnostic, line_of, quote
+from ..source import Diagnostic, Source, Span, line_of, quote
 from ..syntax import nodes as n
 from ..syntax.names import Speller, is_name
 from ..syntax.parser import Remarks
-from ..syntax.source import Source, Span
 
 
 class Reporter:
@@ -55,7 +54,7 @@ class Reporter:
             message = f"this text is longer than the limit of {MAX_STRING_CHARS:,} characters"
             self.error(span, message, "split it, or pass it as an input")
 
-    def bounded(self, node: n.Node, word: str, value: int | None, low: int, high: int) -> None:
+    def bounded(self, node: n.Node, word: str, value: float | None, low: int, high: int) -> None:
         if value is None or low <= value <= high:
             return
         span = self.remarks.places.get((node.span.start, word), node.span)

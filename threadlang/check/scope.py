@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..diagnostics import quote
+from ..source import quote
 from ..syntax import nodes as n
 from ..syntax.walk import statements_in
 from .declarations import Declarations

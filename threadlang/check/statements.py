@@ -2,7 +2,7 @@
 
 from runtime_support.limits import MAX_LOOP_LIMIT, MAX_NESTING
 
-from ..diagnostics import quote
+from ..source import quote
 from ..syntax import nodes as n
 from ..syntax.jumps import successors, targets
 from ..syntax.names import RESERVED

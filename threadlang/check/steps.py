@@ -2,7 +2,7 @@
 
 from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
 
-from ..diagnostics import quote
+from ..source import quote
 from ..syntax import nodes as n
 from ..syntax.settings import MODEL_SETTINGS
 from .contracts import pattern_fault

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from runtime_support.limits import MAX_NESTING
 
-from ..diagnostics import quote
+from ..source import Span, quote
 from ..syntax import nodes as n
 from ..syntax.parser import Remarks
-from ..syntax.source import Span
 from .declarations import Declarations, Report
 from .facts import Facts
 from .relations import UNKNOWN, may_be_null
@@ -41,6 +40,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         records=tuple(record for record in declared.records.values() if record is not UNKNOWN),
         tools=declared.tools,
         inputs=declared.inputs or inputs,
+        input_docs={one.name.text: one.input_doc for one in program.inputs or () if one.input_doc},
         steps={name: step.type for name, step in checker.steps.items()},
         output=output,
         imports={name: imported.facts for name, imported in declared.imports.items()},

@@ -13,8 +13,8 @@ from runtime_support.cli.commands import FAILED
 
 from .. import build
 from ..codegen import module_name
+from ..source import Source
 from ..syntax.nodes import Program
-from ..syntax.source import Source
 from .sources import Found, FromIR, Sources, Strict, count, find_sources, load_programs
 
 

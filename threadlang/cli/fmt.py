@@ -7,9 +7,8 @@ from typer import Option
 from runtime_support.cli import note, printable, write_result
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
-from ..diagnostics import DiagnosticError
 from ..files import difference, write_files
-from ..frontend import read_source
+from ..source import DiagnosticError, FileReader
 from ..syntax.formatter import format_source
 from .sources import Sources, count, find_sources, show
 
@@ -25,7 +24,7 @@ def fmt(
     changed = invalid = 0
     for path, _ in files:
         try:
-            text = read_source(path)
+            text = FileReader().source(str(path)).text
             formatted = format_source(text, path=str(path))
         except DiagnosticError as error:
             show(error.diagnostics)

@@ -15,9 +15,8 @@ from runtime_support.limits import MAX_IR_BYTES
 from ..analysis.changes import compare, describe_comparison
 from ..analysis.plan import FORMAT, Plan, plan_of
 from ..analysis.plan_text import describe_plan
-from ..diagnostics import DiagnosticError, ParseError
 from ..frontend import parse_program
-from ..syntax.text import decode
+from ..source import DiagnosticError, ParseError, decode
 from ..workflow_ir import load_ir_bytes, program_from_ir
 from .sources import FromIR, SourceFile, load_program
 
@@ -69,9 +68,8 @@ def _old_plan(path: str) -> Plan:
     except (ValueError, RecursionError) as error:
         if content.lstrip().startswith(b"{"):
             raise UsageError(f"--against {path} is not valid JSON: {error}") from None
-        return plan_of(
-            parse_program(decode(content.removeprefix(BOM_UTF8), path, ParseError), path)
-        )
+        text = decode(content.removeprefix(BOM_UTF8), path, ParseError)
+        return plan_of(parse_program(text, path, stored=True))
     if isinstance(document, dict) and "ir_version" in document:
         return plan_of(program_from_ir(load_ir_bytes(content)))
     if not isinstance(document, dict) or document.get("format") != FORMAT:

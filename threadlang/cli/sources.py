@@ -11,8 +11,8 @@ from typer import Argument, Option
 from runtime_support.cli import UsageError, note
 from runtime_support.cli.commands import BAD_USAGE, FAILED
 
-from ..diagnostics import Diagnostic
 from ..frontend import analyze_file
+from ..source import Diagnostic
 from ..syntax.nodes import Program
 
 SourceFile = Annotated[str, Argument(metavar="SOURCE", help="A .thread file.")]

@@ -7,7 +7,7 @@ from dataclasses import field
 from typing import Literal
 
 from ..check.types import Record, Scalar, Type
-from ..syntax.source import Span
+from ..source import Span
 from ..tree import frozen
 
 INPUTS = "inputs"

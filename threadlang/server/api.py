@@ -11,7 +11,7 @@ from runtime_support.errors import StoreError
 from runtime_support.shapes import schema_of
 from runtime_support.values import compact
 
-from ..diagnostics import quote
+from ..source import quote
 from . import openapi
 from .catalog import AnyWorkflow
 from .plane import Plane
@@ -122,6 +122,8 @@ class Api:
         def described(workflow: AnyWorkflow) -> dict[str, Any]:
             spec = workflow.inputs
             schema = schema_of({name: shape.annotation for name, shape in spec.shapes.items()})
+            for name, text in spec.descriptions.items():
+                schema["properties"][name] = schema["properties"][name] | {"description": text}
             return {
                 "name": workflow.name,
                 "definition_sha256": workflow.fingerprint,

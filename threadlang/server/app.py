@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 from runtime_support.errors import StoreError, WorkflowError
 from runtime_support.store import QueueFull, RunBusy, RunMismatch, RunNotFound, WrongState
 
-from ..diagnostics import DiagnosticError
+from ..source import DiagnosticError
 from .api import Api
 from .dashboard import Dashboard, error_page, sign_in, wants_page
 from .guard import Credentials, Guard

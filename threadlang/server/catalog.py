@@ -16,9 +16,9 @@ from runtime_support.asyncio_host import AsyncioHost
 from runtime_support.calls import AgentTurn, ModelRequest, ToolRequest
 from runtime_support.store.durable import refuse_unrepeatable
 
-from ..diagnostics import quote
 from ..engine import workflow_of
 from ..frontend import parse_program
+from ..source import quote
 from ..workflow_ir import load_ir_bytes, program_from_ir
 
 AnyWorkflow = Workflow[Any, Any, Any]

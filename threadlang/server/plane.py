@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from runtime_support import InputError, SetupError
 from runtime_support.store import RunMismatch, RunNotFound, RunRecord, WrongState
 
-from ..diagnostics import DiagnosticError, quote
+from ..source import DiagnosticError, quote
 from .catalog import AnyWorkflow, Catalog
 from .storage import Storage
 from .workers import Workers

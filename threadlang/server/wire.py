@@ -13,7 +13,7 @@ from starlette.responses import Response
 from runtime_support.limits import MAX_REQUEST_BYTES
 from runtime_support.store import STATUSES
 
-from ..diagnostics import quote
+from ..source import quote
 from .settings import BODY_SECONDS, MAX_OFFSET
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from runtime_support.cli.terminal import printable
 from runtime_support.errors import StoreError, Suspended, WorkflowError, describe
 from runtime_support.store import RunCancelled, RunRecord
 
-from ..diagnostics import DiagnosticError
+from ..source import DiagnosticError
 from .catalog import Catalog
 from .settings import DRAIN_SECONDS
 from .storage import Storage

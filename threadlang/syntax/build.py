@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from ..source import Span
 from . import nodes as n
-from .source import Span
 
 Operator = Literal["||", "&&", "+", "??"]
 

@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from runtime_support.limits import MAX_NESTING
 
-from ..diagnostics import Diagnostic, line_of, quote
+from ..source import Diagnostic, Source, Span, line_of, quote
 from . import nodes as n
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
 from .names import Speller
-from .source import Source, Span
 
 T = TypeVar("T")
 
@@ -31,6 +30,13 @@ class Cursor:
         self.errors = list(self.lexer.errors)
         self.unsure: set[str] = set()
         self.places: dict[tuple[int, str], Span] = {}
+        self.additions: set[Span] = set()
+        self.unread_docs = {
+            start: docs
+            for start, comments in self.lexer.comments.items()
+            if (docs := [c for c in comments if c.text.startswith("///") and c.text[3:4] != "/"])
+        }
+        """The `///` lines that nothing has taken, by the offset of the token after them."""
         self.item_starts: set[int] = set()
         """The offsets at which the formatter may start a line."""
         self.speller = Speller()
@@ -113,16 +119,16 @@ class Cursor:
     def since(self, first: Token) -> Span:
         return Span(first.start, self.tokens[self.index - 1].end)
 
-    def doc(self) -> str:
-        """The `///` lines before the current token, apart from one that trails other code."""
-        comments = self.lexer.comments.get(self.token.start, [])
-        if comments and self.index:
-            before = self.tokens[self.index - 1]
+    def doc(self, index: int) -> str:
+        """Takes the `///` lines before a token, apart from one that trails other code."""
+        start = self.tokens[index].start
+        comments = self.unread_docs.pop(start, [])
+        if comments and index:
+            before = self.tokens[index - 1]
             gap = self.source.text[before.end : comments[0].start]
             if before.text not in ("{", "(") and "\n" not in gap:
-                comments = comments[1:]
-        lines = [c.text[3:] for c in comments if c.text.startswith("///") and c.text[3:4] != "/"]
-        return "\n".join(line.removeprefix(" ").rstrip() for line in lines).strip()
+                self.unread_docs[start], comments = comments[:1], comments[1:]
+        return "\n".join(line.text[3:].removeprefix(" ").rstrip() for line in comments).strip()
 
     # Errors
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
+from ..source import Span
 from . import nodes as n
 from .build import PRECEDENCE, Operator, field_access, operation
 from .cursor import Abandon, Cursor
 from .lexer import Template, Token, string_value
 from .names import RESERVED
-from .source import Span
 
 T = TypeVar("T")
 
@@ -33,6 +33,10 @@ def placeholder(span: Span) -> n.Expr:
     return n.Variable("", span=span)
 
 
+def _is_join(node: n.Expr) -> bool:
+    return isinstance(node, n.Operation) and node.operator == "+"
+
+
 class ExpressionParser(Cursor):
     def at_expression(self) -> bool:
         token = self.token
@@ -50,6 +54,8 @@ class ExpressionParser(Cursor):
                 operands = [value]
                 while self.accept(mark):
                     operands.append(self.expression(depth, level + 1))
+                if mark == "+" and not any(map(_is_join, operands[:2])):
+                    self.additions.add(value.span)
                 value = operation(_CHAINS[mark], operands, self.since(first))
             elif mark in _COMPARISONS:
                 self.advance()

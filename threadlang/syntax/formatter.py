@@ -10,12 +10,10 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
-from ..diagnostics import ParseError
+from ..source import ParseError, Source, source_of
 from .lexer import Lexer, Template, Token
 from .names import RESERVED
 from .parser import parse
-from .source import Source
-from .text import source_of
 
 _WIDTH = 100
 _INDENT = "  "

@@ -7,8 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from os.path import commonprefix
 
-from ..diagnostics import Diagnostic, quote
-from .source import Source, Span
+from ..source import Diagnostic, Source, Span, quote
 
 MAX_SYNTAX_ERRORS = 200
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from ..diagnostics import quote
+from ..source import quote
 
 RESERVED = frozenset(
     {"step", "let", "if", "else", "for", "in", "while", "limit", "parallel", "return", "yield"}

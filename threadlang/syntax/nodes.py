@@ -12,8 +12,8 @@ from typing import Literal
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
+from ..source import Source, Span
 from ..tree import frozen
-from .source import Source, Span
 
 END = "end"
 """The jump target that leaves a block."""
@@ -358,6 +358,8 @@ class Member(Node):
     type: TypeNode
     default: Expr | None = None
     doc: str = ""
+    input_doc: str = field(default="", compare=False, repr=False, kw_only=True)
+    """An input's `///` text. No model sees it, so unlike `doc` it is not part of Workflow IR."""
 
 
 @frozen

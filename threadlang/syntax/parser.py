@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from ..diagnostics import Diagnostic
+from ..source import Diagnostic, Source, Span
 from . import nodes as n
 from .build import as_text
 from .cursor import EMITS, Abandon
 from .expressions import placeholder
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Template, Token
-from .source import Source, Span
 from .statements import StatementParser
 
 _DECLARATIONS = ("import", "type", "tool", "thread")
@@ -25,6 +24,8 @@ class Remarks:
     """Names in text that was skipped. It holds `""` whenever anything was."""
     places: Mapping[tuple[int, str], Span] = field(default_factory=dict)
     """Where numbers such as `max_iters 3` stand, by their node's offset and their keyword."""
+    additions: Set[Span] = frozenset()
+    """The first operand of each `+` as written. In the tree, `${a}${b}` looks like `a + b`."""
     lacks_imports: bool = False
     misnested: bool = False
     """Whether the braces do not pair up, so that a statement may be in the wrong block."""
@@ -36,6 +37,7 @@ class Parsed:
     """Without its imports. Where there are errors, as much of it as could be read."""
     imports: Sequence[n.Name]
     errors: Sequence[Diagnostic]
+    warnings: Sequence[Diagnostic]
     remarks: Remarks
     garbled: bytearray
     """For each offset, whether any further error there is only an echo."""
@@ -57,9 +59,27 @@ def parse(source: Source) -> Parsed:
         errors.append(Diagnostic("error", message, source, hint="fix these, then check again"))
         garbled = bytearray(b"\1" * len(garbled))
     misnested = bool(errors) and not parser.braces_pair_up()
-    remarks = Remarks(parser.unsure, parser.places, "import" in parser.unsure, misnested)
+    remarks = Remarks(
+        parser.unsure, parser.places, parser.additions, "import" in parser.unsure, misnested
+    )
+    message = "this `///` comment describes nothing, and no model will see it"
+    hint = (
+        "write `//` for a plain comment; "
+        "a description goes on the lines before a type, field, tool, parameter or input"
+    )
+    warnings = [
+        Diagnostic("warning", message, source, Span(first.start, first.start + 3), hint)
+        for first, *_ in ([] if errors else parser.unread_docs.values())
+    ]
     return Parsed(
-        program, parser.imports, errors, remarks, garbled, parser.lexer, parser.item_starts
+        program,
+        parser.imports,
+        errors,
+        warnings,
+        remarks,
+        garbled,
+        parser.lexer,
+        parser.item_starts,
     )
 
 
@@ -104,7 +124,7 @@ class _FileParser(StatementParser):
         return self.token.text in _DECLARATIONS and self.peek().kind in ("name", "string")
 
     def _declaration(self) -> None:
-        first, doc = self.token, self.doc()
+        first, start = self.token, self.index
         if self._name is not None:
             if first.text == "thread":
                 hint = "put each thread in a file of its own, and `import` it"
@@ -126,9 +146,9 @@ class _FileParser(StatementParser):
             case "import":
                 self.imports.append(self.string("a path", '`import "other.thread"`'))
             case "type":
-                self._record(doc)
+                self._record(self.doc(start))
             case "tool":
-                self._tool(doc)
+                self._tool(self.doc(start))
             case _:
                 self._thread()
 
@@ -181,10 +201,12 @@ class _FileParser(StatementParser):
 
     def _member(self, is_input: bool) -> n.Member:
         self.start_item()
-        doc = "" if is_input else self.doc()
+        doc = self.doc(self.index)
         name = self.name("a name", "`name: type`")
         self.expect(":", "`name: type`")
         member = n.Member(name, self.type(), doc=doc, span=name.span)
+        if is_input:
+            member = replace(member, doc="", input_doc=doc)
         if self.accept("="):
             member = replace(member, default=self.expression())
         self.accept(",")

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
+from ..source import Span
 from . import nodes as n
 from .build import as_text
 from .expressions import ExpressionParser, placeholder
 from .names import RESERVED
 from .settings import MODEL_SETTINGS
-from .source import Span
 
 _ITEMS = {
     "llm": ("expect", "then", "system", *MODEL_SETTINGS, "returns", "retries"),

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from runtime_support.limits import MAX_IR_BYTES
 
 from ..check import facts_of
-from ..diagnostics import Diagnostic, IRCompileError
 from ..identity_cache import IdentityCache
+from ..source import Diagnostic, IRCompileError, decode
 from ..syntax import nodes as n
-from ..syntax.text import decode
 from . import v1, v2
 from .reading import read_json
 

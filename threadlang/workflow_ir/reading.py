@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
-from ..diagnostics import Diagnostic, IRCompileError, quote
+from ..source import Diagnostic, IRCompileError, Span, quote
 from ..syntax import nodes as n
 from ..syntax.names import Speller
-from ..syntax.source import Span
 
 T = TypeVar("T")
 

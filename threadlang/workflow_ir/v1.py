@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ..diagnostics import IRCompileError
+from ..source import IRCompileError
 from ..syntax import nodes as n
 from ..syntax.build import operation
 from .forms import Form, OneOf, many, optional, scalar, text_of

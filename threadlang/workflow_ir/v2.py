@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any
 
 from ..check import facts_of
-from ..diagnostics import quote
+from ..source import Span, quote
 from ..syntax import nodes as n
 from ..syntax.build import Operator, field_access, operation
 from ..syntax.settings import MODEL_SETTINGS
-from ..syntax.source import Span
 from ..syntax.walk import imported_workflows
 from .forms import Form, Later, OneOf, Reader, choice, many, optional, scalar, text_of
 from .reading import Value, refusal

@@ -13,9 +13,9 @@ from runtime_support.metrics import site_of
 from runtime_support.trace import EMIT
 from runtime_support.values import compact
 
-from ...diagnostics import line_of
 from ...engine import workflow_of
 from ...execir import lower
+from ...source import line_of
 from ...syntax.nodes import Program
 from ...syntax.walk import imported_workflows
 from ..wording import shortened

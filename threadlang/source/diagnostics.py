@@ -1,14 +1,11 @@
 """Errors and warnings as data, and the one function that turns them into text."""
 
-import re
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
-from .syntax.source import Source, Span
+from .spans import Source, Span, line_of, line_starts
 
 _WINDOW = 100
 """The most characters of a source line that are shown."""
@@ -39,7 +36,7 @@ class Diagnostic:
     def column(self) -> int | None:
         if self.source is None or self.span is None or (line := self.line) is None:
             return None
-        return self.span.start - _line_starts(self.source.text)[line - 1] + 1
+        return self.span.start - line_starts(self.source.text)[line - 1] + 1
 
     def __str__(self) -> str:
         return render(self)
@@ -98,17 +95,8 @@ def quote(text: str) -> str:
     return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"
 
 
-def line_of(text: str, offset: int) -> int:
-    return bisect_right(_line_starts(text), offset)
-
-
-@lru_cache(maxsize=4)
-def _line_starts(text: str) -> list[int]:
-    return [0, *(found.end() for found in re.finditer("\n", text))]
-
-
 def _excerpt(text: str, span: Span, line: int) -> list[str]:
-    starts = _line_starts(text)
+    starts = line_starts(text)
     first = starts[line - 1]
     last = starts[line] - 1 if line < len(starts) else len(text)
     left = first if last - first <= _WINDOW else max(first, span.start - _WINDOW // 2)

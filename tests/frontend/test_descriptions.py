@@ -1,0 +1,44 @@
+"""A `///` comment describes something, or gets a warning."""
+
+import pytest
+
+from tests.frontend.support import EVERYTHING, warnings
+from threadlang import parse_program
+from threadlang.check import facts_of
+from threadlang.execir import lower
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        '"high"\n',
+        'on "dig"',
+        "step dig",
+        "thread Everything",
+        "inputs {",
+        'tone = "calm"',
+        "let again = true",
+        "nonempty",
+        "path = file",
+        "file}",
+        "emit value",
+    ],
+)
+def test_a_description_of_nothing_gets_one_warning(before):
+    text = EVERYTHING.replace(before, f"\n/// One.\n/// Two.\n{before}", 1)
+    (found,) = warnings(text)
+    assert "`///` comment describes nothing" in found.message
+    assert text[found.span.start :].startswith("/// One.")
+
+
+def test_one_that_trails_code_or_ends_the_file_gets_a_warning_and_a_ruler_does_not():
+    assert len(warnings(EVERYTHING.replace("// trailing", "/// trailing") + "/// End.")) == 2
+    assert warnings("////////\n" + EVERYTHING + "////////") == []
+
+
+def test_an_input_is_described_without_changing_the_program():
+    text = EVERYTHING.replace("ratio: float", "\r\n/// How much.\r\n/// From 1.\r\nratio: float")
+    assert warnings(text) == []
+    assert facts_of(parse_program(text)).input_docs == {"ratio": "How much.\nFrom 1."}
+    described, bare = lower(parse_program(text)), lower(parse_program(EVERYTHING))
+    assert (described.fingerprint, described.digest()) == (bare.fingerprint, bare.digest())
