@@ -1,12 +1,31 @@
 import asyncio
+import compileall
+import gc
 
 import pytest
 
 from tests.commands import cli, folder, spawn, write
-from tests.support import load_module
+from tests.support import ROOT, load_module
 from threadlang import arun_program, parse_program, run_program
 
 __all__ = ["cli", "folder", "spawn", "write"]
+
+
+def pytest_configure(config):
+    gc.set_threshold(20_000)  # At the default, much of the time goes on searching a large heap.
+    if not hasattr(config, "workerinput"):
+        # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these again.
+        for package in ("runtime_support", "threadlang", "codegen_templates"):
+            compileall.compile_dir(ROOT / package, quiet=2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_certificates(tmp_path_factory):
+    """Tests talk only to loopback, so no client need spend time loading the world's authorities."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))
+        yield
 
 
 @pytest.fixture(params=["run", "arun", "interpreter", "async interpreter"])

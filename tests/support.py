@@ -30,11 +30,15 @@ def load_module(source, *, formatted=False):
 
 
 def mypy_errors(folder):
-    """What `mypy --strict` says of the files in a folder, a line each."""
+    """What `mypy --strict` says of the files in a folder, a line each.
+
+    It reads our runtime but no installed library, which would take ten times as long. A generated
+    module names none, and `make lint` checks the committed ones with them all.
+    """
     command = [sys.executable, "-m", "mypy", "--strict", "--enable-error-code=possibly-undefined"]
     worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
     command += ["--config-file=", f"--cache-dir={ROOT / '.mypy_cache' / worker}"]
-    command += ["--no-error-summary", "--follow-imports=silent", "."]
+    command += ["--no-error-summary", "--follow-imports=silent", "--no-site-packages", "."]
     environment = os.environ | {"MYPYPATH": str(ROOT), "PYTHONUTF8": "1"}
     done = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, encoding="utf-8"

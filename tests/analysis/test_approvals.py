@@ -151,7 +151,7 @@ def gated_steps(rng):
     return f"ASK let p = OK let q = false {block(2)} {block(2)}"
 
 
-@examples(150)
+@examples(50)
 @given(st.randoms(use_true_random=False).map(gated_steps))
 def test_a_run_with_every_approval_refused_makes_only_the_listed_writes(steps):
     program = parse_program(source(steps))

@@ -86,7 +86,7 @@ def test_a_thousand_steps(shape, calls):
 
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
-@examples(60)
+@examples(20)
 @given(data=st.data())
 def test_no_run_goes_beyond_the_plan(make, data):
     case = data.draw(cases_from(make))

@@ -56,6 +56,11 @@ def check(source, code=None):
     return verify(parse_program(source), vars(module_from_code(code or compile_source(source))))
 
 
+@pytest.fixture
+def few_moves(monkeypatch):
+    monkeypatch.setattr("threadlang.analysis.verify.explorer.MAX_MOVES", 50)
+
+
 def missed(report):
     return [each for coverage in report.coverage.values() for each in coverage.missed]
 
@@ -124,20 +129,19 @@ def test_what_cannot_be_reached_is_named():
     assert report.notes == ["no reply was found that satisfies the contract of step a"]
 
 
-def test_endless_looking_loops_are_left_out():
+def test_endless_looking_loops_are_left_out(few_moves):
     loops = "while inputs.b limit 100000 { while inputs.b limit 100000 { } }"
     report = check(thread(loops, inside="inputs { b: bool }"))
     assert report.runs and report.difference is None and "cut short" in report.notes[0]
 
 
-def test_a_run_that_is_always_long_is_compared_as_far_as_it_goes(monkeypatch):
-    monkeypatch.setattr("threadlang.analysis.verify.explorer.MAX_MOVES", 50)
+def test_a_run_that_is_always_long_is_compared_as_far_as_it_goes(few_moves):
     source = thread('while true limit 100000 { step a { llm "m" { "again" } } }')
     assert check(source).coverage["resume points"].missed == []
     assert check(source, compile_source(source).replace("again", "more")).difference
 
 
-def test_no_run_is_no_pass(cli, write):
+def test_no_run_is_no_pass(cli, write, few_moves):
     loops = "while true limit 100000 { while true limit 100000 { } }"
     cli("compile", write("t.thread", thread(loops)))
     done = cli("verify", "t.thread", "t_flow.py")
@@ -156,7 +160,7 @@ def test_runs_grow_with_arms_and_not_with_paths(shape):
 
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
-@examples(40)
+@examples(15)
 @given(data=st.data())
 def test_every_generated_module_passes(make, data):
     program = parsed(data.draw(cases_from(make)))

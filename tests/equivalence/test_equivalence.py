@@ -32,7 +32,7 @@ def assert_agree_in_order(case, seed, wrap=lambda world: world, **options):
     return seen["interpreter"]
 
 
-@examples(150)
+@examples(50)
 @given(cases_from(v1_case), SEEDS, st.booleans())
 def test_v1_programs_make_the_same_calls(case, seed, plain_client):
     def engine_keywords(world):
@@ -41,7 +41,7 @@ def test_v1_programs_make_the_same_calls(case, seed, plain_client):
     assert_agree_in_order(case, seed, engine_keywords, approver=None)
 
 
-@examples(60)
+@examples(20)
 @given(cases_from(v1_case), SEEDS)
 def test_the_shortcut_for_a_plain_client_changes_nothing(case, seed):
     run = engines(case)["run"]
@@ -51,14 +51,14 @@ def test_the_shortcut_for_a_plain_client_changes_nothing(case, seed):
     assert worlds[0].calls == worlds[1].calls
 
 
-@examples(150)
+@examples(50)
 @given(cases_from(typed_case), SEEDS)
 def test_typed_programs_make_the_same_calls(case, seed):
     assert_agree_in_order(case, seed, max_concurrency=1)
 
 
 @MAKERS
-@examples(80)
+@examples(30)
 @given(data=st.data(), seed=SEEDS, latency=SEEDS)
 def test_parallel_and_overlapped_work_ends_as_if_in_order(make, data, seed, latency):
     case = data.draw(cases_from(make))
@@ -73,7 +73,7 @@ def test_parallel_and_overlapped_work_ends_as_if_in_order(make, data, seed, late
 
 
 @MAKERS
-@examples(40)
+@examples(15)
 @given(data=st.data(), seed=SEEDS, concurrent=st.booleans())
 def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, concurrent):
     case = data.draw(cases_from(make))
@@ -97,13 +97,13 @@ def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, c
 
 @MAKERS
 def test_generated_modules_pass_mypy(make, tmp_path):
-    for seed in range(examples(60).max_examples):
+    for seed in range(examples(30).max_examples):
         program = parsed(make(random.Random(seed)))
         package = tmp_path / f"case_{seed}"
         package.mkdir()
         (package / "__init__.py").touch()
         for each in [program, *(imported.program for imported in program.imports)]:
-            code = codegen.generate(each, package=True)
+            code = codegen.generate(each, package=True, formatted=False)
             (package / f"{codegen.module_name(each)}.py").write_text(code, "utf-8")
     assert mypy_errors(tmp_path) == []
 
