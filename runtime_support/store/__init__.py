@@ -3,7 +3,8 @@
 | File | Holds |
 |---|---|
 | `store.py` | `RunStore`, the public face |
-| `database.py`, `schema.py`, `legacy.py` | The file, its tables, and the upgrade from 0.14 |
+| `database.py`, `channels.py`, `locks.py` | The file, the connections to it, and their locks |
+| `schema.py`, `legacy.py`, `upgrade.py` | Its tables, and stores of 0.14 |
 | `owners.py` | Whether the owner of a run lives |
 | `log.py`, `timeline.py` | What a run appends, and the folds over it |
 | `records.py` | A run's row, read and written |
@@ -18,6 +19,7 @@ from .errors import (
     RunMismatch,
     RunNotFound,
     StoreLocked,
+    StoreUnusable,
     WrongState,
 )
 from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
@@ -36,6 +38,7 @@ __all__ = [
     "RunRecord",
     "RunStore",
     "StoreLocked",
+    "StoreUnusable",
     "Timeline",
     "WrongState",
     "new_run_id",

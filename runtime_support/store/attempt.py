@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from time import time_ns
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from time import monotonic, time_ns
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..calls import ApprovalRequest, ModelRequest, ToolRequest
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 _APPEND = """INSERT OR REPLACE INTO log SELECT ?, ?, ? FROM runs
     WHERE number = ? AND owner = ? AND NOT cancelling"""
+_WORTH_A_SYNC_SECONDS = 0.1
+"""The ending of an attempt that took longer is synced, which then adds little to its time."""
 
 
 class Attempt:
@@ -32,6 +35,9 @@ class Attempt:
     offload: Callable[..., Awaitable[object]]
     """The host's way of sleeping while the database is locked."""
     has_approver = False
+    writing_tools: Collection[str] = ()
+    """The store is synced before and after each call of these, so a power loss repeats no write
+    that has finished, and cannot give one in flight another key or other arguments."""
     owner: str | None = None
     run = 0
     released = False
@@ -46,6 +52,9 @@ class Attempt:
         self._items: list[Item] = []
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
+        self._started = monotonic()
+        self._ended = False
+        self._items_to_sync = self._items_synced = 0
 
     # Owning the run
 
@@ -108,6 +117,7 @@ class Attempt:
         whole.attempts, whole.duration_us = history.attempts[:], history.duration_us
         whole.add_attempt([item for item in items if item[0] == "event"])
         records.settle(db, self.run, whole.metrics(status), output=output, error=error)
+        self._ended = True
 
     def release(self, *, recorded: bool) -> None:
         """`recorded` says that the run's row is known not to name this attempt."""
@@ -120,9 +130,26 @@ class Attempt:
             f"{self._database.name} was removed"
         )
 
-    def patiently(self, operation: Callable[..., T], *args: Any) -> Awaitable[T]:
+    async def write(self, work: Callable[..., T], *args: Any) -> T:
+        """Do work as one transaction, such as `create`, `take` or `settle`."""
+        result: T = await self._retry(self._database.writer.transact, work, *args)
+        if self._ended and (
+            self._items_to_sync or monotonic() - self._started > _WORTH_A_SYNC_SECONDS
+        ):
+            await self.offload(self._database.sync)
+        return result
+
+    async def _retry(self, operation: Callable[..., T], *args: Any) -> T:
         """Try until the database is free, without blocking an event loop."""
-        return self._database.retry(self.offload, operation, *args)
+        database = self._database
+        if supervisor := database.supervisor:
+            return await supervisor.write(partial(database.retry, self.offload, operation, *args))
+        try:
+            return operation(*args)
+        except StoreLocked:
+            return await database.retry(self.offload, operation, *args)
+
+    patiently = _retry
 
     # The journal
 
@@ -152,12 +179,19 @@ class Attempt:
     def begin(self, request: ModelRequest | ToolRequest) -> None:
         if isinstance(request, ToolRequest):
             self._items.append(("begin", time_ns() // 1000, request.site, "tool", request.tool))
+            self._sync_if_writing(request)
         else:
             self._items.append(("begin", time_ns() // 1000, request.site, "model", request.model))
 
     def keep(self, request: ModelRequest | ToolRequest, result: object) -> None:
         site = request.site
         self._items += ("end", time_ns() // 1000, site), ("kept", site, request, result)
+        self._sync_if_writing(request)
+
+    def _sync_if_writing(self, request: ModelRequest | ToolRequest) -> None:
+        if isinstance(request, ToolRequest) and request.tool in self.writing_tools:
+            with self._database.writer.turn:
+                self._items_to_sync = len(self._items)
 
     def forget(self, site: str) -> None:
         self._items.append(("forget", site))
@@ -166,24 +200,29 @@ class Attempt:
         return self._answers.get((request.site, request.question))
 
     async def commit(self) -> None:
-        try:
-            self._database.writer.run(self._append)
-        except StoreLocked:
-            await self.patiently(self._database.writer.run, self._append)
+        wanted = self._items_to_sync
+        await self._retry(self._commit)
+        if self._items_synced < wanted:
+            await self.offload(self._database.sync)
+            self._items_synced = wanted
 
-    def _append(self, db: Connection) -> None:
-        if self.released:
-            raise StoreError(f"this attempt at run {self.run_id} has ended")
-        rows, start = self._written
-        if not (items := self._items[start:]):
-            return
+    def _commit(self) -> None:
+        writer = self._database.writer
+        with writer.turn:
+            if self.released:
+                raise StoreError(f"this attempt at run {self.run_id} has ended")
+            rows, start = self._written
+            if items := self._items[start:]:
+                writer.transact(self._append, rows, items)
+                self._written = rows + 1, start + len(items)
+
+    def _append(self, db: Connection, rows: int, items: list[Item]) -> None:
         attempt = len(self._history.attempts) + 1
         row = (self.run << 32) + rows, attempt, log.pack(_stored(items))
         if not db.execute(_APPEND, (*row, self.run, self.owner)).rowcount:
             if records.require(db, self.run_id)["owner"] != self.owner:
                 raise self._lost()
             raise RunCancelled(f"run {self.run_id} was cancelled")
-        self._written = rows + 1, start + len(items)
 
 
 def _stored(items: list[Item]) -> list[Item]:

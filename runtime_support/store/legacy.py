@@ -1,4 +1,4 @@
-"""Upgrading a store that threadlang 0.14 wrote, in place and in one transaction."""
+"""Turning the tables that threadlang 0.14 wrote into today's."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..calls import AgentTurn, ModelRequest
 from ..errors import describe
 from ..metrics import site_of
-from . import log, records
-from .database import not_a_store
+from . import log, records, schema
+from .errors import not_a_store
 from .log import History, Item
 from .records import Row
 
@@ -21,17 +21,16 @@ if TYPE_CHECKING:
 _TABLES = ("events", "step_outputs", "llm_journal", "runs")
 
 
-def set_aside(db: Connection) -> None:
+def convert(db: Connection, name: str) -> None:
+    """Works inside its caller's transaction."""
     db.execute("CREATE TABLE IF NOT EXISTS llm_journal (run_id, call_seq)")
     for table in _TABLES:
         db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-
-
-def take_over(db: Connection, name: str) -> None:
+    schema.create_tables(db)
     try:
         for (run_id,) in db.execute("SELECT id FROM old_runs ORDER BY created_at, id").fetchall():
             (old,) = records.select(db, "SELECT * FROM old_runs WHERE id = ?", [run_id])
-            _convert(db, old)
+            _convert_run(db, old)
     except (KeyError, TypeError, ValueError) as error:
         raise not_a_store(f"{name}, whose runs cannot be read ({describe(error)}),") from error
     for table in _TABLES:
@@ -42,7 +41,7 @@ def _time(text: str) -> int:
     return (datetime.fromisoformat(text) - log.EPOCH) // timedelta(microseconds=1)
 
 
-def _convert(db: Connection, old: Row) -> None:
+def _convert_run(db: Connection, old: Row) -> None:
     def rows(table: str, order: str) -> list[Row]:
         query = f"SELECT * FROM old_{table} WHERE run_id = ? ORDER BY {order}"
         return records.select(db, query, [old["id"]])

@@ -1,9 +1,10 @@
 """Whether the owner of a run lives.
 
 A store that takes a run first locks an empty file beside the database, and writes that file's
-token in the run's row. The system drops the lock when the process ends, however it ends, and
-gives it to no child. So there is no heartbeat to wait out and no process id to mistake. The lock
-is SQLite's, which is the same on every platform and holds between two stores in one process.
+token in the run's row. The system drops the lock when the process ends, however it ends, and a
+forked child gives up its share at once. So there is no heartbeat to wait out and no process id to
+mistake. The lock is the one that keeps SQLite from reading a file, so trying to read tests it on
+every platform, and between two stores in one process.
 """
 
 from __future__ import annotations
@@ -13,13 +14,10 @@ import os
 import threading
 import time
 import weakref
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, closing, suppress
 
-from .database import connect, create_private
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
+from . import locks
+from .channels import connect, create_private
 
 _TOKEN_DIGITS = 16
 _SWEEP_AFTER_SECONDS = 60
@@ -35,15 +33,18 @@ class Lease:
         self.token = os.urandom(_TOKEN_DIGITS // 2).hex()
         self.holders: dict[str, object] = {}
         path = prefix + self.token
-        create_private(path)
-        lock = connect(path)
-        self.end = weakref.finalize(self, _unlock, lock, path, os.getpid())
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
+        held = ExitStack()
+        self.end = weakref.finalize(self, _unlock, held, path, os.getpid())
+        descriptor = create_private(path)
+        held.callback(os.close, descriptor)
+        if not locks.lock(descriptor, locks.EXCLUSIVE):
+            db = held.enter_context(closing(connect(path)))
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute("BEGIN EXCLUSIVE")
 
 
-def _unlock(lock: Connection, path: str, process: int) -> None:
-    lock.close()
+def _unlock(held: ExitStack, path: str, process: int) -> None:
+    held.close()
     if process == os.getpid():
         with suppress(OSError):
             os.unlink(path)

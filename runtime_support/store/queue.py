@@ -105,6 +105,12 @@ def cancel(db: Connection, owners: Owners, run_id: str) -> str:
     return "cancelled"
 
 
+def fail_if_abandoned(db: Connection, owners: Owners, run_id: str, error: str) -> None:
+    row = records.find(db, run_id)
+    if row and row["status"] == "running" and not owners.alive(row["owner"], run_id):
+        records.move(db, row["number"], "failed", error)
+
+
 def prune_some(db: Connection, keep: int) -> int:
     """Delete some of the oldest completed runs beyond `keep`, and the texts that only they used."""
     groups = records.groups(db, "completed", None)

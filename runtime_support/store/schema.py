@@ -1,13 +1,12 @@
-"""The tables of a store, and how a file comes to have them."""
+"""The tables of a store, and how to tell whether a file has them."""
 
 from __future__ import annotations
 
-import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ..errors import StoreError
 from ..metrics import COUNTS, SUMMED
-from .database import Database, not_a_store
+from .errors import not_a_store
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -87,25 +86,8 @@ _STATEMENTS = (
 )
 
 
-def prepare(database: Database, create: bool) -> None:
-    """Make the file a current store. One that cannot be is refused before any write."""
-    kind = database.patiently(database.writer.run, _identify, database.name)
-    if kind == "empty":
-        if not create:
-            raise not_a_store(database.name)
-        if os.stat(database.path).st_mode & 0o077:
-            database.writer.run(lambda _: os.chmod(database.path, 0o600))
-    database.patiently(database.writer.run, _use_write_ahead_log)
-    if kind != "current":
-        database.write(_build, database.name)
-
-
-def _use_write_ahead_log(db: Connection) -> None:
-    db.execute("PRAGMA page_size = 2048")  # Commits are small, and each writes whole pages.
-    db.execute("PRAGMA journal_mode = WAL").fetchall()
-
-
-def _identify(db: Connection, name: str) -> str:
+def identify(db: Connection, name: str) -> Literal["current", "empty", "original"]:
+    """What kind of store a file is. The original is threadlang 0.14."""
     application, version, names = db.execute(
         "SELECT *, (SELECT group_concat(name) FROM sqlite_master) "
         "FROM pragma_application_id, pragma_user_version"
@@ -125,15 +107,6 @@ def _identify(db: Connection, name: str) -> str:
     raise not_a_store(name)
 
 
-def _build(db: Connection, name: str) -> None:
-    from . import legacy
-
-    kind = _identify(db, name)  # Another process may have been first.
-    if kind == "current":
-        return
-    if kind == "original":
-        legacy.set_aside(db)
+def create_tables(db: Connection) -> None:
     for statement in _STATEMENTS:
         db.execute(statement)
-    if kind == "original":
-        legacy.take_over(db, name)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ..events import TraceEvent
 from ..metrics import AggregateMetrics, RunMetrics
 from ..values import plain
-from . import approvals, log, queue, records, schema, timeline
+from . import approvals, log, queue, records, timeline
 from .attempt import Attempt
 from .database import Database
 from .log import History
@@ -31,9 +31,10 @@ _ORPHAN_CHECK_SECONDS = 0.25
 class RunStore:
     """Durable runs, shared by any threads, tasks and processes on one machine.
 
-    With `create=False` a missing file is an error. `timeout` is how many seconds to wait for a
-    database that another connection has locked. These methods wait on the calling thread; a run
-    under `arun` waits off the event loop. `:memory:` gives a store that goes when it is closed.
+    Opening and reading change nothing in a store that exists. With `create=False` a missing file
+    is an error. `timeout` is how many seconds to wait for a database that another connection has
+    locked. These methods wait on the calling thread; a run under `arun` waits off the event loop.
+    `:memory:` gives a store that goes when it is closed.
     """
 
     _scratch: TemporaryDirectory[str] | None = None
@@ -51,14 +52,9 @@ class RunStore:
         self.owners = Owners(self.database.path)
         self.claimed: dict[str, Attempt] = {}
         """Runs that `claim_next` has taken and no workflow has started yet."""
-        self.described: dict[object, Row] = {}
+        self.described: dict[object, Row] = self.database.writer.cache
         """The columns that describe each workflow whose texts are stored."""
         self._orphans_checked = -math.inf
-        try:
-            schema.prepare(self.database, create)
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
         self.database.close()
@@ -76,9 +72,8 @@ class RunStore:
         return f"RunStore({self.path!r})"
 
     def check_health(self) -> None:
-        """Raise a `StoreError` unless the file is in its place and its write lock can be had."""
-        self.database.check_in_place()
-        self.database.write(records.groups, "pending", None)
+        """Raise a `StoreError` unless the file is in its place and can be written."""
+        self.database.check_health()
 
     # Reading
 
@@ -256,7 +251,8 @@ class RunStore:
     def release(self, run_id: str, *, error: str | None = None) -> None:
         """Give back a claimed run that never started: as failed with `error`, else as pending.
 
-        It does nothing if the run did start, since a run that starts settles itself.
+        A run that starts stores its own ending. If it could not, `error` marks it as failed, so
+        that workers do not take it up for ever.
         """
         if attempt := self.claimed.pop(run_id, None):
             recorded = False
@@ -266,3 +262,5 @@ class RunStore:
                 recorded = True
             finally:
                 attempt.release(recorded=recorded)
+        elif error is not None:
+            self.database.write(queue.fail_if_abandoned, self.owners, run_id, error)

@@ -5,21 +5,17 @@ import random
 import signal
 import sqlite3
 import sys
-import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 import runtime_support as rt
 from runtime_support.store import RunBusy
+from tests.durable.processes import NEEDS_FORK, exit_code, fork, is_sound
 from tests.support import Replies, load_module, thread
 
-pytestmark = [
-    pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
-    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
-]
+pytestmark = NEEDS_FORK
 
 FLOW = load_module(
     thread(
@@ -60,26 +56,6 @@ class Logging:
 def go(path, client, run_id="r", x="x"):
     with rt.RunStore(path) as store:
         return FLOW.run({"x": x}, llm_client=client, tools=client, store=store, run_id=run_id)
-
-
-def fork(work):
-    """Start a process whose exit code is what `work` returns."""
-    if process := os.fork():
-        return process
-    code = 99
-    try:
-        code = work()
-    finally:
-        os._exit(code if isinstance(code, int) else 0)
-
-
-def exit_code(process):
-    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
-
-
-def is_sound(path):
-    with closing(sqlite3.connect(path)) as db:
-        return db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
 def test_kills_at_seeded_points_repeat_only_the_call_in_flight(tmp_path):
@@ -167,21 +143,6 @@ def test_a_disk_that_fills_is_named_and_the_run_resumes(tmp_path):
     assert go(path, Logging(calls)).output == "cseen"
     assert calls.read_text().split() == CALLS[:4] + CALLS[3:]
     assert is_sound(path)
-
-
-def test_a_read_only_store_is_named():
-    def open_it():
-        if os.getuid() == 0:  # Modes do not bind root.
-            os.setuid(65534)
-        with pytest.raises(rt.StoreError, match="read-only"):
-            rt.RunStore(path)
-
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        rt.RunStore(path := Path(folder, "runs.db")).close()
-        assert path.stat().st_mode & 0o777 == 0o600
-        path.chmod(0o444)
-        assert exit_code(fork(open_it)) == 0
 
 
 @pytest.mark.parametrize("content", [b"x", b"notes\n" * 999, "CREATE TABLE t (x)", "newer"])

@@ -16,6 +16,7 @@ from . import openapi
 from .catalog import AnyWorkflow
 from .plane import Plane
 from .settings import DEFAULT_PAGE, MAX_KEY_CHARS, MAX_PAGE
+from .storage import public_reason
 from .wire import member, number, read_object, reply, run_filter, sized
 
 
@@ -137,8 +138,8 @@ class Api:
     async def health(self, _: Request) -> Response:
         try:
             await self._plane.storage.on_loop(self._store.check_health)
-        except StoreError:
-            problem = "the store is locked, gone or unusable"
+        except StoreError as error:
+            problem = public_reason(error)
             return reply({"ok": False, "database": "unavailable", "error": problem}, 503)
         return reply({"ok": True, "database": "ok"})
 
@@ -147,12 +148,13 @@ class Api:
             return health
         counts = await self._on_thread(self._store.counts_by_status)
         limit, healthy = self._plane.workers.limit, self._plane.workers.healthy
+        problem = self._plane.workers.problem
         report = {
-            "ok": healthy,
+            "ok": not problem,
             "workers": {"configured": limit, "alive": limit if healthy else 0, "healthy": healthy},
             "queue": {status: counts.get(status, 0) for status in ("pending", "running")},
         }
-        return reply(report) if healthy else reply(report | {"error": "the workers stopped"}, 503)
+        return reply(report | {"error": problem}, 503) if problem else reply(report)
 
     async def description(self, _: Request) -> Response:
         return reply(openapi.document())

@@ -1,20 +1,83 @@
 """Using the store from the event loop, which must never sleep on a lock or on the disk."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from runtime_support.store import RunStore, StoreLocked
+from runtime_support.errors import StoreError
+from runtime_support.store import RunStore, StoreLocked, StoreUnusable
 
 from .settings import LOCK_SECONDS
 
 T = TypeVar("T")
 
+logger = logging.getLogger("threadlang.server")
+
+_RETRY_SECONDS = 0.25
+
+
+def public_reason(error: BaseException) -> str:
+    """What is wrong with the store, in words that do not name its path."""
+    if isinstance(error, StoreUnusable):
+        return f"the store cannot be used: {error.reason}"
+    if isinstance(error, StoreLocked):
+        return "the store is locked by another connection"
+    return f"the {'store' if isinstance(error, StoreError) else 'server'} failed; see the log"
+
+
+class Pause:
+    """Holds every run while one of them cannot write to the store.
+
+    The run that cannot write keeps its reply in memory and tries again, so nothing is paid for
+    twice. The others stop at their next write, which comes before their next call.
+    """
+
+    def __init__(self) -> None:
+        self._stuck: dict[object, StoreError] = {}
+        self._over = asyncio.Event()
+
+    @property
+    def cause(self) -> StoreError | None:
+        return next(iter(self._stuck.values()), None)
+
+    async def write(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        task = asyncio.current_task()
+        if task and task.cancelling():  # It is being stopped, and must not hold that up.
+            return await attempt()
+        try:
+            result = await attempt()
+        except (StoreUnusable, StoreLocked) as error:
+            result = await self._keep_trying(attempt, error)
+        while self._stuck:
+            await self._over.wait()
+        return result
+
+    async def _keep_trying(self, attempt: Callable[[], Awaitable[T]], error: StoreError) -> T:
+        if not self._stuck:
+            logger.warning("runs are paused: %s", error)
+            self._over.clear()
+        self._stuck[attempt] = error
+        try:
+            while True:
+                await asyncio.sleep(_RETRY_SECONDS)
+                try:
+                    return await attempt()
+                except (StoreUnusable, StoreLocked) as again:
+                    self._stuck[attempt] = again
+        finally:
+            del self._stuck[attempt]
+            if not self._stuck:
+                logger.warning("runs are no longer paused")
+                self._over.set()
+
 
 class Storage:
     def __init__(self, store: RunStore) -> None:
+        store.database.open_for_writing()
         self.store = store
+        self.pause = store.database.supervisor = Pause()
         self._threads = ThreadPoolExecutor(32, thread_name_prefix="threadlang-store")
         self._syncing = asyncio.Lock()
         self._syncs_begun = 0
@@ -24,7 +87,7 @@ class Storage:
         """For work that syncs, or that may read a great deal."""
 
         def work() -> T:
-            with self.store.database.patience(LOCK_SECONDS):
+            with self.store.database.timeout_of(LOCK_SECONDS):
                 return operation()
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -35,7 +98,7 @@ class Storage:
         deadline = loop.time() + LOCK_SECONDS
         while True:
             try:
-                with self.store.database.patience(0):
+                with self.store.database.timeout_of(0):
                     return operation()
             except StoreLocked:
                 if loop.time() > deadline:

@@ -12,7 +12,7 @@ from runtime_support.store import RunCancelled, RunRecord
 from ..source import DiagnosticError
 from .catalog import Catalog
 from .settings import DRAIN_SECONDS
-from .storage import Storage
+from .storage import Storage, public_reason
 
 logger = logging.getLogger("threadlang.server")
 
@@ -35,14 +35,25 @@ class Workers:
         self._wanted = asyncio.Event()
         self._draining = False
         self._hurried = False
+        self._failing: dict[object, Exception] = {}
+        """The chores whose last turn failed."""
 
     @property
     def healthy(self) -> bool:
         return not (self._draining or any(chore.done() for chore in self._chores))
 
+    @property
+    def problem(self) -> str | None:
+        """Why queued runs do not advance, in words that anybody may see."""
+        if not self.healthy:
+            return "the workers stopped"
+        if cause := self._storage.pause.cause or self._failing.get(self._dispatch):
+            return f"runs are paused: {public_reason(cause)}"
+        return None
+
     def start(self) -> None:
         chores = [self._dispatch] if self._max_retained is None else [self._dispatch, self._prune]
-        self._chores = [asyncio.create_task(_repeat(chore)) for chore in chores]
+        self._chores = [asyncio.create_task(self._repeat(chore)) for chore in chores]
 
     def wake(self) -> None:
         self._wanted.set()
@@ -81,12 +92,13 @@ class Workers:
         else:
             await asyncio.sleep(0)
             return
+        self._failing.pop(self._dispatch, None)
         poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, self.wake)
         await self._wanted.wait()
         poll.cancel()
 
     def _claim(self) -> RunRecord | None:
-        if self._draining or len(self._running) >= self.limit:
+        if self._draining or self._storage.pause.cause or len(self._running) >= self.limit:
             return None
         return self._store.claim_next(dry=self._catalog.dry, modules=self._catalog.modules)
 
@@ -112,7 +124,7 @@ class Workers:
                 # A tool that calls sys.exit() must not end the server, nor be retried for ever.
                 logger.warning("run %s is cancelled: it raised %r", record.id, error)
                 await self._tidy(lambda: self._store.cancel(record.id))
-        if record.id in self._store.claimed:
+        if problem or record.id in self._store.claimed:
             await self._tidy(lambda: self._store.release(record.id, error=problem))
 
     async def _tidy(self, operation: Callable[[], object]) -> None:
@@ -128,19 +140,17 @@ class Workers:
             logger.warning("deleted %d completed runs, to keep the newest %d", deleted, keep)
         await asyncio.sleep(1)
 
-
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
-    """Outlast a store that is locked or full, and say so once."""
-    reported = None
-    while True:
-        try:
-            await chore()
-            reported = None
-        except Exception as error:
-            if str(error) != reported:
-                logger.warning("%s", error, exc_info=not isinstance(error, StoreError))
-            reported = str(error)
-            await asyncio.sleep(_POLL_SECONDS)
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        """Outlast a store that is locked or full, and say so once."""
+        while True:
+            try:
+                await chore()
+                self._failing.pop(chore, None)
+            except Exception as error:
+                if str(error) != str(self._failing.get(chore)):
+                    logger.warning("%s", error, exc_info=not isinstance(error, StoreError))
+                self._failing[chore] = error
+                await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _interrupt(tasks: list[asyncio.Task[None]]) -> None:
