@@ -35,7 +35,7 @@ def _watchdog() -> Callable[[float], object]:
 
 
 def serve(seconds: float) -> None:
-    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    requests, answers = open(0, "rb", closefd=False), open(1, "wb", closefd=False)  # noqa: SIM115
     die_after = _watchdog()
     while header := requests.read(16):
         pattern, text = (
@@ -51,7 +51,3 @@ def serve(seconds: float) -> None:
         del text
         answers.write(answer)
         answers.flush()
-
-
-if __name__ == "__main__":
-    serve(float(sys.argv[1]))

@@ -10,14 +10,12 @@ import atexit
 import os
 import re
 import select
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from . import regex_helper
+from . import regex_helper, regex_process
 from .errors import LimitError, WorkflowError
 from .limits import MAX_REGEX_SECONDS
 
@@ -36,19 +34,8 @@ class _Died(Exception):
 
 class _Helper:
     def __init__(self) -> None:
-        flags = 0
-        if sys.platform == "win32":
-            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
         try:
-            self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", regex_helper.__file__, str(MAX_REGEX_SECONDS)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for the parent to handle
-                creationflags=flags,
-            )
+            self.process = regex_process.start()
         except OSError as error:
             raise WorkflowError(
                 f"cannot start the process that checks `matches`: {error}"
@@ -96,6 +83,8 @@ class Pool:
         self._threads: dict[str, ThreadPoolExecutor] = {}
 
     def match(self, pattern: str, text: str) -> bool:
+        if not regex_process.can_start():
+            return re.fullmatch(pattern, text) is not None
         # Every idle helper may have been killed from outside, but then a fresh one works.
         for _ in range(_MAX_HELPERS + 1):
             with suppress(_Died):

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -171,3 +173,41 @@ def test_a_simple_match_loads_nothing_heavy():
         print(fullmatch(r"\d+", "12"), {"asyncio", "subprocess"} & set(sys.modules))
     """)
     assert done.stdout == "True set()\n"
+
+
+@posix
+@pytest.mark.parametrize("disguise", ["sys.frozen = True", "sys.executable = '/bin/false'"])
+def test_a_frozen_or_embedded_interpreter_starts_no_program(disguise):
+    done = python(
+        f"""
+        import atexit, os, subprocess, sys
+        from concurrent.futures import ThreadPoolExecutor
+        from runtime_support import LimitError, limits
+        limits.MAX_REGEX_SECONDS = 0.2
+        from runtime_support.regex import fullmatch
+        {disguise}
+        subprocess.Popen = None
+        atexit.register(print, "ended")
+        reader, writer = os.pipe()
+        print(ThreadPoolExecutor().submit(fullmatch, {WORDS!r}, "a b c d e").result())
+        os.close(writer)
+        assert os.read(reader, 1) == b""  # The helper holds none of the application's files.
+        try:
+            fullmatch(*{SLOW!r})
+        except LimitError:
+            print(fullmatch({WORDS!r}, "!!!!!!!!!"))
+        """
+    )
+    assert (done.stdout.split(), done.stderr) == (["True", "False", "ended"], "")
+
+
+def test_the_helper_starts_from_a_zip_file(tmp_path):
+    package = Path(regex_helper.__file__).parent
+    archive = shutil.make_archive(tmp_path / "app", "zip", package.parent, package.name)
+    done = python(f"""
+        import sys
+        sys.path.insert(0, {str(archive)!r})
+        from runtime_support import regex
+        print(".zip" in regex.__file__, regex.fullmatch({WORDS!r}, "a b c d e"))
+        """)
+    assert done.stdout == "True True\n"
