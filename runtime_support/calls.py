@@ -18,8 +18,7 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]
-    side_effects: bool | None = None
-    """None if nobody has said. A dry run calls a tool only if this is False."""
+    side_effects: bool = False
     idempotent: bool = True
 
 

@@ -105,9 +105,9 @@ class Host(ABC):
         return self.max_concurrency > 1 and getattr(self.client, "concurrent", False) is True
 
     def skips(self, tool: str) -> bool:
-        """Whether this tool is left out, because it has effects and the run is dry."""
+        """Whether this tool is left out, because it may have effects and the run is dry."""
         skipping = getattr(self.client, "skips_effects", False) is True
-        return skipping and self.tools[tool].spec.side_effects
+        return skipping and not self.tools[tool].effect_free
 
     @cached_property
     def identity(self) -> str:
@@ -157,12 +157,9 @@ class Host(ABC):
 
     async def _tool(self, request: ToolRequest) -> Any:
         tool = self.tools[request.tool]
-        args, kwargs = tool.arguments(request.arguments)
         if self.skips(request.tool):
-            result = tool.placeholder()
-        else:
-            result = await self.invoke(tool.function, *args, **kwargs)
-        return tool.as_text(result) if request.for_model else tool.as_json(result)
+            return tool.placeholder(request)
+        return await self.invoke(tool.call, request)
 
     async def approve(self, request: ApprovalRequest) -> bool:
         answer: object = self.journal.answer(request) if self.journal else None

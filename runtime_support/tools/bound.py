@@ -14,8 +14,6 @@ from .forms import EFFECTS, DeclaredTool, FunctionTool, Tool, is_tool
 from .results import ResultReader, UnusableResult
 from .signature import layers_of, signature_of
 
-_STEP = ToolRequest("", {}, "", "")
-
 
 class InvalidArguments(ValueError):
     """Arguments do not fit the tool, which was not called."""
@@ -97,7 +95,7 @@ class BoundTool:
             "@rt.tool(side_effects=False)"
         )
 
-    def placeholder(self, request: ToolRequest = _STEP) -> Any:
+    def placeholder(self, request: ToolRequest) -> Any:
         """What stands for the result of `call` in a dry run."""
         from ..clients.samples import sample_json
 
@@ -114,19 +112,6 @@ class BoundTool:
         except ValueError as error:
             raise InvalidArguments(str(error)) from None
         return self._function(*args, **kwargs)
-
-    def arguments(self, given: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return (given,), {}
-
-    @property
-    def function(self) -> Callable[..., Any]:
-        return self.run
-
-    def as_json(self, result: object) -> Any:
-        return self._result(result, _STEP)
-
-    def as_text(self, result: object) -> Any:
-        return self._result(result, ToolRequest("", {}, "", "", for_model=True))
 
     def _call(self, request: ToolRequest) -> Any:
         returned = self.run(request.arguments)

@@ -19,7 +19,8 @@ STEPS = """
 step a { llm "m" { "Count " + inputs.x returns int } }
 step b { agent "m" { "Look up " + steps.a.output tools [look] } }
 """
-TOOLS = {"look": lambda: "found"}
+reads = rt.tool(side_effects=False)
+TOOLS = {"look": reads(lambda: "found")}
 
 
 def program(steps=STEPS, emit="text { steps.b.output }"):
@@ -49,7 +50,7 @@ def test_an_edit_around_the_prompts_needs_no_model(store):
     [
         (STEPS.replace("Count", "Tally"), TOOLS, "prompt has changed, from 'Count.* to 'Tally"),
         (STEPS.replace('llm "m"', 'llm "n"'), TOOLS, "model has changed"),
-        (STEPS, {"look": lambda: "gone"}, "result of a tool has changed"),
+        (STEPS, {"look": reads(lambda: "gone")}, "result of a tool has changed"),
         (STEPS + 'step c { llm "m" { "" } }', TOOLS, "step 'c'.*no such step"),
     ],
 )
