@@ -149,8 +149,6 @@ class Attempt:
         except StoreLocked:
             return await database.retry(self.offload, operation, *args)
 
-    patiently = _retry
-
     # The journal
 
     def record(self, event: TraceEvent, order: tuple[int, ...]) -> None:

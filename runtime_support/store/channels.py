@@ -223,8 +223,6 @@ class Writer(Channel):
                 self.failed |= isinstance(explain(error, self._file.name), StoreUnusable)
                 self._fail(error)
 
-    run = transact
-
     def _transaction(self, db: Connection, work: Callable[..., T], args: tuple[Any, ...]) -> T:
         locks, execute, locked = self._locks, self._execute, False
         try:

@@ -35,15 +35,15 @@ async def run_stored(
     run_id = host.run_id or records.new_run_id()
     attempt = store.claimed.pop(run_id, None) or Attempt(store.database, store.owners, run_id)
     attempt.offload = host.offload
-    transact = store.database.writer.transact
+    attempt.writing_tools = [name for name, tool in host.tools.items() if tool.spec.side_effects]
     recorded = False
     try:
         try:
             refuse_unrepeatable(host)
             claim = _Claim(workflow, is_dry(workflow, host), plain(inputs, math.inf), store)
             if is_new:
-                await attempt.patiently(store.database.writer.run, claim.create, attempt)
-            elif finished := await attempt.patiently(lambda: transact(claim.find, attempt)):
+                await attempt.write(claim.create, attempt)
+            elif finished := await attempt.write(claim.find, attempt):
                 return finished
         except WorkflowError as error:
             error.trace, error.run_id = [trace.failed("", error)], host.run_id
@@ -53,7 +53,7 @@ async def run_stored(
         attempt.finish(plain(result.step_outputs, math.inf))
         settle = partial(attempt.settle, output=plain(result.output))
         try:
-            await attempt.patiently(transact, settle, "completed")
+            await attempt.write(settle, "completed")
         except StoreError as error:
             error.trace, error.run_id = result.trace, run_id
             raise
@@ -62,7 +62,7 @@ async def run_stored(
     except BaseException as ending:
         if attempt.run:
             try:
-                await attempt.patiently(transact, _settle_early, attempt, ending)
+                await attempt.write(_settle_early, attempt, ending)
                 recorded = True
             except StoreError as error:
                 # A run that is not stored as waiting cannot be approved. Otherwise the first

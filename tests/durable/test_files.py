@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import runtime_support as rt
-from runtime_support.store import RunBusy, StoreUnusable, channels
+from runtime_support.store import RunBusy, StoreUnusable, attempt, channels, database
 from tests.durable.processes import NEEDS_FORK, exit_code, fork, is_sound, sql_elsewhere
 from tests.support import Replies, load_module, thread
 
@@ -238,3 +238,26 @@ def test_nothing_is_acknowledged_into_a_deleted_file(path, gone):
         path.with_name(gone).unlink()
         with pytest.raises(StoreUnusable, match="deleted or replaced"):
             store.enqueue("T", {}, fingerprint="f", dry=False, module="T")
+
+
+def test_the_disk_is_synced_around_a_write_and_after_a_run_that_took_time(path, monkeypatch):
+    class Noting:
+        def complete(self, model, prompt):
+            happened.append(prompt)
+            return prompt
+
+    @rt.tool(side_effects=True, idempotent=True)
+    def pay() -> str:
+        happened.append("pay")
+        return "paid"
+
+    happened = []
+    monkeypatch.setattr(database, "_flush", lambda _: happened.append("sync"))
+    with rt.RunStore(path) as store:
+        PAY.run({}, llm_client=Noting(), tools={"pay": pay}, store=store)
+        assert happened == ["a", "sync", "pay", "sync", "b", "sync"]
+        for seconds, expected in (60, ["x"]), (0, ["x", "sync"]):
+            happened.clear()
+            monkeypatch.setattr(attempt, "_WORTH_A_SYNC_SECONDS", seconds)
+            ask(store, client=Noting())
+            assert happened == expected
