@@ -49,6 +49,7 @@ _LAZY = {
     "aggregate": "metrics",
     "default_registry": "toolbox",
     "compute_metrics": "metrics",
+    "import_workflow": "importing",
     "StreamEvent": "streaming",
     "Withdrawn": "streaming",
 }
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from .clients.openai_compat import OpenAICompatClient
     from .clients.replay import ReplayClient
     from .clients.scripted import ScriptedClient
+    from .importing import import_workflow
     from .metrics import AggregateMetrics, RunMetrics, aggregate, compute_metrics
     from .probe import ProbeReport, ProbeRunData, StepProbe
     from .store import RunRecord, RunStore
@@ -137,6 +139,7 @@ __all__ = [
     "default_registry",
     "equal",
     "idempotency_key",
+    "import_workflow",
     "join",
     "require_protocol",
     "show",

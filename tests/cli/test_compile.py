@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.cli.workflows import BROKEN, HELLO, TWO, TYPED, UNUSED_CONTEXT, importing
-from threadlang.build import same_code
+from tests.support import mypy_errors
+from threadlang.codegen.build import same_code
 
 
 def modules():
@@ -25,7 +26,10 @@ def snapshot():
         ("src/a.thread -o out/named.py", ["out/named.py"]),
         ("src/deep/a.thread -o out", ["out/a_flow.py"]),
         ("src src/a.thread", ["src/a_flow.py", "src/deep/a_flow.py"]),
-        ("src -o out/", ["out/a_flow.py", "out/deep/a_flow.py"]),
+        (
+            "src -o out/",
+            ["out/__init__.py", "out/a_flow.py", "out/deep/__init__.py", "out/deep/a_flow.py"],
+        ),
     ],
 )
 def test_where_modules_go(cli, write, words, expected):
@@ -37,12 +41,99 @@ def test_where_modules_go(cli, write, words, expected):
     assert cli("compile", *words.split(), "--check").code == 0
 
 
-def test_imported_workflows_go_beside_their_importer(cli, spawn, write):
-    write("lib/2fa hello.thread", HELLO)
-    write("app/outer.thread", importing("../lib/2fa hello.thread"))
-    assert cli("compile", "app/outer.thread").code == 0
-    assert [name.split("/")[0] for name in modules()] == ["app", "app"]
-    assert spawn(sys.executable, "app/outer_flow.py", "--input", "name=x").out == "Hello, x!\n"
+NOTE = """type Note { text: string }
+thread Make { inputs { text: string } emit value { Note(text = inputs.text) } }
+"""
+
+
+def calling(path, name, callee="Make"):
+    return f"""import "{path}"
+thread {name} {{
+  inputs {{ text: string }}
+  steps {{ step inner {{ call {callee} {{ text = inputs.text }} }} }}
+  emit value {{ steps.inner.output }}
+}}
+"""
+
+
+def write_importers(write, root, shared="shared"):
+    """`one` reaches `make` through `two`, which is in another folder."""
+    write(f"{root}/{shared}/make.thread", NOTE)
+    write(f"{root}/b/deep/two.thread", calling(f"../../{shared}/make.thread", "Two"))
+    one = f'import "../{shared}/make.thread"\n' + calling("../b/deep/two.thread", "One", "Two")
+    write(f"{root}/a/one.thread", one)
+
+
+APPLICATION = """from {root}a import one_flow
+from {root}b.deep import two_flow
+{make}
+
+one: make_flow.Note = one_flow.run({{"text": "x"}}).output
+assert one == two_flow.run({{"text": "x"}}).output == make_flow.Note("x")
+"""
+
+
+@pytest.mark.parametrize(
+    ("root", "shared", "commands", "package", "made"),
+    [
+        ("flows", "shared", ["flows -o out"], "out.", "out.shared"),
+        ("flows", "2 for-all", ["flows -o out"], "out.", "out._2_for_all"),
+        ("flows", "import", ["flows -o out"], "out.", "out.import_"),
+        ("flows", "../lib", ["flows -o out"], "out.", "out"),
+        ("flows", "shared", ["flows -o out", "flows/a/one.thread -o out/a"], "out.", "out.shared"),
+        ("flows", "email", ["flows"], "flows.", "flows.email"),
+        ("flows", "shared", ["flows/b", "flows/a/one.thread"], "flows.", "flows.shared"),
+        (".", "shared", ["."], "", "shared"),
+    ],
+)
+def test_importers_share_one_module(cli, spawn, write, root, shared, commands, package, made):
+    write_importers(write, root, shared)
+    assert [cli("compile", *each.split()).code for each in commands] == [0] * len(commands)
+    assert [cli("compile", *each.split(), "--check").code for each in commands] == [0] * len(
+        commands
+    )
+    assert len([*Path().rglob("*_flow.py")]) == 3 and not Path("__init__.py").exists()
+    write("app.py", APPLICATION.format(root=package, make=f"from {made} import make_flow"))
+    assert spawn(sys.executable, "app.py")[:3] == (0, "", "")
+    if shared == "shared" and len(commands) == 1:
+        assert mypy_errors(Path()) == []
+
+
+@pytest.mark.parametrize("shared", ["email", "v1.0 for-all"])
+def test_a_module_with_imports_in_other_folders_runs_as_a_script(cli, spawn, write, shared):
+    write_importers(write, "flows", shared)
+    assert cli("compile", "flows").code == 0
+    assert '"text"' in spawn(sys.executable, "flows/a/one_flow.py", "--input", "text=x").out
+    assert cli("verify", "flows/a/one.thread", "flows/a/one_flow.py").code == 0
+    assert shared == "email" or mypy_errors(Path()) == []
+    Path(f"flows/{shared}/make_flow.py").unlink()
+    assert "run `threadlang compile` again" in spawn(sys.executable, "flows/a/one_flow.py").err
+
+
+def test_check_wants_the_init_files(cli, write):
+    write_importers(write, "flows")
+    cli("compile", "flows", "-o", "out")
+    Path("out/b/__init__.py").unlink()
+    code, _, err = cli("compile", "flows", "-o", "out", "--check")
+    assert code == 1 and f"{Path('out/b/__init__.py')} is missing" in err
+
+
+@pytest.mark.parametrize("output", [[], ["-o", "out"]])
+@pytest.mark.parametrize("new_name", [None, "flows/new.thread", "flows/deep/old.thread"])
+def test_a_leftover_module_is_named_and_kept(cli, write, output, new_name):
+    source = Path(write("flows/old.thread", HELLO))
+    leftover = Path("out" if output else "flows", "old_flow.py")
+    cli("compile", "flows", *output)
+    write(str(leftover.with_name("own_flow.py")), "print('written by hand')\n")
+    source.unlink()
+    if new_name:
+        write(new_name, HELLO)
+        code, _, err = cli("compile", "flows", *output)
+        assert code == 0 and f"{leftover} is left over" in err
+    code, _, err = cli("compile", "flows", *output, "--check")
+    assert code == 1 and f"{leftover} is left over" in err and "own_flow" not in err
+    leftover.unlink()
+    assert cli("compile", "flows", *output, "--check").code == (0 if new_name else 2)
 
 
 def test_workflow_ir_compiles_under_its_files_name(cli, spawn, write):
@@ -56,7 +147,7 @@ def test_workflow_ir_compiles_under_its_files_name(cli, spawn, write):
     ("words", "code", "cause"),
     [
         ("a.thread x/a.thread -o out", 2, "would both be compiled to"),
-        ("outer.thread a.thread", 2, "would both be compiled to"),
+        ("outer.thread a.thread -o out", 2, "would both be compiled to"),
         ("outer.thread -o A_flow.py", 2, "would both be compiled to"),
         ("a.thread mine.thread", 2, "did not generate: mine_flow.py"),
         ("a.thread -o a.thread", 2, "neither a folder nor a .py file"),

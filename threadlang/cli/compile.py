@@ -11,11 +11,12 @@ from typer import Option
 from runtime_support.cli import UsageError, note, printable, write_result
 from runtime_support.cli.commands import FAILED
 
-from .. import build
 from ..codegen import module_name
+from ..codegen.build import Build, BuildError, State
+from ..codegen.layout import Target, mirror
 from ..source import Source
 from ..syntax.nodes import Program
-from .sources import Found, FromIR, Sources, Strict, count, find_sources, load_programs
+from .sources import Found, FromIR, Sources, Strict, count, find_sources, load_programs, search
 
 
 def compile_(
@@ -31,25 +32,43 @@ def compile_(
     strict: Strict = False,
 ) -> int:
     """Generate a typed Python module from each workflow: x.thread gives x_flow.py."""
-    files = find_sources(sources, from_ir)
-    if output and _names_a_file(output) and len(files) > 1:
+    files = find_sources(sources, from_ir, may_be_empty=check)
+    to_file = bool(output and _names_a_file(output))
+    if to_file and len(files) > 1:
         raise UsageError(f"-o {output} is one file, and there are {len(files)} workflows")
     targets = []
     for file, program in zip(files, load_programs(files, from_ir, strict), strict=True):
         named = replace(program, source=Source("", str(file.path))) if from_ir else program
-        targets.append((named, _destination(file, named, output)))
+        targets.append(Target(named, _destination(file, named, output)))
     try:
-        modules = build.plan(targets)
-        if check:
-            return _check(modules)
-        written = build.write(modules)
-    except build.BuildError as error:
+        build = Build(
+            targets, (Path(output).parent if to_file else Path(output)) if output else None
+        )
+        written = [] if check else build.write()
+    except BuildError as error:
         raise UsageError(str(error)) from None
-    for module in written:
-        note(f"wrote {module.path}")
-    if unchanged := len(modules) - len(written):
+    for path in written:
+        note(f"wrote {path}")
+    leftovers = build.leftovers(_python_files(sources, output))
+    for path, source in leftovers.items():
+        note(f"{path} is left over: no {source} here compiles to it; delete it")
+    if check:
+        if not leftovers:
+            find_sources(sources, from_ir)  # With nothing left over, an empty folder is a slip.
+        if _report_outdated(build) or leftovers:
+            return FAILED
+        note(f"{count(len(build.modules), 'module')} current")
+    elif unchanged := len(build.modules) - len(build.outdated):
         note(f"{count(unchanged, 'module')} already current")
     return 0
+
+
+def _python_files(sources: Sequence[str], output: str | None) -> list[Path]:
+    """Where modules may be left over. Only a folder of sources says which there should be."""
+    folders = [each for each in sources if os.path.isdir(each)]
+    if folders and output:
+        folders = [output] if os.path.isdir(output) else []
+    return [found.path for folder in folders for found in search(Path(folder), "_flow.py")]
 
 
 def _names_a_file(output: str) -> bool:
@@ -63,18 +82,17 @@ def _names_a_file(output: str) -> bool:
 def _destination(file: Found, program: Program, output: str | None) -> Path:
     if output and _names_a_file(output):
         return Path(output)
-    folder = Path(output, file.folder) if output else file.path.parent
+    folder = Path(output, mirror(file.folder)) if output else file.path.parent
     return folder / f"{module_name(program)}.py"
 
 
-def _check(modules: Sequence[build.Module]) -> int:
-    outdated = [module for module in modules if module.state is not build.State.CURRENT]
-    for module in outdated:
+def _report_outdated(build: Build) -> bool:
+    for module in build.outdated:
         note(f"{module.path} {module.state.value}")
-        if module.state is build.State.STALE:
+        if module.state is State.STALE:
             write_result(printable(module.difference()))
-    if outdated:
-        note(f"{count(len(outdated), 'module')} not current: run this again without --check")
-        return FAILED
-    note(f"{count(len(modules), 'module')} current")
-    return 0
+    for path in build.missing_inits:
+        note(f"{path} {State.MISSING.value}")
+    if outdated := len(build.outdated) + len(build.missing_inits):
+        note(f"{count(outdated, 'module')} not current: run this again without --check")
+    return bool(outdated)

@@ -60,20 +60,24 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def find_sources(sources: Sequence[str], from_ir: bool = False) -> list[Found]:
+def find_sources(
+    sources: Sequence[str], from_ir: bool = False, *, may_be_empty: bool = False
+) -> list[Found]:
     """The files named and those under the folders named, each once."""
     suffix = ".json" if from_ir else ".thread"
     files: dict[str, Found] = {}
     for source in map(Path, sources):
-        found = [*_search(source, suffix)] if os.path.isdir(source) else [Found(source, Path())]
-        if not found:
+        found = [*search(source, suffix)] if os.path.isdir(source) else [Found(source, Path())]
+        if not (found or may_be_empty):
             raise UsageError(f"there is no {suffix} file under {source}")
         for file in found:
             files.setdefault(os.path.abspath(file.path), file)
     return [*files.values()]
 
 
-def _search(root: Path, suffix: str) -> Iterator[Found]:
+def search(root: Path, suffix: str) -> Iterator[Found]:
+    """The files under a folder whose names end with `suffix`."""
+
     def fail(error: OSError) -> NoReturn:
         raise error
 

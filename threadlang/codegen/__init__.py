@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from os import PathLike
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ..execir import lower
 from ..frontend import parse_program
 from ..syntax.nodes import Program
+from ..syntax.walk import imported_workflows
 from . import formatting
-from .files import HEADER, module_name_of, source_name
+from .files import Location, module_name
 from .module import module_view
 
 if TYPE_CHECKING:
     import jinja2
 
-__all__ = ["HEADER", "compile_source", "generate", "module_name"]
+__all__ = ["compile_source", "generate", "module_name"]
 
 
 def compile_source(text: str, path: str | PathLike[str] | None = None) -> str:
@@ -24,16 +27,24 @@ def compile_source(text: str, path: str | PathLike[str] | None = None) -> str:
     return generate(parse_program(text, path=path))
 
 
-def generate(program: Program, package: bool = False, formatted: bool = True) -> str:
-    """The module's text. `package` tells mypy to look for imported workflows in a package."""
-    text = _template().render(module=module_view(lower(program), package))
+def generate(
+    program: Program,
+    package: bool = False,
+    formatted: bool = True,
+    imports: Mapping[str, Location] | None = None,
+) -> str:
+    """The module's text.
+
+    `imports` locates the modules of other workflows. Without it they are in the same folder, and
+    `package` tells mypy whether that is a package.
+    """
+    if imports is None:
+        imports = {
+            each.name: Location("." if package else "", PurePath(f"{module_name(each)}.py"))
+            for each in imported_workflows(program)
+        }
+    text = _template().render(module=module_view(lower(program), imports))
     return formatting.formatted(text) if formatted else text
-
-
-def module_name(program: Program) -> str:
-    return module_name_of(
-        source_name(program.name, program.source.path if program.source else None)
-    )
 
 
 @cache

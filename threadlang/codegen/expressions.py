@@ -49,7 +49,7 @@ class Expressions:
         return self._code(value, expected).text
 
     def prompt(self, value: v.Value) -> str:
-        """A text whose length the runtime is about to check."""
+        """An argument of a call, which is about to check the text's length."""
         assert isinstance(value, v.Join)
         return self._join(value, checked_later=True).text
 
@@ -206,7 +206,7 @@ class Expressions:
                 part if isinstance(part, str) else literals.Placeholder(part.text.replace('"', "'"))
                 for part in shown
             ]
-            return Code(literals.text(pieces))
+            return Code(literals.text(pieces, "\n" if checked_later else " "))
         self.scope.fallible = True
         arguments = (literals.text([p]) if isinstance(p, str) else p[0].text for p in parts)
         return Code(f"rt.join({', '.join(arguments)})")

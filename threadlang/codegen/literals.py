@@ -33,8 +33,8 @@ def pattern(regex: str) -> str:
     return f'r"{regex}"' if raw else literal(regex)
 
 
-def text(parts: Sequence[str | Placeholder]) -> str:
-    """A string or f-string. A long one is in pieces, which black puts on lines of their own."""
+def text(parts: Sequence[str | Placeholder], between: str = " ") -> str:
+    """A string or f-string. A long one is in pieces, each of which ends up on its own line."""
     words: list[str | Placeholder] = []
     for part in parts:
         words += re.findall(r"[^ \n]+ ?\n*|[ \n]+", part) if isinstance(part, str) else [part]
@@ -49,7 +49,7 @@ def text(parts: Sequence[str | Placeholder]) -> str:
             used = 0
         lines[-1].append(word)
         used += _WIDTH if isinstance(word, str) and word.endswith("\n") else width
-    return " ".join(map(_piece, lines))
+    return between.join(map(_piece, lines))
 
 
 def _piece(words: Sequence[str | Placeholder]) -> str:

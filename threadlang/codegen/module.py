@@ -15,7 +15,7 @@ from ..execir.values import STEP
 from ..naming import identifier, keyword_names, method_names
 from ..records import docstring, layout
 from . import literals, views
-from .files import HEADER, source_name
+from .files import HEADER, Location, source_name
 from .literals import literal
 from .names import Names
 from .statements import Functions, write_functions
@@ -37,8 +37,8 @@ _STANDARD_LIBRARY = {
 _GENERIC = (rt.LLM, rt.Route, rt.Agent, rt.ToolStep)
 
 
-def module_view(program: x.Program, package: bool) -> views.Module:
-    names = Names(program)
+def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Module:
+    names = Names(program, imports)
     functions = write_functions(names)
     source = source_name(program.workflow, program.file_name)
     inputs = {name: (given.type, given.required) for name, given in program.inputs.items()}
@@ -49,7 +49,6 @@ def module_view(program: x.Program, package: bool) -> views.Module:
         source_literal=literal(source),
         name=literal(program.workflow)[1:-1],
         protocol=PROTOCOL,
-        package=package,
         fingerprint=program.fingerprint,
         digest=program.digest(),
         constants=[Line(literals.text([v]), names.context[k]) for k, v in program.context.items()],
@@ -69,9 +68,9 @@ def module_view(program: x.Program, package: bool) -> views.Module:
         workflow_arguments=_workflow_arguments(names),
         client_parameter=_client_parameter(names),
         tools_parameter="Tools | rt.ToolRegistry" if tool_methods else "object = None",
-        # These three come last, when all that needs them has been written.
+        # These come last, when all that needs them has been written.
         aliases=[*names.aliases.values()],
-        siblings=sorted(names.siblings.values(), key=lambda sibling: sibling.module),
+        siblings=sorted(names.siblings.values(), key=lambda each: (each.package, each.module)),
         imports=[],
     )
     used = names.used | {"AsyncGenerator", "TypedDict", "Unpack"}

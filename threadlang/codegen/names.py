@@ -1,6 +1,6 @@
 """Every name in one module, from one namespace, and the annotations made of them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from runtime_support.trace import EMIT
 
@@ -12,7 +12,7 @@ from ..execir.values import INPUTS
 from ..naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
 from ..records import SCALARS, Attribute, layout
 from . import views
-from .files import module_name_of, source_name
+from .files import Location
 from .literals import literal
 
 _OWN = IN_ANNOTATIONS | {
@@ -26,8 +26,9 @@ _WIDEST_INLINE_LABELS = 60
 
 
 class Names:
-    def __init__(self, program: x.Program) -> None:
+    def __init__(self, program: x.Program, imports: Mapping[str, Location]) -> None:
         self.program = program
+        self._imports = imports
         self.workflows = program.closure()
         self.used: set[str] = set()
         """Names from the standard library that the module must import."""
@@ -78,8 +79,10 @@ class Names:
 
     def sibling(self, workflow: str) -> str:
         if workflow not in self.siblings:
-            module = module_name_of(source_name(workflow, self.workflows[workflow].file_name))
-            self.siblings[workflow] = views.Sibling(module, self.claim(module))
+            package, path = self._imports[workflow]
+            elsewhere = literal(path.as_posix()) if path.parent.parts else ""
+            alias = self.claim(path.stem)
+            self.siblings[workflow] = views.Sibling(package, path.stem, alias, elsewhere)
         return self.siblings[workflow].alias
 
     def annotation(self, type_: t.Type) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from textwrap import indent
+from typing import assert_never
 
 import runtime_support as rt
 from runtime_support.trace import EMIT
@@ -21,6 +23,7 @@ from .scope import Scope
 from .views import Line, Statement, Suite
 
 _VERBS: dict[object, str] = {rt.LLM: "llm", rt.Route: "route", rt.Agent: "agent"}
+_WIDEST_CALL = 84
 
 
 @dataclass
@@ -123,20 +126,22 @@ class _Writer:
         match node:
             case x.InvokeAgent():
                 verb = _VERBS[names.program.steps[name].definition.of]
-                argument = prompt(node.args["prompt"])
+                arguments = [prompt(node.args["prompt"])]
                 if "system" in node.args:
-                    argument += f", system={prompt(node.args['system'])}"
+                    arguments.append(f"system={prompt(node.args['system'])}")
             case x.Approve():
-                verb, argument = "approve", prompt(node.args["question"])
+                verb, arguments = "approve", [prompt(node.args["question"])]
             case x.InvokeTool():
-                verb, argument = "tool", self.mapping(node.args, {})
-            case _:
-                verb, argument = "call", self.scope.temporary("arguments")
+                verb, arguments = "tool", [self.mapping(node.args, {})]
+            case x.InvokeWorkflow():
+                verb, arguments = "call", [self.scope.temporary("arguments")]
                 called = names.workflows[node.workflow]
                 types = {key: given.type for key, given in called.inputs.items()}
                 annotation = f"{names.sibling(node.workflow)}.Inputs"
-                body.append(Line(self.mapping(node.args, types), argument, annotation))
-        return [*body, Line(f"return await ctx.{verb}({names.steps[name]}, {argument})")]
+                body.append(Line(self.mapping(node.args, types), arguments[0], annotation))
+            case _:
+                assert_never(node)
+        return [*body, _run_step(verb, names.steps[name], *arguments)]
 
     def mapping(self, args: Mapping[str, v.Value], types: Mapping[str, t.Type]) -> str:
         items = (
@@ -159,8 +164,7 @@ class _Writer:
             case x.Return(value):
                 return Line(f"return {expressions.of(value, self.names.program.output)}")
             case x.EmitModel(prompt):
-                text = expressions.prompt(prompt)
-                return Line(f"return await ctx.emit_llm({self.names.steps[EMIT]}, {text})")
+                return _run_step("emit_llm", self.names.steps[EMIT], expressions.prompt(prompt))
             case x.EmitText(terms):
                 parts = [f"ctx.term({literal(src)}, {expressions.of(item)})" for src, item in terms]
                 return Line(f"return ctx.emit_text({', '.join(parts)}{',' * (len(parts) > 1)})")
@@ -350,6 +354,15 @@ class _Writer:
             self.scope.keep_output(step.bind, starts[step.bind], pending=True)
             self.scope.need(*(bind for bind in reads(step) if bind in starts))
         return Suite(f"async with ctx.overlap() as {group}", [*starts.values()])
+
+
+def _run_step(verb: str, *arguments: str) -> Line:
+    """A long call has an argument on each line."""
+    code = f"return await ctx.{verb}({', '.join(arguments)})"
+    if len(code) > _WIDEST_CALL:
+        listed = "".join(f"{argument},\n" for argument in arguments)
+        code = f"return await ctx.{verb}(\n{indent(listed, '    ')})"
+    return Line(code)
 
 
 def _call(call: list[str]) -> str:

@@ -70,8 +70,11 @@ class TypedDict:
 class Sibling:
     """The module of an imported workflow."""
 
+    package: str
     module: str
     alias: str
+    path: str
+    """Empty for a module in the same folder."""
 
 
 @dataclass(slots=True)
@@ -83,7 +86,6 @@ class Module:
     protocol: int
     imports: list[tuple[str, list[str]]]
     siblings: list[Sibling]
-    package: bool
     fingerprint: str
     digest: str
     constants: list[Line]
