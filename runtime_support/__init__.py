@@ -38,9 +38,7 @@ _LAZY = {
     "OpenAICompatClient": "clients.openai_compat",
     "ReplayClient": "clients.replay",
     "AggregateMetrics": "metrics",
-    "ProbeReport": "probe",
     "ProbeRunData": "probe",
-    "StepProbe": "probe",
     "RunMetrics": "metrics",
     "RunRecord": "store",
     "RunStore": "store",
@@ -62,7 +60,7 @@ if TYPE_CHECKING:
     from .clients.scripted import ScriptedClient
     from .importing import import_workflow
     from .metrics import AggregateMetrics, RunMetrics, aggregate, compute_metrics
-    from .probe import ProbeReport, ProbeRunData, StepProbe
+    from .probe import ProbeRunData
     from .store import RunRecord, RunStore
     from .streaming import Delta, StreamEvent, Withdrawn
     from .toolbox import ToolRegistry, default_registry
@@ -108,7 +106,6 @@ __all__ = [
     "OpenAICompatClient",
     "Options",
     "ReplayClient",
-    "ProbeReport",
     "ProbeRunData",
     "Result",
     "Route",
@@ -120,7 +117,6 @@ __all__ = [
     "ScriptedClient",
     "SetupError",
     "SkippedStepError",
-    "StepProbe",
     "StoreError",
     "StreamEvent",
     "Suspended",

@@ -117,7 +117,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
 
     def main(self) -> NoReturn:
         """Run as a script, with the flags of `threadlang run`."""
-        from .cli import run_module
+        from threadlang.cli.running import run_module
 
         run_module(self)
 

@@ -20,7 +20,7 @@ _HOMES = {
         "run_program",
     ],
     "frontend": ["parse_program"],
-    "probe": ["probe_report"],
+    "experiments.probe": ["ProbeReport", "StepProbe", "probe_report"],
     "server": ["serve"],
     "workflow_ir": [
         "WorkflowIR",
@@ -42,8 +42,10 @@ if TYPE_CHECKING:
     from .engine import run_durable as run_durable
     from .engine import run_ir as run_ir
     from .engine import run_program as run_program
+    from .experiments.probe import ProbeReport as ProbeReport
+    from .experiments.probe import StepProbe as StepProbe
+    from .experiments.probe import probe_report as probe_report
     from .frontend import parse_program as parse_program
-    from .probe import probe_report as probe_report
     from .server import serve as serve
     from .source import IRCompileError as IRCompileError
     from .source import ParseError as ParseError

@@ -3,30 +3,48 @@
 import difflib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write every file beside its place, and only then move them all in.
+    with replacing() as open_file:
+        for path, data in contents.items():
+            with open_file(path) as file:
+                file.write(data)
 
-    A file that is replaced keeps its permissions, and a symbolic link stays one.
+
+@contextmanager
+def replacing() -> Iterator[Callable[[Path], AbstractContextManager[BinaryIO]]]:
+    """Gives a way to open files. Each is written beside its place, and all move in at the end.
+
+    A file that is replaced keeps its permissions, and a symbolic link stays one. A pipe or a
+    device is written directly.
     """
     staged: dict[Path, tuple[Path, Path]] = {}
-    try:
-        for path, data in contents.items():
+
+    @contextmanager
+    def open_file(path: Path) -> Iterator[BinaryIO]:
+        with _naming(path):
+            if os.path.exists(path) and not os.path.isfile(path):
+                with path.open("wb") as file:
+                    yield file
+                return
             target = Path(os.path.realpath(path))
             draft = target.with_name(f".threadlang-{os.urandom(6).hex()}.tmp")
-            with _naming(path):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                staged[path] = draft, target
-                with draft.open("xb") as file:
-                    with suppress(FileNotFoundError):
-                        shutil.copymode(target, draft)
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            staged[path] = draft, target
+            with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+
+    try:
+        yield open_file
         for path, (draft, target) in staged.items():
             with _naming(path):
                 draft.replace(target)

@@ -7,6 +7,7 @@ import threading
 import time
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
 from ..calls import AgentTurn, ModelRequest
 from ..errors import LLMError
@@ -38,6 +39,15 @@ class RemoteClient(ModelClient):
         self._quirks: Quirks = {}
         self._transport: Transport[Any, Any] | None = None
         self._lock = threading.Lock()
+
+    @property
+    def address(self) -> str:
+        """What tells this base URL from others. Its path and query may be secret, so are hashed."""
+        import hashlib
+
+        name, url = self._endpoint.name, urlsplit(self._endpoint.url(""))
+        rest = (url.path + url.query).encode(errors="replace")
+        return f"{name}/...{hashlib.sha256(rest).hexdigest()[:6]}" if rest else name
 
     @abstractmethod
     def _wire(self, request: ModelRequest) -> Wire: ...

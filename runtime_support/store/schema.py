@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
-VERSION = 1
+VERSION = 2
+"""The newest that is known. A store is at 1 until its first batch, which adds a table."""
 
 TOTALS = ("runs", "timed", "duration_us", *SUMMED)
 
@@ -82,7 +83,7 @@ _STATEMENTS = (
     f"""CREATE TRIGGER run_changed AFTER UPDATE OF status ON runs
         BEGIN {_count("old", "-")} {_count("new", "+")} END""",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
+    "PRAGMA user_version = 1",
 )
 
 
@@ -110,3 +111,15 @@ def identify(db: Connection, name: str) -> Literal["current", "empty", "original
 def create_tables(db: Connection) -> None:
     for statement in _STATEMENTS:
         db.execute(statement)
+
+
+def add_batch_rows(db: Connection) -> None:
+    """Raise a store to version 2. That shuts out 1.0, whose batches would not heed the table."""
+    if db.execute("PRAGMA user_version").fetchone()[0] < 2:
+        db.execute("""CREATE TABLE batch_rows (
+            run_id TEXT NOT NULL UNIQUE,        -- of a run that may not have started
+            program_name TEXT NOT NULL,
+            source BLOB NOT NULL,
+            details BLOB NOT NULL
+        )""")
+        db.execute("PRAGMA user_version = 2")

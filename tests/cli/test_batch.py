@@ -123,7 +123,7 @@ def test_a_row_of_another_format_is_told_what_a_row_is(cli, write):
 def test_a_missing_value_written_as_nan_reaches_no_prompt(cli, write):
     write("rows.jsonl", '{"topic": NaN}')
     code, _, err = cli(*BATCH, "--dry-run")
-    assert code == 1 and "JSON has no NaN" in err
+    assert code == 1 and "`NaN` is not a finite number" in err
 
 
 def test_a_waiting_row_says_how_to_approve_it(cli, write):

@@ -66,7 +66,7 @@ def test_typed_inputs_are_json_and_strings_stay_text(cli, write):
     [
         (b"[1]", "one JSON object"),
         (b'{"item": "a",\n}', "line "),
-        (b'{"item": "a", "item": "b"}', "'item' is repeated"),
+        (b'{"item": "a", "item": "b"}', "`item` appears twice"),
         (b'{"item": "caf\xe9"}', "not UTF-8"),
         (b'{"item": "\\ud800"}', "not valid UTF-8"),
         (b"[" * 100_000, "nested too deeply"),

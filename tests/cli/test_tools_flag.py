@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from runtime_support.cli import UsageError, load_workflow
 from tests.cli.workflows import HELLO, importing
+from threadlang.cli.commands import UsageError
+from threadlang.cli.loading import load_workflow
 
 SHOUT = """tool shout(text: string) -> string
 thread Shout {

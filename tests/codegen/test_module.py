@@ -108,7 +108,7 @@ def test_importing_and_running_a_module_loads_nothing_heavy():
         "import sys, runtime_support as rt; from generated import triage_flow;"
         "triage_flow.run({'ticket': 'x'}, llm_client=rt.DryRunClient()); print(*sys.modules)"
     )
-    heavy = {"threadlang", "jinja2", "black", "typer", "asyncio", "sqlite3", "anthropic"}
+    heavy = {"threadlang", "jinja2", "black", "click", "asyncio", "sqlite3", "anthropic"}
     assert not (heavy | {"aiohttp", "urllib3"}) & {*python(code, text=True).split()}
 
 
@@ -117,7 +117,11 @@ def test_the_runtime_never_imports_the_compiler():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            assert "threadlang" not in [name.partition(".")[0] for name in names], path
+            if (path.name, names) != (
+                "workflow.py",
+                ["threadlang.cli.running"],
+            ):  # `python x_flow.py`
+                assert "threadlang" not in [name.partition(".")[0] for name in names], path
 
 
 def test_a_module_for_another_runtime_names_the_fix():

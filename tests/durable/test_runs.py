@@ -10,11 +10,12 @@ from contextlib import closing
 import pytest
 
 import runtime_support as rt
-from runtime_support.probe import run_probe
 from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState, attempt
 from tests.support import ROOT, Replies, load_module, thread
 from threadlang import parse_program, run_program
 from threadlang.engine import workflow_of
+from threadlang.experiments.many import Runner
+from threadlang.experiments.probe import run_probe
 
 RECORDED = ROOT / "tests" / "conformance"
 TWO = (RECORDED / "two_steps.thread").read_text(encoding="utf-8")
@@ -182,8 +183,9 @@ def test_a_probe_counts_misses_apart_from_labels(store):
     workflow = workflow_of(
         parse_program(thread('step r { route "m" { "p" on "a" -> end else -> end } }'))
     )
-    options = {"store": store, "max_concurrency": 1}
-    report = run_probe(workflow, {}, Replies("a", "x", "x", None, "a"), None, options, 4).to_dict()
+    replies = Replies("a", "x", "x", None, "a")
+    runner = Runner(workflow, replies, None, {"max_concurrency": 1}, store)
+    report = asyncio.run(run_probe(runner, {}, 4, print)).to_dict()
     assert (report["failure_rate"], report["route_violations"]) == (0.25, 2)
     assert (report["steps"][0]["label_counts"], report["steps"][0]["misses"]) == ({"a": 2}, 1)
     assert Counter(run.status for run in store.list_runs()) == {"completed": 3, "failed": 1}

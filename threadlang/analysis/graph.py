@@ -2,7 +2,6 @@
 
 import re
 
-from runtime_support.cli import printable
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
 from ..check import facts_of
@@ -10,6 +9,7 @@ from ..execir.lower_steps import tools_named
 from ..execir.lower_values import ValueLowerer
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
+from ..terminal import printable
 from .wording import shortened, written
 
 _LONGEST_LINE = 80

@@ -2,9 +2,9 @@
 
 from msgspec import UNSET
 
-from runtime_support.cli import printable
 from runtime_support.values import compact
 
+from ..terminal import printable
 from .plan import Input, Plan, Stage
 
 

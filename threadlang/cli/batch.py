@@ -1,106 +1,123 @@
 """`threadlang batch`."""
 
-import asyncio
 import io
-import json
 import os
 import shutil
-import signal
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from typing import Annotated, Any, BinaryIO, TextIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, TextIO
 
-from typer import Option
-
-from runtime_support.cli import BackendFlags, UsageError, WorkflowFlags, note, printable
-from runtime_support.cli.commands import FAILED, WAITING, Terminated, explain, report
-from runtime_support.cli.flags import flag
-from runtime_support.cli.given_inputs import parse_json
-from runtime_support.cli.running import print_question
-from runtime_support.cli.shell import as_argument, shell_line, this_program
-from runtime_support.errors import StoreError
-from runtime_support.limits import DEFAULT_CONCURRENCY, MAX_TEXT_CHARS
+from runtime_support import StoreError
+from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.store import RunStore
 
-from ..batch import Outcome, Row, run_batch
 from ..engine import workflow_of
-from .sources import FromIR, SourceFile, count, load_program, refuse_to_replace
+from ..experiments.batch import prepare, run_batch
+from ..experiments.many import Outcome, Runner
+from ..experiments.reruns import Plan, RerunRefused
+from ..experiments.results import result_writer
+from ..experiments.rows import Row, UnreadableRows, read_rows
+from ..files import replacing
+from ..terminal import count, note
+from .commands import FAILED, WAITING, Option, UsageError, explain, report
+from .flags import BackendFlags, WorkflowFlags, flag
+from .loading import locate_tools
+from .running import print_question, until_terminated
+from .shell import as_argument, shell_line, this_program
+from .sources import FromIR, SourceFile, load_program, refuse_to_replace
 
 
 def batch(
     source: SourceFile,
-    inputs: Annotated[str, Option(metavar="FILE", help="JSON Lines: an object of inputs a line.")],
+    inputs: Annotated[str, Option(metavar="FILE", help="The rows: CSV or JSON lines; - is stdin.")],
     store: Annotated[str, Option(metavar="PATH", help="Where each row's run is kept.")],
     provider: BackendFlags,
     settings: WorkflowFlags,
     output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help="The results; - is stdout.")
+        str, Option("-o", "--output", metavar="FILE", help="The results: .csv or JSON lines.")
     ] = "-",
     concurrency: Annotated[
         int, Option(metavar="N", min=1, help="The most rows that run at once.")
     ] = DEFAULT_CONCURRENCY,
+    rerun: Annotated[bool, Option(help="Run every row anew, and repeat its writes.")] = False,
+    keep: Annotated[bool, Option(help="Keep rows that finished with other settings.")] = False,
     from_ir: FromIR = False,
 ) -> int:
     """Run a workflow over many rows. Running it again continues where it stopped."""
     workflow = workflow_of(load_program(source, from_ir))
+    if rerun and keep:
+        raise UsageError("--rerun cannot go with --keep")
     if not store:
         raise UsageError("--store is empty")
-    for name, path in (("SOURCE", source), ("--inputs", inputs), ("--store", store)):
-        if output != "-" and os.path.realpath(output) == os.path.realpath(path):
-            raise UsageError(f"-o {output} would replace {name}; name another file")
     if output != "-":
-        refuse_to_replace("-o", output)
+        _check_output(output, {"SOURCE": source, "--inputs": inputs, "--store": store})
     options, tools = settings.options(workflow), settings.load_tools()
     client = provider.client_for(workflow)
-    statuses: Counter[str] = Counter()
+    home = os.path.dirname(os.path.realpath(store))  # A project may move, with its store.
+    shaping = {
+        **provider.describe(client),
+        "--tools": settings.tools and _relative(locate_tools(settings.tools), home),
+    }
     again = [
         *(*this_program(), "batch", as_argument(source), *["--from-ir"] * from_ir),
         *("--inputs", inputs, "--store", store, *flag("-o", output, default="-")),
         *flag("--concurrency", concurrency, default=DEFAULT_CONCURRENCY),
-        *(*provider.words(), *settings.words()),
+        *(*provider.words(), *settings.words(), *["--keep"] * keep),
     ]
+    statuses: Counter[str] = Counter()
+    reused, plan = 0, None
 
-    def deliver(outcome: Outcome) -> None:
-        line = json.dumps(outcome, ensure_ascii=False)
-        results.write(f"{printable(line) if results.isatty() else line}\n")
-        statuses[outcome["status"]] += 1
-        if outcome["status"] != "completed":
-            problem = outcome.get("error") or f"run {outcome['run_id']} waits for approval"
-            note(f"{inputs}:{outcome['line']}: {problem}")
-        for site, question in outcome.get("waiting", {}).items():
-            print_question(site, question, [outcome["run_id"], "--store", store, "--site", site])
+    def deliver(row: Row, outcome: Outcome) -> None:
+        nonlocal reused
+        write(row.line, outcome)
+        statuses[outcome.status] += 1
+        reused += outcome.reused
+        if outcome.status != "completed":
+            problem = outcome.error or f"run {outcome.run_id} waits for approval"
+            note(f"{inputs}:{row.line}: {problem}")
+        for site, question in outcome.waiting.items():
+            print_question(site, question, [outcome.run_id, "--store", store])
         advance()
 
+    def rows() -> Iterator[Row]:
+        lines.seek(0)
+        return read_rows(lines, inputs, workflow.inputs)
+
+    on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
     try:
-        with (
-            _opened(inputs) as lines,
-            _replacing(output) as results,
-            RunStore(store) as options["store"],
-            _progress(lines) as advance,
-            redirect_stdout(sys.stderr),
-        ):
-            work = run_batch(
-                workflow,
-                _rows(lines),
-                client,
-                tools,
-                options,
-                concurrency=concurrency,
-                deliver=deliver,
-            )
-            _run_until_terminated(work)
-            if not statuses:
-                raise UsageError(f"--inputs {inputs} holds no rows")
+        with _copy_of(inputs) as lines, _results(output) as results, redirect_stdout(sys.stderr):
+            if not next(rows(), None):
+                raise UnreadableRows("holds no rows")
+            with RunStore(store) as stored:
+                runner = Runner(workflow, client, tools, options, stored)
+                earlier: Any = "rerun" if rerun else "keep" if keep else None
+                this = prepare(runner, _relative(source, home), shaping, earlier)
+                plan = Plan(this, rows())
+                if plan.continues_rerun:
+                    note("continuing the last --rerun of these rows, which did not finish")
+                write = result_writer(results, output, workflow.output, bool(this.dry))
+                with _progress(len(plan.runs) + len(plan.problems)) as advance:
+                    until_terminated(run_batch(runner, plan, rows(), concurrency, deliver, on_busy))
+                results.flush()
+                if not (statuses["waiting"] or (this.writes and statuses["failed"])):
+                    plan.end_rerun()
+    except UnreadableRows as error:
+        raise UsageError(f"--inputs {inputs} {error}") from None
+    except RerunRefused as error:
+        raise UsageError(str(error)) from None
     except (KeyboardInterrupt, StoreError) as error:
         code = report(error)
-        if statuses or isinstance(error, KeyboardInterrupt):
-            note(f"continue with: {shell_line(again)}")
+        if plan or isinstance(error, KeyboardInterrupt):
+            note(f"continue with: {shell_line([*again, *['--rerun'] * (rerun and not plan)])}")
         return code
-    tally = "".join(f", {number} {status}" for status, number in sorted(statuses.items()))
-    note(count(statuses.total(), "row") + tally)
+    tally = [f"{number} {status}" for status, number in sorted(statuses.items())]
+    tally += [f"{reused} reused from the store"] * bool(reused)
+    note(", ".join([count(statuses.total(), "row"), *tally]) + " (dry run)" * bool(this.dry))
     if statuses["completed"] < statuses.total():
         note(f"continue with: {shell_line(again)}")
     return (
@@ -108,100 +125,53 @@ def batch(
     )
 
 
-def _run_until_terminated(work: Coroutine[Any, Any, None]) -> None:
-    """SIGTERM cancels the work, as asyncio has Ctrl-C do, so that each run is released."""
+def _check_output(output: str, others: dict[str, str]) -> None:
+    for name, path in others.items():
+        if os.path.realpath(output) == os.path.realpath(path):
+            raise UsageError(f"-o {output} would replace {name}; name another file")
+    refuse_to_replace("-o", output)
+    if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+        raise UsageError(f"-o {output}: its directory does not exist")
 
-    async def main() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
-        await task
 
-    before = signal.getsignal(signal.SIGTERM)
+def _relative(path: str, folder: str) -> str:
     try:
-        asyncio.run(main())
-    except asyncio.CancelledError:
-        raise Terminated from None
-    finally:
-        signal.signal(signal.SIGTERM, before)
+        return os.path.relpath(os.path.realpath(path), folder)
+    except ValueError:  # On another drive.
+        return os.path.realpath(path)
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[TextIO]:
-    """A pipe is read to its end first: waiting on it would stall the calls in flight."""
-    with ExitStack() as stack:
+def _copy_of(path: str) -> Iterator[TextIO]:
+    """The rows are read more than once. A pipe cannot be, and a file may be saved in between."""
+    with tempfile.TemporaryFile() as copy:
         try:
-            file: BinaryIO = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+            with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+                shutil.copyfileobj(file, copy)
         except OSError as error:
             raise UsageError(f"--inputs {explain(error)}") from None
-        if not stack.enter_context(file).seekable():
-            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(pipe, file)
-            file.seek(0)
-        yield stack.enter_context(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape"))
-
-
-def _rows(file: TextIO) -> Iterator[Row]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_TEXT_CHARS + 1), ""), 1):
-        if number == 1 and "\0" in line:
-            raise UsageError("--inputs is not UTF-8 text; if it is UTF-16, save it as UTF-8")
-        if number == 1 and line.lstrip().startswith("["):
-            raise UsageError("--inputs holds a JSON array; write one JSON object on each line")
-        if len(line) > MAX_TEXT_CHARS:
-            while line and not line.endswith("\n"):
-                line = file.readline(MAX_TEXT_CHARS)
-            yield Row(number, problem=f"the row is over the limit of {MAX_TEXT_CHARS:,} characters")
-        elif line.strip():
-            yield _row(number, line)
-
-
-def _row(number: int, line: str) -> Row:
-    text = line.strip().removeprefix("\ufeff")
-    try:
-        line.encode()
-        if text.startswith("{"):
-            return Row(number, parse_json(text, "the row"))
-        problem = 'a row must be a JSON object on one line, such as {"name": "value"}'
-    except UnicodeEncodeError as error:
-        problem = f"the row is not UTF-8 text: see column {error.start + 1}"
-    except UsageError as error:
-        problem = str(error).replace("line 1 column", "column")
-    return Row(number, problem=problem)
+        yield io.TextIOWrapper(copy, "utf-8-sig", "surrogateescape")
 
 
 @contextmanager
-def _replacing(path: str) -> Iterator[TextIO]:
+def _results(path: str) -> Iterator[TextIO]:
     """The results of an earlier batch stay until this one has all of its own."""
-    settings: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": "\n"}
     if path == "-":
         yield sys.stdout
-    elif os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
-        with open(path, "w", **settings) as file:
-            yield file
-    else:
-        folder, name = os.path.split(target := os.path.realpath(path))
-        if not os.path.isdir(folder):
-            raise UsageError(f"-o {path}: its directory does not exist")
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".threadlang-") as scratch:
-            with open(draft := os.path.join(scratch, name), "w", **settings) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if os.path.exists(target):
-                shutil.copymode(target, draft)
-            os.replace(draft, target)
+        return
+    with replacing() as open_file, open_file(Path(path)) as file:
+        yield (text := io.TextIOWrapper(file, "utf-8", "backslashreplace", newline=""))
+        text.detach()
 
 
 @contextmanager
-def _progress(lines: TextIO) -> Iterator[Callable[[], object]]:
+def _progress(total: int) -> Iterator[Callable[[], object]]:
     if not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    start = lines.tell()
-    total = sum(1 for _ in _rows(lines))
-    lines.seek(start)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console = Console(file=sys.stderr)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:

@@ -1,8 +1,7 @@
 """`threadlang check`."""
 
-from runtime_support.cli import note
-
-from .sources import FromIR, Sources, Strict, count, find_sources, load_programs
+from ..terminal import count, note
+from .sources import FromIR, Sources, Strict, find_sources, load_programs
 
 
 def check(sources: Sources, from_ir: FromIR = False, strict: Strict = False) -> None:

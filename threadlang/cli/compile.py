@@ -6,17 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
-from runtime_support.cli import UsageError, note, printable, write_result
-from runtime_support.cli.commands import FAILED
-
 from ..codegen import module_name
 from ..codegen.build import Build, BuildError, State
 from ..codegen.layout import Target, mirror
 from ..source import Source
 from ..syntax.nodes import Program
-from .sources import Found, FromIR, Sources, Strict, count, find_sources, load_programs, search
+from ..terminal import count, note, printable, write_result
+from .commands import FAILED, Option, UsageError
+from .sources import Found, FromIR, Sources, Strict, find_sources, load_programs, search
 
 
 def compile_(

@@ -2,15 +2,12 @@
 
 from typing import Annotated
 
-from typer import Option
-
-from runtime_support.cli import note, printable, write_result
-from runtime_support.cli.commands import BAD_USAGE, FAILED
-
 from ..files import difference, write_files
 from ..source import DiagnosticError, FileReader
 from ..syntax.formatter import format_source
-from .sources import Sources, count, find_sources, show
+from ..terminal import count, note, printable, write_result
+from .commands import BAD_USAGE, FAILED, Option
+from .sources import Sources, find_sources, show
 
 
 def fmt(

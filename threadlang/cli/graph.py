@@ -1,8 +1,7 @@
 """`threadlang graph`."""
 
-from runtime_support.cli import write_result
-
 from ..analysis.graph import mermaid
+from ..terminal import write_result
 from .sources import FromIR, SourceFile, load_program
 
 

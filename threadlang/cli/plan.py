@@ -6,10 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import typer
 
-from runtime_support.cli import UsageError, note, write_result
-from runtime_support.cli.commands import FAILED, explain
 from runtime_support.limits import MAX_IR_BYTES
 
 from ..analysis.changes import compare, describe_comparison
@@ -17,21 +14,23 @@ from ..analysis.plan import FORMAT, Plan, plan_of
 from ..analysis.plan_text import describe_plan
 from ..frontend import parse_program
 from ..source import DiagnosticError, ParseError, decode
+from ..terminal import note, write_result
 from ..workflow_ir import load_ir_bytes, program_from_ir
+from .commands import FAILED, Option, UsageError, explain
 from .sources import FromIR, SourceFile, load_program
 
 
 def plan(
     source: SourceFile,
     from_ir: FromIR = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the plan as JSON.")] = False,
     max_calls: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help="Fail if a run can make more model calls."),
+        Option(metavar="N", min=0, help="Fail if a run can make more model calls."),
     ] = None,
     against: Annotated[
         str | None,
-        typer.Option(metavar="OLD", help="Compare with a source, Workflow IR or saved --json."),
+        Option(metavar="OLD", help="Compare with a source, Workflow IR or saved --json."),
     ] = None,
 ) -> int:
     """Show what a workflow can do over all its paths, and the most calls that a run can make."""

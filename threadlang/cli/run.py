@@ -5,14 +5,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
-from runtime_support.cli import RunFlags, UsageError, run_workflow
-from runtime_support.cli.commands import VersionFlag
-from runtime_support.cli.shell import as_argument, this_program
-
 from ..engine import workflow_of
 from ..syntax.nodes import Program
+from .commands import Option, UsageError
+from .running import RunFlags, run_workflow
+from .shell import as_argument, this_program
 from .sources import FromIR, SourceFile, load_program, refuse_to_replace
 
 
@@ -24,7 +21,6 @@ def run(
         str | None,
         Option(metavar="PATH", help="Write Workflow IR and do not run; - is stdout."),
     ] = None,
-    version: VersionFlag = False,
 ) -> int:
     """Run a workflow on the interpreter, and print its output."""
     if emit_ir is not None:
@@ -47,7 +43,4 @@ def _write_ir(program: Program, source: str, target: str) -> None:
     refuse_to_replace("--emit-ir", target)
     if os.path.exists(target) and os.path.samefile(source, target):
         raise UsageError(f"--emit-ir {target} would replace a source; name another file")
-    if os.path.exists(target) and not os.path.isfile(target):  # a pipe or a device
-        Path(target).write_bytes(document)
-    else:
-        write_files({Path(target): document})
+    write_files({Path(target): document})

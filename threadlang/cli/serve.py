@@ -6,16 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
 
-from typer import Option
-
 from runtime_support import SetupError
-from runtime_support.cli import (
-    BackendFlags,
-    UsageError,
-    WorkflowFlags,
-    load_workflow,
-    run_command,
-)
 
 from .. import server
 from ..server.catalog import AnyWorkflow
@@ -26,6 +17,9 @@ from ..server.settings import (
     DEFAULT_WORKERS,
     TOKEN_VARIABLE,
 )
+from .commands import Option, UsageError, as_command, run_program
+from .flags import BackendFlags, WorkflowFlags
+from .loading import load_workflow
 
 
 @dataclass(kw_only=True)
@@ -93,4 +87,4 @@ def serve_with(flags: ServeFlags, workflows: Iterable[AnyWorkflow]) -> None:
 
 
 def main() -> NoReturn:
-    run_command(serve, "threadlang-serve")
+    run_program(as_command(serve), "threadlang-serve")

@@ -6,14 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple, NoReturn
 
-from typer import Argument, Option
-
-from runtime_support.cli import UsageError, note
-from runtime_support.cli.commands import BAD_USAGE, FAILED
-
 from ..frontend import analyze_file
 from ..source import Diagnostic
 from ..syntax.nodes import Program
+from ..terminal import count, note
+from .commands import BAD_USAGE, FAILED, Argument, Option, UsageError
 
 SourceFile = Annotated[str, Argument(metavar="SOURCE", help="A .thread file.")]
 Sources = Annotated[list[str], Argument(metavar="SOURCE", help="Files, or folders to search.")]
@@ -54,10 +51,6 @@ def load_programs(files: Sequence[Found], from_ir: bool, strict: bool) -> list[P
 def show(diagnostics: Iterable[Diagnostic]) -> None:
     for found in diagnostics:
         note(f"{found}\n")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def find_sources(

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
-from runtime_support.cli import UsageError, note, printable, write_result
 from runtime_support.store import Bar, RunNotFound, RunRecord, RunStore, Timeline, WrongState
 from runtime_support.values import show as as_text
+
+from ..terminal import note, printable, write_result
+from .commands import Argument, Option, UsageError
 
 RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
 StorePath = Annotated[str, Option(metavar="PATH", help="The store.")]
@@ -97,7 +97,7 @@ def approve(
     """Answer the question that a run waits on."""
     verdict = "rejected" if reject else "approved"
     if temporal is not None and store is None:
-        from runtime_support.cli.remote import answer_remotely
+        from .remote import answer_remotely
 
         note(f"{verdict} {answer_remotely(temporal, run_id, site, not reject)}")
         return

@@ -6,22 +6,20 @@ import sys
 from contextlib import redirect_stdout
 from typing import Annotated, Any
 
-import typer
-
 from runtime_support import Workflow
-from runtime_support.cli import UsageError, note, printable, write_result
-from runtime_support.cli.commands import FAILED
 from runtime_support.errors import describe
 
 from ..analysis import verify as checking
-from .sources import FromIR, SourceFile, count, load_program
+from ..terminal import count, note, printable, write_result
+from .commands import FAILED, Argument, UsageError
+from .sources import FromIR, SourceFile, load_program
 
 _MOST_LISTED = 20
 
 
 def verify(
     source: SourceFile,
-    module: Annotated[str, typer.Argument(metavar="MODULE", help="The generated .py file.")],
+    module: Annotated[str, Argument(metavar="MODULE", help="The generated .py file.")],
     from_ir: FromIR = False,
 ) -> int:
     """Run a module and the interpreter side by side, offline, and fail where they differ."""

@@ -7,26 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from runtime_support.cli import BackendFlags, load_tools, load_workflow, note
-from runtime_support.cli.flags import ToolsFlag
+from ..terminal import note
+from .commands import Argument, Option
+from .flags import BackendFlags, ToolsFlag
+from .loading import load_tools, load_workflow
 
 if TYPE_CHECKING:
     from temporalio.worker import Worker
 
 
 def worker(
-    modules: Annotated[
-        list[Path], typer.Argument(metavar="MODULE.py...", help="Generated modules.")
-    ],
-    address: Annotated[
-        str, typer.Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")
-    ],
+    modules: Annotated[list[Path], Argument(metavar="MODULE.py...", help="Generated modules.")],
+    address: Annotated[str, Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")],
     provider: BackendFlags,
     tools: ToolsFlag = None,
     max_calls: Annotated[
-        int, typer.Option(metavar="N", min=1, help="The most calls in flight for each module.")
+        int, Option(metavar="N", min=1, help="The most calls in flight for each module.")
     ] = 100,
 ) -> None:
     """Serve the runs of generated modules from a Temporal server, until interrupted.
@@ -34,8 +30,9 @@ def worker(
     Namespace, TLS and API key come from the Temporal SDK's variables, such as TEMPORAL_NAMESPACE,
     or from its profile.
     """
-    from runtime_support.cli.remote import connect, temporal
     from runtime_support.temporal.server import check_namespace
+
+    from .remote import connect, temporal
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
     toolbox = None if tools is None else load_tools(tools)

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from runtime_support.cli.terminal import printable
 from runtime_support.values import compact
+
+from ..terminal import printable
 
 _BLOCK_CHARS = 20_000
 _NONE = "–"

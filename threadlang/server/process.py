@@ -12,9 +12,10 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from runtime_support import LLMError, Options, RunStore, SetupError
-from runtime_support.cli import BackendFlags, note
+from runtime_support.clients.anthropic import AnthropicClient
 from runtime_support.limits import DEFAULT_CONCURRENCY
 
+from ..terminal import note
 from . import settings
 from .app import create_app
 from .catalog import AnyWorkflow, Catalog
@@ -100,9 +101,9 @@ def checked_token(token: str | None, host: str) -> str | None:
 
 def _default_client() -> object:
     try:
-        return BackendFlags().client()
+        return AnthropicClient()
     except LLMError as error:
-        return error
+        return LLMError(f"{error}; or choose --backend openai, or --dry-run for made-up replies")
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from runtime_support.cli.terminal import printable
 from runtime_support.errors import StoreError, Suspended, WorkflowError, describe
 from runtime_support.store import RunCancelled, RunRecord
 
 from ..source import DiagnosticError
+from ..terminal import printable
 from .catalog import Catalog
 from .settings import DRAIN_SECONDS
 from .storage import Storage, public_reason

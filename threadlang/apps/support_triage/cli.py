@@ -1,30 +1,20 @@
 """The `support-triage` command."""
 
-import sys
 from dataclasses import replace
 from typing import Annotated, NoReturn
 
-from typer import Option
-
-from runtime_support.cli import (
-    BackendFlags,
-    RunFlags,
-    UsageError,
-    WorkflowFlags,
-    offer_commands,
-    run_command,
-    run_workflow,
-)
-from runtime_support.cli.shell import this_program
-
+from ...cli.commands import Commands, Option, UsageError, run_program
+from ...cli.flags import BackendFlags, WorkflowFlags
+from ...cli.running import RunFlags, run_workflow
 from ...cli.serve import ServeFlags, serve_with
+from ...cli.shell import this_program
 from .triage_flow import WORKFLOW
 
 _TOOLS = f"{__package__}:build_registry"
 _ABOUT = "Rank a support ticket, find the article that answers it, and draft the reply."
-_SUMMARIES = {
-    "run": "Triage one ticket.",
-    "serve": "Serve the workflow over HTTP, with the dashboard.",
+_COMMANDS = {
+    "run": ("cli:run", "Triage one ticket."),
+    "serve": ("cli:serve", "Serve the workflow over HTTP, with the dashboard."),
 }
 
 
@@ -60,7 +50,4 @@ def _with_tools(settings: WorkflowFlags) -> WorkflowFlags:
 
 
 def main() -> NoReturn:
-    name, *args = sys.argv[1:] or [""]
-    if name not in _SUMMARIES:
-        offer_commands("support-triage", _ABOUT, _SUMMARIES)
-    run_command(run if name == "run" else serve, f"support-triage {name}", args)
+    run_program(Commands(f"{__package__}", _ABOUT, _COMMANDS), "support-triage")

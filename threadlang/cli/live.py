@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
 
-from ..hosts import Host
-from ..observers import Observer, StepRun, Subject
-from ..streaming import Delta, StreamEvent, Withdrawn, listen
-from .terminal import note, printable
+from runtime_support.hosts import Host
+from runtime_support.observers import Observer, StepRun, Subject
+from runtime_support.streaming import Delta, StreamEvent, Withdrawn, listen
+
+from ..terminal import note, printable
 
 T = TypeVar("T")
 

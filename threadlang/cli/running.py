@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
-from typer import Option
+from runtime_support.errors import StoreError, Suspended, WorkflowError
+from runtime_support.events import TraceEvent
+from runtime_support.hosts import BlockingHost, Host, drive
+from runtime_support.result import Result
+from runtime_support.values import plain
+from runtime_support.workflow import Options, Workflow
 
-from ..errors import StoreError, Suspended, WorkflowError
-from ..events import TraceEvent
-from ..hosts import BlockingHost, Host, drive
-from ..result import Result
-from ..values import plain
-from ..workflow import Options, Workflow
-from .commands import UsageError, report, run_command
+from ..terminal import note, printable, write_result
+from .commands import Option, Terminated, UsageError, as_command, report, run_program
 from .flags import BackendFlags, WorkflowFlags
-from .given_inputs import read_inputs
+from .inputs import read_inputs
 from .shell import shell_line, this_program, threadlang_program
-from .terminal import note, printable, write_result
 
 if TYPE_CHECKING:
-    from ..store import RunStore
+    from runtime_support.store import RunStore
 
+    from ..experiments.many import Runner
+
+T = TypeVar("T")
 AnyWorkflow = Workflow[Any, Any, Any]
 
 
@@ -82,7 +85,7 @@ def run_module(workflow: AnyWorkflow) -> NoReturn:
         return run_workflow(workflow, flags, this_program())
 
     command.__doc__ = f"Run the {workflow.name} workflow.\n\n{_describe_inputs(workflow)}"
-    run_command(command, f"python {os.path.basename(sys.argv[0])}")
+    run_program(as_command(command), f"python {os.path.basename(sys.argv[0])}")
 
 
 def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str]) -> int:
@@ -106,14 +109,16 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
     if flags.store is None:
         return _run_once(workflow, inputs, client, tools, options, flags, command)
 
-    from ..store import RunStore, new_run_id
+    from runtime_support.store import RunStore, new_run_id
 
     if flags.resume and not os.path.exists(flags.store):
         raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
     with RunStore(flags.store, create=not flags.resume) as store:
         options["store"] = store
         if flags.probe:
-            return _probe(workflow, inputs, client, tools, options, flags.probe)
+            from ..experiments.many import Runner
+
+            return _probe(Runner(workflow, client, tools, options, store), inputs, flags.probe)
         if flags.resume:
             if (record := store.get_run(flags.resume)) is None:
                 raise UsageError(f"{flags.store} has no run {flags.resume!r}")
@@ -122,23 +127,34 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
         return _run_once(workflow, inputs, client, tools, options, flags, command)
 
 
-def _probe(
-    workflow: AnyWorkflow,
-    inputs: dict[str, Any],
-    client: object,
-    tools: object,
-    options: Options,
-    runs: int,
-) -> int:
-    from ..probe import run_probe
+def _probe(runner: Runner, inputs: dict[str, Any], runs: int) -> int:
+    from ..experiments.probe import run_probe
 
     def announce(number: int, run_id: str) -> None:
         note(f"probe run {number}/{runs}: {run_id}")
 
     with redirect_stdout(sys.stderr):
-        stability = run_probe(workflow, inputs, client, tools, options, runs, announce)
+        stability = until_terminated(run_probe(runner, inputs, runs, announce))
     write_result(_as_json(stability.to_dict()))
     return 0
+
+
+def until_terminated(work: Coroutine[Any, Any, T]) -> T:
+    """SIGTERM cancels the work, as asyncio has Ctrl-C do, so that each run is released."""
+    import asyncio
+
+    async def main() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        return await task
+
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise Terminated from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _run_once(
@@ -159,7 +175,7 @@ def _run_once(
             result = drive(work)
     except (WorkflowError, KeyboardInterrupt) as error:
         if store and not host.journal:  # It never began, and the same command would fare no better.
-            from ..store import RunMismatch
+            from runtime_support.store import RunMismatch
 
             if isinstance(error, RunMismatch):
                 raise UsageError(str(error)) from None
@@ -205,7 +221,7 @@ def _print_details(
         for event in events:
             note(f"  [{event.phase}] {printable(event.message, one_line=True)}: {event.data}")
     if flags.metrics:
-        from ..metrics import compute_metrics
+        from runtime_support.metrics import compute_metrics
 
         stored = store.run_metrics(run_id) if store and run_id else None
         note(_as_json((stored or compute_metrics(events, status=status)).to_dict()))

@@ -11,8 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import describe
-from ..workflow import Workflow
+from runtime_support.errors import describe
+from runtime_support.workflow import Workflow
+
 from .commands import UsageError
 
 
@@ -21,11 +22,9 @@ def load_tools(reference: str) -> object:
 
     An attribute that is a class or a function is called, and gives the tools.
     """
-    where, _, attribute = reference.rpartition(":")
-    if not (where and attribute.isidentifier()):
-        where, attribute = reference, ""
+    where, attribute = _split(reference)
     with _blaming(f"--tools {reference}"):
-        if where.endswith(".py") or "/" in where or os.sep in where:
+        if _is_path(where):
             module = _import_file(Path(where))
         else:
             _search_first(Path.cwd())
@@ -34,6 +33,23 @@ def load_tools(reference: str) -> object:
             return module
         found = getattr(module, attribute)
         return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+
+
+def locate_tools(reference: str) -> str:
+    """`FILE` or `FILE:NAME` for tools that are loaded, however the reference spelt them."""
+    where, attribute = _split(reference)
+    if not _is_path(where):
+        where = getattr(sys.modules[where], "__file__", None) or where
+    return where.removesuffix(f"{os.sep}__init__.py") + (attribute and f":{attribute}")
+
+
+def _split(reference: str) -> tuple[str, str]:
+    where, _, attribute = reference.rpartition(":")
+    return (where, attribute) if where and attribute.isidentifier() else (reference, "")
+
+
+def _is_path(where: str) -> bool:
+    return where.endswith(".py") or "/" in where or os.sep in where
 
 
 def load_workflow(path: Path) -> Workflow[Any, Any, Any]:

@@ -8,15 +8,16 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..result import Result
-from ..workflow import Options
+from runtime_support.result import Result
+from runtime_support.workflow import Options
+
+from ..terminal import note
 from .commands import UsageError
 from .running import AnyWorkflow, RunFlags, print_question
 from .shell import shell_line
-from .terminal import note
 
 try:
-    from .. import temporal
+    from runtime_support import temporal
 except ImportError as error:
     raise UsageError(str(error)) from None
 

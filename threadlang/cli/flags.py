@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from runtime_support.clients.base import ModelClient
+from runtime_support.errors import LLMError
+from runtime_support.limits import DEFAULT_CONCURRENCY
+from runtime_support.model_steps import ModelStep
+from runtime_support.steps import Call
+from runtime_support.workflow import Options, Workflow
 
-from ..clients.base import ModelClient
-from ..errors import LLMError
-from ..limits import DEFAULT_CONCURRENCY
-from ..model_steps import ModelStep
-from ..steps import Call
-from ..workflow import Options, Workflow
-from .commands import UsageError
+from .commands import Option, UsageError
 from .loading import load_tools
 
 DEFAULT_TIMEOUT = 120.0
@@ -58,11 +57,11 @@ class BackendFlags:
 
     def client(self) -> ModelClient:
         if self.dry:
-            from ..clients.dry_run import DryRunClient
+            from runtime_support.clients.dry_run import DryRunClient
 
             return DryRunClient()
-        from ..clients.anthropic import AnthropicClient
-        from ..clients.openai_compat import OpenAICompatClient
+        from runtime_support.clients.anthropic import AnthropicClient
+        from runtime_support.clients.openai_compat import OpenAICompatClient
 
         provider = OpenAICompatClient if self.backend == "openai" else AnthropicClient
         try:
@@ -78,6 +77,18 @@ class BackendFlags:
     def client_for(self, workflow: Workflow[Any, Any, Any]) -> ModelClient | None:
         """A workflow that calls no model needs no provider. A dry run still spares its tools."""
         return self.client() if workflow.methods or self.dry else None
+
+    def describe(self, client: ModelClient | None) -> dict[str, str | None]:
+        """The flags that shape this client's replies, with the environment's part and no secret."""
+        from runtime_support.clients.remote import RemoteClient
+
+        if not isinstance(client, RemoteClient):
+            return {}
+        return {
+            "--backend": self.backend or "anthropic",
+            "--base-url": client.address,
+            "--max-tokens": str(self.max_tokens) if self.max_tokens else None,
+        }
 
     def words(self) -> list[str]:
         """These flags as they are typed."""

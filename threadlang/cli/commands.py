@@ -1,0 +1,192 @@
+"""Running a function as a command: its flags, its errors and its exit code.
+
+Each parameter is annotated with an `Option` or an `Argument`. One whose type is a dataclass stands
+for that class's fields, so that commands can share a group of flags:
+
+    def serve(store: Annotated[str, Option(metavar="PATH")], backend: BackendFlags) -> None: ...
+
+The docstring is the help. The function returns its exit code, or None for 0.
+"""
+
+import dataclasses
+import gc
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from types import UnionType
+from typing import Any, Literal, NoReturn, Union, get_args, get_origin
+
+import click
+
+from runtime_support import Suspended, WorkflowError
+
+from .. import __version__
+from ..terminal import note, use_utf8
+
+Command = Callable[..., int | None]
+
+FAILED = 1
+BAD_USAGE = 2
+WAITING = 3
+
+_with_version = click.version_option(
+    __version__, message="threadlang %(version)s", help="Show the version."
+)
+
+
+class UsageError(Exception):
+    """A flag, or a file that a flag names, is wrong."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds a command as Ctrl-C does."""
+
+
+class Option:
+    """A flag. Without `names`, the parameter `max_tokens` is `--max-tokens`."""
+
+    def __init__(
+        self,
+        *names: str,
+        metavar: str | None = None,
+        help: str | None = None,
+        min: int | None = None,
+        max: int | None = None,
+    ) -> None:
+        self.names = names
+        self.settings: dict[str, Any] = {"metavar": metavar, "help": help}
+        if min is not None:
+            self.settings["type"] = click.IntRange(min, max)
+
+
+class Argument(Option):
+    """A parameter that is given by its position."""
+
+
+def as_command(function: Command) -> click.Command:
+    def call(**values: Any) -> NoReturn:
+        try:
+            code = _call_with(function, values)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # The reader has what it wanted, and click exits quietly.
+        except (UsageError, WorkflowError, OSError, KeyboardInterrupt) as error:
+            code = report(error)
+        sys.exit(code or 0)
+
+    parameters = [*map(_for_click, parameters_of(function))]
+    command = click.Command(None, callback=call, params=parameters, help=function.__doc__)
+    return _with_version(command)
+
+
+class Commands(click.Group):
+    """A program's commands, of which only the one that is asked for is imported.
+
+    `table` gives each name its `module:function` in `package` and its line in the help. Arguments
+    that start with a file or a flag go to the command `default`.
+    """
+
+    def __init__(
+        self,
+        package: str,
+        about: str,
+        table: Mapping[str, tuple[str, str]],
+        default: str | None = None,
+    ) -> None:
+        listed = {name: click.Command(name, short_help=line) for name, (_, line) in table.items()}
+        super().__init__(help=about, commands=listed)
+        _with_version(self)
+        self._package, self._table, self._default = package, table, default
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._table]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = not args or args[0] in (*self._table, "-h", "--help", "--version")
+        if self._default and not named and (os.path.isfile(args[0]) or not args[0].isalpha()):
+            args = [self._default, *args]
+        if args and args[0] in self._table:
+            module, _, function = self._table[args[0]][0].partition(":")
+            # What is imported lasts as long as the process, so it need not be searched for garbage.
+            gc.disable()
+            self.commands[args[0]] = as_command(
+                getattr(import_module(f"{self._package}.{module}"), function)
+            )
+            gc.freeze()
+            gc.enable()
+        return super().parse_args(ctx, args)
+
+
+def run_program(program: click.Command, name: str) -> NoReturn:
+    """Parse this process's arguments, call the command and exit."""
+    use_utf8()
+    signal.signal(signal.SIGTERM, _terminate)
+    program.main(sys.argv[1:], name, help_option_names=["-h", "--help"])
+
+
+def report(error: BaseException) -> int:
+    """Say why a command ended early, and give its exit code."""
+    if isinstance(error, KeyboardInterrupt):
+        note("interrupted")
+        return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
+    if isinstance(error, Suspended):
+        note(str(error))
+        return WAITING
+    note(f"error: {explain(error)}")
+    return BAD_USAGE if isinstance(error, UsageError) else FAILED
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return place + error.strerror
+    return str(error)
+
+
+def _terminate(_signal: int, _frame: object) -> NoReturn:
+    raise Terminated
+
+
+def _for_click(parameter: inspect.Parameter) -> click.Parameter:
+    kind, option = get_args(parameter.annotation)
+    if get_origin(kind) in (Union, UnionType):  # `T | None`
+        kind = get_args(kind)[0]
+    if repeats := get_origin(kind) is list:
+        kind = get_args(kind)[0]
+    is_choice = get_origin(kind) is Literal
+    settings = {"type": click.Choice(get_args(kind)) if is_choice else kind, **option.settings}
+    if parameter.default is parameter.empty:
+        settings["required"] = True
+    elif parameter.default is not None:
+        settings |= {"default": parameter.default, "show_default": kind is not bool}
+    if isinstance(option, Argument):
+        return click.Argument([parameter.name], nargs=-1 if repeats else 1, **settings)
+    names = option.names or [f"--{parameter.name.replace('_', '-')}"]
+    is_flag = kind is bool or None
+    return click.Option([*names, parameter.name], is_flag=is_flag, multiple=repeats, **settings)
+
+
+def _members(target: Callable[..., object]) -> list[inspect.Parameter]:
+    return [*inspect.signature(target, eval_str=True).parameters.values()]
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
+
+
+def parameters_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
+    for parameter in _members(target):
+        yield from parameters_of(parameter.annotation) if _is_group(parameter) else [parameter]
+
+
+def _call_with(target: Callable[..., Any], values: dict[str, Any]) -> Any:
+    def value(parameter: inspect.Parameter) -> Any:
+        if _is_group(parameter):
+            return _call_with(parameter.annotation, values)
+        given = values[parameter.name]
+        return [*given] or None if isinstance(given, tuple) else given
+
+    return target(**{each.name: value(each) for each in _members(target)})

@@ -1,0 +1,47 @@
+"""A run's inputs, from `--inputs FILE` and `--input NAME=VALUE`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from runtime_support.inputs import InputSpec
+
+from ..given_inputs import inputs_from_json, is_text
+from ..strict_json import InvalidJSON, read_json
+from .commands import UsageError, explain
+
+
+def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict[str, Any]:
+    """The file's inputs, with the pairs over them. Checking their types is left to the run."""
+    inputs = {} if file is None else _read_file(file, spec)
+    for pair in pairs:
+        # In an ASCII locale, Python leaves the bytes of other characters undecoded.
+        pair = pair.encode(errors="surrogateescape").decode(errors="surrogateescape")
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise UsageError(f"--input takes NAME=VALUE, not {pair!r}")
+        try:
+            inputs[name] = text if is_text(spec, name) else read_json(text)
+        except InvalidJSON as error:
+            raise UsageError(f"--input {name}, which is not a string, {error}") from None
+    for name, value in inputs.items():
+        try:
+            json.dumps([name, value], ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise UsageError(f"the input {name!r} is not valid UTF-8 text") from None
+    return inputs
+
+
+def _read_file(file: str, spec: InputSpec) -> dict[str, Any]:
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        inputs = inputs_from_json(data, spec)
+    except OSError as error:
+        raise UsageError(f"--inputs {explain(error)}") from None
+    except InvalidJSON as error:
+        raise UsageError(f"--inputs {file} {error}") from None
+    if not isinstance(inputs, dict):
+        raise UsageError(f'--inputs {file} must hold one JSON object, such as {{"name": "value"}}')
+    return inputs

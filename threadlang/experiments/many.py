@@ -1,0 +1,109 @@
+"""Many durable runs of one workflow, several at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from runtime_support import Options, SetupError, StoreError, Suspended, Workflow, WorkflowError
+from runtime_support.store import RunBusy, RunCancelled, RunMismatch, RunStore
+from runtime_support.values import plain
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_AHEAD = 64
+"""How many results each worker may hold while an earlier item is still running."""
+_BUSY_SECONDS = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a run ended: `completed`, `failed` or `waiting`, or `invalid` if it could not start."""
+
+    run_id: str | None
+    status: str
+    output: Any = None
+    error: str | None = None
+    waiting: Mapping[str, str] = field(default_factory=dict)
+    reused: bool = False
+    """Whether the run had completed already, so that no call was made for it."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A workflow, with all that its runs share."""
+
+    workflow: Workflow[Any, Any, Any]
+    client: object
+    tools: object
+    options: Options
+    store: RunStore
+
+    async def finish(
+        self, run_id: str, inputs: Mapping[str, object], on_busy: Callable[[], object] | None = None
+    ) -> Outcome:
+        """Start, resume or look up a run. While another process has it, wait for that one.
+
+        A fault that every other run would meet too, such as a full disk, is raised.
+        """
+        options: Options = {**self.options, "store": self.store, "run_id": run_id}
+        record = self.store.get_run(run_id)
+        while not (record and record.status == "completed"):
+            try:
+                given = record.inputs if record else inputs
+                result = await self.workflow.arun(given, self.client, self.tools, options)
+                return Outcome(run_id, "completed", plain(result.output))
+            except Suspended as waits:
+                return Outcome(run_id, "waiting", waiting=waits.waiting)
+            except RunBusy:
+                if on_busy:
+                    on_busy()
+            except WorkflowError as error:
+                shared = isinstance(error, SetupError | StoreError)
+                if shared and not isinstance(error, RunCancelled | RunMismatch):
+                    raise
+                return Outcome(run_id, "failed", error=str(error))
+            while (record := self.store.get_run(run_id)) and record.status == "running":
+                await asyncio.sleep(_BUSY_SECONDS)
+                if record.abandoned:
+                    break
+            if record and record.status == "failed":
+                return Outcome(run_id, "failed", error=record.error)
+        return Outcome(run_id, "completed", record.output, reused=True)
+
+
+async def run_in_order(
+    items: Iterable[T],
+    run: Callable[[T], Awaitable[U]],
+    deliver: Callable[[T, U], object],
+    concurrency: int,
+) -> None:
+    """Run `concurrency` items at a time, and deliver their results in the items' order.
+
+    The first exception cancels the rest, and is raised.
+    """
+    places = asyncio.Semaphore(concurrency)
+    started: deque[tuple[T, asyncio.Task[U]]] = deque()
+
+    async def run_one(item: T) -> U:
+        result = await run(item)
+        places.release()
+        return result
+
+    async def deliver_first() -> None:
+        item, task = started.popleft()
+        deliver(item, await task)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for item in items:
+                await places.acquire()
+                while started and (started[0][1].done() or len(started) >= concurrency * _AHEAD):
+                    await deliver_first()
+                started.append((item, group.create_task(run_one(item))))
+            while started:
+                await deliver_first()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

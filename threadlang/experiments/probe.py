@@ -1,0 +1,159 @@
+"""How stable a workflow is: run it many times on the same inputs, and fold the stored runs."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from runtime_support import ProbeRunData
+from runtime_support.limits import DEFAULT_CONCURRENCY
+from runtime_support.metrics import aggregate
+from runtime_support.model_steps import LLM, Agent, Route
+from runtime_support.steps import Approval, Call, Step, ToolStep
+from runtime_support.store import new_run_id
+from runtime_support.trace import EMIT
+from runtime_support.workflow import Workflow
+
+from ..engine import workflow_of
+from ..syntax.nodes import Program
+from .many import Runner, run_in_order
+
+_KINDS = {
+    LLM: "llm",
+    Route: "route",
+    Agent: "agent",
+    ToolStep: "tool",
+    Call: "call",
+    Approval: "approve",
+}
+
+
+@dataclass(frozen=True)
+class StepProbe:
+    step: str
+    kind: str
+    runs: int
+    distinct_outputs: int
+    mode_frequency: float | None
+    label_counts: dict[str, int] | None = None
+    misses: int = 0
+    """How often a route took its `else`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        report = asdict(self)
+        if self.label_counts is None:
+            del report["label_counts"]
+        if not self.misses:
+            del report["misses"]
+        return report
+
+
+@dataclass(frozen=True)
+class ProbeReport:
+    program: str
+    runs: int
+    completed: int
+    failed: int
+    failure_rate: float | None
+    route_violations: int
+    contract_violations: int
+    steps: list[StepProbe]
+    output_distinct: int
+    output_mode_frequency: float | None
+    avg_duration_ms: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        report = asdict(self) | {"steps": [step.to_dict() for step in self.steps]}
+        distinct, frequency = report.pop("output_distinct"), report.pop("output_mode_frequency")
+        return report | {"output": {"distinct": distinct, "mode_frequency": frequency}}
+
+
+async def run_probe(
+    runner: Runner, inputs: Mapping[str, object], n: int, on_run: Callable[[int, str], object]
+) -> ProbeReport:
+    """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data.
+
+    `on_run` gets each run's number and id as it starts.
+    """
+    runs: list[ProbeRunData] = []
+
+    async def run(number: int) -> str:
+        on_run(number, run_id := new_run_id())
+        await runner.finish(run_id, inputs)
+        return run_id
+
+    def collect(_number: int, run_id: str) -> None:
+        if record := runner.store.get_run(run_id):
+            outputs = runner.store.load_step_outputs(run_id)
+            runs.append(ProbeRunData(record.status, record.output, outputs, record.metrics))
+
+    concurrency = runner.options.get("max_concurrency", DEFAULT_CONCURRENCY)
+    await run_in_order(range(1, n + 1), run, collect, concurrency)
+    return stability(runner.workflow, runs)
+
+
+def probe_report(program: Program, runs: Sequence[ProbeRunData]) -> ProbeReport:
+    """The stability report of runs that the caller already has."""
+    return stability(workflow_of(program), runs)
+
+
+def stability(workflow: Workflow[Any, Any, Any], runs: Sequence[ProbeRunData]) -> ProbeReport:
+    """Each site is reported apart, since two passes of a loop are asked different things."""
+    sites: dict[str, dict[str, list[object]]] = {name: {} for name in workflow.steps}
+    sites.pop(EMIT, None)
+    for run in runs:
+        for site, output in run.step_outputs.items():
+            with suppress(KeyError):
+                sites[_path(site)[0]].setdefault(site, []).append(output)
+    steps = [
+        _of_step(site, _step_at(workflow, site), seen.get(site, []))
+        for name, seen in sites.items()
+        for site in sorted(seen or [name], key=_naturally)
+    ]
+    statuses = Counter(run.status for run in runs)
+    return ProbeReport(
+        workflow.name,
+        len(runs),
+        statuses["completed"],
+        statuses["failed"],
+        statuses["failed"] / len(runs) if runs else None,
+        sum(run.metrics.route_violations for run in runs),
+        sum(run.metrics.contract_violations for run in runs),
+        steps,
+        *_spread(run.output for run in runs if run.status == "completed"),
+        aggregate((workflow.name, run.metrics) for run in runs).avg_duration_ms,
+    )
+
+
+def _path(site: str) -> list[str]:
+    return re.sub(r"\[\d+\]", "", site).split("/")
+
+
+def _naturally(site: str) -> str:
+    return re.sub(r"(?<=\[)\d+", lambda number: number[0].zfill(9), site)
+
+
+def _step_at(workflow: Workflow[Any, Any, Any], site: str) -> Step[Any]:
+    first, *inner = _path(site)
+    step = workflow.steps[first]
+    for name in inner:
+        assert isinstance(step, Call)
+        step = step.workflow.steps[name]
+    return step
+
+
+def _of_step(site: str, step: Step[Any], outputs: Sequence[object]) -> StepProbe:
+    common = site, _KINDS[type(step)], len(outputs), *_spread(outputs)
+    if not isinstance(step, Route):
+        return StepProbe(*common)
+    labels = {label: count for label in step.arms if (count := outputs.count(label))}
+    return StepProbe(*common, labels, len(outputs) - sum(labels.values()))
+
+
+def _spread(outputs: Iterable[object]) -> tuple[int, float | None]:
+    """How many outputs differ, and the share of the commonest."""
+    counts = Counter(json.dumps(output, sort_keys=True) for output in outputs)
+    return len(counts), max(counts.values()) / counts.total() if counts else None

@@ -1,0 +1,284 @@
+"""Which run each row of a batch gets: one that the store has, or a new one.
+
+A row is known by its inputs and not by its line, its file or its format. Before any call, the
+store lists every row with its run id and the settings of the batch. A later batch reads that list,
+so that it neither repeats a write nor takes an old result for a new one unless it is told to.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from runtime_support import InputError
+from runtime_support.inputs import InputSpec
+from runtime_support.store import batches, schema
+from runtime_support.store.log import canonical
+from runtime_support.values import plain
+
+from ..strict_json import InvalidJSON, read_json
+from ..terminal import count
+from .many import Runner
+from .rows import Row
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+Cells = tuple[tuple[str, str], ...]
+"""The name and a hash of each input that is not at its default, in the order of the names."""
+
+
+class RerunRefused(Exception):
+    """The rows have run in another way, and the user must say what to do about that."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    runner: Runner
+    source: str
+    """The source's path, by which a workflow is known after it is renamed."""
+    settings: Mapping[str, str | None]
+    """The value of each flag that shapes results, besides `--model`. It holds no secret."""
+    dry: bool | None
+    """None if the client makes no difference to the workflow."""
+    read_only: Mapping[str, bool]
+    """Whether each tool is known to have no effects."""
+    earlier: Literal["rerun", "keep"] | None = None
+    """What the user asked to do about rows that have run."""
+
+    @property
+    def writes(self) -> bool:
+        return not (self.dry or all(self.read_only.values()))
+
+
+@dataclass(slots=True)
+class RowRun:
+    """A row's run, as the store lists it."""
+
+    run_id: str
+    status: str | None
+    """None until the run starts."""
+    cells: Cells
+    copy: int
+    """Which of several equal rows this is. Each has its own run, as when sampling."""
+    dry: bool
+    fingerprint: str
+    models: Mapping[str, str] | None
+    """None, like `settings`, for a run of 1.0, which kept neither."""
+    settings: Mapping[str, str | None] | None
+    rerun: bool = False
+    """Whether it belongs to a `--rerun` that has not come to its end."""
+
+
+class Plan:
+    """The run of each valid row, by line. Making a plan lists its rows in the store."""
+
+    def __init__(self, batch: Batch, rows: Iterable[Row]) -> None:
+        self._batch = batch
+        self._store, self._workflow = batch.runner.store, batch.runner.workflow
+        self._version = self._workflow.fingerprint, batch.runner.options.get("models") or {}
+        self.runs: dict[int, RowRun] = {}
+        self.problems: dict[int, str] = {}
+        """Why each other row is invalid."""
+        self.continues_rerun = False
+        wanted = dict(self._first_runs(rows))
+        self._store.database.write(schema.add_batch_rows)
+        while True:  # Until no other batch lists rows between the reading and the writing.
+            revision, listed = self._store.database.read(self._load)
+            self.runs = self._choose(wanted, listed)
+            if self._store.database.write(self._save, revision):
+                return
+
+    def end_rerun(self) -> None:
+        """From now on, `--rerun` starts these rows anew."""
+        if any(run.rerun for run in self.runs.values()):
+            self.runs = {line: replace(run, rerun=False) for line, run in self.runs.items()}
+            self._store.database.write(self._save, None)
+
+    def _first_runs(self, rows: Iterable[Row]) -> Iterable[tuple[int, RowRun]]:
+        """The run that each row would get in an empty store. Its id is the one that 1.0 gives."""
+        batch, spec, (fingerprint, models) = self._batch, self._workflow.inputs, self._version
+        copies: Counter[object] = Counter()
+        for row in rows:
+            try:
+                if row.inputs is None:
+                    raise InputError(row.problem)
+                cells = _cells(spec.check(row.inputs), spec)
+            except InputError as error:
+                self.problems[row.line] = str(error)
+                continue
+            written = row.inputs
+            if row.json and spec.defaults is None:
+                with suppress(InvalidJSON):
+                    written = read_json(row.json)  # With its numbers as numbers.
+            digest = _hash([[fingerprint, batch.dry, models or None], written])
+            copies.update([digest, cells])
+            run_id = digest + (f"-{copies[digest]}" if copies[digest] > 1 else "")
+            details = bool(batch.dry), fingerprint, models, batch.settings, batch.earlier == "rerun"
+            yield row.line, RowRun(run_id, None, cells, copies[cells], *details)
+
+    def _load(self, db: Connection) -> tuple[int, list[RowRun]]:
+        name, spec = self._workflow.name, self._workflow.inputs
+        revision, listed = batches.revision(db), []
+        for run_id, status, dry, fingerprint, inputs in batches.unlisted_runs(db, name):
+            copy = int(run_id[33:] or 1)
+            listed += [
+                RowRun(run_id, status, _cells(inputs, spec), copy, dry, fingerprint, None, None)
+            ]
+        for run_id, state, details in batches.rows(db, name, self._batch.source):
+            details["cells"] = tuple(map(tuple, details["cells"]))
+            listed.append(RowRun(run_id, state, **details))
+        return revision, listed
+
+    def _save(self, db: Connection, revision: int | None) -> bool:
+        if revision not in (None, batches.revision(db)):
+            return False
+        kept = "cells", "copy", "dry", "fingerprint", "models", "settings", "rerun"
+        rows = ((run.run_id, {k: getattr(run, k) for k in kept}) for run in self.runs.values())
+        batches.save(db, self._workflow.name, self._batch.source, rows)
+        return True
+
+    def _choose(self, wanted: dict[int, RowRun], listed: list[RowRun]) -> dict[int, RowRun]:
+        batch, by_id = self._batch, {run.run_id: run for run in wanted.values()}
+        histories: dict[object, list[RowRun]] = defaultdict(list)
+        for run in reversed(listed):
+            if run.models is None and (same := by_id.get(run.run_id)):  # The id tells the rest.
+                run.cells, run.copy, run.models = same.cells, same.copy, same.models
+            if run.dry == bool(batch.dry):
+                histories[run.cells, run.copy].append(run)
+        found = {
+            line: earlier
+            for line, run in wanted.items()
+            if (earlier := self._earlier(histories.pop((run.cells, run.copy), [])))
+        }
+        if batch.earlier == "rerun":
+            found = {
+                line: run
+                for line, run in found.items()
+                if run.rerun and self._is_current(run) and run.settings == batch.settings
+            }
+            self.continues_rerun = bool(found)
+        else:
+            if batch.writes:
+                new = {line: run for line, run in wanted.items() if line not in found}
+                self._refuse_lookalikes(new, [run for each in histories.values() for run in each])
+            if batch.earlier != "keep":
+                self._refuse_changes([*found.values()])
+        # Another run of the same content gets the next free number.
+        last: Counter[str] = Counter()
+        for run in listed:
+            last[run.run_id[:32]] = max(last[run.run_id[:32]], int(run.run_id[33:] or 1))
+        chosen = {}
+        for line, run in wanted.items():
+            if line in found:
+                chosen[line] = replace(found[line], settings=batch.settings)
+            else:
+                last[digest := run.run_id[:32]] += 1
+                suffix = f"-{last[digest]}" if last[digest] > 1 else ""
+                chosen[line] = replace(run, run_id=digest + suffix)
+        return chosen
+
+    def _is_current(self, run: RowRun) -> bool:
+        return (run.fingerprint, run.models) == self._version
+
+    def _earlier(self, history: list[RowRun]) -> RowRun | None:
+        """Which of a row's runs, given newest first, bears on this batch."""
+        current = next(filter(self._is_current, history), None)
+        if current and current.status == "completed":
+            return current
+        for run in history:
+            can_go_on = run.status and run.fingerprint == self._workflow.fingerprint
+            kept = self._batch.earlier == "keep" and (run.status == "completed" or can_go_on)
+            if run is current or kept or (self._batch.writes and self._may_have_written(run)):
+                return run
+        return None
+
+    def _may_have_written(self, run: RowRun) -> bool:
+        if run.status in (None, "completed", "running"):
+            return run.status is not None
+        timeline, read_only = self._store.timeline(run.run_id), self._batch.read_only
+        calls = timeline.bars if timeline else []
+        return any(call.kind == "tool" and not read_only.get(call.name) for call in calls)
+
+    def _has_results(self, run: RowRun) -> bool:
+        if run.status in (None, "completed", "running"):
+            return run.status is not None
+        return bool(self._store.load_step_outputs(run.run_id))
+
+    def _refuse_changes(self, runs: list[RowRun]) -> None:
+        settings = self._batch.settings
+        if others := [run for run in runs if not self._is_current(run)]:
+            edited = others[0].fingerprint != self._workflow.fingerprint
+            change = "another definition" if edited else "another --model"
+            writer = next(name for name, safe in self._batch.read_only.items() if not safe)
+            danger = f", and tool '{writer}' would repeat its writes under new idempotency keys"
+        else:
+            differing = (run for run in runs if run.settings not in (None, settings))
+            if not (others := [*filter(self._has_results, differing)]):
+                return
+            before, danger = others[0].settings or {}, ""
+            change = " and ".join(
+                f"{flag} {before.get(flag) or 'unset'} (now {value or 'unset'})"
+                for flag, value in settings.items()
+                if before.get(flag) != value
+            )
+        raise RerunRefused(
+            f"{count(len(others), 'row')} of this batch already ran with {change}{danger}. "
+            "Add --rerun to run every row anew, or --keep to keep the finished rows and go on"
+        )
+
+    def _refuse_lookalikes(self, new: dict[int, RowRun], unclaimed: list[RowRun]) -> None:
+        """After an input or a column is added, removed or renamed, an old row looks new."""
+        groups: dict[tuple[bool, frozenset[str]], list[dict[str, str]]] = defaultdict(list)
+        for run in unclaimed if new else ():
+            edited = run.fingerprint != self._workflow.fingerprint
+            if (edited or self._workflow.inputs.defaults is None) and self._may_have_written(run):
+                groups[edited, frozenset(dict(run.cells))].append(dict(run.cells))
+
+        @cache
+        def seen(group: tuple[bool, frozenset[str]], shared: frozenset[str]) -> set[object]:
+            return {mark for cells in groups[group] for mark in _marks(cells, shared)}
+
+        for line, run in new.items():
+            cells = dict(run.cells)
+            for edited, names in groups:
+                shared = names.intersection(cells)
+                if names != cells.keys() and _marks(cells, shared) & seen((edited, names), shared):
+                    changed = ", ".join(sorted(names.symmetric_difference(cells)))
+                    raise RerunRefused(
+                        f"the row on line {line} looks like one that already ran with other inputs "
+                        f"({changed}), and a tool would repeat its writes under new idempotency "
+                        "keys. Add --rerun to run every row anew, or take out the rows that ran"
+                    )
+
+
+def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:
+    """What two rows that look alike have in common: their shared inputs, or else some value."""
+    return {tuple(cells[name] for name in sorted(shared))} if shared else {*cells.values()}
+
+
+def _cells(inputs: Mapping[str, object], spec: InputSpec) -> Cells:
+    defaults = spec.defaults or {}
+    values = {name: _as_text(value) for name, value in inputs.items()}
+    return tuple(
+        (name, _hash(values[name]))
+        for name in sorted(values)
+        if name in spec.required or values[name] != _as_text(defaults.get(name))
+    )
+
+
+def _as_text(value: Any) -> str:
+    """The same text for 5, 5.0 and "5", and for null and "", which CSV cannot tell apart."""
+    value = plain(value, float("inf"))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else "" if value is None else canonical(value)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:32]

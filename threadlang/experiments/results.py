@@ -1,0 +1,67 @@
+"""Writing the outcome of each row, as JSON lines or as CSV for a spreadsheet."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TextIO
+
+from runtime_support.shapes import Shape
+from runtime_support.values import compact
+
+from ..terminal import printable
+from .many import Outcome
+
+Writer = Callable[[int, Outcome], None]
+
+_CHANGED_BY_SPREADSHEETS = re.compile(
+    r"""\s*[=+\-@＝＋－＠] | [\t\r']   # a formula, or the mark that guards one
+    | \s*( 0\d[\d.,]* | \d{16,}       # 007, or more digits than a spreadsheet keeps
+         | \d*[.,]\d*0 | [\d.]+e[+-]?\d+  # 3.10, 1e5
+         | \d\d?[-/]\d{1,4}           # 1/2, which would become a date
+    )\s*\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def result_writer(file: TextIO, name: str, output: Shape, dry: bool) -> Writer:
+    """What writes a line's outcome to `file`, in the format that its name asks for."""
+    if not name.lower().endswith((".csv", ".tsv")):
+
+        def write_json(line: int, outcome: Outcome) -> None:
+            text = json.dumps(_result(line, outcome, dry), ensure_ascii=False)
+            file.write(f"{printable(text) if file.isatty() else text}\n")
+
+        return write_json
+
+    fields = [*output.schema.get("properties", ())]
+    outputs = [f"output.{field}" for field in fields] or ["output"]
+    columns = ["line", "run_id", "status", *["dry"] * dry, *outputs, "error", "waiting"]
+    separator = "\t" if name.lower().endswith(".tsv") else ","
+    file.write("\ufeff")  # Without it, Excel does not read UTF-8.
+    csv.writer(file, delimiter=separator).writerow(columns)
+    table = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+
+    def write_csv(line: int, outcome: Outcome) -> None:
+        result = _result(line, outcome, dry)
+        if fields and isinstance(outcome.output, Mapping):
+            result |= {f"output.{field}": value for field, value in outcome.output.items()}
+        table.writerow(_cell(result.get(column)) for column in columns)
+
+    return write_csv
+
+
+def _result(line: int, outcome: Outcome, dry: bool) -> dict[str, Any]:
+    result: dict[str, Any] = {"line": line, "run_id": outcome.run_id, "status": outcome.status}
+    if dry:
+        result["dry"] = True
+    detail = {"completed": "output", "waiting": "waiting"}.get(outcome.status, "error")
+    return result | {detail: getattr(outcome, detail)}
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool | list | Mapping) or (isinstance(value, int) and abs(value) >= 1e15):
+        value = compact(value)
+    return (
+        f"'{value}" if isinstance(value, str) and _CHANGED_BY_SPREADSHEETS.match(value) else value
+    )

@@ -1,0 +1,20 @@
+"""A workflow's inputs as users write them: as JSON, or each as a piece of text."""
+
+from typing import Any, Literal, get_origin
+
+from runtime_support.inputs import InputSpec
+from runtime_support.shapes import non_null
+
+from .strict_json import read_json
+
+
+def inputs_from_json(document: str | bytes, spec: InputSpec) -> Any:
+    """Without an `inputs` block every input is text, so a number stays as it was written."""
+    return read_json(document, numbers_as_text=spec.defaults is None)
+
+
+def is_text(spec: InputSpec, name: str) -> bool:
+    """Whether this input's text is its value. For any other type, the text is JSON."""
+    annotation = spec.shapes[name].annotation if name in spec.shapes else str
+    annotation = non_null(annotation) or annotation
+    return annotation is str or get_origin(annotation) is Literal
