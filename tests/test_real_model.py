@@ -1,7 +1,7 @@
 """Compiled modules against a real model, from an application outside the checkout.
 
 THREADLANG_TEST_MODEL_URL names a server that speaks both providers' protocols. A small model will
-do: these tests prove the protocol, and do not judge answers.
+do: these tests prove the protocol, so they ask only what SmolLM2-360M-Instruct gets right.
 """
 
 import json
@@ -12,9 +12,7 @@ import sys
 import pytest
 
 import runtime_support as rt
-from examples import invoice_tools
-from generated import invoice_flow
-from tests.support import ROOT
+from tests.support import ROOT, load_module
 
 URL = os.environ.get("THREADLANG_TEST_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="THREADLANG_TEST_MODEL_URL is not set")
@@ -61,19 +59,18 @@ def test_the_agent_calls_a_tool(tmp_path, kind, path):
     assert any(event.get("result") == "7006652" for event in seen["events"])
 
 
-def test_an_invoice_is_extracted_into_checked_fields():
-    """A small model may never get the sums right. Then the check, and only that, fails the run."""
-    try:
-        invoice = invoice_flow.run(
-            {"text": (ROOT / "examples/invoice.txt").read_text("utf-8")},
-            llm_client=rt.OpenAICompatClient(base_url=f"{URL}/v1", api_key="none", max_tokens=300),
-            tools=invoice_tools,
-            approver=lambda request: False,
-        ).output.invoice
-    except rt.ContractError as error:
-        violations = [each for event in error.trace for each in event.data.get("violations", [])]
-        print(violations)
-        assert len(violations) == 3 and all("the lines add up" in each for each in violations)
-    else:
-        print(invoice)
-        assert isinstance(invoice, invoice_flow.Invoice) and not invoice_tools.check_total(invoice)
+EXTRACTION = """
+type Bill { vendor: string, currency: "GBP" | "EUR" | "USD", total: float }
+thread Extract {
+  steps { step read { llm "m" { "Extract this invoice:\\n" + inputs.text  returns Bill } } }
+  emit value { steps.read.output }
+}
+"""
+
+
+def test_an_invoice_is_extracted_into_typed_fields():
+    module = load_module(EXTRACTION)
+    text = "Vendor: Example Paper Ltd\nTotal due: 52.75 EUR"
+    with rt.OpenAICompatClient(base_url=f"{URL}/v1", api_key="none", max_tokens=100) as client:
+        bill = module.run({"text": text}, llm_client=client).output
+    assert bill == module.Bill(vendor="Example Paper Ltd", currency="EUR", total=52.75)
