@@ -12,7 +12,7 @@ from ..errors import StoreError
 from ..events import TraceEvent
 from ..journal import MISSING
 from . import approvals, log, records
-from .errors import RunBusy, RunCancelled, StoreLocked
+from .errors import RunBusy, RunCancelled, StoreLocked, StoreUnusable
 from .log import History, Item
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Attempt:
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
         self._started = monotonic()
-        self._ended = False
+        self._ended = self._unwritable = False
         self._items_to_sync = self._items_synced = 0
 
     # Owning the run
@@ -103,7 +103,9 @@ class Attempt:
         asked = waiting or (self._answers and status == "completed")
         if asked and approvals.ask(db, self.run, waiting or {}) and queued:
             status = "pending"
-        if cancelling and status != "completed":
+        if cancelling and self._unwritable:  # What it holds must not keep it from stopping.
+            del self._items[self._written[1] :]
+        if cancelling and (status != "completed" or self._unwritable):
             status, error = "cancelled", None
         elif status is None:
             status, error = ("pending", None) if queued else ("cancelled", error)
@@ -141,13 +143,21 @@ class Attempt:
 
     async def _retry(self, operation: Callable[..., T], *args: Any) -> T:
         """Try until the database is free, without blocking an event loop."""
-        database = self._database
-        if supervisor := database.supervisor:
-            return await supervisor.write(partial(database.retry, self.offload, operation, *args))
+        if supervisor := self._database.supervisor:
+            return await supervisor.write(partial(self._try_supervised, operation, *args))
         try:
             return operation(*args)
         except StoreLocked:
-            return await database.retry(self.offload, operation, *args)
+            return await self._database.retry(self.offload, operation, *args)
+
+    async def _try_supervised(self, operation: Callable[..., T], *args: Any) -> T:
+        try:
+            result = await self._database.retry(self.offload, operation, *args)
+        except StoreUnusable:
+            self._unwritable = True
+            raise
+        self._unwritable = False
+        return result
 
     # The journal
 

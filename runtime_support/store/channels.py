@@ -199,6 +199,7 @@ class Writer(Channel):
         """What callers know to be stored. It is emptied when a transaction fails."""
         self._log: os.stat_result | None = None
         self._upkeep_due = 0.0
+        self._needs_room = False
 
     def open(self) -> None:
         """Connect now, and not at the first write."""
@@ -220,11 +221,12 @@ class Writer(Channel):
                 return result
             except BaseException as error:
                 self.cache.clear()
-                self.failed |= isinstance(explain(error, self._file.name), StoreUnusable)
+                if isinstance(explain(error, self._file.name) or error, StoreUnusable):
+                    self.failed = self._needs_room = True
                 self._fail(error)
 
     def _transaction(self, db: Connection, work: Callable[..., T], args: tuple[Any, ...]) -> T:
-        locks, execute, locked = self._locks, self._execute, False
+        locks, execute, locked = self._locks, self._execute, db.in_transaction
         try:
             last_commit = locks.last_commit()
             execute("BEGIN IMMEDIATE")
@@ -269,7 +271,8 @@ class Writer(Channel):
         import sqlite3
 
         self.check_in_place()
-        if self.failed or self._file.log_size() > _LOG_BYTES:  # It may make room on a full disk.
+        if self._needs_room or self._file.log_size() > _LOG_BYTES:
+            self._needs_room = False  # After a checkpoint, the log's space is used again.
             with suppress(sqlite3.OperationalError, BlockingIOError):
                 self._transaction(db, self._checkpoint, ())
         self._upkeep_due = monotonic() + _UPKEEP_SECONDS

@@ -32,6 +32,8 @@ _FIRST_READER = 123, 1  # While it is held, no checkpoint changes the database f
 _IN_USE = 128, 1
 _HEADER_BYTES = 48  # They change with every commit.
 
+_MOST_IDLE_FILES = 64
+
 if sys.platform == "win32":
     AVAILABLE = False
     _READ_LOCK = _WRITE_LOCK = _UNLOCK = _SET_FOR_DESCRIPTOR = _SET_FOR_PROCESS = 0
@@ -97,7 +99,8 @@ class ConnectionLocks:
             file = self._open(self._path)
             if lock(file.descriptor, _GATE, shared=not self._writable):
                 self._database = file
-        self.claim_use(True)
+        # After a crash that left a rollback journal, SQLite needs the whole file to undo it.
+        self.claim_use(not os.path.exists(f"{self._path}-journal"))
 
     def claim_use(self, claimed: bool) -> None:
         """While it is claimed, nobody who closes the store takes themselves for its last user."""
@@ -107,6 +110,7 @@ class ConnectionLocks:
     def after_opening(self, *, has_log: bool) -> None:
         """From here on, nobody who opens the store takes themselves for its first user."""
         if self._database:
+            self.claim_use(True)
             if has_log:
                 self._index = self._open(f"{self._path}-shm")
                 lock(self._index.descriptor, _IN_USE, shared=True)
@@ -129,7 +133,8 @@ class ConnectionLocks:
                 _set(file.descriptor, _RELEASE_ALL)
             _idle[file] = self._path
         for file, path in _idle.copy().items():
-            if not os.path.exists(f"{path}-shm") and _take_idle(file):
+            unwanted = len(_idle) > _MOST_IDLE_FILES or not os.path.exists(f"{path}-shm")
+            if unwanted and _take_idle(file):
                 file.close()
 
     def _open(self, path: str) -> _File:

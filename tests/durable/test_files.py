@@ -177,6 +177,17 @@ def test_stores_leave_no_descriptor_and_no_file_behind(path):
     assert len(os.listdir("/dev/fd")) <= before and [*path.parent.iterdir()] == [path]
 
 
+def test_a_crash_that_left_a_rollback_journal_is_undone(path):
+    def crash():
+        db = sqlite3.connect(path, isolation_level=None)
+        db.executescript("PRAGMA cache_size = 1; BEGIN; CREATE TABLE t AS SELECT zeroblob(500000)")
+        die()
+
+    assert exit_code(fork(crash)) == -signal.SIGKILL and Path(f"{path}-journal").exists()
+    with rt.RunStore(path, timeout=1) as store:
+        assert store.get_run(ask(store).run_id)
+
+
 def test_the_log_stays_short(path, monkeypatch):
     monkeypatch.setattr(channels, "_LOG_BYTES", 100_000)
     monkeypatch.setattr(channels, "_UPKEEP_SECONDS", 0)
