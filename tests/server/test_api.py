@@ -26,7 +26,7 @@ def ir_of(source):
 
 
 def test_a_run_has_the_shape_that_clients_of_the_original_expect(dry):
-    created = dry.post("/runs", {"source": ECHO, "inputs": {"x": "hi"}, "ir": None, "other": 1})
+    created = dry.post("/runs", {"source": ECHO, "inputs": {"x": "hi"}, "ir": None})
     run_id = created.json["run_id"]
     assert (created.status, created.json) == (201, {"run_id": run_id, "status": "pending"})
     run = dry.reach(run_id)
@@ -96,12 +96,14 @@ def test_filters_and_pages(dry):
         (b"\xff\xfe{}", "not valid JSON"),
         (b"[]", "must be a JSON object"),
         pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param(b'{"a": ' + b"9" * 5000 + b"}", "not valid JSON", id="long number"),
+        pytest.param(b'{"a": ' + b"9" * 5000 + b"}", "too many digits", id="long number"),
         (b'{"inputs": {"x": NaN}}', "not a finite number"),
         (b'{"inputs": {"x": 1e999}}', "not a finite number"),
         (b'{"ir": {"name": "a", "name": "b"}}', "`name` appears twice"),
         ({}, "exactly one of"),
         ({"source": ECHO, "workflow": "Echo"}, "exactly one of"),
+        ({"source": ECHO, "input": {"x": ""}}, "unknown key `input`"),
+        ({"\ud800": 1}, "unknown key"),
         ({"source": 1}, "`source` must be a string"),
         ({"source": "x"}, "1:1"),
         ({"source": 'thread T { emit text { "\ud800" } }'}, "error"),
@@ -153,6 +155,8 @@ def test_submitted_source_cannot_import_a_file(dry):
         ("GET", "/runs?limit=%C2%B2", 400),
         ("GET", "/runs?status=done", 400),
         ("GET", "/?offset=x", 400),
+        ("GET", "/?limit=1", 400),
+        ("GET", "/ui/runs/nope?calls=1&calls=2", 400),
         ("GET", "/runs/", 404),
         ("GET", "/runs/%00%ff", 404),
         ("GET", "/runs/nope/metrics", 404),

@@ -1,9 +1,9 @@
 import sys
-from types import SimpleNamespace
+
+import pytest
 
 from tests.server.harness import ECHO, GATED, TOKEN, command
-from threadlang.server.api import Api
-from threadlang.server.openapi import document
+from threadlang.server.api import ROUTES
 
 CHECKS = (
     "not_a_server_error",
@@ -13,16 +13,15 @@ CHECKS = (
 )
 
 
-def test_the_document_describes_every_route():
-    plane = SimpleNamespace(store=None, storage=SimpleNamespace(on_thread=None))
-    served = {
-        (route.path_format, method.lower())
-        for route in Api(plane).routes()
-        for method in route.methods - {"HEAD"}
-    }
-    paths = document()["paths"]
-    described = {(path, key) for path in paths for key in paths[path] if key != "parameters"}
-    assert described == served - {("/openapi.json", "get")}
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.handler.__name__)
+def test_every_route_is_described_and_refuses_what_its_description_lacks(dry, route):
+    described = dry.get("/openapi.json").json["paths"][route.path][route.method.lower()]
+    path = route.path.format(run_id="any")
+    assert "400" in described["responses"]
+    assert "`other`" in dry.request(route.method, f"{path}?other=").refused(400)
+    assert "`other`" in dry.request(route.method, path, {"other": 1}).refused(400)
+    for name in (each["name"] for each in described["parameters"] if each["in"] == "query"):
+        assert "twice" in dry.request(route.method, f"{path}?{name}=1&{name}=1").refused(400)
 
 
 def test_schemathesis_finds_no_server_error_and_no_reply_that_differs(start, tmp_path):

@@ -1,6 +1,9 @@
 """Resuming, cancelling and approving."""
 
+import html
 import re
+import shlex
+import socket
 
 import pytest
 
@@ -56,6 +59,43 @@ def test_an_answer_continues_the_run(dry, answer, output):
     assert "gate" in dry.post(path, {"site": "other\ud800"}).refused(409)
     assert dry.post(path, answer).json["site"] == "gate"
     assert dry.reach(run["id"])["output"] == output
+
+
+def test_a_rejection_in_the_wrong_place_is_no_approval(dry):
+    run_id = dry.reach(dry.submit(GATED, x="it"), "waiting")["id"]
+    path, rejection = f"/runs/{run_id}/approve", b'{"approved": false}'
+    assert "`approved`" in dry.post(f"{path}?approved=false").refused(400)
+    dry.post(path, b'{"approved": false, "approved": true}').refused(400)
+    dry.post(path, b"null").refused(400)
+    dry.post(path, rejection, {"Content-Type": None}).refused(415)
+    dry.post(f"/runs/{run_id}/resume", rejection).refused(400)
+    with socket.create_connection(("127.0.0.1", dry.port)) as connection:
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\r\n"
+        connection.sendall(head.encode() + rejection)  # With no Content-Length.
+        assert connection.recv(12) == b"HTTP/1.1 400"
+    assert dry.reach(run_id, "waiting")["waiting"] == {"gate": "Ship it?"}
+
+
+def test_a_repeated_approval_or_dashboard_command_approves_nothing_new(dry):
+    source = """thread Pay { steps {
+      let paid = for sum in ["5", "90000"] {
+        step gate { approve { "Pay " + sum + "?" } } yield steps.gate.output }
+    } emit value { paid } }"""
+    run_id = dry.reach(dry.submit(source), "waiting")["id"]
+
+    def shown_command(verb):
+        line = re.search(f"{verb}: <code>(.*)</code>", dry.get(f"/ui/runs/{run_id}").text)[1]
+        _, url, _, _, _, body = shlex.split(html.unescape(line))
+        return url.removeprefix(dry.url), body.encode()
+
+    path, first = shown_command("Approve")
+    assert dry.post(path).json["site"] == "gate[0]"
+    dry.post(path).refused(409)
+    dry.reach(run_id, "waiting")
+    assert "gate[1] asks: 'Pay 90000?'" in dry.post(path).refused(409)
+    assert dry.post(path, first).json["site"] == "gate[0]"
+    dry.post(*shown_command("Reject"))
+    assert dry.reach(run_id)["output"] == [True, False]
 
 
 def test_parallel_questions_answered_in_reverse_reach_their_own_sites(dry):

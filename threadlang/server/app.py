@@ -10,11 +10,12 @@ from runtime_support.errors import StoreError, WorkflowError
 from runtime_support.store import QueueFull, RunBusy, RunMismatch, RunNotFound, WrongState
 
 from ..source import DiagnosticError
-from .api import Api
-from .dashboard import Dashboard, error_page, sign_in, wants_page
+from .api import ROUTES
+from .dashboard import PAGES, error_page, sign_in, wants_page
 from .guard import Credentials, Guard
-from .plane import Plane
-from .wire import refusal
+from .messages import error_response
+from .routes import to_starlette
+from .service import RunService
 
 _STATUSES: dict[type[Exception], int] = {
     RunNotFound: 404,
@@ -30,9 +31,9 @@ _STATUSES: dict[type[Exception], int] = {
 _MESSAGE_CHARS = 20_000
 
 
-def create_app(plane: Plane, token: str | None) -> ASGIApp:
+def create_app(service: RunService, token: str | None) -> ASGIApp:
     app = Starlette(
-        routes=[*Api(plane).routes(), *Dashboard(plane).routes()],
+        routes=to_starlette([*ROUTES, *PAGES], service),
         exception_handlers=dict.fromkeys([*_STATUSES, HTTPException, Exception], _explain),
     )
     app.router.redirect_slashes = False
@@ -48,4 +49,4 @@ async def _explain(request: Request, error: Exception) -> Response:
         headers = {"Retry-After": "1"} if status in (429, 503) else None
     if wants_page(request):
         return error_page(status, message, headers)
-    return refusal(status, message[:_MESSAGE_CHARS], headers)
+    return error_response(status, message[:_MESSAGE_CHARS], headers)

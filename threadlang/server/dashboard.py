@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+import json
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -14,15 +16,18 @@ from markupsafe import Markup
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route, request_response
+from starlette.routing import request_response
 from starlette.types import ASGIApp
 
 from runtime_support.store import STATUSES, Timeline
 
 from . import display
 from .guard import CHALLENGE, Credentials
-from .plane import Plane
-from .wire import number, read_body, run_filter
+from .messages import read_bytes
+from .routes import Route
+from .schemas import Fields, Offset, RunFilter
+from .service import RunService
+from .settings import TOKEN_VARIABLE
 
 T = TypeVar("T")
 
@@ -30,7 +35,6 @@ _RUNS_A_PAGE = 50
 _ROWS_A_PAGE = 300
 _WORKFLOWS_SHOWN = 8
 _FORM_BYTES = 16 * 1024
-_PARAMETERS = ("status", "workflow", "offset", "calls", "events")
 _LIVE = ("pending", "running", "waiting")
 
 _STYLE, _SCRIPT = (
@@ -71,7 +75,7 @@ def _page(
 
 def _link(request: Request, **changes: object) -> str:
     """This page with some of its query changed."""
-    known = {name: request.query_params.get(name) for name in _PARAMETERS} | changes
+    known = {**request.query_params, **changes}
     return "?" + urlencode({name: value for name, value in known.items() if value})
 
 
@@ -86,65 +90,75 @@ class Slice(Generic[T]):
     after: str | None
 
 
-def _paged(request: Request, name: str, items: Sequence[T], size: int, total: int) -> Slice[T]:
-    start = number(request, name, 0, 0)
+def _paged(
+    request: Request, name: str, start: int, items: Sequence[T], size: int, total: int
+) -> Slice[T]:
     before = _link(request, **{name: max(0, min(start, total) - size)}) if start else None
     after = _link(request, **{name: start + size}) if start + size < total else None
     return Slice(items, start, total, before, after)
 
 
-def _cut(request: Request, name: str, items: Sequence[T]) -> Slice[T]:
-    start = number(request, name, 0, 0)
-    return _paged(request, name, items[start : start + _ROWS_A_PAGE], _ROWS_A_PAGE, len(items))
+def _cut(request: Request, name: str, start: int, items: Sequence[T]) -> Slice[T]:
+    shown = items[start : start + _ROWS_A_PAGE]
+    return _paged(request, name, start, shown, _ROWS_A_PAGE, len(items))
 
 
-class Dashboard:
-    def __init__(self, plane: Plane) -> None:
-        self._plane = plane
-        self._store = plane.store
+def _answer_command(request: Request, run_id: str, site: str, approved: bool) -> str:
+    url = f"{request.base_url}runs/{quote(run_id, safe='')}/approve"
+    body = json.dumps({"site": site, "approved": approved})
+    command = shlex.join(["curl", url, "-H", "Content-Type: application/json", "-d", body])
+    token = f' -H "Authorization: Bearer ${TOKEN_VARIABLE}"'
+    return command + token if request.state.needs_token else command
 
-    def routes(self) -> list[Route]:
-        pages = {"/": self._runs, "/ui": self._runs, "/ui/runs/{run_id:path}": self._run}
-        return [Route(path, partial(self._render, page)) for path, page in pages.items()]
 
-    async def _render(self, page: Callable[[Request], Response], request: Request) -> Response:
-        return await self._plane.storage.on_thread(lambda: page(request))
+class RunPageQuery(Fields):
+    calls: Offset = 0
+    events: Offset = 0
 
-    def _runs(self, request: Request) -> Response:
-        status, workflow = run_filter(request)
-        offset = number(request, "offset", 0, 0)
-        totals = self._store.aggregate_metrics()
-        counts = self._store.counts_by_status(workflow=workflow)
-        matching = counts.get(status, 0) if status else sum(counts.values())
-        runs = self._store.list_runs(
-            limit=_RUNS_A_PAGE, offset=offset, status=status, workflow=workflow
-        )
-        busiest = sorted(totals.by_program.items(), key=lambda item: -item[1]["runs"])
-        return _page(
-            "runs.html",
-            live=any(totals.by_status.get(each) for each in _LIVE),
-            dry=self._plane.catalog.dry,
-            totals=totals,
-            workflows=busiest[:_WORKFLOWS_SHOWN],
-            counts={each: counts.get(each, 0) for each in STATUSES},
-            status=status,
-            workflow=workflow,
-            runs=_paged(request, "offset", runs, _RUNS_A_PAGE, matching),
-            narrowed=partial(_link, request, offset=None),
-        )
 
-    def _run(self, request: Request) -> Response:
-        run = self._plane.require(request.path_params["run_id"])
-        timeline = self._store.timeline(run.id) or Timeline()
-        return _page(
-            "run.html",
-            live=run.status in _LIVE,
-            dry=self._plane.catalog.dry,
-            run=run,
-            timeline=timeline,
-            bars=_cut(request, "calls", timeline.bars),
-            events=_cut(request, "events", self._store.load_events(run.id)),
-        )
+def _runs_page(service: RunService, request: Request, query: RunFilter) -> Response:
+    status, workflow, offset = query.status, query.workflow, query.offset
+    totals = service.store.aggregate_metrics()
+    counts = service.store.counts_by_status(workflow=workflow)
+    matching = counts.get(status, 0) if status else sum(counts.values())
+    runs = service.store.list_runs(
+        limit=_RUNS_A_PAGE, offset=offset, status=status, workflow=workflow
+    )
+    busiest = sorted(totals.by_program.items(), key=lambda item: -item[1]["runs"])
+    return _page(
+        "runs.html",
+        live=any(totals.by_status.get(each) for each in _LIVE),
+        dry=service.catalog.dry,
+        totals=totals,
+        workflows=busiest[:_WORKFLOWS_SHOWN],
+        counts={each: counts.get(each, 0) for each in STATUSES},
+        status=status,
+        workflow=workflow,
+        runs=_paged(request, "offset", offset, runs, _RUNS_A_PAGE, matching),
+        narrowed=partial(_link, request, offset=None),
+    )
+
+
+def _run_page(service: RunService, request: Request, run_id: str, query: RunPageQuery) -> Response:
+    run = service.require(run_id)
+    timeline = service.store.timeline(run.id) or Timeline()
+    return _page(
+        "run.html",
+        live=run.status in _LIVE,
+        dry=service.catalog.dry,
+        run=run,
+        timeline=timeline,
+        bars=_cut(request, "calls", query.calls, timeline.bars),
+        events=_cut(request, "events", query.events, service.store.load_events(run.id)),
+        answer_command=partial(_answer_command, request, run.id),
+    )
+
+
+PAGES = [
+    Route("GET", "/", _runs_page, query=RunFilter),
+    Route("GET", "/ui", _runs_page, query=RunFilter),
+    Route("GET", "/ui/runs/{run_id}", _run_page, query=RunPageQuery),
+]
 
 
 def wants_page(request: Request) -> bool:
@@ -167,7 +181,7 @@ def sign_in(request: Request, credentials: Credentials) -> ASGIApp | None:
 
     async def check(request: Request) -> Response:
         try:
-            form = parse_qs((await read_body(request, _FORM_BYTES)).decode("latin-1"))
+            form = parse_qs((await read_bytes(request, _FORM_BYTES)).decode("latin-1"))
         except HTTPException:
             form = {}
         if not credentials.is_token(form.get("token", [""])[0]):

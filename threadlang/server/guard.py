@@ -17,12 +17,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .messages import error_response
 from .settings import SESSION_SECONDS
-from .wire import refusal
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="threadlang"'}
 
-_OPEN_PATHS = ("/healthz", "/readyz")
+OPEN_PATHS = ("/healthz", "/readyz")
 _READING = ("GET", "HEAD")
 _HEADERS = [
     (b"cache-control", b"no-store"),
@@ -103,6 +103,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
+        request.state.needs_token = self._credentials is not None
         headers = request.headers
         unread = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
         coming = "expect" not in headers
@@ -120,20 +121,22 @@ class Guard:
                     await _discard_body(receive)
             await send(message)
 
-        await (self._turn_away(request) or self._app)(scope, reading, sending)
+        await (self._refusal_for(request) or self._app)(scope, reading, sending)
 
-    def _turn_away(self, request: Request) -> ASGIApp | None:
+    def _refusal_for(self, request: Request) -> ASGIApp | None:
         if credentials := self._credentials:
-            if request.scope["path"] in _OPEN_PATHS or credentials.admit(request):
+            if request.scope["path"] in OPEN_PATHS or credentials.admit(request):
                 return None
             needed = "send the server's token as `Authorization: Bearer TOKEN`"
-            return self._sign_in(request, credentials) or refusal(401, needed, CHALLENGE)
+            return self._sign_in(request, credentials) or error_response(401, needed, CHALLENGE)
         port = _loopback_port(f"http://{request.headers.get('host', '')}")
         if port is None:
-            return refusal(421, "a server without a token answers only to a loopback Host")
+            return error_response(421, "a server without a token answers only to a loopback Host")
         origin = request.headers.get("origin")
         if request.method not in _READING and origin is not None and _loopback_port(origin) != port:
-            return refusal(403, "a server without a token takes no requests from another Origin")
+            return error_response(
+                403, "a server without a token takes no requests from another Origin"
+            )
         return None
 
 

@@ -20,9 +20,12 @@ from . import settings
 from .app import create_app
 from .catalog import AnyWorkflow, Catalog
 from .guard import is_loopback
-from .plane import Plane
+from .service import RunService
 from .storage import Storage
 from .workers import Workers
+
+if sys.platform != "win32":
+    import resource
 
 
 def serve(
@@ -60,7 +63,7 @@ def serve(
         storage = stack.enter_context(closing(Storage(stack.enter_context(RunStore(store_path)))))
         workers = Workers(storage, catalog, n_workers, max_retained)
         config = uvicorn.Config(
-            create_app(Plane(storage, catalog, workers, max_pending), token),
+            create_app(RunService(storage, catalog, workers, max_pending), token),
             http=_Http,
             ws="none",
             lifespan="off",
@@ -119,8 +122,6 @@ def _listen(host: str, port: int) -> socket.socket:
 def _allow_many_sockets() -> None:
     """Each call in flight is a socket, and the usual soft limit is 1,024 or less."""
     if sys.platform != "win32":
-        import resource
-
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
         if 0 <= soft < wanted:

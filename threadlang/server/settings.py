@@ -7,6 +7,8 @@ DEFAULT_MAX_PENDING = 1_000
 TOKEN_VARIABLE = "THREADLANG_AUTH_TOKEN"
 
 MIN_TOKEN_CHARS = 16
+SMALL_BODY_BYTES = 64 * 1024
+"""Only a submission may be larger, and it is then read off the event loop."""
 MAX_KEY_CHARS = 255
 DEFAULT_PAGE = 100
 MAX_PAGE = 1_000

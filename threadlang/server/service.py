@@ -1,4 +1,4 @@
-"""What the control plane does, apart from HTTP."""
+"""What the server does, apart from HTTP."""
 
 import asyncio
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from .storage import Storage
 from .workers import Workers
 
 
-class Plane:
+class RunService:
     def __init__(
         self, storage: Storage, catalog: Catalog, workers: Workers, max_pending: int
     ) -> None:
