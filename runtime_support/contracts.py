@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .replies import LabelSet, parse_typed
+from .errors import LLMError
+from .reasoning import without_reasoning
+from .replies import LabelSet, ReplyType
 from .shapes import Mismatch, Shape
 from .values import compact, plain
 
@@ -82,30 +84,34 @@ class Contract:
     def __init__(self, rules: Sequence[Rule], returns: object) -> None:
         self.rules = [rule for rule in rules if not isinstance(rule, Check)]
         self.shape = None if returns is None else Shape(returns)
+        self._type = self.shape and ReplyType(self.shape)
         self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
         self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
         self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
         self.checks = [rule for rule in rules if isinstance(rule, Check)]
 
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """What both the prompt and the provider are told of a typed reply."""
+        return self._type.schema if self._type else None
+
     @cached_property
     def instructions(self) -> str:
         """What follows the prompt."""
         lines = [rule.instruction for rule in self.rules if rule.instruction]
-        if self.shape:
-            schema = compact(self.shape.schema)
+        if self.schema:
+            schema = compact(self.schema)
             lines.append(f"Reply with only a JSON value that fits this JSON schema: {schema}")
         return "\n\n" + "\n".join(lines) if lines else ""
 
     async def judge(self, ctx: Run, step: str, reply: str) -> tuple[Any, list[str]]:
         """The output that the reply stands for, and its violations."""
-        output: Any = reply.strip()
         violations = []
-        if self.shape:
-            try:
-                output = parse_typed(output, self.shape)
-            except Mismatch as error:
-                return None, [str(error)]
-        elif self.labels:
+        try:
+            output = self._type.read(reply) if self._type else without_reasoning(reply).strip()
+        except (Mismatch, LLMError) as error:
+            return None, [str(error)]
+        if self.labels:
             label = self.labels.find(reply)
             if label is None:
                 violations.append(f"reply is not one of: {', '.join(self.labels.labels)}")

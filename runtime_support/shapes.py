@@ -1,18 +1,21 @@
 """Validation and JSON schemas for the types of the language.
 
 A type is given as its Python annotation. msgspec validates against a mirror of it in which each
-record is a Struct, because a dataclass cannot tell msgspec that `from_` is written `from`.
+record is a Struct, because a dataclass cannot tell msgspec that `from_` is written `from`. It
+then makes the dataclasses from the Structs, so neither pass runs Python code for each value.
 """
 
 import dataclasses
-import math
+import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Never, get_args, get_origin
 
-from .limits import MAX_INT
-from .values import json_name, plain
+from .limits import MAX_INT, MAX_TEXT_CHARS
+from .values import Snapshot, json_name, plain, too_long
 
 _SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 NoneType = type(None)
@@ -30,75 +33,126 @@ def non_null(annotation: Any) -> Any:
     return next(member for member in members if member is not NoneType)
 
 
+def is_record(annotation: Any) -> bool:
+    return hasattr(annotation, "__dataclass_fields__")
+
+
 class Shape:
     """One type. `exact` refuses the fields that a record lacks, which are otherwise dropped."""
 
-    def __init__(self, annotation: Any, *, exact: bool = False) -> None:
+    def __init__(
+        self, annotation: Any, *, exact: bool = False, largest_float: float = sys.float_info.max
+    ) -> None:
         self.annotation = annotation
-        self.exact = exact
+        self._exact = exact
+        self._largest_float = largest_float  # JSON has no NaN or infinity.
 
     def convert(self, value: object, path: str = "$") -> Any:
-        """The typed value for JSON, or for a value of this or a like type."""
+        """The typed value for JSON, for a snapshot, or for a value of this or a like type."""
         if type(value) is self.annotation and self.annotation in (str, bool):
             return value
         if type(value) is self.annotation is int and abs(value) <= MAX_INT:
             return value
-        import msgspec
-
-        mirror, build = self._mirror
+        if type(value) is Snapshot:
+            return self._build(value.copy)
         try:
-            return build(msgspec.convert(plain(value, math.inf), mirror))
-        except (ValueError, OverflowError) as error:
-            problem, _, at = str(error).partition(" - at `$")
-            raise Mismatch(f"{problem} - at `{path}{at or '`'}") from None
+            return self.from_json(plain(value, float("inf")), path)
         except RecursionError:
             raise Mismatch(f"Nested too deeply - at `{path}`") from None
+
+    def from_json(self, data: object, path: str = "$") -> Any:
+        """The typed value for what holds only dicts, lists and scalars."""
+        return self._build(self._check(data, path))
+
+    def snapshot(self, value: object) -> object:
+        """A copy of a value of this type that later changes to its lists do not reach.
+
+        It costs far less than the value's JSON, which `plain` makes of it when that is needed.
+        """
+        if type(value) is str:
+            return plain(value)
+        _room_left(self.annotation, [value], MAX_TEXT_CHARS)
+        return Snapshot(self._check(value, "$", from_attributes=True))
 
     @cached_property
     def schema(self) -> dict[str, Any]:
         return schema_of(self.annotation)
 
+    def _check(self, value: object, path: str, *, from_attributes: bool = False) -> object:
+        import msgspec
+
+        try:
+            return msgspec.convert(value, self._types[0], from_attributes=from_attributes)
+        except (ValueError, OverflowError) as error:
+            problem, _, at = str(error).partition(" - at `$")
+            raise Mismatch(f"{problem} - at `{path}{at or '`'}") from None
+
+    def _build(self, checked: object) -> Any:
+        import msgspec
+
+        return msgspec.convert(checked, self._types[1], from_attributes=True)
+
     @cached_property
-    def _mirror(self) -> tuple[Any, Callable[[Any], Any]]:
-        return _mirror(self.annotation, self.exact, {})
+    def _types(self) -> tuple[Any, Any]:
+        """The mirror, and the real type as msgspec can read it."""
+        import msgspec
 
+        structs: dict[Any, Any] = {}
 
-def _same(value: Any) -> Any:
-    return value
+        def types(annotation: Any) -> tuple[Any, Any]:
+            if annotation is Never:  # The items of `[]`.
+                return None, None
+            if annotation is int:
+                return Annotated[int, msgspec.Meta(ge=-MAX_INT - 1, le=MAX_INT)], int
+            if annotation is float:
+                largest = self._largest_float
+                return Annotated[float, msgspec.Meta(ge=-largest, le=largest)], float
+            if (inner := non_null(annotation)) is not None:
+                mirror, real = types(inner)
+                return mirror | None, real | None
+            if get_origin(annotation) is list:
+                mirror, real = types(get_args(annotation)[0])
+                return list[mirror], list[real]  # type: ignore[valid-type]
+            if is_record(annotation) and annotation not in structs:
+                fields = [*map(mirrored, dataclasses.fields(annotation))]
+                structs[annotation] = msgspec.defstruct(
+                    "Record", fields, kw_only=True, forbid_unknown_fields=self._exact, gc=False
+                )
+            return structs.get(annotation, annotation), annotation
 
-
-def _mirror(annotation: Any, exact: bool, known: dict[Any, Any]) -> tuple[Any, Any]:
-    """The type that msgspec checks, and the function from its values to the real ones."""
-    import msgspec
-
-    if annotation is Never:  # The items of `[]`.
-        return None, _same
-    if annotation is int:
-        return Annotated[int, msgspec.Meta(ge=-MAX_INT - 1, le=MAX_INT)], _same
-    if annotation is float:
-        largest = math.nextafter(math.inf, 0)  # JSON has no NaN or infinity
-        return Annotated[float, msgspec.Meta(ge=-largest, le=largest)], _same
-    if (inner := non_null(annotation)) is not None:
-        mirror, build = _mirror(inner, exact, known)
-        return mirror | None, lambda value: None if value is None else build(value)
-    if get_origin(annotation) is list:
-        mirror, build = _mirror(get_args(annotation)[0], exact, known)
-        return list[mirror], _same if build is _same else lambda items: [*map(build, items)]  # type: ignore[valid-type]
-    if not (isinstance(annotation, type) and dataclasses.is_dataclass(annotation)):
-        return annotation, _same
-    if annotation not in known:
-        specs: list[Any] = []
-        builders = {}
-        for each in dataclasses.fields(annotation):
-            mirror, builders[each.name] = _mirror(each.type, exact, known)
+        def mirrored(each: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
             default = msgspec.NODEFAULT if non_null(each.type) is None else None
-            specs.append((each.name, mirror, msgspec.field(name=json_name(each), default=default)))
-        known[annotation] = (
-            msgspec.defstruct("Record", specs, kw_only=True, forbid_unknown_fields=exact),
-            lambda value: annotation(*[make(getattr(value, k)) for k, make in builders.items()]),
-        )
-    found: tuple[Any, Any] = known[annotation]
-    return found
+            return (
+                each.name,
+                types(each.type)[0],
+                msgspec.field(name=json_name(each), default=default),
+            )
+
+        return types(self.annotation)
+
+
+def _room_left(annotation: Any, values: list[Any], room: int) -> int:
+    """What is left of `room` after values of one type, which count as they do in `plain`.
+
+    Sharing can make a value vast, so lists are counted before they are opened. A field of many
+    records is measured in one go.
+    """
+    room -= 2 * len(values)
+    if (inner := non_null(annotation)) is not None:
+        annotation, values = inner, [value for value in values if value is not None]
+    origin = get_origin(annotation)
+    if annotation is str or origin is Literal:
+        room -= sum(map(len, values))
+    elif origin is list:
+        if 2 * sum(map(len, values)) > room:
+            raise too_long("a value")
+        room = _room_left(get_args(annotation)[0], [*chain.from_iterable(values)], room)
+    elif values and is_record(annotation):
+        for each in dataclasses.fields(annotation):
+            room = _room_left(each.type, [*map(attrgetter(each.name), values)], room)
+    if room < 0:
+        raise too_long("a value")
+    return room
 
 
 def schema_of(root: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The values of the language as text and as JSON."""
 
 import dataclasses
-from collections.abc import Mapping
 from functools import lru_cache
 from types import GeneratorType
 from typing import Any
@@ -27,12 +26,25 @@ def too_long(what: str) -> LimitError:
     return LimitError(f"{what} is over the limit of {MAX_TEXT_CHARS:,} characters")
 
 
+class Snapshot:
+    """A value as it was when `Shape.snapshot` copied it. `plain` gives its JSON."""
+
+    __slots__ = ("copy",)
+
+    def __init__(self, copy: object) -> None:
+        self.copy = copy
+
+
 def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
     """`value` with each record as a dict. Sharing can make that vast, so it counts as it goes."""
     if type(value) is str:
         if len(value) > limit:
             raise too_long("a value")
         return value
+    if type(value) is Snapshot:
+        import msgspec
+
+        return msgspec.to_builtins(value.copy)
     size = 0
 
     def convert(item: Any) -> Any:
@@ -43,14 +55,16 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
             raise too_long("a value")
         if kind in _PLAIN:
             return item
+        if hasattr(kind, "_asdict"):  # A named tuple, or a row of SQLAlchemy.
+            return convert(item._asdict())
         if isinstance(item, (list, tuple, GeneratorType)):
             return [convert(each) for each in item]
         if hasattr(kind, "__dataclass_fields__"):
             return {name: convert(getattr(item, key)) for name, key in _fields(kind)}
         if isinstance(item, str):
             return str.__str__(item)  # A subclass, such as an enum, may format as other text.
-        if isinstance(item, Mapping):
-            return {key: convert(each) for key, each in item.items()}
+        if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # Also an `sqlite3.Row`.
+            return {key: convert(each) for key, each in dict(item).items()}
         if hasattr(kind, "model_dump"):  # pydantic
             return convert(item.model_dump(mode="json"))
         return item

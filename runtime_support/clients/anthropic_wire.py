@@ -6,6 +6,7 @@ from collections import defaultdict
 from ..calls import AgentTurn, Message, ModelRequest
 from ..events import Usage
 from .failures import Failure, truncated
+from .reply_text import reply_of
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -118,7 +119,7 @@ class AnthropicWire(Wire):
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         keep = calls and any(block["type"] not in ("text", "tool_use") for block in blocks)
         state = {"anthropic": [_skeleton(block) for block in blocks]} if keep else None
-        return AgentTurn(self._reply(text, calls), calls, provider_state=state)
+        return AgentTurn(reply_of(text, calls_tools=bool(calls)), calls, provider_state=state)
 
 
 def _skeleton(block: Json) -> Json:

@@ -131,8 +131,7 @@ class Exchange:
                 stream.complete = True
                 continue
             piece = _shaped(stream.add, self._document(data))
-            # A wrapped reply is not the text that arrives, so it is written once it is whole.
-            if piece and self._filter is not None and not self.wire.wrapper:
+            if piece and self._filter is not None:
                 self._write(self._filter.feed(piece))
 
     def _events(self, lines: list[bytearray]) -> Iterator[bytearray]:

@@ -7,6 +7,7 @@ from typing import Any
 from ..calls import AgentTurn, Message, ModelRequest
 from ..events import Usage
 from .failures import Failure, truncated
+from .reply_text import reply_of
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -105,7 +106,7 @@ class OpenAIWire(Wire):
             self._tool_call(e.get("id"), e["function"]["name"], e["function"].get("arguments"))
             for e in entries
         )
-        text = self._reply(_text(message.get("content")), calls)
+        text = reply_of(_text(message.get("content")), calls_tools=bool(calls))
         return AgentTurn(text, calls, provider_state=_state(message) if calls else None)
 
     def _limit(self) -> int | None:

@@ -5,14 +5,12 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from ..calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..events import Usage
 from ..limits import MAX_REPLY_BYTES
 from .failures import too_large
-from .reply_text import reply_of, well_formed
 
 DEFAULT_MAX_TOKENS = 16_384
 
@@ -60,8 +58,6 @@ class Wire(ABC):
     def __init__(self, request: ModelRequest, max_tokens: int | None, quirks: Quirks) -> None:
         self.request = request
         self.max_tokens = request.max_tokens or max_tokens
-        self.wrapper: str | None = None
-        """The property that holds the reply, when a schema was sent inside an object."""
         self._quirks = quirks
         self._on_trial: Quirks = {}
         self._sent_schema = ""
@@ -109,8 +105,8 @@ class Wire(ABC):
         return self.request.messages
 
     def _output_schema(self) -> Json | None:
-        """The schema to enforce, with the object at its root that providers insist on."""
-        self.wrapper, self._sent_schema = None, ""
+        """The schema to enforce, unless this server has refused it."""
+        self._sent_schema = ""
         if self.request.schema is None:
             return None
         schema = dict(self.request.schema)
@@ -118,29 +114,7 @@ class Wire(ABC):
         if self._quirk(text):
             return None
         self._sent_schema = text
-        definitions = schema.pop("$defs", {})
-        schema = definitions.get(schema.get("$ref", "").removeprefix("#/$defs/"), schema)
-        if schema.get("type") != "object":
-            # A server may ignore the schema, so the name must not be one that the type uses.
-            self.wrapper = "value"
-            while f'"{self.wrapper}"' in text:
-                self.wrapper += "_"
-            schema = {
-                "type": "object",
-                "properties": {self.wrapper: schema},
-                "required": [self.wrapper],
-                "additionalProperties": False,
-            }
-        return {**schema, "$defs": definitions} if definitions else schema
-
-    def _reply(self, text: str, calls: Sequence[ToolCall]) -> str:
-        text = reply_of(text, calls_tools=bool(calls))
-        if self.wrapper:
-            with suppress(ValueError, RecursionError):
-                wrapped = json.loads(text)
-                if isinstance(wrapped, dict) and list(wrapped) == [self.wrapper]:
-                    return well_formed(json.dumps(wrapped[self.wrapper], ensure_ascii=False))
-        return text
+        return schema
 
     def _tool_call(self, call_id: object, name: str, arguments: object) -> ToolCall:
         if not isinstance(name, str):

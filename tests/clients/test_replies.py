@@ -183,22 +183,25 @@ def test_an_error_in_the_sink_is_the_callers_own(provider, shape, ask):
 
 
 @pytest.mark.parametrize(
-    ("schema", "root", "text", "value"),
+    ("returns", "root", "text", "shown"),
     [
-        (RECORD, "value", '{"value": 1}', {"value": 1}),
-        ({"$ref": "#/$defs/R", "$defs": {"R": RECORD}}, "value", '{"value": 1}', {"value": 1}),
-        (NUMBERS, "value", '{"value": [1]}', [1]),
-        (NUMBERS, "value", "[1]", [1]),
-        ({"anyOf": [RECORD, {"type": "null"}]}, "value_", '{"value": 1}', {"value": 1}),
-        ({"anyOf": [RECORD, {"type": "null"}]}, "value_", '{"value_": null}', None),
+        ("R", "value", '{"value": 1}', '{"value":1}'),
+        ("[int]", "value", '{"value": [1]}', "[1]"),
+        ("[int]", "value", "[1]", "[1]"),
+        ("R?", "value_", '{"value": 1}', '{"value":1}'),
+        ("R?", "value_", '{"value_": null}', ""),
     ],
 )
-def test_structured_output_has_an_object_at_its_root(
-    provider, shape, ask, schema, root, text, value
+def test_the_prompt_and_the_provider_get_one_schema_with_an_object_at_its_root(
+    provider, shape, returns, root, text, shown
 ):
-    provider.script = [text]
-    assert json.loads(ask(provider.client(shape), schema=schema).text) == value
-    assert sent_schema(provider.requests[0])["required"] == [root]
+    provider.script = [f'{{"{root}": 1, "{root}": 2}}', text]
+    step = f'step a {{ llm "m" {{ "p" returns {returns} }} }}'
+    module = load_module(thread(step, "text { steps.a.output }", before="type R { value: int }"))
+    assert module.run({}, llm_client=provider.client(shape)).output == shown
+    first, _ = provider.requests
+    assert sent_schema(first)["required"] == [root]
+    assert json.loads(first.prompt.partition("JSON schema: ")[2]) == sent_schema(first)
 
 
 def test_only_a_closed_schema_is_strict(provider):

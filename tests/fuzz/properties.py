@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from runtime_support.replies import parse_typed
+from runtime_support.replies import ReplyType
 from runtime_support.shapes import Mismatch, Shape
 from runtime_support.values import compact, plain
 from tests.equivalence.engines import loaded, outcome, parsed
@@ -61,10 +61,10 @@ def reply(data):
     accepted = False
     for shape in SHAPES:
         with suppress(Mismatch):
-            value = parse_typed(data.decode("utf-8", "surrogateescape"), shape)
+            value = ReplyType(shape).read(data.decode("utf-8", "surrogateescape"))
             accepted = True
         if accepted:
-            assert parse_typed(compact(plain(value)), shape) == value
+            assert ReplyType(shape).read(compact(plain(value))) == value
             break
     return accepted
 
