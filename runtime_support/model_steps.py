@@ -11,6 +11,7 @@ from .calls import AgentTurn, Message, ModelRequest, ToolCall
 from .contracts import Contract, OneOf, Rule
 from .errors import ContractError
 from .limits import DEFAULT_AGENT_ITERS, DEFAULT_RETRIES, MAX_TEXT_CHARS
+from .reasoning import without_reasoning
 from .steps import TEXT, Step
 from .values import plain, too_long
 
@@ -50,7 +51,7 @@ class ModelStep(Step[T]):
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
-            request.schema = contract.shape.schema if contract.shape else None
+            request.schema = contract.schema
             request.patterns = contract.patterns
             request.max_chars = contract.max_chars
         return request
@@ -81,8 +82,8 @@ class LLM(ModelStep[T]):
         attempt = 1
         while True:
             reply = await ctx.ask(request, (trace.calling, name, request.model, request.prompt))
-            output: Any = reply.text
             if contract is None:
+                output: Any = without_reasoning(reply.text)
                 break
             output, violations = await contract.judge(ctx, name, reply.text)
             if not violations:
@@ -107,7 +108,7 @@ class EmitLLM(ModelStep[str]):
         request = self.request(ctx, argument, system)
         reply = await ctx.ask(request, (trace.emit_calling, self.name, request.model, argument))
         ctx.emit_usage = reply.usage
-        return reply.text
+        return without_reasoning(reply.text)
 
 
 class Route(ModelStep[T]):
@@ -145,7 +146,7 @@ class Route(ModelStep[T]):
                         f"route step '{name}' got none of its labels ({', '.join(self.arms)}) in "
                         f"two replies, and has no else; the last was {reply.text[:200]!r}"
                     )
-                label = reply.text.strip()
+                label = without_reasoning(reply.text).strip()
                 ctx.record(self._chose(label, resumed=False))
                 break
             attempt += 1
@@ -207,8 +208,9 @@ class Agent(ModelStep[T]):
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
             if calls:
                 continue
-            output: Any = reply.text
-            if contract:
+            if contract is None:
+                output: Any = without_reasoning(reply.text)
+            else:
                 output, violations = await contract.judge(ctx, name, reply.text)
                 if violations:
                     rejections += 1

@@ -152,7 +152,8 @@ def passages(reply: str) -> Iterator[Passage]:
     wherever it starts, so that a part of it is never taken for the whole.
     """
     reply, at = f"\n{reply}", 0
-    prose, prose_start = [], 0
+    prose: list[str] = []
+    prose_start = 0
     for _ in range(_MOST_BRACKETS):
         if not (opening := _OPENING.search(reply, at)):
             yield from _lone_scalars(reply, "[]".join([*prose, reply[prose_start:]]).strip())

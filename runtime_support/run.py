@@ -18,6 +18,7 @@ from .journal import MISSING
 from .limits import DEFAULT_LOOP_LIMIT, MAX_TEXT_CHARS
 from .observers import StepRun
 from .parallel import Branch, Group, fan_out
+from .reasoning import without_reasoning
 from .values import join, plain, show, too_long
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Run:
             reply: Any = complete(model=step.model, prompt=prompt)
             if type(reply) is not str:
                 reply = as_reply(await self.host.settle(reply))
+            reply = without_reasoning(reply)
         except Exception as error:
             raise_call_failure(error, name, self.site(name))
         if len(reply) > MAX_TEXT_CHARS:

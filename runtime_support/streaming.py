@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from .calls import AgentTurn, ModelRequest
+from .errors import LLMError
 from .events import TraceEvent
 from .observers import Observer, StepRun, Subject
+from .reasoning import ReasoningFilter, without_reasoning
 
 if TYPE_CHECKING:
     from .hosts import Host
@@ -52,21 +54,30 @@ class _Reply:
         self._place = request.step, request.site
         self._listener = listener
         self._pieces: list[str] = []
+        self._filter = ReasoningFilter()
 
     def write(self, text: str, /) -> None:
+        self._add(self._filter.feed(text))
+
+    def _add(self, text: str) -> None:
         if text:
             self._pieces.append(text)
             self._listener(Delta(*self._place, text))
 
     def withdraw(self) -> None:
+        self._filter = ReasoningFilter()
         if self._pieces:
             text, self._pieces = "".join(self._pieces), []
             self._listener(Withdrawn(*self._place, text))
 
-    def finish(self, reply: str) -> None:
+    def finish(self, text: str) -> None:
+        """Reasoning with no opening mark is known only now, so it is withdrawn here."""
+        reply = ""
+        with suppress(LLMError):  # The text is all reasoning, which the step will report.
+            reply = without_reasoning(text)
         if not reply.startswith("".join(self._pieces)):
             self.withdraw()
-        self.write(reply[sum(map(len, self._pieces)) :])
+        self._add(reply[sum(map(len, self._pieces)) :])
 
 
 class _Tap(Observer):

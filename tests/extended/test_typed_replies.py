@@ -1,11 +1,14 @@
 """`returns`, `check` and `retries`, and typed values in and out."""
 
+import asyncio
 import dataclasses
 import json
 
 import pytest
 
 import runtime_support as rt
+from runtime_support.replies import ReplyType
+from runtime_support.shapes import Shape
 from runtime_support.values import plain
 from tests.support import Replies, load_module, thread
 
@@ -107,3 +110,46 @@ def test_declared_inputs_are_validated_filled_in_and_shown(run):
     ]:
         with pytest.raises(rt.InputError, match=problem):
             run(source, inputs)
+
+
+@pytest.mark.parametrize("reasoning", ["<think>Hm.</think>", "Let me see.</think>\n\n"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        'llm "m" { "p" }',
+        'llm "m" { "p" expect { max_chars 3 } }',
+        'llm "m" { "p" expect { one_of "yes", "no" } }',
+        'llm "m" { "p" returns "yes" | "no" }',
+        'route "m" { "p" on "yes" -> end }',
+        'agent "m" { "p" }',
+    ],
+)
+def test_a_plain_clients_reasoning_is_no_part_of_an_output(run, step, reasoning):
+    reply = rt.AgentTurn(f"{reasoning}yes") if "agent" in step else f"{reasoning}yes"
+    source = thread(f"step a {{ {step} }}", 'llm "m" { steps.a.output }')
+    result = run(source, llm_client=Replies(reply, f"{reasoning}done"))
+    assert (result.step_outputs["a"], result.output) == ("yes", "done")
+
+
+@pytest.mark.parametrize(("opening", "withdrawn"), [("<think>", []), ("", ["Hm.</think>\n\nyes"])])
+def test_reasoning_does_not_stand_in_a_stream(opening, withdrawn):
+    module = load_module(thread('step a { llm "m" { "p" } }', "text { steps.a.output }"))
+    client = rt.ScriptedClient({"a": f"{opening}Hm.</think>\n\nyes"})
+
+    async def collect():
+        return [event async for event in module.astream({}, llm_client=client)]
+
+    events = asyncio.run(collect())
+    assert [event.text for event in events if isinstance(event, rt.Withdrawn)] == withdrawn
+    assert [event.text for event in events if isinstance(event, rt.Delta)] == [*withdrawn, "yes"]
+
+
+def test_a_run_whose_prompt_had_a_bare_schema_is_replayed(tmp_path, monkeypatch):
+    source = thread('step a { llm "m" { "p" returns [int] } }', "value { steps.a.output }")
+    with rt.RunStore(tmp_path / "runs.db") as store:
+        with monkeypatch.context() as as_in_1_0:
+            as_in_1_0.setattr(ReplyType, "schema", Shape(list[int]).schema)
+            old = load_module(source).run({}, llm_client=Replies("[1]"), store=store)
+        assert old.trace[0].data["prompt"].endswith('{"type":"integer"}}')
+        client = rt.ReplayClient(store, old.run_id)
+        assert load_module(source).run({}, llm_client=client).output == [1]
