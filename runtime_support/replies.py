@@ -6,7 +6,7 @@ nothing is guessed, rounded or completed.
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -89,6 +89,15 @@ def asked_schema(schema: dict[str, Any]) -> dict[str, Any]:
     outer = {"type": "object", "properties": {key: inner}, "required": [key]}
     definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
     return {**outer, "additionalProperties": False, **definitions}
+
+
+def with_bare_schema(prompt: str, schema: Mapping[str, Any] | None) -> str:
+    """A prompt as runs stored by 1.0 have it, with no wrapper around its `asked_schema`."""
+    if schema is None or len(properties := schema.get("properties", {})) != 1:
+        return prompt
+    (bare,) = properties.values()
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return prompt.replace(f"schema: {compact(schema)}", f"schema: {compact(bare | definitions)}")
 
 
 class ReplyType:

@@ -1,6 +1,7 @@
 """The values of the language as text and as JSON."""
 
 import dataclasses
+from collections.abc import Mapping
 from functools import lru_cache
 from types import GeneratorType
 from typing import Any
@@ -55,16 +56,14 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
             raise too_long("a value")
         if kind in _PLAIN:
             return item
-        if hasattr(kind, "_asdict"):  # A named tuple, or a row of SQLAlchemy.
-            return convert(item._asdict())
         if isinstance(item, (list, tuple, GeneratorType)):
             return [convert(each) for each in item]
         if hasattr(kind, "__dataclass_fields__"):
             return {name: convert(getattr(item, key)) for name, key in _fields(kind)}
         if isinstance(item, str):
             return str.__str__(item)  # A subclass, such as an enum, may format as other text.
-        if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # Also an `sqlite3.Row`.
-            return {key: convert(each) for key, each in dict(item).items()}
+        if isinstance(item, Mapping):
+            return {key: convert(each) for key, each in item.items()}
         if hasattr(kind, "model_dump"):  # pydantic
             return convert(item.model_dump(mode="json"))
         return item

@@ -13,9 +13,8 @@ from ..errors import LLMError, StoreError
 from ..events import TraceEvent
 from ..hosts import BlockingHost, Host, drive
 from ..metrics import site_of
-from ..replies import asked_schema
+from ..replies import with_bare_schema
 from ..trace import EMIT
-from ..values import compact
 from .base import ModelClient
 
 if TYPE_CHECKING:
@@ -134,24 +133,13 @@ def _is_retry(prompt: str, first: str) -> bool:
     return prompt.startswith(f"{first}\n\nYour previous reply ")
 
 
-def _with_asked_schema(prompt: str) -> str:
-    """A typed step's prompt as it is today. In a run stored by 1.0, a list's schema is bare."""
-    start, lead_in, schema = prompt.rpartition("JSON schema: ")
-    try:
-        return start + lead_in + compact(asked_schema({**json.loads(schema)}))
-    except (ValueError, TypeError):  # The step had no type then.
-        return prompt
-
-
 def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | None:
     results = [each["content"] for each in request.messages or () if each["role"] == "tool"]
+    if recorded.prompt == with_bare_schema(prompt, request.schema):
+        prompt = recorded.prompt
     pairs = [
         ("model", recorded.model, request.model),
-        (
-            "prompt",
-            _with_asked_schema(recorded.prompt) if request.schema else recorded.prompt,
-            prompt,
-        ),
+        ("prompt", recorded.prompt, prompt),
         ("system text", recorded.system or "", request.system or ""),
         *(
             ("result of a tool", *pair)
