@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 from . import trace
@@ -19,6 +20,7 @@ from .limits import DEFAULT_LOOP_LIMIT, MAX_TEXT_CHARS
 from .observers import StepRun
 from .parallel import Branch, Group, fan_out
 from .reasoning import without_reasoning
+from .replies import with_bare_schema
 from .values import join, plain, show, too_long
 
 if TYPE_CHECKING:
@@ -246,6 +248,9 @@ class Run:
         """The reply that an earlier attempt got, if it got one."""
         journal = self.host.journal
         reply: AgentTurn = journal.recall(request) if journal else MISSING
+        if journal and reply is MISSING and request.schema:
+            prompt = with_bare_schema(request.prompt, request.schema)
+            reply = journal.recall(replace(request, prompt=prompt))
         return None if reply is MISSING else reply
 
     def pay(self, request: ModelRequest) -> Awaitable[AgentTurn]:
