@@ -45,7 +45,7 @@ def outputs(done):
         CLEAN.replace("\n", "\r"),
         'item;count;price;rush\n"007,\n""é""";2;1,5;TRUE\ntea;;;\n',
         'item\tcount\tprice\trush\n"007,\n""é"""\t 2 \t1.5\tTrue\ntea\n',
-        'sep=|\nrush|price|count|item\nTRUE|1.5|2|"007,\n""é"""\n|||tea',
+        'sep=|\nrush|price|count|item\nTRUE|1.5|2.00|"007,\n""é"""\n|||tea',
         '\n,,,,\n Item , count,PRICE,"rush",\n"007,\n""é""",2,1.5,true,\n,,,,\n\ntea,,,,\n, ,,,\n',
     ],
 )

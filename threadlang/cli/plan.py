@@ -14,6 +14,7 @@ from ..analysis.plan import FORMAT, Plan, plan_of
 from ..analysis.plan_text import describe_plan
 from ..frontend import parse_program
 from ..source import DiagnosticError, ParseError, decode
+from ..strict_json import InvalidJSON, read_json
 from ..terminal import note, write_result
 from ..workflow_ir import load_ir_bytes, program_from_ir
 from .commands import FAILED, Option, UsageError, explain
@@ -63,10 +64,10 @@ def _old_plan(path: str) -> Plan:
     if len(content) > MAX_IR_BYTES:
         raise UsageError(f"--against {path} is over the limit of {MAX_IR_BYTES // 2**20} MiB")
     try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
+        document = read_json(content)
+    except InvalidJSON as error:
         if content.lstrip().startswith(b"{"):
-            raise UsageError(f"--against {path} is not valid JSON: {error}") from None
+            raise UsageError(f"--against {path} {error}") from None
         text = decode(content.removeprefix(BOM_UTF8), path, ParseError)
         return plan_of(parse_program(text, path, stored=True))
     if isinstance(document, dict) and "ir_version" in document:

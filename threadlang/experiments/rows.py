@@ -194,6 +194,8 @@ def _typed(name: str, cell: str, separator: str, annotation: object) -> Any:
             )
         if decimal_commas and re.fullmatch(r"-?\d+,\d+", cell):
             cell = cell.replace(",", ".")
+        if kind is int:
+            cell = re.sub(r"\.0+$", "", cell)  # A column that is shown with decimals.
     if kind is int and "e" in cell.lower():  # Rounded, as in 1.23457E+11.
         raise ValueError(f"{subject} {_WANTED[int]}")
     try:
