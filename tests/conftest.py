@@ -1,6 +1,7 @@
 import asyncio
 import compileall
 import gc
+import signal
 
 import pytest
 
@@ -14,6 +15,8 @@ __all__ = ["cli", "folder", "spawn", "write"]
 def pytest_configure(config):
     gc.set_threshold(20_000)  # At the default, much of the time goes on searching a large heap.
     if not hasattr(config, "workerinput"):
+        # A job in the background inherits SIGINT ignored, and would pass that on.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these again.
         for package in ("runtime_support", "threadlang", "codegen_templates"):
             compileall.compile_dir(ROOT / package, quiet=2)

@@ -57,8 +57,6 @@ def test_a_signal_ends_the_run_with_the_command_that_resumes_it(cli, spawn, writ
             [*start, *flags(provider)],
             stderr=subprocess.PIPE,
             text=True,
-            # A job in the background inherits SIGINT ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process,
     ):
         assert asked.wait(30)

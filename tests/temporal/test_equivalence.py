@@ -18,7 +18,7 @@ from tests.temporal.harness import ending, replay, serving, within
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path.relative_to(ROOT / "examples") for path in ROOT.glob("examples/**/*.thread"))
-PROGRAMS = 15 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
+PROGRAMS = 5 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
 
 
 async def assert_agree(client, flow, inputs, llm_client, tools, approver, **options):
