@@ -1,45 +1,91 @@
-"""The event loop on which a blocking run awaits an async client or tool.
-
-It is one loop for the whole process, because async clients tie their connections to a loop.
-"""
+"""Event loops on threads of their own, through which blocking code awaits."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
-
-_lock = threading.Lock()
-_loops: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
-"""By process, since a forked child inherits the loop but not its thread."""
+Ts = TypeVarTuple("Ts")
 
 
-def wait_for(awaitable: Awaitable[T]) -> T:
-    async def outcome() -> tuple[T] | BaseException:
-        try:
-            return (await awaitable,)
-        except (KeyboardInterrupt, SystemExit) as interruption:  # These would end the loop.
-            return interruption
+def _on_new_thread(function: Callable[..., T], *args: Any) -> Future[T]:
+    future: Future[T] = Future()
 
-    with _lock:
-        if os.getpid() not in _loops:
-            loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=loop.run_forever, name="threadlang", daemon=True)
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=work, name="threadlang", daemon=True).start()
+    return future
+
+
+class NetworkLoop(asyncio.SelectorEventLoop):
+    """Looks up host names on daemon threads.
+
+    A thread pool takes no work once the main thread has ended, though other threads may still be
+    making calls, and a lookup that hangs in one would keep the process from ending.
+    """
+
+    def run_in_executor(
+        self, executor: Any, func: Callable[[*Ts], T], *args: *Ts
+    ) -> asyncio.Future[T]:
+        return asyncio.wrap_future(_on_new_thread(func, *args), loop=self)
+
+
+class BackgroundLoop:
+    """One loop for the whole process, because async clients tie their connections to a loop."""
+
+    def __init__(self, new_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+        self._new_loop = new_loop
+        self._loops: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
+        """By process, since a forked child inherits the loop but not its thread."""
+
+    def start(self, awaitable: Awaitable[T]) -> Future[tuple[T] | BaseException]:
+        """Begin to await. `result_of` gives the result."""
+
+        async def outcome() -> tuple[T] | BaseException:
+            try:
+                return (await awaitable,)
+            except (KeyboardInterrupt, SystemExit) as interruption:  # These would end the loop.
+                return interruption
+
+        loop, thread = self._loops.get(os.getpid()) or self._open()
+        if threading.current_thread() is thread:  # An async tool has started a blocking run.
+            return _on_new_thread(asyncio.run, outcome())
+        return asyncio.run_coroutine_threadsafe(outcome(), loop)
+
+    def _open(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+        """It takes no lock, which a forked child could inherit from a thread that it lacks."""
+        loop = self._new_loop()
+        thread = threading.Thread(target=loop.run_forever, name="threadlang", daemon=True)
+        first = self._loops.setdefault(os.getpid(), (loop, thread))
+        if first[0] is loop:
             thread.start()
-            _loops[os.getpid()] = loop, thread
-        loop, thread = _loops[os.getpid()]
-    if threading.current_thread() is thread:  # An async tool has started a blocking run.
-        with ThreadPoolExecutor(1) as spare:
-            found = spare.submit(asyncio.run, outcome()).result()
-    else:
-        future = asyncio.run_coroutine_threadsafe(outcome(), loop)
-        try:
-            found = future.result()
-        finally:
-            future.cancel()
+        else:
+            loop.close()
+        return first
+
+
+def result_of(started: Future[tuple[T] | BaseException]) -> T:
+    """Wait. If the wait is interrupted, as by Ctrl-C, the work is cancelled."""
+    try:
+        found = started.result()
+    finally:
+        started.cancel()
     if isinstance(found, BaseException):
         raise found
     return found[0]
+
+
+_application = BackgroundLoop(asyncio.new_event_loop)
+
+
+def wait_for(awaitable: Awaitable[T]) -> T:
+    """Await the application's async code, such as a tool or a client of its own."""
+    return result_of(_application.start(awaitable))

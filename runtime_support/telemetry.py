@@ -150,9 +150,8 @@ def _provider(client: object) -> Attributes:
     if not isinstance(client, RemoteClient):
         return {"gen_ai.provider.name": type(client).__name__}
     origin = urlsplit(client._endpoint.name)
-    spoken = "anthropic" if isinstance(client, AnthropicClient) else "openai"
     return {
-        "gen_ai.provider.name": _PROVIDER_HOSTS.get(origin.hostname or "", spoken),
+        "gen_ai.provider.name": _PROVIDER_HOSTS.get(origin.hostname or "", client.protocol),
         "server.address": origin.hostname,
         "server.port": origin.port or (443 if origin.scheme == "https" else 80),
     }

@@ -24,6 +24,8 @@ class AnthropicClient(RemoteClient):
     `timeout` is in seconds, and covers a whole call with its retries.
     """
 
+    protocol = "anthropic"
+
     def __init__(
         self,
         api_key: str | None = None,

@@ -1,7 +1,6 @@
 """HTTP through Anthropic's SDK. It hands over raw bytes, and retrying is left to the exchange."""
 
 import json
-from collections.abc import Callable
 from importlib import import_module
 
 import anthropic
@@ -12,13 +11,14 @@ from .exchange import Exchange
 from .failures import from_connection
 from .loop_session import LoopSession
 from .reply_text import well_formed
-from .transport import MAX_IDLE_CONNECTIONS, Response, Transport
+from .transport import Transport
 from .wire import Json
 
+_MAX_IDLE_CONNECTIONS = 1024
 _CONNECTION_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError)
 
 
-class AnthropicTransport(Transport[anthropic.Anthropic, anthropic.AsyncAnthropic]):
+class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         import_module("anthropic.resources.messages")  # else the first call would wait for it
@@ -31,37 +31,19 @@ class AnthropicTransport(Transport[anthropic.Anthropic, anthropic.AsyncAnthropic
         self._http_options: Json = {
             "follow_redirects": False,
             "limits": httpx2.Limits(
-                max_connections=None, max_keepalive_connections=MAX_IDLE_CONNECTIONS
+                max_connections=None, max_keepalive_connections=_MAX_IDLE_CONNECTIONS
             ),
             "proxy": self.proxy,
             "trust_env": False,
             "verify": httpx2.create_ssl_context(),
         }
 
-    def _open_pool(self) -> tuple[anthropic.Anthropic, Callable[[], object]]:
-        http = anthropic.DefaultHttpxClient(**self._http_options)
-        sdk = anthropic.Anthropic(http_client=http, **self._sdk_options)
-        return sdk, sdk.close
-
-    def _post(self, pool: anthropic.Anthropic, body: Json, timeout: float) -> Response:
-        create = pool.messages.with_streaming_response.create
-        response = None
-        try:
-            with create(**_sendable(body), timeout=timeout) as response:
-                yield response.status_code, response.headers
-                yield from response.iter_bytes()
-        except anthropic.APIStatusError as error:
-            yield error.status_code, error.response.headers
-            yield _error_body(error)
-        except _CONNECTION_ERRORS as error:
-            raise from_connection(error, in_body=response is not None) from None
-
-    async def _open_session(self) -> LoopSession[anthropic.AsyncAnthropic]:
+    def _open(self) -> LoopSession[anthropic.AsyncAnthropic]:
         http = anthropic.DefaultAsyncHttpxClient(**self._http_options)
         sdk = anthropic.AsyncAnthropic(http_client=http, **self._sdk_options)
         return LoopSession(sdk, sdk.close)
 
-    async def asend(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
+    async def _send(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
         create = session.messages.with_streaming_response.create
         response = None
         try:

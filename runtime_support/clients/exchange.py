@@ -1,6 +1,6 @@
 """One model call from its first attempt to its reply, with no I/O: the retry policy lives here.
 
-A client sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. On a
+A transport sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. On a
 `Failure` it waits for `retry_delay` and goes round again.
 """
 
@@ -18,6 +18,7 @@ from . import failures
 from .endpoint import Endpoint
 from .failures import Failure
 from .reply_text import ReplyFilter
+from .streamed_text import StreamedText
 from .wire import Assembler, Json, Wire
 
 ATTEMPTS = 4
@@ -36,9 +37,11 @@ class Exchange:
         self._deadline = time.monotonic() + timeout
         self._failures: list[Failure] = []
         self._usage: Usage = {}
-        self._sink = wire.request.stream
-        self._filter = None if self._sink is None else ReplyFilter()
-        self._written: list[str] = []
+        self._filter = ReplyFilter()
+        sink = wire.request.stream
+        self._streamed = (
+            None if sink is None else StreamedText(sink.write, lambda _: sink.withdraw())
+        )
 
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
@@ -72,8 +75,8 @@ class Exchange:
         if turn is not None:
             self.wire.keep_adaptations()
             turn.usage = self._usage or None
-            if self._sink is not None:
-                self._complete_stream(turn.text)
+            if self._streamed:
+                self._streamed.finish(turn.text)
         return turn
 
     def retry_delay(self, failure: Failure) -> float:
@@ -90,7 +93,9 @@ class Exchange:
         if delay >= self.time_left():
             late = f"waiting {delay:.1f} s to retry would pass the timeout of {self._timeout:g} s"
             raise self._error(f"{cause}; {late}") from None
-        self._withdraw()
+        if self._streamed:
+            self._filter = ReplyFilter()
+            self._streamed.withdraw()
         return delay
 
     def expired(self) -> LLMError:
@@ -131,8 +136,8 @@ class Exchange:
                 stream.complete = True
                 continue
             piece = _shaped(stream.add, self._document(data))
-            if piece and self._filter is not None:
-                self._write(self._filter.feed(piece))
+            if piece and self._streamed:
+                self._streamed.write(self._filter.feed(piece))
 
     def _events(self, lines: list[bytearray]) -> Iterator[bytearray]:
         """The data of the server-sent events that these lines complete."""
@@ -153,24 +158,6 @@ class Exchange:
         if not stream.complete:
             raise Failure(failures.CUT_OFF, transient=True)
         return _shaped(lambda whole: whole.document(), stream)
-
-    def _complete_stream(self, text: str) -> None:
-        """Leave the sink holding exactly the reply."""
-        if not text.startswith("".join(self._written)):
-            self._withdraw()
-        self._write(text[sum(map(len, self._written)) :])
-
-    def _write(self, text: str) -> None:
-        if text and self._sink is not None:
-            self._written.append(text)
-            self._sink.write(text)
-
-    def _withdraw(self) -> None:
-        if self._sink is not None:
-            self._filter = ReplyFilter()
-            if self._written:
-                self._written.clear()
-                self._sink.withdraw()
 
 
 def _shaped(read: Callable[[S], T], source: S) -> T:

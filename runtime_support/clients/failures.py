@@ -32,10 +32,6 @@ class Failure(Exception):
         self.wait = wait
 
 
-class Expired(Exception):
-    """The deadline of the whole call passed."""
-
-
 def too_large() -> Failure:
     return Failure(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
 
@@ -54,7 +50,7 @@ def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
     for link in chain:
-        if isinstance(link, ssl.SSLCertVerificationError):
+        if isinstance(link, ssl.SSLCertVerificationError) and hasattr(link, "verify_message"):
             return Failure(
                 f"its TLS certificate was refused ({link.verify_message}); "
                 "SSL_CERT_FILE names other authorities to trust"

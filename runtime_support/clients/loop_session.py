@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import os
+import time
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -17,9 +18,12 @@ class LoopSession(Generic[Session]):
     def __init__(self, session: Session, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self.session = session
         self.closed = False
+        self.calls = 0
+        self.unwanted = False
+        """Whether its client has closed it. The calls in flight finish first."""
         self._close = close
         self._loop = asyncio.get_running_loop()
-        self._process = os.getpid()
+        self.process = os.getpid()
         # A loop has no shutdown hook, but `asyncio.run` closes the async generators it has seen.
         self._sentinel = self._until_shutdown()
         _run_at_once(self._sentinel.asend(None))
@@ -43,7 +47,8 @@ class LoopSession(Generic[Session]):
                 _unclosed.discard(self)
 
     async def aclose(self) -> None:
-        if not self.closed:
+        self.unwanted = True
+        if not (self.closed or self.calls):
             try:
                 await self._close_once()
             finally:
@@ -51,7 +56,7 @@ class LoopSession(Generic[Session]):
 
     def close(self) -> None:
         """Close from any thread, whatever state the loop is in."""
-        if self.closed or self._process != os.getpid():
+        if self.closed or self.process != os.getpid():
             return
         with suppress(RuntimeError):  # the library may want a loop that is gone
             if self._loop.is_closed():
@@ -62,9 +67,12 @@ class LoopSession(Generic[Session]):
     def close_at_exit(self) -> None:
         """Close, turning the loop if its owner left it open and idle."""
         idle = not (self._loop.is_closed() or self._loop.is_running())
-        if idle and self._process == os.getpid():
+        if idle and self.process == os.getpid():
             self._loop.run_until_complete(self.aclose())
         self.close()
+
+    def is_closing_elsewhere(self) -> bool:
+        return self.process == os.getpid() and self._loop.is_running() and not self.calls
 
     def _start_closing(self) -> None:
         if not self.closed:
@@ -75,6 +83,12 @@ class LoopSession(Generic[Session]):
 def _close_the_rest() -> None:
     for session in list(_unclosed):
         session.close_at_exit()
+    # A loop on another thread needs a moment, or its sessions are reported as left open.
+    deadline = time.monotonic() + 1
+    while (
+        any(each.is_closing_elsewhere() for each in list(_unclosed)) and time.monotonic() < deadline
+    ):
+        time.sleep(0.001)
 
 
 def _run_at_once(work: Coroutine[Any, Any, None]) -> None:

@@ -11,7 +11,7 @@ from .openai_wire import OpenAIWire
 from .remote import DEFAULT_TIMEOUT, RemoteClient
 
 if TYPE_CHECKING:
-    from .openai_transport import OpenAITransport
+    from .http_transport import HttpTransport
 
 DEFAULT_BASE_URL = "https://api.deepseek.com/v1"
 
@@ -22,6 +22,8 @@ class OpenAICompatClient(RemoteClient):
     `OPENAI_API_KEY` is used for `https://api.openai.com` alone. `timeout` is in seconds, and
     covers a whole call with its retries.
     """
+
+    protocol = "openai"
 
     def __init__(
         self,
@@ -41,7 +43,9 @@ class OpenAICompatClient(RemoteClient):
     def _wire(self, request: ModelRequest) -> OpenAIWire:
         return OpenAIWire(request, self.max_tokens, self._quirks, self._is_openai)
 
-    def _new_transport(self) -> OpenAITransport:
-        from .openai_transport import OpenAITransport
+    def _new_transport(self) -> HttpTransport:
+        from .http_transport import HttpTransport
 
-        return OpenAITransport(self._endpoint)
+        key = self._endpoint.key
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return HttpTransport(self._endpoint, "/chat/completions", headers)

@@ -1,10 +1,9 @@
-"""The base of the clients that call a provider: their loops over attempts, and their closing."""
+"""The base of the clients that call a provider. A subclass names a wire and a transport."""
 
 from __future__ import annotations
 
 import math
 import threading
-import time
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -14,7 +13,6 @@ from ..errors import LLMError
 from .base import ModelClient
 from .endpoint import Endpoint
 from .exchange import Exchange
-from .failures import Expired, Failure
 from .wire import Quirks, Wire
 
 if TYPE_CHECKING:
@@ -28,6 +26,9 @@ class RemoteClient(ModelClient):
 
     concurrent = True
 
+    protocol: str
+    """Whose API the client speaks, as telemetry names it."""
+
     def __init__(self, endpoint: Endpoint, max_tokens: int | None, timeout: float) -> None:
         if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens > 0):
             raise LLMError(f"max_tokens must be a positive integer, not {max_tokens!r}")
@@ -37,7 +38,7 @@ class RemoteClient(ModelClient):
         self.timeout = min(timeout, threading.TIMEOUT_MAX)
         self._endpoint = endpoint
         self._quirks: Quirks = {}
-        self._transport: Transport[Any, Any] | None = None
+        self._transport: Transport[Any] | None = None
         self._lock = threading.Lock()
 
     @property
@@ -53,44 +54,27 @@ class RemoteClient(ModelClient):
     def _wire(self, request: ModelRequest) -> Wire: ...
 
     @abstractmethod
-    def _new_transport(self) -> Transport[Any, Any]: ...
+    def _new_transport(self) -> Transport[Any]: ...
 
     def respond(self, request: ModelRequest) -> AgentTurn:
-        transport = self._transport or self._load()
-        connections = transport.blocking()
-        exchange = Exchange(self._wire(request), self._endpoint, self.timeout)
-        while True:
-            try:
-                transport.send(connections, exchange)
-                if turn := exchange.finish():
-                    return turn
-            except Failure as failure:
-                time.sleep(exchange.retry_delay(failure))
-            except Expired:
-                raise exchange.expired() from None
+        from . import blocking
+
+        if self._transport is None:
+            self._load()
+        return blocking.respond(self._call, request)
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
-        import asyncio
+        return await self._call(request)
 
-        transport = self._transport or await asyncio.to_thread(self._load)
-        session = await transport.for_this_loop()
-        exchange = Exchange(self._wire(request), self._endpoint, self.timeout)
-        deadline = asyncio.timeout(self.timeout)
-        try:
-            async with deadline:
-                while True:
-                    try:
-                        await transport.asend(session, exchange)
-                        if turn := exchange.finish():
-                            return turn
-                    except Failure as failure:
-                        await asyncio.sleep(exchange.retry_delay(failure))
-        except TimeoutError:
-            if deadline.expired():
-                raise exchange.expired() from None
-            raise
+    async def _call(self, request: ModelRequest) -> AgentTurn:
+        """Both ways of calling end here, so a subclass may replace either with the other."""
+        if (transport := self._transport) is None:
+            import asyncio
 
-    def _load(self) -> Transport[Any, Any]:
+            transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
+        return await transport.call(Exchange(self._wire(request), self._endpoint, self.timeout))
+
+    def _load(self) -> Transport[Any]:
         with self._lock:
             self._transport = self._transport or self._new_transport()
             return self._transport

@@ -1,13 +1,17 @@
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from runtime_support.background import wait_for
 from runtime_support.calls import ModelRequest
+from tests.provider import Sink
 
 IN_FLIGHT = 210
 PROMPTS = [str(number) for number in range(IN_FLIGHT)]
@@ -83,7 +87,7 @@ async def dropped():
     await call(new())
 
 shared = new()
-assert not {"anthropic", "aiohttp", "urllib3", "httpx2"} & set(sys.modules)
+assert not {"anthropic", "aiohttp", "httpx2"} & set(sys.modules)
 for life in (lambda: call(shared), lambda: call(shared), closed_by_with, dropped):
     asyncio.run(life())
 shared.complete("m", "hi")
@@ -116,3 +120,76 @@ def test_a_forked_child_opens_its_own_connection(provider, shape, monkeypatch):
     client.complete("m", "parent")
     first, child, again = (request.port for request in provider.requests)
     assert first == again != child
+
+
+def test_a_sink_runs_on_its_callers_thread_and_holds_up_no_other_call(provider, shape):
+    client, seen = provider.client(shape, timeout=20), []
+
+    class Slow(Sink):
+        def write(self, text):
+            seen.append((threading.current_thread(), client.complete("m", "meanwhile")))
+
+    client.respond(ModelRequest("m", "hi", stream=Slow()))
+    assert seen == [(threading.current_thread(), "ok")]
+
+
+def test_a_sink_that_raises_ends_the_call(provider, shape, ask):
+    class Broken(Sink):
+        def write(self, text):
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        ask(provider.client(shape), stream=Broken())
+    assert len(provider.requests) == 1
+
+
+def test_an_async_tool_that_blocks_holds_up_no_call(provider, shape):
+    client = provider.client(shape)
+
+    async def tool():
+        return ThreadPoolExecutor(1).submit(client.complete, "m", "hi").result(20)
+
+    assert wait_for(tool()) == "ok"
+
+
+def test_closing_lets_a_call_in_flight_finish(provider, shape, ask):
+    client = provider.client(shape)
+    provider.script = [lambda _: [client.close(), time.sleep(0.02), "first"][2], "second"]
+    assert [ask(client).text, ask(client).text] == ["first", "second"]
+    first, second = provider.requests
+    assert first.port != second.port
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses signals")
+@pytest.mark.parametrize("stream", [None, Sink()])
+def test_ctrl_c_ends_a_blocking_call(provider, shape, stream):
+    client, release = provider.client(shape), threading.Event()
+
+    def interrupt(_):
+        time.sleep(0.02)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return release.wait(20) and "late"
+
+    provider.script = [interrupt, "next"]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            client.respond(ModelRequest("m", "hi", stream=stream))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        release.set()
+    assert client.complete("m", "hi") == "next"
+
+
+def test_a_thread_can_call_after_the_main_one_has_ended(provider):
+    code = """
+import sys, threading, runtime_support as rt
+client = rt.OpenAICompatClient(sys.argv[1])
+def later():
+    threading.main_thread().join()
+    print(client.complete("m", ""))
+threading.Thread(target=later).start()
+"""
+    url = provider.openai_url.replace("127.0.0.1", "localhost")
+    done = subprocess.run([sys.executable, "-c", code, url], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("ok\n", "")

@@ -1,0 +1,42 @@
+"""A blocking model call: the async call, made on a background loop while the caller waits."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
+
+from ..background import BackgroundLoop, NetworkLoop, result_of
+from ..calls import AgentTurn, ModelRequest, TokenSink
+
+_network = BackgroundLoop(NetworkLoop)
+"""No code of the application's runs on it, so a slow tool or sink holds up no other call."""
+
+
+class _Relay:
+    """A sink that queues its work, for the caller's thread to do."""
+
+    def __init__(self, sink: TokenSink) -> None:
+        self._sink = sink
+        self.work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def write(self, text: str, /) -> None:
+        self.work.put(partial(self._sink.write, text))
+
+    def withdraw(self) -> None:
+        self.work.put(self._sink.withdraw)
+
+
+def respond(
+    call: Callable[[ModelRequest], Awaitable[AgentTurn]], request: ModelRequest
+) -> AgentTurn:
+    if request.stream is None:
+        return result_of(_network.start(call(request)))
+    relay = _Relay(request.stream)
+    started = _network.start(call(replace(request, stream=relay)))
+    try:
+        started.add_done_callback(lambda _: relay.work.put(None))
+        for work in iter(relay.work.get, None):
+            work()
+    finally:
+        started.cancel()
+    return result_of(started)
