@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
-from runtime_support.trace import EMIT
 
 from .check import types
 from .check.facts import ToolSignature
-from .execir import Interp, lower
 from .execir import nodes as x
-from .execir.declarations import declared_tools
+from .execir.interp import Interpreter, Perform
+from .execir.lower import lower
+from .execir.lower_steps import declared_tools
+from .execir.records import RecordClasses
 from .identity_cache import IdentityCache
-from .records import RecordClasses
 from .syntax.nodes import Program
 from .workflow_ir import WorkflowIR, canonical_ir_bytes, compile_program, program_from_ir
 
@@ -90,29 +90,6 @@ def run_durable(
     return DurableRun(result.run_id, result)
 
 
-class _StepInvoker:
-    """Hands each leaf to the runtime, with the definition of its step."""
-
-    def __init__(self, steps: Mapping[str, Any]) -> None:
-        self._steps = steps
-
-    def invoke_agent(self, ctx: rt.Run, step: str, _: str, args: Any) -> Awaitable[Any]:
-        definition = self._steps[step]
-        if type(definition) is rt.LLM:
-            return ctx.llm(definition, args["prompt"], system=args.get("system"))
-        if step == EMIT:
-            return ctx.emit_llm(definition, args["prompt"])
-        return ctx.step(definition, args["prompt"], args.get("system"))
-
-    def invoke_tool(self, ctx: rt.Run, step: str, _: str, args: Any) -> Awaitable[Any]:
-        return ctx.step(self._steps[step], args)
-
-    invoke_workflow = invoke_tool
-
-    def approve(self, ctx: rt.Run, step: str, _: str, args: Any) -> Awaitable[Any]:
-        return ctx.approve(self._steps[step], args["question"])
-
-
 def _build(root: x.Program) -> AnyWorkflow:
     classes = RecordClasses()
     built: dict[str, AnyWorkflow] = {}
@@ -137,15 +114,25 @@ def _build_one(
             return imported[value.workflow]
         return classes.annotation(value) if isinstance(value, types.Type) else value
 
+    def performer(node: x.Invoke) -> Perform:
+        """The call that the step's function makes in a generated module."""
+        name = x.step_name(node.bind)
+        step, method = steps[name], program.steps[name].method
+        if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
+            return lambda ctx, args: getattr(ctx, method)(step, args)
+        text = "question" if isinstance(node, x.Approve) else "prompt"
+        return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
+
+    def hint(given: x.Input) -> Any:
+        described = Annotated[make(given.type), given.doc] if given.doc else make(given.type)
+        return described if given.required else NotRequired[described]
+
     tools = make(declared_tools(program))
     steps = {name: make(step.definition) for name, step in program.steps.items()}
-    hints = {
-        name: make(given.type) if given.required else NotRequired[make(given.type)]
-        for name, given in program.inputs.items()
-    }
+    hints = {name: hint(given) for name, given in program.inputs.items()}
     return rt.Workflow(
         program.workflow,
-        Interp(_StepInvoker(steps), classes=classes).flow(program),
+        Interpreter(performer, classes).flow(program),
         fingerprint=program.fingerprint,
         digest=program.digest(),
         inputs=TypedDict("Inputs", hints),  # type: ignore[operator]

@@ -13,7 +13,7 @@ from tests.equivalence.programs import cases_from, v1_case
 from tests.equivalence.typed_programs import typed_case
 from tests.support import examples, module_from_code, thread
 from threadlang import compile_source, parse_program
-from threadlang.analysis.verify import verify
+from threadlang.verify import verify
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -58,7 +58,7 @@ def check(source, code=None):
 
 @pytest.fixture
 def few_moves(monkeypatch):
-    monkeypatch.setattr("threadlang.analysis.verify.explorer.MAX_MOVES", 50)
+    monkeypatch.setattr("threadlang.verify.explorer.MAX_MOVES", 50)
 
 
 def missed(report):

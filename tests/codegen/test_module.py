@@ -26,7 +26,7 @@ from tests.support import (
 )
 from threadlang import compile_source, parse_program, run_program
 from threadlang.codegen import generate, literals, module_name
-from threadlang.naming import Namespace
+from threadlang.execir.naming import Namespace
 
 
 def python(code, *arguments, **keywords):

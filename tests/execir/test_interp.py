@@ -12,7 +12,7 @@ from threadlang.execir import (
     Fork,
     ForkBranch,
     Interp,
-    InvokeAgent,
+    InvokeModel,
     InvokeTool,
     InvokeWorkflow,
     Leaf,
@@ -58,7 +58,7 @@ def test_results_flow_through_bindings(run):
     body = [
         InvokeTool("a", "fetch", {"n": Ref(["pr", "number"])}),
         Let("alias", Ref(["a"])),
-        InvokeAgent("b", "writer", {"text": Ref(["alias"])}),
+        InvokeModel("b", "writer", {"text": Ref(["alias"])}),
         InvokeWorkflow("c", "Publish", {"text": Ref(["b"])}),
         Return(Ref(["c"])),
         InvokeTool("", "never"),

@@ -88,4 +88,4 @@ def llm(name, *reads):
 )
 def test_only_independent_llm_steps_overlap(steps, groups):
     found = [node for node in walk(lowered(steps).body) if isinstance(node, Overlap)]
-    assert ["".join(step.agent for step in group.steps) for group in found] == groups
+    assert ["".join(step.step for step in group.steps) for group in found] == groups

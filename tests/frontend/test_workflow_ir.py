@@ -91,7 +91,7 @@ def test_loading_normalises_layout(workflow):
         (V1, "ir/v1", "ir/v9", "$.ir_version"),
         (V2, '"max_iters":3', '"max_iters":true', "expected an integer"),
         (V2, '"max_iters":3', '"max_iters":33', "$.steps[1].max_iters: error: `max_iters` must"),
-        (V2, '"value":1.5', '"value":NaN', "too large"),
+        (V2, '"value":1.5', '"value":NaN', "not a finite number"),
         (V2, '"value":1.5', '"value":{}', "expected a literal"),
         (V2, '"variable":"file"', '"variable":"in"', "is a keyword"),
         (V2, '"labels":["low","high"]', '"labels":[]', "1 or more items"),

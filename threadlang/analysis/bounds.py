@@ -6,23 +6,26 @@ run takes them all. Conditions are not evaluated, so either side of each counts 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
+
+from msgspec import Struct
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
 from runtime_support.trace import EMIT
 
 from ..execir import nodes as x
+from ..execir.lower_steps import tools_named
 from ..execir.overlap import waves
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
 from ..syntax.walk import statements_in
 
 
-class Stage(NamedTuple):
+class Stage(Struct):
     """Steps that run together, and how many times in a row."""
 
-    steps: tuple[str, ...]
-    times: int = 1
+    steps: list[str]
+    times: int
 
 
 class Path(NamedTuple):
@@ -66,7 +69,7 @@ class Measure(ABC):
             self.enter(program)
             ways = self._block(program.steps)
             cost = self.emit_cost if isinstance(program.emit, n.EmitLlm) else 0
-            emitted = _then(ways.through, Path(cost, (Stage((EMIT,)),)))
+            emitted = _then(ways.through, Path(cost, (Stage([EMIT], 1),)))
             self._known[program.name] = _worst([emitted, ways.out]) or FREE
         return self._known[program.name]
 
@@ -78,7 +81,7 @@ class Measure(ABC):
 
     def step(self, step: n.Step) -> Path:
         called = isinstance(step, n.CallStep) and self._known[step.workflow.text]
-        return Path(called.cost if called else self.cost(step), (Stage((step.name.text,)),))
+        return Path(called.cost if called else self.cost(step), (Stage([step.name.text], 1),))
 
     def together(self, members: list[Path]) -> Path:
         return Path(sum(member.cost for member in members), tuple(members))
@@ -100,6 +103,8 @@ class Measure(ABC):
         return _Ways(arrivals[-1], out)
 
     def _statement(self, statement: n.Statement) -> _Ways:
+        if isinstance(statement, n.Step):
+            return _Ways(self.step(statement))
         match statement:
             case n.Return():
                 return _Ways(None, FREE)
@@ -114,8 +119,7 @@ class Measure(ABC):
                 return _Ways(self.together([self._statement(m).through or FREE for m in members]))
             case n.Let():
                 return _Ways(FREE)
-            case _:
-                return _Ways(self.step(statement))
+        assert_never(statement)
 
     def _loop(self, body: n.Block, passes: int) -> _Ways:
         if not passes:
@@ -137,16 +141,23 @@ class ModelCalls(Measure):
                 return 1 + _retries(step) if step.expect or step.returns else 1
             case n.AgentStep():
                 return step.max_iters + (_retries(step) if step.returns else 0)
-        return 0
+            case n.ToolStep() | n.CallStep() | n.ApproveStep():
+                return 0
+        assert_never(step)
 
 
 class DirectToolCalls(Measure):
     """The calls of `tool` steps and `check` rules."""
 
     def cost(self, step: n.Step) -> int:
-        if isinstance(step, n.LlmStep):
-            return (1 + _retries(step)) * sum(isinstance(rule, n.Check) for rule in step.expect)
-        return int(isinstance(step, n.ToolStep))
+        match step:
+            case n.LlmStep():
+                return (1 + _retries(step)) * len(tools_named(step))
+            case n.ToolStep():
+                return 1
+            case n.AgentStep() | n.RouteStep() | n.CallStep() | n.ApproveStep():
+                return 0
+        assert_never(step)
 
 
 class AgentToolTurns(Measure):
@@ -172,11 +183,11 @@ class CriticalPath(ModelCalls):
             if isinstance(group, x.Overlap):
                 members: dict[int, list[str]] = {}
                 for node, wave in zip(group.steps, waves(group.steps), strict=True):
-                    members.setdefault(wave, []).append(node.agent)
+                    members.setdefault(wave, []).append(node.step)
                 for names in members.values():
                     cost = max(self.cost(steps[name]) for name in names)
                     self._overlapped |= dict.fromkeys(names, FREE)
-                    self._overlapped[names[0]] = Path(cost, (Stage(tuple(names)),))
+                    self._overlapped[names[0]] = Path(cost, (Stage(names, 1),))
 
     def step(self, step: n.Step) -> Path:
         return self._overlapped.get(step.name.text) or super().step(step)

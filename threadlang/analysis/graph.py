@@ -1,6 +1,7 @@
 """A workflow as a Mermaid flowchart: a node for each step, condition, loop and exit."""
 
 import re
+from typing import assert_never
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
@@ -73,6 +74,9 @@ class _Chart:
         return arrivals.get(len(block), [])
 
     def _statement(self, statement: n.Statement, ends: Ends) -> Ends:
+        if isinstance(statement, n.Step):
+            shape, *lines = self._step(statement)
+            return [(self._node(ends, shape, statement.name.text, *lines), "")]
         match statement:
             case n.Return(value):
                 self._node(ends, _TERMINAL, f"return {self._written(value)}")
@@ -95,9 +99,7 @@ class _Chart:
                 fork = [(self._node(ends, _CONTROL, "parallel"), "")]
                 joined = [end for member in members for end in self._statement(member, fork)]
                 return [(self._node(joined or fork, _CONTROL, "join"), "")]
-            case _:
-                shape, *lines = self._step(statement)
-                return [(self._node(ends, shape, statement.name.text, *lines), "")]
+        assert_never(statement)
 
     def _step(self, step: n.Step) -> tuple[tuple[str, str], str, str]:
         tools = ", ".join(map(self._tool, tools_named(step)))
@@ -114,6 +116,7 @@ class _Chart:
                 return _CALL, f"call {step.workflow.text}", ""
             case n.ApproveStep():
                 return _APPROVAL, "approve", ""
+        assert_never(step)
 
     def _tool(self, name: str) -> str:
         declared = self._facts.tools.get(name)

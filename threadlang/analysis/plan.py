@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from runtime_support.builtin_tools import BUILT_IN
 from runtime_support.trace import EMIT
@@ -13,7 +13,7 @@ from ..execir import lower
 from ..execir.lower_steps import tools_named
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, statements_in
-from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls
+from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls, Stage
 from .hashes import flow_hash, part_hash
 from .reach import reached
 from .wording import spell
@@ -28,6 +28,7 @@ class Input(Struct):
     type: str
     required: bool
     default: Any = UNSET
+    description: str | UnsetType = UNSET
 
 
 class Tool(Struct):
@@ -35,12 +36,6 @@ class Tool(Struct):
     steps: list[str]
     unapproved_steps: list[str]
     """Those that may change something through it when no approval has been granted."""
-
-
-class Stage(Struct):
-    steps: list[str]
-    """They run together."""
-    times: int
 
 
 class Critical(Struct):
@@ -113,7 +108,9 @@ def plan_of(program: n.Program) -> Plan:
         fingerprint=lowered.fingerprint,
         digest=lowered.digest(),
         inputs={
-            name: Input(spell(given.type), given.required, defaults.get(name, UNSET))
+            name: Input(
+                spell(given.type), given.required, defaults.get(name, UNSET), given.doc or UNSET
+            )
             for name, given in lowered.inputs.items()
         },
         output=spell(lowered.output),
@@ -126,9 +123,7 @@ def plan_of(program: n.Program) -> Plan:
         max_tool_calls=None if turns else direct,
         max_direct_tool_calls=direct,
         max_agent_tool_turns=turns,
-        critical_path=Critical(
-            critical.cost, [Stage([*stage.steps], stage.times) for stage in critical.stages()]
-        ),
+        critical_path=Critical(critical.cost, [*critical.stages()]),
         parts=parts,
         flows={each.name: flow_hash(each.steps) for each in workflows},
     )

@@ -5,13 +5,18 @@ from msgspec import UNSET
 from runtime_support.values import compact
 
 from ..terminal import printable
-from .plan import Input, Plan, Stage
+from .bounds import Stage
+from .plan import Input, Plan
 
 
 def describe_plan(plan: Plan) -> str:
     critical = plan.critical_path
     sections = {
-        "Inputs": [f"{name}: {describe_input(given)}" for name, given in plan.inputs.items()],
+        "Inputs": [
+            f"{name}: {describe_input(given)}"
+            + (f"  // {given.description}" if given.description else "")
+            for name, given in plan.inputs.items()
+        ],
         "Output": [plan.output],
         "Calls": plan.workflows,
         "Models": plan.models,

@@ -12,10 +12,12 @@ so that merging two paths is one `|`. The state None is that of a place which no
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
+from typing import assert_never
 
 from runtime_support.trace import EMIT
 
 from ..check import facts_of
+from ..check.types import Scalar
 from ..execir import values as v
 from ..execir.lower_values import ValueLowerer
 from ..syntax import nodes as n
@@ -93,6 +95,9 @@ class _Walk:
         return arrivals.get(len(block))
 
     def _statement(self, statement: n.Statement, state: int) -> State:
+        if isinstance(statement, n.Step):
+            self._analysis.steps.add((self._program.name, statement.name.text))
+            return self._bind(state, v.STEP + statement.name.text, self._step(statement, state))
         match statement:
             case n.Return(value):
                 self._returned |= self._expr(value, state)
@@ -115,9 +120,7 @@ class _Walk:
             case n.Parallel(members):
                 # No member is a `return`, so each leaves a state.
                 return reduce(lambda now, each: self._statement(each, now) or now, members, state)
-            case _:
-                self._analysis.steps.add((self._program.name, statement.name.text))
-                return self._bind(state, v.STEP + statement.name.text, self._step(statement, state))
+        assert_never(statement)
 
     def _step(self, step: n.Step, state: int) -> int:
         if isinstance(step, n.CallStep):
@@ -175,7 +178,11 @@ class _Walk:
                 return present | absent
             case v.Field() | v.Ref() | v.Leaf():
                 return ANY
-        return OTHER
+            case v.Lit() | v.Join() | v.ListOf() | v.RecordOf():
+                return OTHER
+            case v.Call():
+                return OTHER if value.type in (Scalar.INT, Scalar.FLOAT, Scalar.STRING) else ANY
+        assert_never(value)
 
 
 def _merge(one: State, other: State) -> State:
@@ -186,7 +193,7 @@ def _negated(value: int) -> int:
     return (TRUE if value & ~TRUE else 0) | (FALSE if value & TRUE else 0)
 
 
-def _operation(op: str, left: int, right: int) -> int:
+def _operation(op: v.Operator, left: int, right: int) -> int:
     match op:
         case "&&":
             return left & FALSE | (right if left & TRUE else 0)
@@ -199,4 +206,6 @@ def _operation(op: str, left: int, right: int) -> int:
             return (TRUE if left & right else 0) | (0 if certain else FALSE)
         case "!=":
             return _negated(_operation("==", left, right))
-    return BOOL
+        case "<" | "<=" | ">" | ">=":
+            return BOOL
+    assert_never(op)

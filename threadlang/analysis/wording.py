@@ -1,13 +1,14 @@
 """Values and types, written as the source would write them, for labels and reports."""
 
+from typing import assert_never
+
 from runtime_support.values import compact
 
 from ..check import types as t
 from ..execir import values as v
+from ..syntax.build import PRECEDENCE
 
-_COMPARISON = 3
-_PRECEDENCE = {"||": 1, "&&": 2, "+": 4, "??": 5}
-_TIGHTEST = 6
+_TIGHTEST = PRECEDENCE["!"]
 
 
 def written(value: v.Value, within: int = 0) -> str:
@@ -39,6 +40,7 @@ def written(value: v.Value, within: int = 0) -> str:
             return _chain(op, [left, right], within)
         case v.Join(parts):
             return _chain("+", [*parts], within)
+    assert_never(value)
 
 
 def spell(type_: t.Type) -> str:
@@ -50,7 +52,11 @@ def spell(type_: t.Type) -> str:
             return "[]" if item is t.Scalar.NOTHING else f"[{spell(item)}]"
         case t.Nullable(inner):
             return f"{spell(inner)}?"
-    return type_.name if isinstance(type_, t.Record) else type_.value
+        case t.Record(name):
+            return name
+        case t.Scalar():
+            return type_.value
+    assert_never(type_)
 
 
 def shortened(text: str, most: int) -> str:
@@ -58,6 +64,6 @@ def shortened(text: str, most: int) -> str:
 
 
 def _chain(op: str, operands: list[v.Value], within: int) -> str:
-    own = _PRECEDENCE.get(op, _COMPARISON)
-    text = f" {op} ".join(written(each, own + (own == _COMPARISON)) for each in operands)
+    own = PRECEDENCE[op]
+    text = f" {op} ".join(written(each, own + (own == PRECEDENCE["=="])) for each in operands)
     return f"({text})" if own < within else text

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from runtime_support import Workflow
 from runtime_support.errors import describe
 
-from ..analysis import verify as checking
+from .. import verify as checking
 from ..terminal import count, note, printable, write_result
 from .commands import FAILED, Argument, UsageError
 from .sources import FromIR, SourceFile, load_program

@@ -1,12 +1,11 @@
 """From the execution IR to a Python module: view objects, then templates, then black."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache
 from os import PathLike
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+
+import jinja2
 
 from ..execir import lower
 from ..frontend import parse_program
@@ -15,9 +14,6 @@ from ..syntax.walk import imported_workflows
 from . import formatting
 from .files import Location, module_name
 from .module import module_view
-
-if TYPE_CHECKING:
-    import jinja2
 
 __all__ = ["compile_source", "generate", "module_name"]
 
@@ -49,8 +45,6 @@ def generate(
 
 @cache
 def _template() -> jinja2.Template:
-    import jinja2
-
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("codegen_templates", ""),
         undefined=jinja2.StrictUndefined,

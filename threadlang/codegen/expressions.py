@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 from itertools import groupby, takewhile
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from ..check import types as t
 from ..check.functions import FUNCTIONS
@@ -83,6 +83,7 @@ class Expressions:
                 return Code(f"[{', '.join(self.of(each, item) for each in items)}]")
             case v.RecordOf(record, fields):
                 return self._record(record, fields)
+        assert_never(value)
 
     def _call(self, call: v.Call) -> Code:
         function = FUNCTIONS[call.function]

@@ -10,10 +10,10 @@ from runtime_support.workflow import PROTOCOL
 from ..check import types as t
 from ..check.facts import ToolSignature
 from ..execir import nodes as x
-from ..execir.declarations import declared_tools
+from ..execir.lower_steps import declared_tools
+from ..execir.naming import identifier, keyword_names, method_names
+from ..execir.records import docstring, layout
 from ..execir.values import STEP
-from ..naming import identifier, keyword_names, method_names
-from ..records import docstring, layout
 from . import literals, views
 from .files import HEADER, Location, source_name
 from .literals import literal
@@ -26,6 +26,7 @@ _STANDARD_LIBRARY = {
     "dataclasses": ["dataclass", "field"],
     "typing": [
         "TYPE_CHECKING",
+        "Annotated",
         "Literal",
         "Never",
         "NotRequired",
@@ -41,7 +42,6 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
     names = Names(program, imports)
     functions = write_functions(names)
     source = source_name(program.workflow, program.file_name)
-    inputs = {name: (given.type, given.required) for name, given in program.inputs.items()}
     tool_methods = _tool_methods(names)
     view = views.Module(
         header=HEADER,
@@ -54,16 +54,13 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
         constants=[Line(literals.text([v]), names.context[k]) for k, v in program.context.items()],
         records=[_record(names, record) for record in program.records],
         typed_dicts=[
-            _typed_dict(names, "Inputs", inputs),
+            _typed_dict(names, "Inputs", program.inputs),
             _typed_dict(names, "StepOutputs", _step_outputs(program, functions)),
         ],
         tool_methods=tool_methods,
         tools=[Line(_code(names, v), names.tools[k]) for k, v in declared_tools(program).items()],
-        steps=[
-            views.Step(_definition(names, name), functions.steps.get(name))
-            for name in program.steps
-        ],
-        functions=functions.others,
+        steps=[_definition(names, name) for name in program.steps],
+        functions=[*filter(None, map(functions.steps.get, program.steps)), *functions.others],
         output=names.annotation(program.output),
         workflow_arguments=_workflow_arguments(names),
         client_parameter=_client_parameter(names),
@@ -126,25 +123,24 @@ def _record(names: Names, record: t.Record) -> views.Record:
     return views.Record(names.annotation(record), literals.docstring(docstring(record)), fields)
 
 
-def _step_outputs(program: x.Program, functions: Functions) -> dict[str, tuple[t.Type, bool]]:
+def _step_outputs(program: x.Program, functions: Functions) -> dict[str, x.Input]:
     loops = [node for node in x.walk(program.body) if isinstance(node, x.Loop) and node.parallel]
     hidden = {node.bind for node in x.walk(loops) if isinstance(node, x.Invoke)} | {STEP + EMIT}
     return {
-        name: (step.output, STEP + name in (functions.always_run or ()))
+        name: x.Input(step.output, STEP + name in (functions.always_run or ()))
         for name, step in program.steps.items()
         if STEP + name not in hidden
     }
 
 
-def _typed_dict(
-    names: Names, name: str, items: Mapping[str, tuple[t.Type, bool]]
-) -> views.TypedDict:
-    hints = {
-        key: hint if required else f"{names.use('NotRequired')}[{hint}]"
-        for key, (type_, required) in items.items()
-        for hint in [names.annotation(type_)]
-    }
-    in_hints = set(" ".join(hints.values()).translate(str.maketrans("[].", "   ")).split())
+def _typed_dict(names: Names, name: str, items: Mapping[str, x.Input]) -> views.TypedDict:
+    hints = {}
+    for key, item in items.items():
+        hint = names.annotation(item.type)
+        if item.doc:
+            hint = f"{names.use('Annotated')}[{hint}, {literals.text([item.doc])}]"
+        hints[key] = hint if item.required else f"{names.use('NotRequired')}[{hint}]"
+    in_hints = set(" ".join(hints.values()).translate(str.maketrans("[].,", "    ")).split())
     as_class = all(
         key == identifier(key) and not keyword.iskeyword(key) and key not in in_hints
         for key in hints

@@ -1,6 +1,7 @@
 """Every name in one module, from one namespace, and the annotations made of them."""
 
 from collections.abc import Hashable, Mapping
+from typing import assert_never
 
 from runtime_support.trace import EMIT
 
@@ -8,9 +9,9 @@ from ..check import types as t
 from ..check.functions import FUNCTIONS
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
+from ..execir.naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
+from ..execir.records import SCALARS, Attribute, layout
 from ..execir.values import INPUTS
-from ..naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
-from ..records import SCALARS, Attribute, layout
 from . import views
 from .files import Location
 from .literals import literal
@@ -19,7 +20,7 @@ _OWN = IN_ANNOTATIONS | {
     *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "object", "_"),
     *(function.python for function in FUNCTIONS.values()),
     *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
-    *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass"),
+    *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass", "Annotated"),
     *("TYPE_CHECKING", "MYPY", "PY2", "PY3", "reveal_type", "reveal_locals"),  # mypy's own
 }
 _WIDEST_INLINE_LABELS = 60
@@ -109,6 +110,7 @@ class Names:
                         self.workflows[workflow], Namespace(_OWN)
                     )
                 return f"{self.sibling(workflow)}.{self._classes[workflow][name]}"
+        assert_never(type_)
 
     def _labels(self, labels: t.Labels) -> str:
         return f"{self.use('Literal')}[{', '.join(map(literal, labels.values))}]"

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from textwrap import indent
 from typing import assert_never
 
-import runtime_support as rt
 from runtime_support.trace import EMIT
 
 from ..check import types as t
@@ -22,7 +21,6 @@ from .names import Names
 from .scope import Scope
 from .views import Line, Statement, Suite
 
-_VERBS: dict[object, str] = {rt.LLM: "llm", rt.Route: "route", rt.Agent: "agent"}
 _WIDEST_CALL = 84
 
 
@@ -85,7 +83,7 @@ class _Writer:
 
     def node(self, node: x.Node) -> list[Statement]:
         match node:
-            case x.InvokeAgent() | x.InvokeTool() | x.InvokeWorkflow() | x.Approve():
+            case x.InvokeModel() | x.InvokeTool() | x.InvokeWorkflow() | x.Approve():
                 return [self.awaited(node)]
             case x.Let():
                 return [self.let(node)]
@@ -105,7 +103,9 @@ class _Writer:
                 return self.fork(node)
             case x.Overlap():
                 return [self.overlap(node)]
-        return [self.exit(node)]
+            case x.Return() | x.EmitText() | x.EmitModel():
+                return [self.exit(node)]
+        assert_never(node)
 
     # Steps
 
@@ -124,24 +124,29 @@ class _Writer:
         names, prompt = self.names, self.expressions.prompt
         body: list[Statement] = []
         match node:
-            case x.InvokeAgent():
-                verb = _VERBS[names.program.steps[name].definition.of]
-                arguments = [prompt(node.args["prompt"])]
-                if "system" in node.args:
-                    arguments.append(f"system={prompt(node.args['system'])}")
-            case x.Approve():
-                verb, arguments = "approve", [prompt(node.args["question"])]
+            case x.InvokeModel() | x.Approve():
+                (_, text), *others = node.args.items()
+                arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
             case x.InvokeTool():
-                verb, arguments = "tool", [self.mapping(node.args, {})]
+                arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
-                verb, arguments = "call", [self.scope.temporary("arguments")]
+                arguments = [self.scope.temporary("arguments")]
                 called = names.workflows[node.workflow]
                 types = {key: given.type for key, given in called.inputs.items()}
                 annotation = f"{names.sibling(node.workflow)}.Inputs"
                 body.append(Line(self.mapping(node.args, types), arguments[0], annotation))
             case _:
                 assert_never(node)
-        return [*body, _run_step(verb, names.steps[name], *arguments)]
+        return [*body, self.perform(name, *arguments)]
+
+    def perform(self, step: str, *given: str) -> Line:
+        """The call that performs a step. A long one has an argument on each line."""
+        opening = f"return await ctx.{self.names.program.steps[step].method}"
+        arguments = (self.names.steps[step], *given)
+        if len(code := f"{opening}({', '.join(arguments)})") <= _WIDEST_CALL:
+            return Line(code)
+        listed = "".join(f"{argument},\n" for argument in arguments)
+        return Line(f"{opening}(\n{indent(listed, '    ')})")
 
     def mapping(self, args: Mapping[str, v.Value], types: Mapping[str, t.Type]) -> str:
         items = (
@@ -164,10 +169,11 @@ class _Writer:
             case x.Return(value):
                 return Line(f"return {expressions.of(value, self.names.program.output)}")
             case x.EmitModel(prompt):
-                return _run_step("emit_llm", self.names.steps[EMIT], expressions.prompt(prompt))
+                return self.perform(EMIT, expressions.prompt(prompt))
             case x.EmitText(terms):
                 parts = [f"ctx.term({literal(src)}, {expressions.of(item)})" for src, item in terms]
                 return Line(f"return ctx.emit_text({', '.join(parts)}{',' * (len(parts) > 1)})")
+        assert_never(node)
 
     # Control flow
 
@@ -354,15 +360,6 @@ class _Writer:
             self.scope.keep_output(step.bind, starts[step.bind], pending=True)
             self.scope.need(*(bind for bind in reads(step) if bind in starts))
         return Suite(f"async with ctx.overlap() as {group}", [*starts.values()])
-
-
-def _run_step(verb: str, *arguments: str) -> Line:
-    """A long call has an argument on each line."""
-    code = f"return await ctx.{verb}({', '.join(arguments)})"
-    if len(code) > _WIDEST_CALL:
-        listed = "".join(f"{argument},\n" for argument in arguments)
-        code = f"return await ctx.{verb}(\n{indent(listed, '    ')})"
-    return Line(code)
 
 
 def _call(call: list[str]) -> str:

@@ -45,13 +45,6 @@ class Function:
 
 
 @dataclass(slots=True)
-class Step:
-    definition: Line
-    function: Function | None
-    """None for a step that nothing leads to."""
-
-
-@dataclass(slots=True)
 class Record:
     name: str
     doc: list[str]
@@ -94,7 +87,7 @@ class Module:
     typed_dicts: list[TypedDict]
     tool_methods: list[Function]
     tools: list[Line]
-    steps: list[Step]
+    steps: list[Line]
     functions: list[Function]
     output: str
     workflow_arguments: list[str]

@@ -1,70 +1,21 @@
 """The execution IR: the one place where a workflow's control flow lives.
 
-It is derived from a checked program by `lower`. The code generator and the interpreter, `Interp`,
-both start from it.
+It is derived from a checked program by `lower`. The code generator and the interpreter both start
+from it. Every node and value can be imported from here.
 """
 
-from .dump import digest, dump
-from .interp import Interp, Invoker
-from .lower import lower
-from .nodes import (
-    Approve,
-    Branch,
-    Case,
-    EmitModel,
-    EmitText,
-    Fork,
-    ForkBranch,
-    InvokeAgent,
-    InvokeTool,
-    InvokeWorkflow,
-    Let,
-    Loop,
-    Match,
-    Node,
-    Overlap,
-    Program,
-    Return,
-    While,
-    Yield,
-)
-from .values import BinOp, Call, Field, IfRan, Join, Leaf, ListOf, Lit, Not, RecordOf, Ref, Value
+from .dump import dump as dump
+from .invoker import Interp as Interp
+from .invoker import Invoker as Invoker
+from .lower import lower as lower
+from .nodes import *  # noqa: F403
+from .nodes import InvokeModel
+from .values import *  # noqa: F403
+from .values import Call, Value
 
-__all__ = [
-    "Approve",
-    "BinOp",
-    "Branch",
-    "Call",
-    "Case",
-    "EmitModel",
-    "EmitText",
-    "Field",
-    "Fork",
-    "ForkBranch",
-    "IfRan",
-    "Interp",
-    "InvokeAgent",
-    "InvokeTool",
-    "InvokeWorkflow",
-    "Invoker",
-    "Join",
-    "Leaf",
-    "Let",
-    "ListOf",
-    "Lit",
-    "Loop",
-    "Match",
-    "Node",
-    "Not",
-    "Overlap",
-    "Program",
-    "RecordOf",
-    "Ref",
-    "Return",
-    "Value",
-    "While",
-    "Yield",
-    "digest",
-    "dump",
-    "lower",
-]
+InvokeAgent = InvokeModel
+"""The name that goes with `Invoker.invoke_agent`."""
+
+
+def Len(value: Value) -> Call:
+    return Call("len", [value])

@@ -1,16 +1,36 @@
 """The execution IR as text, for people and for its digest.
 
 The text holds all that a program does and no position, so the digest is simply its hash.
+Temporal's task queues are named by the digest, so the text of a program never changes.
 """
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from typing import assert_never
+
+import runtime_support as rt
 
 from ..check import types as t
 from ..check.facts import ToolSignature
 from . import nodes as x
 from . import values as v
+
+_CLASSES: dict[object, str] = {
+    rt.LLM: "LLM",
+    rt.Route: "Route",
+    rt.Agent: "Agent",
+    rt.EmitLLM: "EmitLLM",
+    rt.ToolStep: "ToolStep",
+    rt.Call: "Call",
+    rt.Approval: "Approval",
+    rt.OneOf: "OneOf",
+    rt.Matches: "Matches",
+    rt.MaxChars: "MaxChars",
+    rt.NonEmpty: "NonEmpty",
+    rt.Check: "Check",
+}
+"""What the text calls each, whatever the runtime comes to call it."""
 
 
 def digest(program: x.Program) -> str:
@@ -44,8 +64,8 @@ def _block(block: x.Block, indent: str) -> Iterator[str]:
 
 def _node(node: x.Node) -> list[tuple[str, x.Block]]:
     match node:
-        case x.InvokeAgent(bind, agent, args):
-            return [(_call(bind, f"agent {agent}", args), ())]
+        case x.InvokeModel(bind, step, args):
+            return [(_call(bind, f"agent {step}", args), ())]
         case x.InvokeTool(bind, uses, args):
             return [(_call(bind, f"tool {uses}", args), ())]
         case x.InvokeWorkflow(bind, workflow, args):
@@ -78,6 +98,7 @@ def _node(node: x.Node) -> list[tuple[str, x.Block]]:
             return [(f"emit text {', '.join(dump_value(value) for _, value in terms)}", ())]
         case x.EmitModel(prompt):
             return [(f"emit llm {dump_value(prompt)}", ())]
+    assert_never(node)
 
 
 def _call(bind: str, target: str, args: Mapping[str, v.Value]) -> str:
@@ -112,12 +133,13 @@ def dump_value(value: v.Value) -> str:
             return f"[{', '.join(map(dump_value, items))}]"
         case v.RecordOf(record, fields):
             return f"{record.name}({_arguments(fields)})"
+    assert_never(value)
 
 
 def _setting(value: object) -> str:
     if isinstance(value, x.Construct):
         keywords = [f"{name}={_setting(item)}" for name, item in value.keywords.items()]
-        return f"{value.of.__name__}({', '.join([*map(_setting, value.args), *keywords])})"
+        return f"{_CLASSES[value.of]}({', '.join([*map(_setting, value.args), *keywords])})"
     if isinstance(value, list):
         return f"[{', '.join(map(_setting, value))}]"
     if isinstance(value, ToolSignature):
@@ -144,6 +166,7 @@ def _type(type_: t.Type) -> str:
             return f"{_type(inner)}?"
         case t.Record(name):
             return name
+    assert_never(type_)
 
 
 def _literal(value: object) -> str:

@@ -3,16 +3,15 @@
 import operator
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, assert_never
 
-from runtime_support.limits import MAX_TEXT_CHARS
+from runtime_support import join
 from runtime_support.run import skipped
-from runtime_support.values import join
 
 from ..check.functions import FUNCTIONS
-from ..records import RecordClasses
 from . import values as v
 from .nodes import step_name
+from .records import RecordClasses
 
 
 class Scope(dict[str, Any]):
@@ -61,8 +60,9 @@ class Evaluators:
             case v.IfRan(binds, inner, otherwise):
                 present, absent, needed = self.of(inner), self.of(otherwise), set(binds)
                 return lambda scope: present(scope) if scope.keys() >= needed else absent(scope)
-            case v.Join():
-                return self._join(value)
+            case v.Join(items):
+                parts = [*map(self.of, items)]
+                return lambda scope: join(*[part(scope) for part in parts])
             case v.Call(name, arguments):
                 function = FUNCTIONS[name]
                 given = [
@@ -81,28 +81,11 @@ class Evaluators:
                 stated = self.mapping({attributes[name]: item for name, item in fields.items()})
                 names = attributes.values()
                 return lambda scope: cls(**dict.fromkeys(names) | stated(scope))
+        assert_never(value)
 
     def mapping(self, values: Mapping[str, v.Value]) -> Evaluator:
         pairs = [(name, self.of(value)) for name, value in values.items()]
-        if len(pairs) == 1:
-            ((only, evaluate),) = pairs
-            return lambda scope: {only: evaluate(scope)}
         return lambda scope: {name: evaluate(scope) for name, evaluate in pairs}
-
-    def _join(self, value: v.Join) -> Evaluator:
-        parts = [*map(self.of, value.parts)]
-        match value.parts:
-            case [v.Lit(str(opening)), _]:  # Most prompts.
-                rest = parts[1]
-                room = MAX_TEXT_CHARS - len(opening)
-
-                def opened(scope: Scope) -> str:
-                    text = rest(scope)
-                    fits = type(text) is str and len(text) <= room
-                    return opening + text if fits else join(opening, text)
-
-                return opened
-        return lambda scope: join(*[part(scope) for part in parts])
 
     def _field(self, record: Any, name: str) -> Any:
         if record is None:
@@ -112,7 +95,7 @@ class Evaluators:
         return record[name] if isinstance(record, Mapping) else getattr(record, name)
 
 
-def _operation(op: str, x: Evaluator, y: Evaluator) -> Evaluator:
+def _operation(op: v.Operator, x: Evaluator, y: Evaluator) -> Evaluator:
     match op:
         case "&&":
             return lambda scope: x(scope) and y(scope)

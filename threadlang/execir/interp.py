@@ -1,81 +1,41 @@
-"""The reference interpreter. It does no I/O: every effect goes to its `Invoker`."""
+"""The reference interpreter. It turns each node into a function, once, and does no I/O."""
 
-from __future__ import annotations
-
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from typing import Any, assert_never
 
 from runtime_support import Run, WorkflowError
-from runtime_support.hosts import BlockingHost, Host, drive
-from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_LOOP_LIMIT
+from runtime_support.limits import DEFAULT_LOOP_LIMIT
 from runtime_support.trace import EMIT
 
-from ..records import RecordClasses
 from . import nodes as x
-from .evaluate import Evaluator, Evaluators, Scope
-from .values import CONTEXT, INPUTS, STEP
+from .evaluate import Evaluators, Scope
+from .records import RecordClasses
+from .values import CONTEXT, INPUTS, STEP, Value
 
 Args = dict[str, Any]
+Perform = Callable[[Run, Args], Awaitable[Any]]
+"""Performs one step, given the values of its arguments."""
+Action = Callable[[Run, Scope], Awaitable[tuple[Any] | None]]
+"""Runs some nodes. It gives the workflow's output, in a tuple, if they return."""
 
 _YIELDED = "<yielded>"
 
 
-class Invoker(Protocol):
-    """Performs the leaves of a program. Parallel work calls it from several threads or tasks.
+class Interpreter:
+    def __init__(
+        self,
+        performer: Callable[[x.Invoke], Perform],
+        classes: RecordClasses,
+        loop_limit: int = DEFAULT_LOOP_LIMIT,
+    ) -> None:
+        self.performer = performer
+        self.values = Evaluators(classes)
+        self.loop_limit = loop_limit
 
-    `step` is the name that the result is bound to, less any `steps.`, and `ctx.site(step)` adds
-    the passes of the enclosing loops. An invoker needs only the methods that its programs use.
-    """
-
-    def invoke_agent(self, ctx: Run, step: str, agent: str, args: Args, /) -> Any: ...
-
-    def invoke_tool(self, ctx: Run, step: str, uses: str, args: Args, /) -> Any: ...
-
-    def invoke_workflow(self, ctx: Run, step: str, workflow: str, args: Args, /) -> Any: ...
-
-    def approve(self, ctx: Run, step: str, target: str, args: Args, /) -> Any: ...
-
-
-Action = Callable[[Run, Scope], Awaitable[tuple[Any] | None]]
-"""Runs some nodes. It gives the workflow's output, in a tuple, if they return."""
-
-
-@dataclass
-class Interp:
-    invoker: Any
-    """An `Invoker`, whose methods may be sync or async."""
-    max_loop_iterations: int = DEFAULT_LOOP_LIMIT
-    """The limit of a loop that states none."""
-    max_concurrency: int = DEFAULT_CONCURRENCY
-    classes: RecordClasses = field(default_factory=RecordClasses, repr=False)
-
-    def run(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
-        """The value that the program returns, or None."""
-        return drive(self._run(BlockingHost(), program, inputs))
-
-    async def arun(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
-        from runtime_support.asyncio_host import AsyncioHost
-
-        return await self._run(AsyncioHost(), program, inputs)
-
-    async def _run(self, host: Host, program: x.Program, inputs: Mapping[str, Any]) -> Any:
-        def through_host(name: str) -> Callable[..., Awaitable[Any]]:
-            return lambda *args: host.invoke(getattr(self.invoker, name), *args)
-
-        host.max_concurrency = self.max_concurrency
-        params = {name: inputs[name] for name in program.params if name in inputs}
-        return await self._flow(program, through_host, params)(Run(host, []), inputs)
-
-    def flow(self, program: x.Program) -> Callable[[Run, Any], Awaitable[Any]]:
-        """The program as the flow of a `Workflow`. The invoker's methods must give awaitables."""
-        return self._flow(program, lambda name: getattr(self.invoker, name), {})
-
-    def _flow(
-        self, program: x.Program, method: Callable[[str], Any], params: Args
-    ) -> Callable[[Run, Any], Awaitable[Any]]:
-        body = _Builder(self, method).block(program.body)
-        known = params | {CONTEXT + name: text for name, text in program.context.items()}
+    def flow(self, program: x.Program, params: Args | None = None) -> Perform:
+        """The program as the flow of a `Workflow`. `params` are in scope beside the inputs."""
+        body = self.block(program.body)
+        known = (params or {}) | {CONTEXT + name: text for name, text in program.context.items()}
 
         async def flow(ctx: Run, inputs: Any) -> Any:
             scope = Scope(known)
@@ -85,77 +45,64 @@ class Interp:
 
         return flow
 
-
-class _Builder:
-    """Turns nodes into actions."""
-
-    def __init__(self, interp: Interp, method: Callable[[str], Any]) -> None:
-        self.interp = interp
-        self.method = method
-        self.values = Evaluators(interp.classes)
-
     def block(self, block: x.Block) -> Action:
-        # The interpreter is the reference for overlapped steps, so it runs them in order.
-        nodes = [
-            n for each in block for n in (each.steps if isinstance(each, x.Overlap) else [each])
-        ]
-        plan: list[tuple[Any, str, str, str, Evaluator | None]] = [
-            self.invocation(node)
-            if isinstance(node, x.Invoke)
-            else (self.action(node), "", "", "", None)
-            for node in nodes
-        ]
+        actions = [*map(self.action, block)]
 
         async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
-            for perform, bind, step, target, args in plan:
-                if args is None:
-                    returned: tuple[Any] | None = await perform(ctx, scope)
-                    if returned:
-                        return returned
-                    continue
-                try:
-                    given = args(scope)
-                except WorkflowError as error:
-                    error.at(step, ctx.site(step))
-                    raise
-                scope[bind] = await perform(ctx, step, target, given)
+            for action in actions:
+                if returned := await action(ctx, scope):
+                    return returned
             return None
 
         return run
 
-    def invocation(self, node: x.Invoke) -> tuple[Any, str, str, str, Evaluator | None]:
-        match node:
-            case x.InvokeAgent():
-                method, target = "invoke_agent", node.agent
-            case x.InvokeTool():
-                method, target = "invoke_tool", node.uses
-            case x.InvokeWorkflow():
-                method, target = "invoke_workflow", node.workflow
-            case _:
-                method, target = "approve", ""
-        step = x.step_name(node.bind)
-        return self.method(method), node.bind, step, target, self.values.mapping(node.args)
-
     def action(self, node: x.Node) -> Action:
-        build: Callable[[Any], Action] = {
-            x.Let: self.let,
-            x.Branch: self.branch,
-            x.Match: self.match,
-            x.Loop: self.loop,
-            x.Yield: self.yield_,
-            x.While: self.while_,
-            x.Fork: self.fork,
-            x.Return: self.return_,
-            x.EmitText: self.emit_text,
-            x.EmitModel: self.emit_model,
-        }[type(node)]  # type: ignore[assignment]
-        return build(node)
+        match node:
+            case x.InvokeModel() | x.InvokeTool() | x.InvokeWorkflow() | x.Approve():
+                return self.invocation(node)
+            case x.Let(bind, value):
+                return self.using(value, lambda scope, found: scope.update({bind: found}))
+            case x.Yield(value):
+                return self.using(value, lambda scope, found: scope[_YIELDED].append(found))
+            case x.Return(value):
+                return self.using(value, lambda scope, found: (found,))
+            case x.Branch():
+                return self.branch(node)
+            case x.Match():
+                return self.match(node)
+            case x.Loop():
+                return self.loop(node)
+            case x.While():
+                return self.while_(node)
+            case x.Fork():
+                return self.fork(node)
+            case x.Overlap(steps):
+                return self.block(steps)  # As the reference for them, it runs them in order.
+            case x.EmitText():
+                return self.emit_text(node)
+            case x.EmitModel():
+                return self.emit_model(node)
+        assert_never(node)
 
-    def let(self, node: x.Let) -> Action:
-        value = self.values.of(node.value)
+    def invocation(self, node: x.Invoke) -> Action:
+        perform, args = self.performer(node), self.values.mapping(node.args)
+        bind, step = node.bind, x.step_name(node.bind)
 
         async def run(ctx: Run, scope: Scope) -> None:
-            scope[node.bind] = value(scope)
+            try:
+                given = args(scope)
+            except WorkflowError as error:
+                error.at(step, ctx.site(step))
+                raise
+            scope[bind] = await perform(ctx, given)
+
+        return run
+
+    def using(self, value: Value, use: Callable[[Scope, Any], tuple[Any] | None]) -> Action:
+        evaluate = self.values.of(value)
+
+        async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
+            return use(scope, evaluate(scope))
 
         return run
 
@@ -178,7 +125,7 @@ class _Builder:
 
     def loop(self, node: x.Loop) -> Action:
         items, body = self.values.of(node.collection), self.one_pass(node.body)
-        limit = self.interp.max_loop_iterations if node.limit is None else node.limit
+        limit = self.loop_limit if node.limit is None else node.limit
 
         async def in_order(ctx: Run, scope: Scope) -> tuple[Any] | None:
             outer, scope[_YIELDED] = scope.get(_YIELDED), []
@@ -216,14 +163,6 @@ class _Builder:
 
         return run
 
-    def yield_(self, node: x.Yield) -> Action:
-        value = self.values.of(node.value)
-
-        async def run(ctx: Run, scope: Scope) -> None:
-            scope[_YIELDED].append(value(scope))
-
-        return run
-
     def while_(self, node: x.While) -> Action:
         cond, body = self.values.of(node.cond), self.one_pass(node.body)
 
@@ -251,14 +190,6 @@ class _Builder:
 
         return run
 
-    def return_(self, node: x.Return) -> Action:
-        value = self.values.of(node.value)
-
-        async def run(ctx: Run, scope: Scope) -> tuple[Any]:
-            return (value(scope),)
-
-        return run
-
     def emit_text(self, node: x.EmitText) -> Action:
         terms = [(source, self.values.of(value)) for source, value in node.terms]
 
@@ -268,10 +199,10 @@ class _Builder:
         return run
 
     def emit_model(self, node: x.EmitModel) -> Action:
-        prompt, invoke = self.values.of(node.prompt), self.method("invoke_agent")
+        prompt, perform = self.values.of(node.prompt), self.performer(x.InvokeModel(EMIT, EMIT))
 
         async def run(ctx: Run, scope: Scope) -> tuple[Any]:
-            return (await invoke(ctx, EMIT, EMIT, {"prompt": prompt(scope)}),)
+            return (await perform(ctx, {"prompt": prompt(scope)}),)
 
         return run
 

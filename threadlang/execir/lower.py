@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from typing import assert_never
 
 import runtime_support as rt
 from runtime_support.trace import EMIT
@@ -13,7 +14,7 @@ from ..syntax import nodes as n
 from ..syntax.jumps import successors
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
-from .lower_steps import definition, tools_named
+from .lower_steps import define, tools_named
 from .lower_values import ValueLowerer, constant, source_of, terms
 from .overlap import overlapped
 from .structure import Vertex, structure
@@ -34,7 +35,9 @@ def lower(program: n.Program) -> x.Program:
 
 def _lower(program: n.Program, done: dict[str, x.Program]) -> x.Program:
     if program.name not in done:
-        imports = {each.program.name: _lower(each.program, done) for each in program.imports}
+        imports: dict[str, x.Program] = {}
+        for each in program.imports:
+            imports |= _lower(each.program, done).closure()
         done[program.name] = _Lowerer(program).program(imports)
     return done[program.name]
 
@@ -54,15 +57,10 @@ class _Lowerer:
         if continues or not x.always_exits(body):
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
-        steps = {}
-        for step in self.steps:
-            name = step.name.text
-            steps[name] = x.Step(
-                definition(step, facts, imports, name in certain), facts.steps[name]
-            )
+        steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
         if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
             emit = x.Construct(rt.EmitLLM, (), {"model": source.emit.model})
-            steps[EMIT] = x.Step(emit, Scalar.STRING)
+            steps[EMIT] = x.DefinedStep(emit, "emit_llm", Scalar.STRING)
         used = {tool for step in self.steps for tool in tools_named(step)}
         defaults = None
         if source.inputs is not None:
@@ -74,7 +72,7 @@ class _Lowerer:
             body,
             context={value.name.text: value.value for value in source.context},
             inputs={
-                name: x.Input(type_, name in facts.required_inputs)
+                name: x.Input(type_, name in facts.required_inputs, facts.input_docs.get(name, ""))
                 for name, type_ in facts.inputs.items()
             },
             defaults=defaults,
@@ -96,6 +94,7 @@ class _Lowerer:
                 return x.EmitModel(self.values.text(prompt), pos=emit.span)
             case n.EmitValue(value):
                 return x.Return(self.values.value(value), pos=emit.span)
+        assert_never(emit)
 
     def block(self, block: n.Block, depth: int) -> tuple[list[x.Node], bool]:
         """The nodes, and whether control can reach their end."""
@@ -109,6 +108,8 @@ class _Lowerer:
         return (self.overlap(nodes) if depth == 0 else nodes), continues
 
     def statement(self, statement: n.Statement, depth: int) -> tuple[list[x.Node], bool]:
+        if isinstance(statement, n.Step):
+            return [self.step(statement)], True
         pos = statement.span
         match statement:
             case n.Return(value):
@@ -117,20 +118,17 @@ class _Lowerer:
                 return self.conditional(clauses, otherwise, depth)
             case n.For():
                 return [self.loop(statement, depth)], True
-            case n.Let(name, n.For() as loop):
-                type_ = self.facts.type_of(name)
-                return [replace(self.loop(loop, depth), bind=name.text, type=type_)], True
             case n.Let(name, value):
-                assert not isinstance(value, n.For)
                 type_ = self.facts.type_of(name)
+                if isinstance(value, n.For):
+                    return [replace(self.loop(value, depth), bind=name.text, type=type_)], True
                 return [x.Let(name.text, self.values.value(value), type=type_, pos=pos)], True
             case n.While(condition, limit, body):
                 nodes, _ = self.block(body, depth + 1)
                 return [x.While(self.values.value(condition), limit, nodes, pos=pos)], True
             case n.Parallel(members):
                 return [x.Fork([self.member(m, depth) for m in members], pos=pos)], True
-            case _:
-                return [self.step(statement)], True
+        assert_never(statement)
 
     def step(self, step: n.Step) -> x.Invoke:
         self.steps.append(step)
@@ -144,12 +142,13 @@ class _Lowerer:
                 return x.InvokeWorkflow(bind, step.workflow.text, arguments, pos=pos)
             case n.ApproveStep():
                 return x.Approve(bind, {"question": values.text(step.question)}, pos=pos)
-        if isinstance(step, n.LlmStep) and not tools_named(step):
-            self.movable.add(name)
-        args = {"prompt": values.text(step.prompt)}
-        if step.system is not None:
-            args["system"] = values.text(step.system)
-        return x.InvokeAgent(bind, name, args, pos=pos)
+            case n.LlmStep() | n.AgentStep() | n.RouteStep():
+                if isinstance(step, n.LlmStep) and not tools_named(step):
+                    self.movable.add(name)
+                texts = {"prompt": step.prompt, "system": step.system}
+                args = {key: values.text(text) for key, text in texts.items() if text}
+                return x.InvokeModel(bind, name, args, pos=pos)
+        assert_never(step)
 
     def member(self, member: n.Step | n.Let, depth: int) -> x.ForkBranch:
         nodes, _ = self.statement(member, depth + 1)
@@ -197,24 +196,7 @@ class _Lowerer:
         return nodes, continues or any(goes_on for _, goes_on in bodies)
 
     def overlap(self, block: x.Block) -> list[x.Node]:
-        return overlapped([self._overlap_inside(node) for node in block], self.movable)
-
-    def _overlap_inside(self, node: x.Node) -> x.Node:
-        match node:
-            case x.Branch():
-                then, otherwise = self.overlap(node.then), self.overlap(node.otherwise)
-                return replace(node, then=then, otherwise=otherwise)
-            case x.Match():
-                cases = [x.Case(case.labels, self.overlap(case.body)) for case in node.cases]
-                return replace(
-                    node, cases=cases, otherwise=node.otherwise and self.overlap(node.otherwise)
-                )
-            case x.Loop() | x.While():
-                return replace(node, body=self.overlap(node.body))
-            case x.Fork():
-                branches = [replace(each, nodes=self.overlap(each.nodes)) for each in node.branches]
-                return replace(node, branches=branches)
-        return node
+        return overlapped([x.with_blocks(node, self.overlap) for node in block], self.movable)
 
 
 def _share(shares: Sequence[int], depth: int) -> int:

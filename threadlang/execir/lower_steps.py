@@ -1,46 +1,47 @@
-"""Describing each step as the runtime object that performs it."""
+"""Describing each step and declared tool as the runtime object that performs it."""
+
+from typing import assert_never
 
 import runtime_support as rt
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..check.facts import Facts
 from ..syntax import nodes as n
-from .nodes import Construct, Program
+from .naming import keyword_names, method_names
+from .nodes import Construct, DefinedStep, Program
 
 
-def definition(step: n.Step, facts: Facts, imports: dict[str, Program], certain: bool) -> Construct:
+def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: bool) -> DefinedStep:
+    """`certain` says that every run reaches the step."""
     name = step.name.text
+    output = facts.steps[name]
     match step:
         case n.ToolStep():
-            return Construct(rt.ToolStep, (name, facts.tools[step.tool.text]))
+            method, made = "tool", _construct(rt.ToolStep, name, facts.tools[step.tool.text])
         case n.CallStep():
             called = imports[step.workflow.text]
-            return Construct(rt.Call, (name, called), {"fingerprint": called.fingerprint})
+            method, made = "call", _construct(rt.Call, name, called, fingerprint=called.fingerprint)
         case n.ApproveStep():
-            return Construct(rt.Approval, (name,), {"certain": True} if certain else {})
-    settings: dict[str, object] = {"model": step.model}
-    kind: type
-    match step:
+            method, made = "approve", _construct(rt.Approval, name, certain=certain or None)
         case n.RouteStep():
-            kind = rt.Route
-            settings["arms"] = {arm.label.text: arm.target.text for arm in step.arms}
-            settings["otherwise"] = step.otherwise and step.otherwise.text
+            arms = {arm.label.text: arm.target.text for arm in step.arms}
+            otherwise = step.otherwise and step.otherwise.text
+            method, made = "route", _model_step(rt.Route, step, arms=arms, otherwise=otherwise)
         case n.LlmStep():
-            kind = rt.LLM
-            settings["expect"] = [_rule(rule, facts) for rule in step.expect] or None
-        case _:
-            kind = rt.Agent
-            settings["tools"] = [tool.text for tool in step.tools] or None
-            settings["max_iters"] = (
-                None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
+            expect = [_rule(rule, facts) for rule in step.expect] or None
+            typed = {"returns": step.returns and output, "retries": step.retries}
+            method, made = "llm", _model_step(rt.LLM, step, expect=expect, **typed)
+        case n.AgentStep():
+            tools = tools_named(step) or None
+            turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
+            typed = {"returns": step.returns and output, "retries": step.retries}
+            method, made = (
+                "agent",
+                _model_step(rt.Agent, step, tools=tools, max_iters=turns, **typed),
             )
-    if not isinstance(step, n.RouteStep):
-        settings["returns"] = step.returns and facts.steps[name]
-        settings["retries"] = step.retries
-    settings |= {each.name: each.value for each in step.settings}
-    return Construct(
-        kind, (name,), {key: item for key, item in settings.items() if item is not None}
-    )
+        case _:
+            assert_never(step)
+    return DefinedStep(made, method, output)
 
 
 def tools_named(step: n.Step) -> list[str]:
@@ -51,7 +52,37 @@ def tools_named(step: n.Step) -> list[str]:
             return [tool.text for tool in step.tools]
         case n.LlmStep():
             return [rule.tool.text for rule in step.expect if isinstance(rule, n.Check)]
-    return []
+        case n.RouteStep() | n.CallStep() | n.ApproveStep():
+            return []
+    assert_never(step)
+
+
+def declared_tools(program: Program) -> dict[str, Construct]:
+    methods = method_names(program.tools)
+    return {
+        name: _construct(
+            rt.DeclaredTool,
+            name,
+            {parameter.name: parameter.type for parameter in tool.parameters},
+            returns=tool.returns,
+            doc=tool.doc or None,
+            writes=tool.writes or None,
+            idempotent=tool.idempotent or None,
+            method=None if methods[name] == name else methods[name],
+            keywords={old: new for old, new in keyword_names(tool).items() if old != new} or None,
+        )
+        for name, tool in program.tools.items()
+    }
+
+
+def _construct(of: type, /, *args: object, **keywords: object) -> Construct:
+    """A keyword that is None is left out."""
+    return Construct(of, args, {key: item for key, item in keywords.items() if item is not None})
+
+
+def _model_step(of: type, step: n.ModelStep, **keywords: object) -> Construct:
+    settings = {each.name: each.value for each in step.settings}
+    return _construct(of, step.name.text, model=step.model, **keywords, **settings)
 
 
 def _rule(rule: n.Rule, facts: Facts) -> Construct:
@@ -59,10 +90,11 @@ def _rule(rule: n.Rule, facts: Facts) -> Construct:
         case n.OneOf(values):
             return Construct(rt.OneOf, [value.text for value in values])
         case n.Matches(pattern):
-            return Construct(rt.Matches, (pattern,))
+            return _construct(rt.Matches, pattern)
         case n.MaxChars(limit):
-            return Construct(rt.MaxChars, (limit,))
+            return _construct(rt.MaxChars, limit)
         case n.NonEmpty():
-            return Construct(rt.NonEmpty)
+            return _construct(rt.NonEmpty)
         case n.Check(tool):
-            return Construct(rt.Check, (facts.tools[tool.text],))
+            return _construct(rt.Check, facts.tools[tool.text])
+    assert_never(rule)

@@ -1,7 +1,7 @@
 """Lowering expressions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, assert_never
 
 from ..check import types as t
 from ..check.facts import Facts
@@ -94,6 +94,7 @@ class ValueLowerer:
                 record = non_null(type_)
                 assert isinstance(record, t.Record)
                 return v.RecordOf(record, self.arguments(arguments), type=record, pos=pos)
+        assert_never(expr)
 
     def _first_present(self, operands: Sequence[n.Expr], type_: t.Type) -> v.Value:
         """`a ?? b`, where `a` counts as null if it reads a step that did not run."""

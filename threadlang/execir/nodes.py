@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
-from typing import Any
+from dataclasses import field, replace
+from typing import Any, assert_never
 
 from ..check.facts import ToolSignature
 from ..check.types import Record, Scalar, Type
@@ -13,11 +13,11 @@ from .values import STEP, Positioned, Ref, Typed, Value
 
 
 @frozen
-class InvokeAgent(Positioned):
+class InvokeModel(Positioned):
     """A model step (`llm`, `route` or `agent`), by name, with a `prompt` and maybe a `system`."""
 
     bind: str
-    agent: str
+    step: str
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
@@ -43,7 +43,7 @@ class Approve(Positioned):
     args: Mapping[str, Value]
 
 
-Invoke = InvokeAgent | InvokeTool | InvokeWorkflow | Approve
+Invoke = InvokeModel | InvokeTool | InvokeWorkflow | Approve
 """Each binds its result to `bind`, unless that is empty."""
 
 
@@ -70,7 +70,7 @@ class Case:
 class Match(Positioned):
     """Runs a route, then the case that has its output, or else `otherwise`."""
 
-    route: InvokeAgent
+    route: InvokeModel
     cases: Sequence[Case]
     otherwise: Block | None = None
 
@@ -123,7 +123,7 @@ class Fork(Positioned):
 class Overlap(Positioned):
     """Steps in sequence, which may also each start as soon as those that it reads have ended."""
 
-    steps: Sequence[InvokeAgent]
+    steps: Sequence[InvokeModel]
 
 
 @frozen
@@ -146,7 +146,9 @@ class EmitModel(Positioned):
 
 
 Exit = Return | EmitText | EmitModel
-Node = Invoke | Let | Branch | Match | Loop | Yield | While | Fork | Overlap | Exit
+Simple = Invoke | Let | Yield | Exit
+"""The nodes that hold no others."""
+Node = Simple | Branch | Match | Loop | While | Fork | Overlap
 Block = Sequence[Node]
 
 
@@ -164,8 +166,10 @@ class Construct:
 
 
 @frozen
-class Step:
+class DefinedStep:
     definition: Construct
+    method: str
+    """The method of `ctx` that performs it."""
     output: Type
 
 
@@ -173,6 +177,7 @@ class Step:
 class Input:
     type: Type
     required: bool
+    doc: str = field(default="", compare=False)
 
 
 @frozen
@@ -186,33 +191,25 @@ class Program:
     inputs: Mapping[str, Input] = field(default_factory=dict)
     defaults: Mapping[str, object] | None = None
     """None where the source declares no inputs."""
-    steps: Mapping[str, Step] = field(default_factory=dict)
+    steps: Mapping[str, DefinedStep] = field(default_factory=dict)
     output: Type = Scalar.STRING
     records: Sequence[Record] = ()
     tools: Mapping[str, ToolSignature] = field(default_factory=dict)
     """The declared tools that a step of this workflow may call."""
     imports: Mapping[str, Program] = field(default_factory=dict)
+    """Every workflow that it imports, directly or not, each after its own imports."""
     fingerprint: str = field(default="", compare=False)
     file_name: str | None = field(default=None, compare=False)
 
     def digest(self) -> str:
         """The SHA-256 of what the program does, whatever the positions in its source."""
-        from .dump import digest
+        from .dump import digest  # It imports this module.
 
         return digest(self)
 
     def closure(self) -> dict[str, Program]:
         """This workflow and all that it imports, each once, imports first."""
-        found: dict[str, Program] = {}
-
-        def visit(program: Program) -> None:
-            for imported in program.imports.values():
-                if imported.workflow not in found:
-                    visit(imported)
-            found[program.workflow] = program
-
-        visit(self)
-        return found
+        return {**self.imports, self.workflow: self}
 
 
 def step_name(bind: str) -> str:
@@ -220,6 +217,8 @@ def step_name(bind: str) -> str:
 
 
 def blocks_in(node: Node) -> Sequence[Block]:
+    if isinstance(node, Simple):
+        return ()
     match node:
         case Branch():
             return (node.then, node.otherwise)
@@ -231,13 +230,30 @@ def blocks_in(node: Node) -> Sequence[Block]:
             return [branch.nodes for branch in node.branches]
         case Overlap():
             return (node.steps,)
-    return ()
+    assert_never(node)
+
+
+def with_blocks(node: Node, change: Callable[[Block], Block]) -> Node:
+    """The node with each block that runs as its body changed."""
+    if isinstance(node, Simple | Overlap):
+        return node
+    match node:
+        case Branch():
+            return replace(node, then=change(node.then), otherwise=change(node.otherwise))
+        case Match(_, cases, otherwise):
+            cases = [Case(case.labels, change(case.body)) for case in cases]
+            return replace(node, cases=cases, otherwise=otherwise and change(otherwise))
+        case Loop() | While():
+            return replace(node, body=change(node.body))
+        case Fork(branches):
+            return replace(node, branches=[ForkBranch(b.bind, change(b.nodes)) for b in branches])
+    assert_never(node)
 
 
 def values_in(node: Node) -> Sequence[Value]:
     """The values of the node itself, without those of the nodes in it."""
     match node:
-        case InvokeAgent() | InvokeTool() | InvokeWorkflow() | Approve():
+        case InvokeModel() | InvokeTool() | InvokeWorkflow() | Approve():
             return [*node.args.values()]
         case Let(_, value) | Yield(value) | Return(value) | EmitModel(value):
             return (value,)
@@ -245,7 +261,9 @@ def values_in(node: Node) -> Sequence[Value]:
             return (value,)
         case EmitText(terms):
             return [value for _, value in terms]
-    return ()
+        case Match() | Fork() | Overlap():
+            return ()
+    assert_never(node)
 
 
 def walk(block: Block) -> Iterator[Node]:

@@ -7,27 +7,27 @@ does, and no call moves across a route, condition, tool, agent or approval.
 from collections.abc import Collection, Sequence
 from itertools import accumulate, groupby
 
-from .nodes import Block, InvokeAgent, Node, Overlap
+from .nodes import Block, InvokeModel, Node, Overlap
 from .values import refs
 
 
 def overlapped(block: Block, movable: Collection[str]) -> list[Node]:
     """`block` with its groups marked. `movable` names the steps that only call a model."""
     nodes: list[Node] = []
-    for free, run in groupby(block, lambda n: isinstance(n, InvokeAgent) and n.agent in movable):
+    for free, run in groupby(block, lambda n: isinstance(n, InvokeModel) and n.step in movable):
         if not free:
             nodes += run
             continue
-        for group in _groups([node for node in run if isinstance(node, InvokeAgent)]):
+        for group in _groups([node for node in run if isinstance(node, InvokeModel)]):
             nodes.append(Overlap(group, pos=group[0].pos) if len(group) > 1 else group[0])
     return nodes
 
 
-def reads(step: InvokeAgent) -> set[str]:
+def reads(step: InvokeModel) -> set[str]:
     return {ref.path[0] for ref in refs(*step.args.values())}
 
 
-def waves(steps: Sequence[InvokeAgent]) -> list[int]:
+def waves(steps: Sequence[InvokeModel]) -> list[int]:
     """For each step, how many of the others it must wait for, one after another."""
     wave: dict[str, int] = {}
     for step in steps:
@@ -35,11 +35,11 @@ def waves(steps: Sequence[InvokeAgent]) -> list[int]:
     return [*wave.values()]
 
 
-def _groups(steps: list[InvokeAgent]) -> list[list[InvokeAgent]]:
+def _groups(steps: list[InvokeModel]) -> list[list[InvokeModel]]:
     """Cut the steps wherever that costs no time, so that each group is as plain as it can be."""
     wave = waves(steps)
     earliest_after = [*accumulate(reversed(wave), min)][::-1]
-    groups: list[list[InvokeAgent]] = []
+    groups: list[list[InvokeModel]] = []
     start = 0
     for end, latest in enumerate(accumulate(wave, max), start=1):
         if end == len(steps) or latest < earliest_after[end]:
@@ -49,8 +49,8 @@ def _groups(steps: list[InvokeAgent]) -> list[list[InvokeAgent]]:
     return groups
 
 
-def _independent_runs(steps: list[InvokeAgent]) -> list[list[InvokeAgent]]:
-    runs: list[list[InvokeAgent]] = [[]]
+def _independent_runs(steps: list[InvokeModel]) -> list[list[InvokeModel]]:
+    runs: list[list[InvokeModel]] = [[]]
     bound: set[str] = set()
     for step in steps:
         if reads(step) & bound:

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..check.types import Scalar
-from .nodes import Block, Branch, Case, InvokeAgent, Let, Match, Node
+from .nodes import Block, Branch, Case, InvokeModel, Let, Match, Node
 from .values import BinOp, Lit, Ref
 
 
@@ -115,7 +115,7 @@ class _Structurer:
 
     def _match(self, vertex: Vertex, labels: Sequence[str], depth: int) -> tuple[Match, set[int]]:
         (route,) = vertex.nodes
-        assert isinstance(route, InvokeAgent)
+        assert isinstance(route, InvokeModel)
         labels_of: dict[int, list[str]] = {target: [] for target in vertex.successors}
         for label, target in zip(labels, vertex.successors, strict=False):
             labels_of[target].append(label)

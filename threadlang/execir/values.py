@@ -16,6 +16,8 @@ STEP = "steps."
 """What a step's name follows, as the name that its output is bound to."""
 CONTEXT = "context."
 
+Operator = Literal["==", "!=", "<", "<=", ">", ">=", "&&", "||", "??"]
+
 
 @frozen
 class Positioned:
@@ -64,7 +66,7 @@ class Not(Typed):
 class BinOp(Typed):
     """`&&`, `||` and `??` evaluate `y` only when they need it."""
 
-    op: Literal["==", "!=", "<", "<=", ">", ">=", "&&", "||", "??"]
+    op: Operator
     x: Value
     y: Value
 
@@ -108,18 +110,17 @@ class RecordOf(Typed):
 Value = Lit | Ref | Field | Leaf | Not | BinOp | IfRan | Join | Call | ListOf | RecordOf
 
 
-def operands(value: Value) -> Sequence[Value]:
-    match value:
-        case Lit() | Ref():
-            return ()
-        case Field(inner) | Leaf(inner) | Not(inner):
-            return (inner,)
-        case BinOp(_, x, y) | IfRan(_, x, y):
-            return (x, y)
-        case Join(items) | ListOf(items) | Call(_, items):
-            return items
-        case RecordOf(_, fields):
-            return [*fields.values()]
+def operands(value: Value) -> list[Value]:
+    """The values directly inside one. They are found by its fields, so none can be forgotten."""
+    found: list[Value] = []
+    for member in vars(value).values():
+        items = [*member.values()] if isinstance(member, dict) else member
+        found += [
+            each
+            for each in (items if isinstance(items, list | tuple) else [items])
+            if isinstance(each, Value)
+        ]
+    return found
 
 
 def refs(*values: Value) -> Iterator[Ref]:

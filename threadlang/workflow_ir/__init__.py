@@ -12,7 +12,7 @@ from ..identity_cache import IdentityCache
 from ..source import Diagnostic, IRCompileError, decode
 from ..syntax import nodes as n
 from . import v1, v2
-from .reading import read_json
+from .reading import read_document
 
 __all__ = [
     "WorkflowIR",
@@ -66,7 +66,7 @@ def load_ir_bytes(payload: bytes) -> WorkflowIR:
         message = f"Workflow IR must be bytes, not {type(payload).__name__}"
         raise IRCompileError([Diagnostic("error", message, hint="pass its JSON as UTF-8")])
     _limit_size(payload)
-    root = read_json(decode(payload.removeprefix(codecs.BOM_UTF8), None, IRCompileError))
+    root = read_document(decode(payload.removeprefix(codecs.BOM_UTF8), None, IRCompileError))
     version = root["ir_version"].choice([v1.IR_VERSION, v2.IR_VERSION])
     return compile_program(v1.decode(root) if version == v1.IR_VERSION else v2.decode(root))
 

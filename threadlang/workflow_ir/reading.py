@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from ..source import Diagnostic, IRCompileError, Span, quote
+from ..strict_json import InvalidJSON, RepeatedKey, read_json
 from ..syntax import nodes as n
 from ..syntax.names import Speller
 
@@ -33,31 +32,13 @@ def refusal(path: str, message: str, hint: str = _REGENERATE) -> IRCompileError:
     return IRCompileError([Diagnostic("error", message, None, Span(json_path=path), hint)])
 
 
-class _Repeated:
-    """An object that has a key twice."""
-
-    def __init__(self, key: str) -> None:
-        self.key = key
-
-
-def _object(pairs: list[tuple[str, object]]) -> object:
-    members = dict(pairs)
-    if len(members) == len(pairs):
-        return members
-    return _Repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
-
-
-def read_json(text: str) -> Value:
-    root = Value(None, "$")
+def read_document(text: str) -> Value:
     try:
-        return Value(json.loads(text, object_pairs_hook=_object), "$")
-    except RecursionError:
-        raise root.refusal("the document nests too deeply") from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise root.refusal(f"the document is not valid JSON: {error.msg}: {place}") from None
-    except ValueError:
-        raise root.refusal("the document has a number with too many digits") from None
+        return Value(read_json(text), "$")
+    except RepeatedKey as error:
+        raise refusal(error.path, f"duplicate key {quote(error.key)}", "keep only one") from None
+    except InvalidJSON as error:
+        raise refusal("$", f"the document {error}") from None
 
 
 class Value:
@@ -79,11 +60,9 @@ class Value:
         return refusal(self.path, message, hint)
 
     def mistyped(self, wanted: str) -> IRCompileError:
-        return self.refusal(f"expected {wanted}, found {_KINDS.get(type(self.data), 'an object')}")
+        return self.refusal(f"expected {wanted}, found {_KINDS[type(self.data)]}")
 
     def _members(self) -> dict[str, object]:
-        if isinstance(self.data, _Repeated):
-            raise self.refusal(f"duplicate key {quote(self.data.key)}", "keep only one")
         if not isinstance(self.data, dict):
             raise self.mistyped("an object")
         if self.depth > _MAX_DEPTH:
@@ -129,7 +108,7 @@ class Value:
         return n.Name(self.text(), span=self.span)
 
     def literal(self) -> object:
-        if isinstance(self.data, dict | list | _Repeated):
+        if isinstance(self.data, dict | list):
             raise self.mistyped("a literal")
         return self.text() if isinstance(self.data, str) else self.data
 

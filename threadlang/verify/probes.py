@@ -11,12 +11,13 @@ from typing import Any, Literal
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
-from ...execir import nodes as x
-from ...execir import values as v
-from ..wording import written
+from ..analysis.wording import written
+from ..execir import nodes as x
+from ..execir import values as v
 
 Kind = Literal["arms", "conditions", "loops"]
-Outcome = str | bool | int | None
+Way = str | bool | int | None
+"""One way that a decision can go."""
 
 NONE, ONE, SEVERAL, TOO_MANY = "no pass", "one pass", "several passes", "its limit"
 PRESENT, ABSENT = "a value", "null"
@@ -32,13 +33,13 @@ class Decision:
     program: x.Program
     subject: x.Node | v.Value
     operands: Sequence[v.Value]
-    outcomes: Sequence[Outcome]
+    ways: Sequence[Way]
     """Those that coverage counts. A route's `else` is None."""
-    extras: Sequence[Outcome] = ()
+    extras: Sequence[Way] = ()
     """More that are worth a run: a loop's limit, and the sign of an ordering."""
     limit: int = 0
 
-    def judge(self, values: Sequence[Any]) -> list[Outcome]:
+    def judge(self, values: Sequence[Any]) -> list[Way]:
         match self.subject:
             case x.Loop():
                 count = len(values[0] or ())
@@ -50,17 +51,17 @@ class Decision:
                 return [holds, "below" if left < right else "above" if left > right else "equal"]
         return [values[0]]
 
-    def describe(self, outcome: Outcome) -> str:
+    def describe(self, way: Way) -> str:
         match self.subject:
-            case x.InvokeAgent(_, name):
-                return f"route {name} " + ("else" if outcome is None else f'on "{outcome}"')
+            case x.InvokeModel(_, name):
+                return f"route {name} " + ("else" if way is None else f'on "{way}"')
             case x.Loop(variable, items):
-                return f"for {variable} in {written(items)} with {outcome}"
+                return f"for {variable} in {written(items)} with {way}"
             case x.While(condition):
-                return f"while {written(condition)} with {outcome}"
+                return f"while {written(condition)} with {way}"
             case condition:
                 assert isinstance(condition, v.Value)
-                return f"{written(condition)} being {'true' if outcome else 'false'}"
+                return f"{written(condition)} being {'true' if way else 'false'}"
 
 
 def passes(count: int) -> str:
@@ -81,28 +82,23 @@ class Probes:
 
     def _node(self, node: x.Node) -> list[x.Node]:
         match node:
-            case x.Branch(condition, then, otherwise):
+            case x.Branch(condition):
                 before = [] if _is_guard(condition) else self._condition(condition)
-                return [*before, x.Branch(condition, self._block(then), self._block(otherwise))]
-            case x.Match(route, cases, otherwise):
+            case x.Match(route):
+                settings = self._source.steps[route.step].definition.keywords
+                arms: Any = settings["arms"]
+                ways = [*arms, *[None] * ("otherwise" in settings)]
+                self.routes[route.step] = Decision("arms", self._source, route, [], ways)
                 before = self._node(route)[:-1]
-                cases = [x.Case(case.labels, self._block(case.body)) for case in cases]
-                return [*before, x.Match(route, cases, self._block(otherwise or ()))]
             case x.Loop():
                 return self._for(node)
             case x.While():
                 return self._while(node)
-            case x.Fork(branches):
-                return [x.Fork([x.ForkBranch(b.bind, self._block(b.nodes)) for b in branches])]
             case x.Overlap(steps):
                 return self._block(steps)
-            case x.InvokeAgent(_, name) if "arms" in (
-                settings := self._source.steps[name].definition.keywords
-            ):
-                labels: Any = settings["arms"]
-                arms = [*labels, *[None] * ("otherwise" in settings)]
-                self.routes[name] = Decision("arms", self._source, node, [], arms)
-        return [*(probe for value in x.values_in(node) for probe in self._inside(value)), node]
+            case _:
+                before = [probe for value in x.values_in(node) for probe in self._inside(value)]
+        return [*before, x.with_blocks(node, self._block)]
 
     def _for(self, loop: x.Loop) -> list[x.Node]:
         items = loop.collection

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from .check.facts import ToolSignature
-from .check.types import Record
+from ..check.facts import ToolSignature
+from ..check.types import Record
 
 IN_ANNOTATIONS = frozenset(
     {"str", "int", "float", "bool", "list", "Literal", "Never", "NotRequired", "Awaitable", "field"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import runtime_support as rt
 from runtime_support.contracts import Contract
@@ -11,9 +11,9 @@ from runtime_support.hosts import BlockingHost, drive
 from runtime_support.model_steps import ModelStep
 from runtime_support.values import compact, plain
 
-from ...check import types as t
-from ...execir import nodes as x
-from ...execir.values import INPUTS
+from ..check import types as t
+from ..execir import nodes as x
+from ..execir.values import INPUTS
 
 ITEM, IS_NULL, OMITTED = "[]", "?", "<omitted>"
 
@@ -91,7 +91,9 @@ class Sampler:
                 return choices.get(key, self._made + 6)
             case t.Scalar.FLOAT:
                 return choices.get(key, self._made + 0.5)
-        return None
+            case t.Scalar.NULL | t.Scalar.NOTHING:
+                return None
+        assert_never(type_)
 
 
 def inputs_of(scenario: Scenario, program: x.Program) -> dict[str, Any]:
@@ -164,7 +166,7 @@ class Answers:
         return self._judged[reply]
 
 
-class Cast:
+class StepTable:
     """The steps of a workflow and of those that it calls, by site."""
 
     def __init__(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
@@ -172,16 +174,16 @@ class Cast:
         self.workflow = workflow
         self.answers: dict[tuple[str, str], Answers] = {}
         """By workflow and step."""
-        self._enrol(program, workflow)
+        self._add(program, workflow)
         self._places: dict[str, tuple[str, str]] = {}
 
-    def _enrol(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
+    def _add(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
         for name, step in workflow.steps.items():
             if (program.workflow, name) in self.answers:
                 return
             self.answers[program.workflow, name] = Answers(step, program.steps[name].output)
             if isinstance(step, rt.Call):
-                self._enrol(program.imports[step.workflow.name], step.workflow)
+                self._add(program.imports[step.workflow.name], step.workflow)
 
     def place(self, site: str) -> tuple[str, str]:
         """The workflow and step of a site. A site that the source lacks raises `KeyError`."""

@@ -1,9 +1,9 @@
 """Records as Python classes: their layout, and the classes that the interpreter makes of it."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple, Never
+from typing import Any, Literal, NamedTuple, Never, assert_never
 
-from .check import types as t
+from ..check import types as t
 from .naming import attribute_names, identifier
 
 SCALARS: dict[t.Scalar, Any] = {
@@ -61,6 +61,7 @@ class RecordClasses:
                 return self.annotation(inner) | None
             case t.Record():
                 return self.of(type_)
+        assert_never(type_)
 
     def of(self, record: t.Record) -> type:
         if record not in self._classes:

@@ -11,7 +11,7 @@ from runtime_support.idempotency import CURRENT_CALL
 from runtime_support.journal import MISSING
 
 from .explorer import MAX_MOVES
-from .scenario import Cast, Scenario
+from .scenario import Scenario, StepTable
 
 _MAX_CALLS = 100 * MAX_MOVES
 """Only an edited module gets this far, and it may never stop by itself."""
@@ -21,24 +21,29 @@ _ANYTHING = {"type": "object", "properties": {}}
 class StandIns(rt.ModelClient):
     """All that is outside one attempt at a run.
 
-    When `stubborn`, a step gives as many wrong replies as it may. The step at the site `failing`
+    With `wrong_first`, a step gives as many wrong replies as it may. The step at the site `failing`
     fails, by its contract if it can.
     """
 
     dry_run = True
 
     def __init__(
-        self, cast: Cast, scenario: Scenario, *, stubborn: bool = False, failing: str | None = None
+        self,
+        table: StepTable,
+        scenario: Scenario,
+        *,
+        wrong_first: bool = False,
+        failing: str | None = None,
     ) -> None:
-        self._cast, self._scenario = cast, scenario
-        self._stubborn, self._failing = stubborn, failing
+        self._table, self._scenario = table, scenario
+        self._wrong_first, self._failing = wrong_first, failing
         self._calls = 0
         self.requests: dict[str, list[rt.ModelRequest]] = {}
         """By site."""
 
     def tools(self) -> rt.ToolRegistry:
         registry = rt.ToolRegistry()
-        for name in self._cast.workflow.tools:
+        for name in self._table.workflow.tools:
             spec = rt.ToolSpec(name, "", _ANYTHING, side_effects=False)
             registry.register(rt.FunctionTool(spec, self._tool))
         return registry
@@ -52,10 +57,10 @@ class StandIns(rt.ModelClient):
         attempt = len(earlier)
         earlier.append(request)
         self._count(site)
-        answers, failing = self._cast.at(site), site == self._failing
+        answers, failing = self._table.at(site), site == self._failing
         step = answers.step
         if isinstance(step, rt.Agent):
-            turns = step.max_iters - 1 if self._stubborn else min(1, step.max_iters - 1)
+            turns = step.max_iters - 1 if self._wrong_first else min(1, step.max_iters - 1)
             if attempt < turns or (failing and not step.contract):
                 return rt.AgentTurn("", _tool_calls(request))
             attempt -= turns
@@ -63,7 +68,7 @@ class StandIns(rt.ModelClient):
         has_else = isinstance(step, rt.Route) and step.otherwise
         if failing and (has_else or (wrong is None and not (step.contract and step.tools))):
             raise rt.LLMError("the stand-in failed on purpose")
-        misses = answer is None or failing or (self._stubborn and attempt < step.retries)
+        misses = answer is None or failing or (self._wrong_first and attempt < step.retries)
         if misses and wrong is not None and not (has_else and answer and attempt):
             return rt.AgentTurn(wrong)
         return rt.AgentTurn(answer.reply if answer else "")
@@ -71,13 +76,13 @@ class StandIns(rt.ModelClient):
     def _tool(self, _arguments: Mapping[str, Any]) -> object:
         request = CURRENT_CALL.get()[1]
         self._count(request.site)
-        answers, failing = self._cast.at(request.site), request.site == self._failing
+        answers, failing = self._table.at(request.site), request.site == self._failing
         if request.for_model:
-            declared = self._cast.workflow.tools[request.tool]
+            declared = self._table.workflow.tools[request.tool]
             return sample_json(declared.returns.schema) if declared else f"<{request.tool}>"
         if isinstance(answers.step, rt.LLM):
             early = len(self.requests[request.site]) <= answers.step.retries
-            return "<a fault>" if failing or (self._stubborn and early) else ""
+            return "<a fault>" if failing or (self._wrong_first and early) else ""
         return self._output(request)
 
     def approver(self, request: rt.ApprovalRequest) -> bool:
@@ -87,7 +92,7 @@ class StandIns(rt.ModelClient):
     def _output(self, request: ToolRequest | rt.ApprovalRequest) -> object:
         if request.site == self._failing:
             raise RuntimeError("the stand-in failed on purpose")
-        answer = self._cast.at(request.site).given(self._scenario, request.site)
+        answer = self._table.at(request.site).given(self._scenario, request.site)
         return answer and answer.output
 
     def _count(self, site: str) -> None:

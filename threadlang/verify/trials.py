@@ -13,16 +13,16 @@ from runtime_support.metrics import site_of
 from runtime_support.trace import EMIT
 from runtime_support.values import compact
 
-from ...engine import workflow_of
-from ...execir import lower
-from ...source import line_of
-from ...syntax.nodes import Program
-from ...syntax.walk import imported_workflows
-from ..wording import shortened
+from ..analysis.wording import shortened
+from ..engine import workflow_of
+from ..execir import lower
+from ..source import line_of
+from ..syntax.nodes import Program
+from ..syntax.walk import imported_workflows
 from .explorer import MAX_MOVES, Explorer, Walk
 from .outcome import Difference, Outcome, between, first_difference, observe
-from .probes import Decision
-from .scenario import Cast, Scenario, inputs_of
+from .probes import Decision, Way
+from .scenario import Scenario, StepTable, inputs_of
 from .search import Search
 from .stand_ins import Checkpoints, StandIns
 
@@ -64,8 +64,8 @@ class _Trials:
         self._sources = {each.name: each.source for each in (program, *imported_workflows(program))}
         self._module, self._runner = module, runner
         self._reference = workflow_of(program)
-        self._cast = Cast(lower(program), self._reference)
-        self._explorer = Explorer(self._cast)
+        self._table = StepTable(lower(program), self._reference)
+        self._explorer = Explorer(self._table)
         self._covered: set[tuple[str, Hashable]] = set()
         self._report = Report()
 
@@ -94,21 +94,21 @@ class _Trials:
         seen = {site_of(event.data) for event in self._compare(walk.scenario).trace}
         sites = [site for site in walk.sites if site in seen or site.endswith(EMIT)]
         if len(sites) == len(walk.sites):
-            self._covered |= {(each.kind, (each, outcome)) for each, outcome in walk.outcomes}
+            self._covered |= {(each.kind, (each, way)) for each, way in walk.ways}
         if walk.stuck:
-            name = self._name(self._cast.place(walk.stuck))
+            name = self._name(self._table.place(walk.stuck))
             self._report.notes.append(f"no reply was found that satisfies the contract of {name}")
         visits: dict[Place, list[str]] = {}
         for site in sites:
-            if ("steps", place := self._cast.place(site)) not in self._covered:
+            if ("steps", place := self._table.place(site)) not in self._covered:
                 visits.setdefault(place, []).append(site)
         self._covered |= {("steps", place) for place in visits}
         # A second visit, where there is one, so that a run resumes in the middle of a loop.
         new = {each[:2][-1]: place for place, each in visits.items()}
         if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
-            for event in self._compare(walk.scenario, stubborn=True).trace:
+            for event in self._compare(walk.scenario, wrong_first=True).trace:
                 if "attempt" in event.data and "response" in event.data:
-                    self._covered.add(("retries", self._cast.place(site_of(event.data))))
+                    self._covered.add(("retries", self._table.place(site_of(event.data))))
         if new:
             self._resume(walk.scenario, [site for site in sites if site in new])
 
@@ -122,14 +122,14 @@ class _Trials:
             # An error names no step when an emit block fails.
             blamed = outcome.failed_at == site or (site in outcome.requests and EMIT in str(site))
             failed = blamed and "error" in outcome.ending
-            stopped = [self._cast.place(site)] if site and failed else []
+            stopped = [self._table.place(site)] if site and failed else []
             self._covered |= {("failures", place) for place in stopped}
 
     def _compare(
         self,
         scenario: Scenario,
         *,
-        stubborn: bool = False,
+        wrong_first: bool = False,
         failing: str | None = None,
         journals: list[Checkpoints] | None = None,
     ) -> Outcome:
@@ -138,8 +138,8 @@ class _Trials:
         resumed = len(journals[0].outputs) if journals else 0
         outcomes = []
         for index, way in enumerate(("interpreter", "run", "arun")):
-            stand_ins = StandIns(self._cast, scenario, stubborn=stubborn, failing=failing)
-            inputs = inputs_of(scenario, self._cast.program)
+            stand_ins = StandIns(self._table, scenario, wrong_first=wrong_first, failing=failing)
+            inputs = inputs_of(scenario, self._table.program)
             if journals or scenario.cut:
                 journal = journals[index] if journals else Checkpoints()
                 run = partial(self._attempt, way, inputs, stand_ins, journal)
@@ -150,7 +150,7 @@ class _Trials:
                 words = [
                     f"under {way}",
                     f"with inputs {shortened(compact(inputs), 200)}",
-                    "with wrong replies first" * stubborn,
+                    "with wrong replies first" * wrong_first,
                     f"resumed from {resumed} checkpoint(s)" * bool(resumed),
                     f"with step {failing} failing" * bool(failing),
                 ]
@@ -189,30 +189,30 @@ class _Trials:
     # Counting
 
     def _goals(self) -> Iterator[tuple[str, Hashable, Callable[[], str]]]:
-        for place in self._cast.answers:
+        for place in self._table.answers:
             if not self._is(place, rt.Call):
                 kinds = ["steps", "failures", "resume points", *["retries"] * self._retries(place)]
                 yield from ((kind, place, partial(self._name, place)) for kind in kinds)
         for decision in self._explorer.decisions():
-            for outcome in decision.outcomes:
-                yield decision.kind, (decision, outcome), partial(self._where, decision, outcome)
+            for way in decision.ways:
+                yield decision.kind, (decision, way), partial(self._where, decision, way)
 
     def _is(self, place: Place, kind: type) -> bool:
-        return isinstance(self._cast.answers[place].step, kind)
+        return isinstance(self._table.answers[place].step, kind)
 
     def _retries(self, place: Place) -> bool:
-        answers = self._cast.answers[place]
+        answers = self._table.answers[place]
         return bool(answers.contract and answers.step.retries)
 
     def _name(self, place: Place) -> str:
         return f"step {place[1] if place[0] == self._reference.name else '.'.join(place)}"
 
-    def _where(self, decision: Decision, outcome: Any) -> str:
+    def _where(self, decision: Decision, way: Way) -> str:
         workflow = decision.program.workflow
         source, offset = self._sources[workflow], decision.subject.pos.start
         line = f"line {line_of(source.text, offset)}" if source and offset else ""
         where = " ".join(filter(None, [workflow * (workflow != self._reference.name), line]))
-        return decision.describe(outcome) + (f" ({where})" if where else "")
+        return decision.describe(way) + (f" ({where})" if where else "")
 
 
 def _declared(workflow: AnyWorkflow) -> dict[str, object]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ...check import types as t
-from ...check.relations import non_null
-from ...execir import nodes as x
-from ...execir import values as v
+from ..check import types as t
+from ..check.relations import non_null
+from ..execir import nodes as x
+from ..execir import values as v
 from .probes import Decision
 from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key, without_passes
 
@@ -85,9 +85,9 @@ class Origins:
     def changes(self, decision: Decision, calls: str) -> list[Choices]:
         """Changes to a scenario that may turn the decision, the likeliest first."""
         frame = _Frame(decision.program.workflow, without_passes(calls))
-        if isinstance(route := decision.subject, x.InvokeAgent):
-            key = Key(f"{v.STEP}{frame.calls}{route.agent}")
-            return [{key: _MISS if arm is None else arm} for arm in decision.outcomes]
+        if isinstance(route := decision.subject, x.InvokeModel):
+            key = Key(f"{v.STEP}{frame.calls}{route.step}")
+            return [{key: _MISS if arm is None else arm} for arm in decision.ways]
         sources, literals = self._trace(decision.operands, frame)
         limits = [decision.limit] if decision.limit else []
         columns = [[*_tries(key, type_, literals, limits)] for key, type_ in sources.items()]

@@ -11,7 +11,7 @@ import runtime_support as rt
 from runtime_support.errors import describe
 from runtime_support.values import plain
 
-from ..wording import shortened
+from ..analysis.wording import shortened
 from .stand_ins import StandIns, describe_request
 
 _SHOWN = 600

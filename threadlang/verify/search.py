@@ -1,8 +1,8 @@
 """Finding a few scenarios that between them take every decision every way.
 
 It starts from the usual values. From each scenario that it keeps, it tries to turn all the open
-decisions which that one reached, as many at once as do not conflict. A scenario is kept only for an
-outcome that no earlier one had, so their number is bounded by the arms, whatever the paths.
+decisions which that one reached, as many at once as do not conflict. A scenario is kept only for a
+way that no earlier one had, so their number is bounded by the arms, whatever the paths.
 """
 
 import random
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from .explorer import Explorer, Walk
 from .origins import Origins, omissions
-from .probes import Decision, Outcome
+from .probes import Decision, Way
 from .scenario import Choices, Key, Scenario
 
 _GIVE_UP_AFTER = 3
@@ -22,9 +22,9 @@ _MIXTURES = 60
 class Search:
     def __init__(self, explorer: Explorer) -> None:
         self._explorer = explorer
-        self._origins = Origins(explorer.cast.program)
-        self._open: dict[Decision, set[Outcome]] = {
-            each: {*each.outcomes, *each.extras} for each in explorer.decisions()
+        self._origins = Origins(explorer.table.program)
+        self._open: dict[Decision, set[Way]] = {
+            each: {*each.ways, *each.extras} for each in explorer.decisions()
         }
         self._changes: dict[tuple[Decision, str], list[Choices]] = {}
         self._exhausted: Counter[Decision] = Counter()
@@ -34,7 +34,7 @@ class Search:
 
     def walks(self) -> Iterator[Walk]:
         usual = Scenario({}, {})
-        for scenario in (usual, *map(usual.with_, omissions(self._explorer.cast.program))):
+        for scenario in (usual, *map(usual.with_, omissions(self._explorer.table.program))):
             walk = self._explore(scenario)
             if walk:
                 self._is_new(walk)
@@ -49,9 +49,9 @@ class Search:
         return walk
 
     def _is_new(self, walk: Walk) -> bool:
-        new = [(each, way) for each, way in walk.outcomes if way in self._open.get(each, ())]
-        for decision, outcome in new:
-            self._open[decision].remove(outcome)
+        new = [(each, way) for each, way in walk.ways if way in self._open.get(each, ())]
+        for decision, way in new:
+            self._open[decision].remove(way)
             if not self._open[decision]:
                 del self._open[decision]
         return bool(new)
@@ -103,7 +103,7 @@ class Search:
         changes = self._changes[decision, calls]
         if decision.kind != "arms":
             return changes
-        arms = zip(changes, decision.outcomes, strict=True)
+        arms = zip(changes, decision.ways, strict=True)
         return [change for change, arm in arms if arm in self._open.get(decision, ())]
 
     def _batch(self, pending: dict[Decision, list[Choices]]) -> tuple[Choices, list[Decision]]:
@@ -125,7 +125,7 @@ class Search:
             self._changes_of(decision, calls)
         dice = random.Random(0)
         for _ in range(_MIXTURES):
-            if not any(way in each.outcomes for each, ways in self._open.items() for way in ways):
+            if not any(way in each.ways for each, ways in self._open.items() for way in ways):
                 break
             changes: dict[Key, object] = {}
             share = dice.choice((0.1, 0.5, 1))
