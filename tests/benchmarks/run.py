@@ -126,6 +126,17 @@ def peers():
     }
     compare("New process: import, then one run", found)
 
+    heading(f"A typed reply of {w.RECORDS} records", "Our CPU time", "Peer", "Peer's CPU time")
+    with provider() as url:
+        for title, peer, *where in [
+            ("A whole run on a scripted client", "pydantic"),
+            ("A whole run over HTTP", "pydantic_ai", f"{url}/0"),
+        ]:
+            script = HERE / "typed_reply.py"
+            ours = measure(sys.executable, script, "ours", *where)["seconds"]
+            theirs = measure(PEERS_PYTHON, script, peer, *where)["seconds"]
+            line(title, duration(ours), peer, f"{duration(theirs)} = {theirs / ours:.2f}×")
+
     heading("Compiling", "Time", "Peak", "black alone on the module", "Ours over black")
     for size in itertools.product((100, 1000), ("short", "long")):
         script = [sys.executable, HERE / "compiling.py"]

@@ -7,14 +7,24 @@ import socket
 import workloads as w
 from aiohttp import web
 
-MESSAGE = {"role": "assistant", "content": w.REPLY}
-BODY = json.dumps({"choices": [{"index": 0, "finish_reason": "stop", "message": MESSAGE}]}).encode()
+
+def completion(text):
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": text},
+    }
+    about = {"id": "1", "object": "chat.completion", "created": 1, "model": "m"}
+    return json.dumps({**about, "choices": [choice]}).encode()
+
+
+BODY, TYPED_BODY = completion(w.REPLY), completion(w.TYPED_REPLY)
 
 
 async def complete(request):
-    await request.read()
+    body = TYPED_BODY if b"response_format" in await request.read() else BODY
     await asyncio.sleep(float(request.match_info["seconds"]))
-    return web.Response(body=BODY, content_type="application/json")
+    return web.Response(body=body, content_type="application/json")
 
 
 app = web.Application()

@@ -11,6 +11,28 @@ FAN_IN_SECONDS = 0.1
 HTTP_RUNS, HTTP_AT_ONCE, HTTP_CALLS, HTTP_SECONDS = 1000, 200, 3, 0.02
 PATTERN = "[a-z ]+"
 REPLY = "a short reply"
+RECORDS = 200
+LINES = [
+    {
+        "item": f"Office chair, model {n}",
+        "count": n,
+        "price": n + 0.25,
+        "kind": "goods",
+        "tags": ["office", "furniture"],
+        "note": None if n % 2 else "Delivered in two parts",
+    }
+    for n in range(RECORDS)
+]
+TYPED_REPLY = json.dumps({"lines": LINES})
+TYPED_SOURCE = """
+type Line {
+  item: string, count: int, price: float, kind: "goods" | "tax", tags: [string], note: string?
+}
+type Invoice { lines: [Line] }
+thread Typed {
+  steps { step read { llm "m" { "Read the invoice." returns Invoice } } }
+  emit value { steps.read.output }
+}"""
 
 
 def chain_source(steps=CHAIN, contract=""):
@@ -36,6 +58,7 @@ SOURCES = {
     "matches": chain_source(contract=f'expect {{ matches "{PATTERN}" }}'),
     "fan_in": fan_in_source(),
     "http": chain_source(HTTP_CALLS),
+    "typed": TYPED_SOURCE,
 }
 
 
@@ -44,15 +67,15 @@ class Instant:
         return REPLY
 
 
-def best(run, seconds=1.0, rounds=3):
+def best(run, seconds=1.0, rounds=3, clock=time.perf_counter):
     """The shortest time of one call of `run`, over batches of at least 10 ms."""
     run()
     times, count, deadline = [], 1, time.perf_counter() + seconds
     while len(times) < rounds or time.perf_counter() < deadline:
-        start = time.perf_counter()
+        start = clock()
         for _ in range(count):
             run()
-        elapsed = time.perf_counter() - start
+        elapsed = clock() - start
         if elapsed < 0.01:
             count *= 2
         else:
