@@ -104,6 +104,8 @@ class _Sampler:
         self._root = root
         self._rich_values = rich_values
         self._made = 0
+        self._inside: list[str] = []
+        """The references being filled in. One that comes up again gets its smallest value."""
 
     def value(self, schema: Mapping[str, Any] | bool, depth: int, variant: int = 0) -> object:
         """Values of different `variant`s differ where they can, for a list without repeats."""
@@ -115,9 +117,13 @@ class _Sampler:
                 f"or {_MAX_DEPTH} levels"
             )
         rich = self._made <= self._rich_values and depth <= _RICH_DEPTH
+        rich = rich and len(set(self._inside)) == len(self._inside)
         depth += 1
         if "$ref" in schema:
-            return self.value(self._resolve(schema["$ref"]), depth, variant)
+            self._inside.append(schema["$ref"])
+            found = self.value(self._resolve(schema["$ref"]), depth, variant)
+            self._inside.pop()
+            return found
         if "const" in schema:
             return schema["const"]
         if schema.get("examples") and not variant:

@@ -98,7 +98,7 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
     optional = {name: p for name, p in parameters.items() if _has_default(p)}
     signature.require([*types_of, *optional])
     demanding = {name: p for name, p in parameters.items() if _demands(p, types_of.get(name))}
-    hints = _hints([*demanding.values()], by_name=True) if demanding else None
+    hints = _hints([*demanding.values()], declared=True) if demanding else None
 
     def read(given: Mapping[str, Any]) -> Arguments:
         values = {}
@@ -126,10 +126,10 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
     return Validator(schema, read)
 
 
-def _hints(parameters: list[Parameter], *, by_name: bool = False) -> Hints:
+def _hints(parameters: list[Parameter], *, declared: bool = False) -> Hints:
     from .hints import Hints
 
-    return Hints(parameters, by_name=by_name)
+    return Hints(parameters, declared=declared)
 
 
 def _refuse(names: abc.Iterable[str]) -> None:
@@ -182,7 +182,7 @@ def _demands(parameter: Parameter, declared: Any) -> bool:
     if declared is None or all(part in met for part in _parts(parameter.annotation)):
         return False
     try:
-        _hints([parameter])
+        _hints([parameter], declared=True)
     except TypeError:  # A class that JSON cannot give, such as a protocol that the record meets.
         return False
     return True

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..calls import ToolRequest, ToolSpec
+from ..errors import describe
 from ..limits import MAX_TEXT_CHARS
 from ..shapes import Mismatch
 from ..values import compact, plain, too_long
@@ -46,7 +47,7 @@ class BoundTool:
             self._validator_under = partial(for_mapping, self._own.parameters)
         else:
             layers = [*layers_of(source)]
-            self._function, self._own = given, _describe(layers)
+            self._function, self._own = given, _own_spec(layers)
             described = bool(_marks(layers))
             self._validator_under = partial(for_function, signature_of(layers))
         self._described: bool = described or declared is not None
@@ -152,6 +153,10 @@ class BoundTool:
             problem = UnusableResult(f"its result is not of the declared type: {error}")
         except RecursionError:
             problem = UnusableResult("the result contains itself, or is nested too deeply")
+        except Exception as error:
+            if self.effect_free or inspect.isgenerator(returned):  # It is the tool's own error.
+                raise
+            problem = UnusableResult(f"reading its result failed: {describe(error)}")
         return self._unusable(problem, request)
 
     def _unusable(self, error: UnusableResult, request: ToolRequest) -> str:
@@ -168,7 +173,7 @@ def _marks(layers: list[Any]) -> list[tuple[bool, bool]]:
     return [mark for each in layers if isinstance(mark := getattr(each, EFFECTS, None), tuple)]
 
 
-def _describe(layers: list[Any]) -> ToolSpec:
+def _own_spec(layers: list[Any]) -> ToolSpec:
     """A function's name, docstring and effects, any of which a wrapper may hold or hide."""
     named = [each for each in layers if not isinstance(each, partial)]
     marks = _marks(layers)

@@ -14,6 +14,7 @@ import msgspec
 import pydantic
 import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaError
 
 from .signature import is_field
 
@@ -24,20 +25,28 @@ _MSGSPEC_LIMITS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length
 class Hints:
     """Validates keyword arguments against parameters whose hints are resolved.
 
-    Arguments go by their aliases, or with `by_name` by their names as well.
+    A class that pydantic does not know is a `TypeError`, and any other bad hint a `ValueError`.
+
+    Arguments go by their aliases. Those of a `declared` tool go by their names as well, and its
+    schema may have gaps, since the declaration's is the one that a model sees.
     """
 
-    def __init__(self, parameters: list[Parameter], *, by_name: bool = False) -> None:
+    def __init__(self, parameters: list[Parameter], *, declared: bool = False) -> None:
         collect: Any = lambda **values: values  # noqa: E731
         parameters = [_for_pydantic(each) for each in parameters]
         collect.__annotations__ = {each.name: each.annotation for each in parameters}
         collect.__signature__ = Signature(parameters, __validate_parameters__=False)
-        self._by_name = by_name
+        self._by_name = declared
+        writer = _PartialSchema if declared else _Schema
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(collect)
-            self.schema = self._adapter.json_schema(by_alias=not by_name, schema_generator=_Schema)
+            self.schema = self._adapter.json_schema(by_alias=not declared, schema_generator=writer)
         except pydantic.PydanticUserError as error:
-            raise TypeError(error.message.partition(". ")[0]) from error
+            unknown_class = isinstance(error, pydantic.PydanticSchemaGenerationError)
+            kind = TypeError if unknown_class else ValueError
+            raise kind(error.message.partition(". ")[0]) from error
+        except SchemaError as error:  # A pattern that pydantic cannot compile, for one.
+            raise ValueError(str(error)) from error
 
     def validate(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The value of every parameter, defaults included. Raises `ValueError`."""
@@ -62,6 +71,11 @@ class _Schema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         """A title would only repeat the name, and be paid for in every request."""
         return False
+
+
+class _PartialSchema(_Schema):
+    def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> dict[str, Any]:
+        return {}
 
 
 def _for_pydantic(parameter: Parameter) -> Parameter:

@@ -3,11 +3,13 @@
 import dataclasses
 import math
 import os
+from collections import UserString
 from collections.abc import AsyncIterable, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, get_args, get_origin
 
 from ..limits import MAX_TEXT_CHARS
@@ -47,7 +49,9 @@ class ResultReader:
         wanted = non_null(wanted) or wanted
         if (members := _members(value, wanted)) is not None:
             return self._object(members, wanted)
-        if isinstance(value, Enum | str | bytes | bytearray | memoryview) or not _is_list(value):
+        if isinstance(
+            value, Enum | str | UserString | bytes | bytearray | memoryview
+        ) or not _is_list(value):
             return self.read(_simpler(value, wanted), wanted)
         items: list[Any] = []
         inner, endless = _item_type(wanted), isinstance(value, Iterator)
@@ -130,6 +134,10 @@ def _simpler(value: Any, wanted: Any) -> Any:
             return value.value
         case str():
             return str.__str__(value)
+        case UserString():
+            return value.data
+        case SimpleNamespace():
+            return vars(value)
         case int():
             return int(value)
         case float():

@@ -119,6 +119,8 @@ def test_a_step_gets_no_guess(run, value):
         run(step("int?"), tools={"f": lambda: value})
 
 
+CLOSED = rows()
+CLOSED.connection.close()
 CYCLE = []
 CYCLE.append(CYCLE)
 
@@ -130,6 +132,7 @@ CYCLE.append(CYCLE)
         (ValueError("no"), "class ValueError"),
         (print, "no JSON form"),
         (b"\xff", "not UTF-8"),
+        (CLOSED, "ProgrammingError"),
         (CYCLE, "contains itself"),
     ],
 )

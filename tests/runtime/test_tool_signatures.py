@@ -228,3 +228,15 @@ threadlang.run_program(program, {}, rt.DryRunClient(), [f, g])
 assert "pydantic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("before", ["", "tool f(x: string) -> string"])
+def test_a_limit_that_cannot_be_enforced_is_refused(ask, before):
+    with pytest.raises(rt.SetupError, match="regex"):
+        ask(taking(pydantic.constr(pattern="(?=a)a")), {"x": "b"}, before)
+
+
+def test_a_dry_run_unfolds_a_recursive_type_once(run):
+    f = taking(Tree)
+    run(agent(), llm_client=rt.DryRunClient(), tools=[f])
+    assert f.got == [{"size": 1, "below": [{"size": 1}]}]
