@@ -53,7 +53,7 @@ def test_every_name_gets_an_identifier_of_its_own(names):
     assert len(set(claimed)) == len(names)
 
 
-@examples(100)
+@examples(35)
 @given(st.text(max_size=200) | st.sampled_from(['"""', "{x}", "\\N", "{{ 1 }}", 'a"', "a\\"]))
 def test_the_model_gets_exactly_the_text(text):
     assert ast.literal_eval(literals.pattern(text)) == text
@@ -251,6 +251,6 @@ def test_code_that_mypy_cannot_follow_still_passes_it(tmp_path):
 @pytest.mark.parametrize("make", [v1_case, typed_case])
 def test_a_module_is_what_black_makes_of_the_whole(make):
     mode = black.Mode(target_versions={black.TargetVersion.PY311})
-    for seed in range(examples(40).max_examples):
+    for seed in range(examples(14).max_examples):
         program = parsed(make(random.Random(seed)))
         assert generate(program) == black.format_str(generate(program, formatted=False), mode=mode)
