@@ -1,6 +1,7 @@
-"""From text or a file to a checked `Program`. The only part of the front end that reads files."""
+"""From text or a file to a checked `Program`, with its imports, its errors and its names."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,30 +9,33 @@ from runtime_support.limits import MAX_IR_BYTES, MAX_NESTING
 
 from .check import check
 from .check.contracts import ContractProver
-from .source import (
-    Diagnostic,
-    DiagnosticError,
-    FileReader,
-    ParseError,
-    Source,
-    Span,
-    quote,
-    source_of,
-)
+from .check.index import Mention, Symbol
+from .source import Diagnostic, DiagnosticError, FileReader, ParseError, Source, quote, source_of
+from .source.diagnostics import in_source_order, too_deep
 from .syntax import nodes as n
-from .syntax.parser import parse, without_echoes
+from .syntax.parser import parse
 from .syntax.walk import imported_workflows
 from .workflow_ir import load_ir_bytes, program_from_ir
 
 StrPath = str | os.PathLike[str]
 
+_DISK = FileReader()
+
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
-    program: n.Program | None
-    """None if there is any error."""
+    files: tuple[n.Program, ...]
+    """What was understood of each file, however broken: imported ones first, the one given last.
+
+    `check(file).facts` has the types of as much as could be checked.
+    """
     diagnostics: tuple[Diagnostic, ...]
-    """File by file, imported ones first, and in source order within a file."""
+    """File by file, and in source order within a file."""
+
+    @property
+    def program(self) -> n.Program | None:
+        """The workflow, fit to run. None if there is any error."""
+        return None if self.errors else self.files[-1]
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
@@ -41,94 +45,107 @@ class Analysis:
     def warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(found for found in self.diagnostics if not found.is_error)
 
+    def mentions(self, of: Symbol | None = None) -> Iterator[Mention]:
+        """The definitions and uses of a symbol, or of all, in the order of `diagnostics`."""
+        for file in self.files:
+            for _, mention in sorted(check(file).index.mentions.items()):
+                if of in (None, mention.symbol):
+                    yield mention
+
+    def mention_at(self, offset: int) -> Mention | None:
+        """The name that a cursor touches, in the file that was given."""
+        mentions = check(self.files[-1]).index.mentions.values()
+        return next((one for one in mentions if one.span.start <= offset <= one.span.end), None)
+
 
 def parse_program(source: str, path: StrPath | None = None, *, stored: bool = False) -> n.Program:
     """The checked program, or a `ParseError` with every error. Imports need `path`.
 
     A `stored` source was accepted earlier, so like Workflow IR it may have `+` on numbers or lists.
     """
-    analysis = _Loader(None, stored).analyze(source, path)
+    analysis = _analysis(_Loader(_DISK, stored).files(source, path), None)
     if analysis.program is None:
         raise ParseError(analysis.errors)
     return analysis.program
 
 
-def analyze(text: str, path: StrPath | None = None) -> Analysis:
-    """Every error and warning of a source text and of the files that it imports."""
-    return _Loader(ContractProver()).analyze(text, path)
+def analyze(text: str, path: StrPath | None = None, reader: FileReader = _DISK) -> Analysis:
+    """All that is known of a source text and of the files that it imports. It never raises."""
+    return _analysis(_Loader(reader).files(text, path), ContractProver())
 
 
-def analyze_file(path: StrPath, from_ir: bool = False) -> Analysis:
+def analyze_file(path: StrPath, from_ir: bool = False, reader: FileReader = _DISK) -> Analysis:
     """Like `analyze`, for a source or Workflow IR file, which need not exist or be readable."""
     name = os.fspath(path)
     try:
         if not from_ir:
-            return analyze(FileReader().source(name).text, name)
-        program = program_from_ir(load_ir_bytes(FileReader().read(name, MAX_IR_BYTES)))
-        prover = ContractProver()
-        diagnostics = [
-            found
-            for workflow in (*imported_workflows(program), program)
-            for found in (*check(workflow).diagnostics, *prover.warnings(workflow))
-        ]
+            return analyze(reader.source(name).text, name, reader)
+        program = program_from_ir(load_ir_bytes(reader.read(name, MAX_IR_BYTES)))
+        files = [*imported_workflows(program), program]
     except DiagnosticError as error:
-        program, diagnostics = None, list(error.diagnostics)
+        files = [_unreadable(name, error)]
+    analysis = _analysis(files, ContractProver())
     named = (
         replace(found, source=Source(found.source.text if found.source else "", name))
-        for found in diagnostics
+        for found in analysis.diagnostics
     )
-    return Analysis(program, tuple(named))
+    return replace(analysis, diagnostics=tuple(named))
+
+
+def _analysis(files: Sequence[n.Program], prover: ContractProver | None) -> Analysis:
+    diagnostics = []
+    for file in files:
+        report = check(file)
+        proved = prover.warnings(file) if prover and not report.incomplete else ()
+        diagnostics += in_source_order([*report.diagnostics, *proved])
+    return Analysis(tuple(files), tuple(diagnostics))
+
+
+def _unreadable(path: str | None, error: DiagnosticError) -> n.Program:
+    """An empty program that has these errors."""
+    parsed = parse(Source("", path))
+    check(parsed.program, replace(parsed.remarks, diagnostics=error.diagnostics))
+    return parsed.program
 
 
 class _Loader:
     """Parses and checks each file once, however many others import it."""
 
-    def __init__(self, prover: ContractProver | None, stored: bool = False) -> None:
+    def __init__(self, reader: FileReader, stored: bool = False) -> None:
+        self._reader = reader
         self._stored = stored
-        self._prover = prover
-        self._diagnostics: list[Diagnostic] = []
-        self._loaded: dict[str, n.Program | None] = {}
+        self._loaded: dict[str, n.Program] = {}
         self._open: dict[str, str] = {}
         """The files being loaded, outermost first: each real path, and the path as named."""
 
-    def analyze(self, text: str, path: StrPath | None) -> Analysis:
+    def files(self, text: str, path: StrPath | None) -> list[n.Program]:
+        name = None if path is None else os.fspath(path)
         try:
-            program = self._load(source_of(text, None if path is None else os.fspath(path)))
+            program = self._load(source_of(text, name))
         except ParseError as error:
-            return Analysis(None, error.diagnostics)
-        failed = any(found.is_error for found in self._diagnostics)
-        return Analysis(None if failed else program, tuple(self._diagnostics))
+            program = _unreadable(name, error)
+        return [*self._loaded.values(), program]
 
     def _load(self, source: Source) -> n.Program:
         parsed = parse(source)
-        program, remarks, found = parsed.program, parsed.remarks, list(parsed.errors)
-        if self._stored:
-            remarks = replace(remarks, additions=frozenset())
-        text = source.text
-        if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
-            message = "the lines end in a carriage return alone, so a comment hides all after it"
-            hint = "save the file with LF or CRLF line endings"
-            found.insert(0, Diagnostic("error", message, source, Span(), hint))
-        if parsed.imports:
-            imports: dict[int, n.Import] = {}
-            for path in parsed.imports:
-                try:
-                    imported = self._import(source, path)
-                except ParseError as error:
-                    imported = None
-                    found += error.diagnostics
-                if imported is None or not imported.name:
-                    remarks = replace(remarks, lacks_imports=True)
-                else:
-                    imports.setdefault(id(imported), n.Import(imported, span=path.span))
-            program = replace(program, imports=tuple(imports.values()))
-        found += without_echoes(check(program, remarks).diagnostics, parsed.garbled)
-        if self._prover and not parsed.errors:
-            found += [*parsed.warnings, *self._prover.warnings(program)]
-        self._diagnostics += sorted(found, key=lambda one: one.span or Span(len(source.text)))
+        imports: dict[int, n.Import] = {}
+        found, lacks_imports = [*parsed.remarks.diagnostics], parsed.remarks.lacks_imports
+        for extent, path in parsed.imports:
+            try:
+                imported = self._import(source, path)
+            except ParseError as error:
+                imported = None
+                found += error.diagnostics
+            if imported and imported.name:
+                imports.setdefault(id(imported), n.Import(imported, span=extent, head=path.span))
+            else:
+                lacks_imports = True
+        remarks = replace(parsed.remarks, diagnostics=found, lacks_imports=lacks_imports)
+        program = replace(parsed.program, imports=tuple(imports.values()))
+        check(program, replace(remarks, additions=frozenset()) if self._stored else remarks)
         return program
 
-    def _import(self, importer: Source, path: n.Name) -> n.Program | None:
+    def _import(self, importer: Source, path: n.Name) -> n.Program:
         def refusal(message: str, hint: str, *notes: str) -> ParseError:
             return ParseError([Diagnostic("error", message, importer, path.span, hint, notes)])
 
@@ -136,10 +153,10 @@ class _Loader:
             hint = "compile it from a file or pass `path=`; to a server, send its Workflow IR"
             raise refusal("`import` needs to know which file this source is in", hint)
         name = str(Path(importer.path).parent / path.text)
-        if not os.path.isfile(name):
+        if not self._reader.exists(name):
             hint = "give the path of a workflow's file, relative to this one"
             raise refusal(f"cannot import {quote(path.text)}: there is no file {name[:300]}", hint)
-        own, real = os.path.realpath(importer.path), os.path.realpath(name)
+        own, real = self._reader.real_path(importer.path), self._reader.real_path(name)
         if real in self._loaded:
             return self._loaded[real]
         self._open[own] = importer.path
@@ -149,13 +166,11 @@ class _Loader:
                 hint = "move what the files share into one that imports neither"
                 raise refusal("imports form a cycle", hint, " imports ".join(cycle))
             if len(self._open) > MAX_NESTING:
-                message = f"imports nest deeper than the limit of {MAX_NESTING}"
-                raise refusal(message, "import the inner workflows from nearer the top")
+                raise refusal(*too_deep("imports"))
             try:
-                self._loaded[real] = self._load(FileReader().source(name))
+                self._loaded[real] = self._load(self._reader.source(name))
             except ParseError as error:
-                self._loaded[real] = None
-                self._diagnostics += error.diagnostics
+                self._loaded[real] = _unreadable(name, error)
             return self._loaded[real]
         finally:
             del self._open[own]

@@ -1,34 +1,31 @@
-"""Frozen nodes, for the Program tree and the execution IR.
-
-`dataclass` compiles each method of each class at import, which was a third of every command's
-start-up. So nodes share one comparison, hash and `repr`.
-"""
+"""The base class of nodes, in the Program tree and the execution IR."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
-T = TypeVar("T")
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Frozen:
+    """Each subclass is a frozen dataclass.
+
+    `dataclass` compiles each method of each class at import, which is slow. So nodes share one
+    comparison, hash and `repr`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would make one up, slowly.
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and _compared(self) == _compared(other)
+
+    def __hash__(self) -> int:
+        return hash(_compared(self))
+
+    def __repr__(self: Any) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def _compared(node: Any) -> tuple[object, ...]:
     return tuple(getattr(node, each.name) for each in fields(node) if each.compare)
-
-
-def _repr(node: Any) -> str:
-    shown = (f"{each.name}={getattr(node, each.name)!r}" for each in fields(node) if each.repr)
-    return f"{type(node).__name__}({', '.join(shown)})"
-
-
-_SHARED = {
-    "__eq__": lambda node, other: type(node) is type(other) and _compared(node) == _compared(other),
-    "__hash__": lambda node: hash(_compared(node)),
-    "__repr__": _repr,
-}
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def frozen(cls: type[T]) -> type[T]:
-    # Without a docstring, `dataclass` would make one up, slowly.
-    for name, value in {**_SHARED, "__doc__": cls.__doc__ or cls.__name__}.items():
-        setattr(cls, name, value)
-    return dataclass(frozen=True, eq=False, repr=False)(cls)

@@ -10,7 +10,6 @@ import weakref
 import pytest
 
 from tests.frontend.support import EVERYTHING, llm, plain
-from threadlang.check import steps
 from threadlang.frontend import analyze_file, parse_program
 from threadlang.source import IRCompileError
 from threadlang.syntax import nodes as n
@@ -56,7 +55,6 @@ def test_every_field_of_every_node_has_its_key():
 
 
 def test_a_later_key_changes_only_the_programs_that_use_it(monkeypatch):
-    @dataclasses.dataclass(frozen=True)
     class Described(n.MaxChars):
         means: str | None = None
 
@@ -64,7 +62,6 @@ def test_a_later_key_changes_only_the_programs_that_use_it(monkeypatch):
     monkeypatch.setattr(form, "keys", form.keys | {"means": Later(optional(Value.text), None)})
     monkeypatch.setattr(form, "build", Described)
     monkeypatch.setitem(FORMS, Described, form)
-    monkeypatch.setitem(steps._RULE_WORDS, Described, "max_chars")
     assert load_ir_bytes(V2.canonical).canonical == V2.canonical
     using = edited(V2, '"kind":"max_chars"', '"means":"short","kind":"max_chars"')
     assert json.loads(load_ir_bytes(using).canonical) == json.loads(using)

@@ -14,7 +14,7 @@ _reports: IdentityCache[Report] = IdentityCache()
 
 
 def check(program: n.Program, remarks: Remarks | None = None) -> Report:
-    """Checks a program once; its diagnostics leave out those of the files that it imports."""
+    """Checks a program once; its diagnostics hold the parser's, but none of imported files."""
     if report := _reports.get(program):
         return report
     imports = [check(node.program) for node in program.imports]

@@ -5,6 +5,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import assert_never
 
 from runtime_support.limits import MAX_REGEX_CHARS, MAX_REGEX_SECONDS
 
@@ -44,7 +45,7 @@ class ContractProver:
                 message = f"no reply can satisfy the contract of step {quote(step.name.text)}"
                 hint = "loosen or remove one of the rules; as it is, the step always fails"
                 yield Diagnostic(
-                    "warning", message, program.source, step.expect[0].span, hint, (reason,)
+                    "warning", message, program.source, step.expect[0].anchor, hint, (reason,)
                 )
 
     def _contradiction(self, rules: Sequence[n.Rule]) -> str | None:
@@ -65,6 +66,10 @@ class ContractProver:
                     most = min(most, (longest, f"the pattern {quote(pattern)}"))
                 case n.OneOf():
                     values = [value.text for value in rule.values]
+                case n.MaxChars() | n.Check():
+                    pass
+                case _:
+                    assert_never(rule)
         if least[0] > most[0]:
             return f"{least[1]} needs a length of {least[0]}, and {most[1]} allows only {most[0]}"
         nonempty = n.NonEmpty() in rules

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import assert_never
 
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Span, quote
+from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
+from ..syntax.names import VALUE_WORDS
 from .facts import Facts, ToolSignature
+from .index import Definition, Index, MemberKind, Symbol
 from .relations import UNKNOWN, list_of, nullable
 from .reporter import Reporter
 from .types import Field, Labels, Record, Scalar, Type, depth_of
@@ -17,7 +21,6 @@ from .types import Field, Labels, Record, Scalar, Type, depth_of
 _SCALARS = {
     scalar.value: scalar for scalar in (Scalar.STRING, Scalar.INT, Scalar.FLOAT, Scalar.BOOL)
 }
-_NOT_RECORDS = {*_SCALARS, "true", "false", "null", "len", "context", "inputs", "steps"}
 _OTHER_SPELLINGS = {"str": "string", "text": "string", "number": "float", "boolean": "bool"}
 
 
@@ -26,15 +29,15 @@ class Report:
     """The outcome of checking one file. It holds no reference to that file's `Program`."""
 
     facts: Facts
-    """Complete only if there are no errors."""
+    """Where there are errors, what they touch is missing or has the type `UNKNOWN`."""
     diagnostics: tuple[Diagnostic, ...]
     workflows: Mapping[str, n.Program]
     """Every workflow that it imports, directly or not."""
     tools: Mapping[str, tuple[str, ToolSignature]]
     """Its tools and those of `workflows`, each with a workflow that declares it."""
     import_depth: int
-    required_inputs: tuple[str, ...]
-    """Those of `facts`, in source order."""
+    index: Index
+    partial_records: Set[str]
     incomplete: bool
     """Whether a syntax error cost part of the file."""
 
@@ -42,6 +45,7 @@ class Report:
 class Declarations:
     def __init__(self, program: n.Program, imports: Sequence[Report], report: Reporter) -> None:
         self.report = report
+        self.index = Index(program.source)
         self._workflow = program.name
         self.imports: dict[str, Report] = {}
         self.workflows: dict[str, n.Program] = {}
@@ -52,7 +56,7 @@ class Declarations:
         for node, imported in zip(program.imports, imports, strict=True):
             self._import(node, imported)
 
-        report.name(program.name, program.span)
+        report.name(program.name, program.anchor)
         self.records: dict[str, Record] = {}
         self._record_nodes = {record.name.text: record for record in reversed(program.records)}
         report.distinct((record.name for record in program.records), "type")
@@ -63,25 +67,28 @@ class Declarations:
 
         self.inputs: dict[str, Type] | None = None
         if program.inputs is not None:
-            self.inputs = {one.name: one.type for one in self._members(program.inputs, "input")}
+            inputs = self._members(program.inputs, "input", program.name)
+            self.inputs = {one.name: one.type for one in inputs}
 
         report.distinct((value.name for value in program.context), "context value")
         self.context = {value.name.text: value for value in program.context}
         for value in program.context:
             report.name(value.name.text, value.name.span)
-            report.text(value.value, value.span)
+            report.text(value.value, value.anchor)
+            symbol = Symbol("context", value.name.text, (program.name,))
+            self.index.add(symbol, value.name.span, Definition(value.span, Scalar.STRING))
 
     def _import(self, node: n.Import, imported: Report) -> None:
         program = node.program
         for name, workflow in (*imported.workflows.items(), (program.name, program)):
             if name == self._workflow or self.workflows.setdefault(name, workflow) is not workflow:
                 message = f"this import brings in a second workflow named {quote(name)}"
-                self.report.error(node.span, message, "rename one of the threads")
+                self.report.error(node.anchor, message, "rename one of the threads")
         for owner, tool in imported.tools.values():
-            self._share_tool(owner, tool, node.span)
+            self._share_tool(owner, tool, node.anchor)
         if imported.import_depth == MAX_NESTING:
-            message = f"imports nest deeper than the limit of {MAX_NESTING}"
-            self.report.error(node.span, message, "import the inner workflows from nearer the top")
+            self.report.error(node.anchor, *too_deep("imports"))
+        self.report.partial_records |= imported.partial_records
         self.import_depth = max(self.import_depth, imported.import_depth + 1)
         if self.imports.setdefault(program.name, imported) is imported:
             for record in imported.facts.records:
@@ -115,38 +122,47 @@ class Declarations:
 
     def _record(self, node: n.RecordDecl) -> Record:
         name = node.name.text
-        self.report.name(name, node.name.span)
-        self.report.text(node.doc, node.span)
-        if name in _NOT_RECORDS:
+        if name in _SCALARS or name in VALUE_WORDS:
             message = f"{quote(name)} is built in, and cannot name a type"
             self.report.error(node.name.span, message, f"call it `{name.title()}`, say")
-        record = Record(name, self._workflow, self._members(node.fields, "field"), node.doc)
+        fields = self._members(node.fields, "field", self._workflow, name)
+        record = Record(name, self._workflow, fields, node.doc)
+        self._define(Symbol("record", name, (self._workflow,)), node, record)
         return record if self.shallow(record, node.name.span) is record else UNKNOWN
 
     def _tool(self, node: n.ToolDecl) -> ToolSignature:
-        self.report.name(node.name.text, node.name.span)
-        self.report.text(node.doc, node.span)
+        name = node.name.text
         if node.idempotent and not node.writes:
             hint = "write `writes idempotent`, or remove it if the tool only reads"
-            self.report.error(node.span, "`idempotent` is for a tool that `writes`", hint)
-        parameters, returns = self._members(node.parameters, "parameter"), self.type(node.returns)
-        tool = ToolSignature(
-            node.name.text, parameters, returns, node.writes, node.idempotent, node.doc
-        )
-        self._share_tool(self._workflow, tool, node.span)
+            self.report.error(node.anchor, "`idempotent` is for a tool that `writes`", hint)
+        parameters = self._members(node.parameters, "parameter", name)
+        returns = self.type(node.returns)
+        tool = ToolSignature(name, parameters, returns, node.writes, node.idempotent, node.doc)
+        self._define(Symbol("tool", name), node, returns)
+        self._share_tool(self._workflow, tool, node.anchor)
         return tool
 
-    def _members(self, members: Sequence[n.Member], what: str) -> tuple[Field, ...]:
-        self.report.distinct((member.name for member in members), what)
-        for member in members:
-            self.report.name(member.name.text, member.name.span)
-            self.report.text(member.doc, member.span)
-            if member.default and what != "input":
+    def _members(
+        self, members: Sequence[n.Member], kind: MemberKind, *owner: str
+    ) -> tuple[Field, ...]:
+        self.report.distinct((member.name for member in members), kind)
+        fields = tuple(Field(one.name.text, self.type(one.type), one.doc) for one in members)
+        for member, field in zip(members, fields, strict=True):
+            self._define(Symbol(kind, field.name, owner), member, field.type)
+            if member.default and kind != "input":
                 hint = "remove it; with `?` after its type, it may be left out and is null"
-                self.report.error(member.default.span, f"a {what} cannot have a default", hint)
-            if member.doc and what == "input":
-                self.report.error(member.span, "an input cannot have a `doc`", "make it empty")
-        return tuple(Field(one.name.text, self.type(one.type), one.doc) for one in members)
+                self.report.error(member.default.span, f"a {kind} cannot have a default", hint)
+            if member.doc and kind == "input":
+                self.report.error(member.anchor, "an input cannot have a `doc`", "make it empty")
+        return fields
+
+    def _define(
+        self, symbol: Symbol, node: n.RecordDecl | n.ToolDecl | n.Member, type_: Type
+    ) -> None:
+        self.report.name(node.name.text, node.name.span)
+        self.report.text(node.doc, node.anchor)
+        doc = node.doc or (node.input_doc if isinstance(node, n.Member) else "")
+        self.index.add(symbol, node.name.span, Definition(node.span, type_, doc))
 
     def type(self, node: n.TypeNode) -> Type:
         match node:
@@ -155,16 +171,29 @@ class Declarations:
             case n.ListType(item):
                 return self.shallow(list_of(self.type(item)), node.span)
             case n.LabelsType(labels):
-                return Labels(self.report.labels(labels, "label", fold=False))
+                return self.labels(labels, "label", fold=False)
             case n.NullableType(inner):
                 if isinstance(inner, n.NullableType):
                     self.report.error(node.span, "this type is nullable twice", "keep one")
                 return nullable(self.type(inner))
+            case _:
+                assert_never(node)
+
+    def labels(self, labels: Sequence[n.Name], what: str, fold: bool) -> Labels:
+        self.report.distinct(labels, what, fold)
+        type_ = Labels(tuple(dict.fromkeys(label.text for label in labels)))
+        for label in labels:
+            self.report.text(label.text, label.span)
+            self.index.add(Symbol("label", label.text), label.span, Definition(label.span, type_))
+        return type_
 
     def record(self, name: str, span: Span) -> Record:
+        imported = self._imported_records.get(name, [])
+        if name in self._record_nodes or len(imported) == 1:
+            owner = self._workflow if name in self._record_nodes else imported[0].workflow
+            self.index.add(Symbol("record", name, (owner,)), span)
         if name in self.records:
             return self.records[name]
-        imported = self._imported_records.get(name, [])
         if name in self._record_nodes:
             hint = "records cannot be recursive: use a flat list, with an id in place of the link"
             self.report.error(span, f"the type {quote(name)} would contain itself", hint)
@@ -187,15 +216,8 @@ class Declarations:
         """`type_`, if it is within the nesting limit."""
         if depth_of(type_) <= MAX_NESTING:
             return type_
-        message = f"lists and records nest deeper than the limit of {MAX_NESTING}"
-        self.report.error(span, message, "use a flatter type")
+        self.report.error(span, *too_deep("lists and records"))
         return UNKNOWN
-
-    def tool(self, name: n.Name) -> ToolSignature | None:
-        if name.text not in self.tools:
-            fix = "declare it above the thread: `tool name(parameter: string) -> string`"
-            self.report.unknown(name.span, "tool", name.text, self.tools, fix)
-        return self.tools.get(name.text)
 
 
 def _base_name(node: n.TypeNode) -> str:

@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple, assert_never
 
 from runtime_support.limits import MAX_INT, MAX_NESTING
 
 from ..source import Span, quote
+from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
 from .declarations import Declarations
 from .functions import FUNCTIONS
+from .index import MemberKind, Symbol
 from .relations import (
     NUMBERS,
     UNKNOWN,
@@ -38,32 +41,27 @@ _SCALARS = {
 _HOLE = re.compile(r"\$\{ *+(\w++)[\w.? ]*+\}")
 
 
-class Parameters:
+class Parameters(NamedTuple):
     """The names that a record, tool or workflow takes, and those that must be given."""
 
-    def __init__(self, types: Mapping[str, Type], required: Collection[str]) -> None:
-        self.types = types
-        self.required = required
-
-    @classmethod
-    def of(cls, fields: Sequence[Field]) -> "Parameters":
-        required = {f.name: None for f in fields if not (may_be_null(f.type) or f.type is UNKNOWN)}
-        return cls({field.name: field.type for field in fields}, required)
+    kind: MemberKind
+    owner: tuple[str, ...]
+    types: Mapping[str, Type]
+    required: Collection[str]
 
 
 class ExpressionChecker(Scope):
     def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
         super().__init__(program, declared, hints)
         self.types: dict[int, Type] = {}
-        self._parameters: dict[int, Parameters] = {}
+        self._parameters: dict[object, Parameters] = {}
 
     def infer(self, node: n.Expr, depth: int = 0) -> Type:
         """`depth` counts the brackets that source text needs around `node`."""
         type_: Type
         match node:
             case _ if depth > MAX_NESTING:
-                message = f"brackets nest deeper than the limit of {MAX_NESTING}"
-                self.report.error(node.span, message, "give an inner part a name with `let`")
+                self.report.error(node.span, *too_deep("brackets"))
                 type_ = UNKNOWN
             case n.Constant():
                 type_ = self._constant(node)
@@ -98,8 +96,10 @@ class ExpressionChecker(Scope):
                 type_ = self.declared.shallow(list_of(item_type), node.span)
             case n.RecordExpr(name, arguments):
                 type_ = self.declared.record(name.text, name.span)
-                takes = None if type_ is UNKNOWN else self.parameters(type_.fields)
-                self.arguments(name, arguments, takes, "field", depth + 1)
+                takes = self.parameters(type_.fields, "field", type_.workflow, type_.name)
+                self.arguments(name, arguments, None if type_ is UNKNOWN else takes, depth + 1)
+            case _:
+                assert_never(node)
         self.types[id(node)] = type_
         return type_
 
@@ -147,6 +147,9 @@ class ExpressionChecker(Scope):
             return
         if parts is not None or isinstance(node, n.Constant):
             self.types[id(node)] = expected if may_be_null(found) else non_null(expected)
+        is_label = isinstance(non_null(expected), Labels)
+        if is_label and isinstance(node, n.Constant) and isinstance(node.value, str):
+            self.index.add(Symbol("label", node.value), node.span)
         for part in parts or ():
             self._settle(*part)
 
@@ -168,46 +171,46 @@ class ExpressionChecker(Scope):
             joined = wider
         return joined
 
-    def parameters(self, fields: Sequence[Field]) -> Parameters:
-        if id(fields) not in self._parameters:
-            self._parameters[id(fields)] = Parameters.of(fields)
-        return self._parameters[id(fields)]
+    def parameters(self, fields: Sequence[Field], kind: MemberKind, *owner: str) -> Parameters:
+        if (kind, owner) not in self._parameters:
+            needed = {f.name: None for f in fields if not (may_be_null(f.type) or is_void(f.type))}
+            types = {field.name: field.type for field in fields}
+            self._parameters[kind, owner] = Parameters(kind, owner, types, needed)
+        return self._parameters[kind, owner]
 
     def arguments(
         self,
         owner: n.Name,
         arguments: Sequence[n.Argument],
         takes: Parameters | None,
-        what: str,
         depth: int = 0,
     ) -> None:
         """`takes` is None where the owner is unknown, which has been reported."""
-        report = self.report
-        report.distinct((argument.name for argument in arguments), what)
-        given = set()
+        for argument in arguments:
+            self.infer(argument.value, depth)
+        if takes is None:
+            return
+        report, kind, given = self.report, takes.kind, set()
+        report.distinct((argument.name for argument in arguments), kind)
         for argument in arguments:
             name = argument.name.text
-            self.infer(argument.value, depth)
-            if takes is None:
+            if name in takes.types:
+                self.index.add(Symbol(kind, name, takes.owner), argument.name.span)
+            if report.unsure(owner.text):
                 continue
             if name in takes.types:
                 given.add(name)
-                self.require(argument.value, takes.types[name], f"the {what} {quote(name)}")
-            elif not report.unsure(owner.text):
+                self.require(argument.value, takes.types[name], f"the {kind} {quote(name)}")
+            else:
                 meant = report.speller.closest(name, takes.types)
                 given.add(meant or name)
-                message = f"{quote(owner.text)} has no {what} {quote(name)}"
-                hint = f"did you mean {quote(meant)}?" if meant else _choices(takes.types, what)
+                message = f"{quote(owner.text)} has no {kind} {quote(name)}"
+                hint = f"did you mean {quote(meant)}?" if meant else _choices(takes.types, kind)
                 report.error(argument.name.span, message, hint)
-        missing = []
-        for name in takes.required if takes else ():
-            if name not in given:
-                missing.append(name)
-                if len(missing) == 5:
-                    break
-        if missing:
+        missing = [*islice((name for name in takes.required if name not in given), 5)]
+        if missing and not report.unsure(owner.text):
             names = ", ".join(map(quote, missing))
-            message = f"{quote(owner.text)} needs the {what}{'s' * (len(missing) > 1)} {names}"
+            message = f"{quote(owner.text)} needs the {kind}{'s' * (len(missing) > 1)} {names}"
             report.error(owner.span, message, f"add `{missing[0][:60]} = ...`")
 
     # Kinds of expression
@@ -308,6 +311,8 @@ class ExpressionChecker(Scope):
         for name in node.fields:
             if is_void(type_):
                 break
+            if not name.text and self.report.unsure(""):
+                return UNKNOWN
             record = non_null(type_)
             if not isinstance(record, Record):
                 hint = "only a record has fields; `returns` makes a step give one"
@@ -316,13 +321,14 @@ class ExpressionChecker(Scope):
                 message = f"{describe(type_)} has no field {quote(name.text)}"
                 self.report.error(name.span, message, hint)
                 return UNKNOWN
-            fields = self.parameters(record.fields).types
+            fields = record.types
             if name.text not in fields:
                 if not self.report.unsure(record.name):
                     hint = self.report.speller.hint(name.text, fields, _choices(fields, "field"))
                     message = f"{describe(record)} has no field {quote(name.text)}"
                     self.report.error(name.span, message, hint)
                 return UNKNOWN
+            self.index.add(Symbol("field", name.text, (record.workflow, record.name)), name.span)
             type_ = nullable(fields[name.text]) if may_be_null(type_) else fields[name.text]
         return type_
 
@@ -370,7 +376,7 @@ def _inside(operator: str, operand: n.Expr, depth: int) -> int:
 
 
 def _choices(names: Collection[str], what: str) -> str:
-    shown = [quote(name) for name, _ in zip(names, range(8), strict=False)]
+    shown = [quote(name) for name in islice(names, 8)]
     more = ", ..." if len(names) > len(shown) else ""
     return f"use one of {', '.join(shown)}{more}" if shown else f"remove it: it has no {what}s"
 

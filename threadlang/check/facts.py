@@ -1,8 +1,8 @@
-"""What the checker knows about a program without errors, for the phases after it."""
+"""What the checker knows about a program, for the phases after it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from ..syntax import nodes as n
@@ -34,7 +34,7 @@ class Facts:
     imports: Mapping[str, Facts]
     """By the name of each workflow that this file imports."""
     node_types: Mapping[int, Type]
-    required_inputs: frozenset[str]
+    required_inputs: Set[str]
     """Declared: those with no default that are not nullable. Undeclared: those every run reads."""
 
     def type_of(self, node: n.Node) -> Type:

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..source import Span
 from ..syntax import nodes as n
+from .index import Definition, Index, Symbol
 from .relations import UNKNOWN, join
 from .types import Type
 
@@ -46,11 +48,14 @@ class Binding:
 
     index: int
     name: n.Name
+    extent: Span
     type: Type
     """The type that it was checked with."""
     joined: Type
     """On a leader, the type of all the bindings that follow it."""
     leader: Binding | None = None
+    uses: list[Span] = field(default_factory=list)
+    """Where it is read or bound again."""
 
     def root(self) -> Binding:
         root = self
@@ -82,10 +87,10 @@ class Variables:
     def reaches(self, name: str, state: State) -> bool:
         return bool(state.bindings & self._of_name.get(name, 0))
 
-    def bind(self, name: n.Name, type_: Type, state: State) -> tuple[Type, State]:
+    def bind(self, name: n.Name, extent: Span, type_: Type, state: State) -> tuple[Type, State]:
         if (hint := self.hints.get(id(name))) is not None:
             type_ = join(hint, type_) or hint
-        binding = Binding(len(self._bindings), name, type_, type_)
+        binding = Binding(len(self._bindings), name, extent, type_, type_)
         self._bindings.append(binding)
         self.latest[name.text] = binding
         others, own = self._of_name.get(name.text, 0), 1 << binding.index
@@ -127,6 +132,14 @@ class Variables:
         narrow = [one for one in self._bindings if one.type != one.root().joined]
         self.hints |= {id(one.name): one.root().joined for one in narrow}
         return narrow[0].name if narrow else None
+
+    def add_to(self, index: Index, workflow: str) -> None:
+        """Only at the end is it known which bindings are one variable."""
+        for binding in self._bindings:
+            symbol = Symbol("variable", binding.name.text, (workflow, binding.root().index))
+            index.add(symbol, binding.name.span, Definition(binding.extent, binding.root().joined))
+            for span in binding.uses:
+                index.add(symbol, span)
 
 
 def _bits(bits: int) -> Iterator[int]:

@@ -85,7 +85,7 @@ class BlockPaths:
                 if not isinstance(last, n.Step):
                     fix = "follow it with `return`, or with a step that has `then -> end`"
                 report.warning(
-                    last.span,
+                    last.anchor,
                     f"{what} falls through into {sibling}, another arm of {quote(route.name.text)}",
                     f"{fix}; if both are meant to run, say so with a `then` to {sibling}",
                     f"path: {_jump(route, choices[arm])}, and on into {sibling}",

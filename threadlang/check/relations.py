@@ -1,5 +1,7 @@
 """How types relate: what may stand for what, and what two have in common."""
 
+from typing import assert_never
+
 from .types import Labels, ListOf, Nullable, Record, Scalar, Type
 
 UNKNOWN = Record("?", "", ())
@@ -102,5 +104,7 @@ def _spell(type_: Type) -> str:
             return f"{_spell(inner)}?"
         case Record(name):
             return name[:60]
-        case _:
+        case Scalar():
             return type_.value
+        case _:
+            assert_never(type_)

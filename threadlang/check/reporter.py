@@ -16,6 +16,8 @@ class Reporter:
         self.remarks = remarks
         self.diagnostics: list[Diagnostic] = []
         self.speller = Speller()
+        self.partial_records: set[str] = set()
+        """Those that lost a field to a syntax error, here or in an imported file."""
         self.incomplete = bool(remarks.unsure) or remarks.misnested
         """Whether an error hides part of the control flow, so that paths prove nothing."""
 
@@ -32,7 +34,7 @@ class Reporter:
 
     def unsure(self, name: str) -> bool:
         """Whether a syntax error may have hidden the declaration of `name`, or part of it."""
-        return name in self.remarks.unsure
+        return name in self.remarks.unsure or name in self.partial_records
 
     def unknown(self, span: Span, what: str, name: str, known: Collection[str], fix: str) -> None:
         if not self.unsure(name):
@@ -43,6 +45,10 @@ class Reporter:
         if self.source is None:
             return f"at {span.json_path}"
         return f"on line {line_of(self.source.text, span.start)}"
+
+    def part(self, node: n.Node, word: str) -> Span:
+        """Where a node has its `name`, or the number after a word such as `retries`."""
+        return self.remarks.places.get((node.anchor.start, word), node.anchor)
 
     def name(self, text: str, span: Span) -> None:
         if not is_name(text) and not self.unsure(text):
@@ -57,7 +63,7 @@ class Reporter:
     def bounded(self, node: n.Node, word: str, value: float | None, low: int, high: int) -> None:
         if value is None or low <= value <= high:
             return
-        span = self.remarks.places.get((node.span.start, word), node.span)
+        span = self.part(node, word)
         if span.json_path is not None:
             span = Span(json_path=f"{span.json_path}.{word}")
         nearest = low if value < low else high
@@ -78,9 +84,3 @@ class Reporter:
             )
         message = f"duplicate {what} {quote(name.text)}"
         self.error(name.span, message, "change or remove one of them", *notes)
-
-    def labels(self, labels: Collection[n.Name], what: str, fold: bool) -> tuple[str, ...]:
-        self.distinct(labels, what, fold)
-        for label in labels:
-            self.text(label.text, label.span)
-        return tuple(dict.fromkeys(label.text for label in labels))

@@ -5,9 +5,11 @@ from functools import cached_property
 
 from ..source import quote
 from ..syntax import nodes as n
+from ..syntax.names import VALUE_WORDS
 from ..syntax.walk import statements_in
 from .declarations import Declarations
 from .flow import Binding, State, Variables
+from .index import Definition, Kind, Symbol
 from .paths import BlockPaths
 from .relations import UNKNOWN, describe
 from .types import Scalar, Type
@@ -31,6 +33,7 @@ class Scope:
         self.program = program
         self.declared = declared
         self.report = declared.report
+        self.index = declared.index
         self.state = State()
         self.variables = Variables(hints)
         self.steps: dict[str, KnownStep] = {}
@@ -52,10 +55,15 @@ class Scope:
         found = statements_in(self.program.steps)
         return {step.name.text: step.name for step in found if isinstance(step, n.Step)}
 
+    def symbol(self, kind: Kind, name: str) -> Symbol:
+        """That of a step, input or context value of this workflow."""
+        return Symbol(kind, name, (self.program.name,))
+
     def read_context(self, node: n.ContextRef) -> Type:
         known = self.declared.context
         self.context_read.add(node.name)
         if node.name in known:
+            self.index.add(self.symbol("context", node.name), self.report.part(node, "name"))
             return Scalar.STRING
         self.context_read.add(self.report.speller.closest(node.name, known) or "")
         fix = 'define it in `context { name = "text" }`'
@@ -64,6 +72,9 @@ class Scope:
 
     def read_input(self, node: n.InputRef) -> Type:
         known = self.declared.inputs
+        symbol, span = self.symbol("input", node.name), self.report.part(node, "name")
+        if node.name in (self.inputs_read if known is None else known):
+            self.index.add(symbol, span)
         if known is not None:
             if node.name not in known:
                 fix = "declare it in `inputs { name: string }`"
@@ -72,6 +83,7 @@ class Scope:
         if node.name not in self.inputs_read:
             self.report.name(node.name, node.span)
             self.inputs_read[node.name] = len(self.inputs_read)
+            self.index.add(symbol, span, Definition(node.span, Scalar.STRING))
         bit = 1 << self.inputs_read[node.name]
         if self.certain and not self.state.read & bit:
             self.state = self.state._replace(read=self.state.read | bit)
@@ -79,6 +91,8 @@ class Scope:
 
     def read_step(self, node: n.StepRef) -> Type:
         step = self.steps.get(node.name)
+        if node.name in self.all_steps:
+            self.index.add(self.symbol("step", node.name), self.report.part(node, "name"))
         if step is None or self.hidden >> step.number & 1:
             self._out_of_scope(node)
             return UNKNOWN
@@ -133,6 +147,7 @@ class Scope:
                 self._unknown_variable(node)
             return UNKNOWN
         found = self.variable(name)
+        (found if isinstance(found, Binding) else latest).uses.append(node.span)
         if isinstance(found, Binding):
             return found.joined
         if not self.state.live:
@@ -183,7 +198,7 @@ class Scope:
             meant = "null"
         else:
             speller = self.report.speller
-            words = ("context", "inputs", "steps", "true", "false", "null")
+            words = sorted(VALUE_WORDS - {"len"})
             meant = speller.closest(name, self.variables.latest) or speller.closest(name, words)
         fix = "bind it with `let` first; an input is `inputs.name`, and text goes in double quotes"
         fix = f"did you mean {quote(meant)}?" if meant else fix

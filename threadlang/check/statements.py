@@ -1,8 +1,11 @@
 """Follows control through a workflow, checking each statement in the state that reaches it."""
 
+from typing import assert_never
+
 from runtime_support.limits import MAX_LOOP_LIMIT, MAX_NESTING
 
-from ..source import quote
+from ..source import Span, quote
+from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.jumps import successors, targets
 from ..syntax.names import RESERVED
@@ -64,9 +67,7 @@ class StatementChecker(StepChecker):
 
     def _enter(self, parent: Home | None) -> bool:
         if parent and self._depth == MAX_NESTING:
-            message = f"blocks nest deeper than the limit of {MAX_NESTING}"
-            hint = "move the inner part to a workflow, and `call` it"
-            self.report.error(parent[0].block[parent[1]].span, message, hint)
+            self.report.error(parent[0].block[parent[1]].anchor, *too_deep("blocks"))
             self.report.incomplete = True
             return False
         self._depth += 1
@@ -76,6 +77,8 @@ class StatementChecker(StepChecker):
         later = {n.END: None}
         for statement in reversed(block):
             for target in targets(statement):
+                if target.text in self.all_steps:
+                    self.index.add(self.symbol("step", target.text), target.span)
                 if target.text not in later:
                     self._bad_jump(target, later)
             if isinstance(statement, n.Step):
@@ -91,7 +94,7 @@ class StatementChecker(StepChecker):
                 f"{fix}; to repeat steps, use `while`",
                 f"it is declared {self.report.place(self.all_steps[target.text].span)}",
             )
-        elif target.text not in self.all_steps:
+        elif target.text not in self.all_steps and not self.report.remarks.misnested:
             self.report.unknown(target.span, "step", target.text, later, fix)
 
     def _unreachable(self, statement: n.Statement, before: n.Statement) -> None:
@@ -99,9 +102,9 @@ class StatementChecker(StepChecker):
         if isinstance(before, n.Step) and targets(before):
             cause = f"step {quote(before.name.text)} jumps past it, and nothing jumps to it"
         else:
-            cause = f"control never gets past what is {self.report.place(before.span)}"
+            cause = f"control never gets past what is {self.report.place(before.anchor)}"
         hint = "remove it, or add a jump that leads to it"
-        self.report.warning(statement.span, f"{what} is unreachable", hint, cause)
+        self.report.warning(statement.anchor, f"{what} is unreachable", hint, cause)
 
     def _statement(self, statement: n.Statement, home: Home) -> None:
         match statement:
@@ -113,7 +116,7 @@ class StatementChecker(StepChecker):
                 self._for(statement, home)
                 if statement.yields and not self.report.remarks.unsure:
                     hint = "collect the values with `let name = for ...`, or remove the `yield`"
-                    self.report.error(statement.yields.span, "nothing takes this `yield`", hint)
+                    self.report.error(statement.yields.anchor, "nothing takes this `yield`", hint)
             case n.While():
                 self.report.bounded(statement, "limit", statement.limit, 1, MAX_LOOP_LIMIT)
                 self.condition(statement.condition)
@@ -124,23 +127,25 @@ class StatementChecker(StepChecker):
                 self._parallel(statement, home)
             case n.Return():
                 self._return(statement)
-            case _:
+            case _ if isinstance(statement, n.Step):
                 self.step(statement, home)
+            case _:
+                assert_never(statement)
 
     def _let(self, node: n.Let, home: Home) -> None:
         name, value = node.name, node.value
         if not isinstance(value, n.For):
-            type_, old = self._bind(name, self.infer(value))
+            type_, old = self._bind(name, node.span, self.infer(value))
             self.require(value, type_, quote(name.text), self._rebinding_hint(old, value))
             return
         item = self._for(value, home)
-        found = self.types[id(value)] = self.declared.shallow(list_of(item), value.span)
-        type_, _ = self._bind(name, found)
+        found = self.types[id(value)] = self.declared.shallow(list_of(item), value.anchor)
+        type_, _ = self._bind(name, node.span, found)
         wanted = non_null(type_)
         if value.yields is None:
             if not self.report.remarks.unsure:
                 hint = "end its body with `yield value`, or remove the `let`"
-                self.report.error(value.span, "this loop yields nothing to bind", hint)
+                self.report.error(value.anchor, "this loop yields nothing to bind", hint)
         elif isinstance(wanted, ListOf):
             self.require(value.yields.value, wanted.item, f"an item of {quote(name.text)}")
             self.types[id(value)] = wanted
@@ -165,7 +170,7 @@ class StatementChecker(StepChecker):
             message = f"{quote(name.text)} is {describe(kept)}, and cannot take {describe(found)}"
             self.report.error(name.span, message, "a variable keeps its type: use another name")
 
-    def _bind(self, name: n.Name, type_: Type) -> tuple[Type, Binding | None]:
+    def _bind(self, name: n.Name, extent: Span, type_: Type) -> tuple[Type, Binding | None]:
         """The variable's type, which the value has yet to be checked against, and its origin."""
         self.report.name(name.text, name.span)
         if name.text in RESERVED:
@@ -183,9 +188,10 @@ class StatementChecker(StepChecker):
             if non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN:
                 old.joined = join(old.joined, type_) or old.joined
             type_ = old.joined
+            old.uses.append(name.span)
         else:
             old = None
-            type_, self.state = self.variables.bind(name, type_, self.state)
+            type_, self.state = self.variables.bind(name, extent, type_, self.state)
         self.types[id(name)] = type_
         return type_, old
 
@@ -217,7 +223,7 @@ class StatementChecker(StepChecker):
         first_step, first_name = len(self.steps), len(self._shared)
         if node.parallel:
             self._outer = before.bound
-        self._same_type(node.variable, item, self._bind(node.variable, item)[0])
+        self._same_type(node.variable, item, self._bind(node.variable, node.span, item)[0])
         self.block(node.body, home)
         yielded: Type = UNKNOWN
         if node.yields:

@@ -1,5 +1,7 @@
 """Checks a step, and works out the type of its output."""
 
+from typing import assert_never
+
 from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
 
 from ..source import quote
@@ -7,18 +9,12 @@ from ..syntax import nodes as n
 from ..syntax.settings import MODEL_SETTINGS
 from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
+from .facts import ToolSignature
+from .index import Definition, Symbol
 from .paths import BlockPaths
 from .relations import UNKNOWN, assignable, describe, nullable
 from .scope import KnownStep
-from .types import Labels, Scalar, Type
-
-_RULE_WORDS = {
-    n.OneOf: "one_of",
-    n.Matches: "matches",
-    n.MaxChars: "max_chars",
-    n.NonEmpty: "nonempty",
-    n.Check: "check",
-}
+from .types import Scalar, Type
 
 
 class StepChecker(ExpressionChecker):
@@ -31,6 +27,7 @@ class StepChecker(ExpressionChecker):
         type_ = self._output(step)
         if self.report.unsure(name.text):
             type_ = UNKNOWN
+        self.index.add(self.symbol("step", name.text), name.span, Definition(step.span, type_))
         if name.text in self.steps:
             self.report.duplicate(name, self.steps[name.text].name, "step")
             self.report.incomplete = True
@@ -49,13 +46,27 @@ class StepChecker(ExpressionChecker):
                 self.infer(step.question)
                 return Scalar.BOOL
             case n.ToolStep():
-                tool = self.declared.tool(step.tool)
-                takes = self.parameters(tool.parameters) if tool else None
-                self.arguments(step.tool, step.arguments, takes, "parameter")
+                tool = self._tool(step.tool)
+                takes = self.parameters(tool.parameters, "parameter", tool.name) if tool else None
+                self.arguments(step.tool, step.arguments, takes)
                 return tool.returns if tool else UNKNOWN
             case n.CallStep():
                 return self._call(step)
-        self.report.text(step.model, step.span)
+            case n.LlmStep() | n.AgentStep() | n.RouteStep():
+                return self._model_step(step)
+            case _:
+                assert_never(step)
+
+    def _tool(self, name: n.Name) -> ToolSignature | None:
+        if tool := self.declared.tools.get(name.text):
+            self.index.add(Symbol("tool", name.text), name.span)
+        else:
+            fix = "declare it above the thread: `tool name(parameter: string) -> string`"
+            self.report.unknown(name.span, "tool", name.text, self.declared.tools, fix)
+        return tool
+
+    def _model_step(self, step: n.ModelStep) -> Type:
+        self.report.text(step.model, step.anchor)
         for setting in step.settings:
             if isinstance(setting.value, str):
                 self.report.text(setting.value, setting.span)
@@ -74,43 +85,62 @@ class StepChecker(ExpressionChecker):
         self.report.distinct(step.tools, "tool")
         for name in step.tools:
             self.report.name(name.text, name.span)
+            # An agent's tool need not be declared, and then this is all that defines it.
+            own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
+            self.index.add(Symbol("tool", name.text), name.span, own)
         return type_
 
     def _route(self, step: n.RouteStep) -> Type:
         if not step.arms and not self.report.unsure(step.name.text):
-            self.report.error(step.span, "this route has no arms", 'add `on "label" -> step`')
+            hint = 'add `on "label" -> step`'
+            self.report.misplaced(step.anchor, "this route has no arms", hint)
             self.report.incomplete = True
             return UNKNOWN
-        labels = self.report.labels([arm.label for arm in step.arms], "label", fold=True)
-        return Scalar.STRING if step.otherwise else Labels(labels)
+        labels = self.declared.labels([arm.label for arm in step.arms], "label", fold=True)
+        return Scalar.STRING if step.otherwise else labels
 
     def _contract(self, step: n.LlmStep, type_: Type) -> Type:
         report = self.report
         seen = set()
         for rule in step.expect:
-            word = _RULE_WORDS[type(rule)]
-            if word in seen and not isinstance(rule, n.Matches | n.Check):
+            match rule:
+                case n.OneOf(values):
+                    word, labels = "one_of", self.declared.labels(values, "value", fold=True)
+                    type_ = type_ if step.returns else labels
+                case n.MaxChars(limit):
+                    word = "max_chars"
+                    if limit < 1:
+                        hint = "raise or remove it"
+                        report.error(rule.span, "`max_chars` must be at least 1", hint)
+                case n.Matches():
+                    word = "matches"
+                    self._pattern(rule)
+                case n.NonEmpty():
+                    word = "nonempty"
+                case n.Check():
+                    continue
+                case _:
+                    assert_never(rule)
+            if word in seen and word != "matches":
                 report.error(rule.span, f"this contract has a second `{word}`", "keep only one")
-            elif step.returns and not isinstance(rule, n.Check):
+            elif step.returns:
+                message = f"`{word}` is for text, and cannot go with `returns`"
                 hint = "remove one of them; a `check` tool can test a typed reply"
-                report.error(rule.span, f"`{word}` is for text, and cannot go with `returns`", hint)
+                report.error(rule.anchor, message, hint)
             seen.add(word)
-            if isinstance(rule, n.OneOf):
-                labels = Labels(report.labels(rule.values, "value", fold=True))
-                type_ = type_ if step.returns else labels
-            elif isinstance(rule, n.MaxChars) and rule.limit < 1:
-                report.error(rule.span, "`max_chars` must be at least 1", "raise or remove it")
-            elif isinstance(rule, n.Matches) and (fault := pattern_fault(rule.pattern)):
-                hint = f"write a pattern for Python's `re`, of at most {MAX_REGEX_CHARS} characters"
-                report.error(rule.span, f"this regular expression is not valid: {fault}", hint)
         checks = [rule.tool for rule in step.expect if isinstance(rule, n.Check)]
         report.distinct(checks, "check")
         for name in checks:
             self._check_tool(name, UNKNOWN if report.unsure(step.name.text) else type_)
         return type_
 
+    def _pattern(self, rule: n.Matches) -> None:
+        if fault := pattern_fault(rule.pattern):
+            hint = f"write a pattern for Python's `re`, of at most {MAX_REGEX_CHARS} characters"
+            self.report.error(rule.anchor, f"this regular expression is not valid: {fault}", hint)
+
     def _check_tool(self, name: n.Name, output: Type) -> None:
-        tool = self.declared.tool(name)
+        tool = self._tool(name)
         if tool is None:
             return
         if len(tool.parameters) != 1:
@@ -128,12 +158,14 @@ class StepChecker(ExpressionChecker):
     def _call(self, step: n.CallStep) -> Type:
         name, known = step.workflow, self.declared.imports
         callee = known.get(name.text)
-        if callee is None and not self.declared.partial_imports:
+        if callee:
+            self.index.add(Symbol("workflow", name.text), name.span)
+        elif not self.declared.partial_imports:
             fix = 'import its file, as in `import "other.thread"`, and use its thread\'s name'
             self.report.unknown(name.span, "workflow", name.text, known, fix)
         if callee is None or callee.incomplete:
-            self.arguments(name, step.arguments, None, "input")
+            self.arguments(name, step.arguments, None)
             return UNKNOWN
-        takes = Parameters(callee.facts.inputs, callee.required_inputs)
-        self.arguments(name, step.arguments, takes, "input")
+        takes = Parameters("input", (name.text,), callee.facts.inputs, callee.facts.required_inputs)
+        self.arguments(name, step.arguments, takes)
         return callee.facts.output

@@ -1,14 +1,17 @@
 """Checks one whole workflow, once those that it imports have been."""
 
 from collections.abc import Sequence
+from typing import assert_never
 
 from runtime_support.limits import MAX_NESTING
 
-from ..source import Span, quote
+from ..source import quote
+from ..source.diagnostics import in_source_order
 from ..syntax import nodes as n
 from ..syntax.parser import Remarks
 from .declarations import Declarations, Report
 from .facts import Facts
+from .index import Definition, Symbol
 from .relations import UNKNOWN, may_be_null
 from .reporter import Reporter
 from .statements import StatementChecker
@@ -18,7 +21,7 @@ from .types import Scalar, Type
 def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remarks) -> Report:
     report = Reporter(program.source, remarks)
     declared = Declarations(program, imports, report)
-    about_declarations = len(report.diagnostics)
+    about_declarations, names_declared = len(report.diagnostics), {*declared.index.mentions}
     hints: dict[int, Type] = {}
     passes = 0
     while True:
@@ -33,8 +36,12 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
             report.error(narrow.span, message, "bind it to the same type in every arm")
             break
         del report.diagnostics[about_declarations:]
+        for span in declared.index.mentions.keys() - names_declared:
+            del declared.index.mentions[span]
 
-    required = checker.required_inputs()
+    checker.variables.add_to(declared.index, program.name)
+    workflow = Definition(program.span, output)
+    declared.index.add(Symbol("workflow", program.name), program.anchor, workflow)
     inputs: dict[str, Type] = dict.fromkeys(checker.inputs_read, Scalar.STRING)
     facts = Facts(
         records=tuple(record for record in declared.records.values() if record is not UNKNOWN),
@@ -45,16 +52,18 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         output=output,
         imports={name: imported.facts for name, imported in declared.imports.items()},
         node_types=checker.types,
-        required_inputs=frozenset(required),
+        required_inputs=dict.fromkeys(checker.required_inputs()).keys(),
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
+    found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
     return Report(
         facts,
-        tuple(sorted(dict.fromkeys(sound), key=lambda found: (found.span or Span()).start)),
+        tuple(in_source_order(found)),
         declared.workflows,
         declared.all_tools,
         declared.import_depth,
-        required,
+        declared.index,
+        report.partial_records | (declared.records.keys() & remarks.unsure),
         incomplete=bool(remarks.unsure),
     )
 
@@ -80,17 +89,22 @@ class _WorkflowChecker(StatementChecker):
             if default and _is_literal(default):
                 self.infer(default)
                 self.require(default, types[name], f"the default of {quote(name)}")
-            elif default:
+            elif default and not self.report.unsure(""):
                 hint = "write a string, a number, `true`, `false`, `null` or a list of those"
                 self.report.error(default.span, "a default must be a literal", hint)
 
     def _emit(self, emit: n.Emit) -> Type:
-        if isinstance(emit, n.EmitValue):
-            self.infer(emit.value)
-            return self.unify([*self.results, emit.value], "the values of `return` and `emit`")
-        if isinstance(emit, n.EmitLlm):
-            self.report.text(emit.model, emit.span)
-        self.infer(emit.prompt if isinstance(emit, n.EmitLlm) else emit.value)
+        match emit:
+            case n.EmitValue(value):
+                self.infer(value)
+                return self.unify([*self.results, value], "the values of `return` and `emit`")
+            case n.EmitLlm(model, prompt):
+                self.report.text(model, emit.anchor)
+                self.infer(prompt)
+            case n.EmitText(value):
+                self.infer(value)
+            case _:
+                assert_never(emit)
         hint = 'the workflow emits text: return `"" + value`, or end with `emit value`'
         for value in self.results:
             self.require(value, Scalar.STRING, "the value of `return`", hint)

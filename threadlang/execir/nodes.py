@@ -8,11 +8,10 @@ from typing import Any, assert_never
 
 from ..check.facts import ToolSignature
 from ..check.types import Record, Scalar, Type
-from ..tree import frozen
+from ..tree import Frozen
 from .values import STEP, Positioned, Ref, Typed, Value
 
 
-@frozen
 class InvokeModel(Positioned):
     """A model step (`llm`, `route` or `agent`), by name, with a `prompt` and maybe a `system`."""
 
@@ -21,21 +20,18 @@ class InvokeModel(Positioned):
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@frozen
 class InvokeTool(Positioned):
     bind: str
     uses: str
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@frozen
 class InvokeWorkflow(Positioned):
     bind: str
     workflow: str
     args: Mapping[str, Value] = field(default_factory=dict)
 
 
-@frozen
 class Approve(Positioned):
     """An approval, with a `question`."""
 
@@ -47,26 +43,22 @@ Invoke = InvokeModel | InvokeTool | InvokeWorkflow | Approve
 """Each binds its result to `bind`, unless that is empty."""
 
 
-@frozen
 class Let(Typed):
     bind: str
     value: Value
 
 
-@frozen
 class Branch(Positioned):
     cond: Value
     then: Block
     otherwise: Block = ()
 
 
-@frozen
-class Case:
+class Case(Frozen):
     labels: Sequence[str]
     body: Block
 
 
-@frozen
 class Match(Positioned):
     """Runs a route, then the case that has its output, or else `otherwise`."""
 
@@ -75,7 +67,6 @@ class Match(Positioned):
     otherwise: Block | None = None
 
 
-@frozen
 class Loop(Typed):
     """Runs `body` for each item, and binds the list of what it yields to `bind`, if not empty.
 
@@ -92,53 +83,45 @@ class Loop(Typed):
     var_type: Type = field(default=Scalar.NOTHING, compare=False, repr=False)
 
 
-@frozen
 class Yield(Positioned):
     """Adds to the list of the nearest `Loop`."""
 
     value: Value
 
 
-@frozen
 class While(Positioned):
     cond: Value
     limit: int
     body: Block
 
 
-@frozen
-class ForkBranch:
+class ForkBranch(Frozen):
     """Runs in a scope of its own. At the join, `bind` and the outputs of steps come out."""
 
     bind: str
     nodes: Block
 
 
-@frozen
 class Fork(Positioned):
     branches: Sequence[ForkBranch]
 
 
-@frozen
 class Overlap(Positioned):
     """Steps in sequence, which may also each start as soon as those that it reads have ended."""
 
     steps: Sequence[InvokeModel]
 
 
-@frozen
 class Return(Positioned):
     value: Value
 
 
-@frozen
 class EmitText(Positioned):
     """Returns its terms joined, and traces each under the name of its source."""
 
     terms: Sequence[tuple[str, Value]]
 
 
-@frozen
 class EmitModel(Positioned):
     """Returns a model's reply."""
 
@@ -152,8 +135,7 @@ Node = Simple | Branch | Match | Loop | While | Fork | Overlap
 Block = Sequence[Node]
 
 
-@frozen
-class Construct:
+class Construct(Frozen):
     """A call of a class of `runtime_support`, which the generator prints and the engine makes.
 
     Its arguments are literals, lists, dicts, types, other constructs, `ToolSignature`s (for their
@@ -165,23 +147,20 @@ class Construct:
     keywords: Mapping[str, object] = field(default_factory=dict)
 
 
-@frozen
-class DefinedStep:
+class DefinedStep(Frozen):
     definition: Construct
     method: str
     """The method of `ctx` that performs it."""
     output: Type
 
 
-@frozen
-class Input:
+class Input(Frozen):
     type: Type
     required: bool
     doc: str = field(default="", compare=False)
 
 
-@frozen
-class Program:
+class Program(Frozen):
     """One workflow. The interpreter needs only the first three fields."""
 
     workflow: str

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..check.types import Record, Scalar, Type
 from ..source import Span
-from ..tree import frozen
+from ..tree import Frozen
 
 INPUTS = "inputs"
 """The name under which the inputs are in scope."""
@@ -19,30 +19,25 @@ CONTEXT = "context."
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "&&", "||", "??"]
 
 
-@frozen
-class Positioned:
+class Positioned(Frozen):
     pos: Span = field(default=Span(), compare=False, repr=False, kw_only=True)
 
 
-@frozen
 class Typed(Positioned):
     type: Type = field(default=Scalar.NOTHING, compare=False, repr=False, kw_only=True)
     """For the code generator. The interpreter does not need it."""
 
 
-@frozen
 class Lit(Typed):
     value: str | int | float | bool | None
 
 
-@frozen
 class Ref(Typed):
     """A name in scope, then keys or fields of its value. A field of a null is null."""
 
     path: Sequence[str]
 
 
-@frozen
 class Field(Typed):
     """A field of a record, or null for a null."""
 
@@ -50,19 +45,16 @@ class Field(Typed):
     name: str
 
 
-@frozen
 class Leaf(Typed):
     """A value as a condition. Any value may also stand there directly."""
 
     value: Value
 
 
-@frozen
 class Not(Typed):
     x: Value
 
 
-@frozen
 class BinOp(Typed):
     """`&&`, `||` and `??` evaluate `y` only when they need it."""
 
@@ -71,7 +63,6 @@ class BinOp(Typed):
     y: Value
 
 
-@frozen
 class IfRan(Typed):
     """`value` if all these names are bound, and else `otherwise`."""
 
@@ -80,14 +71,12 @@ class IfRan(Typed):
     otherwise: Value
 
 
-@frozen
 class Join(Typed):
     """The parts, each as text, one after another."""
 
     parts: Sequence[Value]
 
 
-@frozen
 class Call(Typed):
     """A built-in function, by its name in `FUNCTIONS`."""
 
@@ -95,12 +84,10 @@ class Call(Typed):
     arguments: Sequence[Value]
 
 
-@frozen
 class ListOf(Typed):
     items: Sequence[Value]
 
 
-@frozen
 class RecordOf(Typed):
     record: Record
     fields: Mapping[str, Value]

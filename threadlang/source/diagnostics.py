@@ -1,14 +1,22 @@
 """Errors and warnings as data, and the one function that turns them into text."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from runtime_support.limits import MAX_NESTING
+
 from .spans import Source, Span, line_of, line_starts
 
 _WINDOW = 100
 """The most characters of a source line that are shown."""
+_FLATTER = {
+    "blocks": "move the inner part to a workflow, and `call` it",
+    "brackets": "give an inner part a name with `let`",
+    "imports": "import the inner workflows from nearer the top",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +58,7 @@ class DiagnosticError(ValueError):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return render_all(self.diagnostics)
+        return "\n\n".join(map(render, self.diagnostics))
 
 
 class ParseError(DiagnosticError):
@@ -86,8 +94,15 @@ def render(diagnostic: Diagnostic) -> str:
     return "\n".join(map(_visible, lines))
 
 
-def render_all(diagnostics: Iterable[Diagnostic]) -> str:
-    return "\n\n".join(map(render, diagnostics))
+def in_source_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Those about a whole file come last."""
+    return sorted(diagnostics, key=lambda found: (found.span or Span(sys.maxsize))[:2])
+
+
+def too_deep(what: str) -> tuple[str, str]:
+    """The message and the hint for nesting past the limit."""
+    message = f"{what} nest deeper than the limit of {MAX_NESTING}"
+    return message, _FLATTER.get(what, "use a flatter type")
 
 
 def quote(text: str) -> str:

@@ -1,17 +1,15 @@
 """Constructors that keep expressions in the one shape that source and Workflow IR share."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import get_args
 
 from ..source import Span
 from . import nodes as n
 
-Operator = Literal["||", "&&", "+", "??"]
-
 PRECEDENCE = {
     "||": 1,
     "&&": 2,
-    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 3),
+    **dict.fromkeys(get_args(n.ComparisonOperator), 3),
     "+": 4,
     "??": 5,
     "!": 6,
@@ -19,7 +17,7 @@ PRECEDENCE = {
 }
 
 
-def operation(operator: Operator, operands: Iterable[n.Expr], span: Span) -> n.Operation:
+def operation(operator: n.ChainOperator, operands: Iterable[n.Expr], span: Span) -> n.Operation:
     flat: list[n.Expr] = []
     for operand in operands:
         if isinstance(operand, n.Operation) and operand.operator == operator:

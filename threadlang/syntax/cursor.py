@@ -1,7 +1,8 @@
 """The parser's place in the tokens, and how it gets going again after an error.
 
 A construct that cannot be parsed is skipped up to the start of the next one. The names in it are
-remembered as `unsure`, so that the checker does not go on to call them unknown.
+remembered as `unsure`, so that the checker does not go on to call them unknown. One that only
+lacks a value or a name is kept, with an empty name in that place.
 """
 
 from collections.abc import Callable, Collection
@@ -10,9 +11,10 @@ from typing import TypeVar
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Source, Span, line_of, quote
+from ..source.diagnostics import too_deep
 from . import nodes as n
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
-from .names import Speller
+from .names import RESERVED, Speller
 
 T = TypeVar("T")
 
@@ -24,8 +26,11 @@ class Abandon(Exception):
 
 
 class Cursor:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, dots_may_dangle: bool) -> None:
         self.source = source
+        self._dots_may_dangle = dots_may_dangle
+        self.keyword_after_dot = False
+        """Whether a line ends in `.` and the next starts with a keyword, which may be a name."""
         self.lexer = Lexer(source)
         self.errors = list(self.lexer.errors)
         self.unsure: set[str] = set()
@@ -80,6 +85,14 @@ class Cursor:
         token = self.advance()
         return n.Name(token.text, span=token.span)
 
+    def name_after_dot(self, what: str, form: str) -> n.Name:
+        """The name is empty where it has not been typed yet."""
+        doubtful = self.at_keyword_line()
+        self.keyword_after_dot |= doubtful
+        if self.at_name() and not (doubtful and self._dots_may_dangle):
+            return self.name(what, form)
+        return n.Name("", span=self.gap(what, f"write {form}"))
+
     def string(self, what: str, form: str) -> n.Name:
         if self.token.kind != "string":
             raise self.expected(f"{what} in double quotes", f"write {form}")
@@ -112,6 +125,9 @@ class Cursor:
 
     def starts_line(self) -> bool:
         return "\n" in self.source.text[self.tokens[self.index - 1].end : self.token.start]
+
+    def at_keyword_line(self) -> bool:
+        return self.token.text in RESERVED and self.starts_line()
 
     def at_name(self) -> bool:
         return self.token.kind == "name"
@@ -162,12 +178,21 @@ class Cursor:
             self.report(span, f"expected {what}, found {found}", hint, *notes)
         return Abandon()
 
-    def limit_depth(self, depth: int, what: str, hint: str) -> None:
+    def limit_depth(self, depth: int, what: str) -> None:
         if depth > MAX_NESTING:
-            message = f"{what} nest deeper than the limit of {MAX_NESTING}"
-            raise self.fail(self.token.span, message, hint)
+            raise self.fail(self.token.span, *too_deep(what))
 
     # Recovery
+
+    def gap(self, what: str, hint: str) -> Span:
+        """Reports that `what` is missing. If it is just not typed yet, parsing goes on without."""
+        error, token = self.expected(what, hint), self.token
+        ends = token.kind == "eof" or token.text in ("{", "}", ")", "]", ",")
+        if not (ends or self.at_keyword_line()):
+            raise error
+        self.unsure.add("")
+        end = self.tokens[self.index - 1].end if self.index else token.start
+        return Span(end, end)
 
     def attempt(self, parse: Callable[[], T], resumes: Callable[[], bool]) -> T | None:
         """What `parse` gives, or None after skipping to a `}` or to where `resumes` holds."""

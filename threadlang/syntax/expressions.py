@@ -2,30 +2,23 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import TypeVar, get_args
 
 from ..source import Span
 from . import nodes as n
-from .build import PRECEDENCE, Operator, field_access, operation
+from .build import PRECEDENCE, field_access, operation
 from .cursor import Abandon, Cursor
 from .lexer import Template, Token, string_value
-from .names import RESERVED
+from .names import RESERVED, VALUE_WORDS
 
 T = TypeVar("T")
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _ROOTS = ("context", "inputs", "steps")
-_CHAINS: dict[str, Operator] = {"||": "||", "&&": "&&", "+": "+", "??": "??"}
-_COMPARISONS: dict[str, Literal["==", "!=", "<", "<=", ">", ">="]] = {
-    "==": "==",
-    "!=": "!=",
-    "<": "<",
-    "<=": "<=",
-    ">": ">",
-    ">=": ">=",
-}
-_NOT_VALUES = RESERVED - {*_CONSTANTS, *_ROOTS, "len"}
+_CHAINS: dict[str, n.ChainOperator] = {mark: mark for mark in get_args(n.ChainOperator)}
+_COMPARISONS: dict[str, n.ComparisonOperator] = {op: op for op in get_args(n.ComparisonOperator)}
+_NOT_VALUES = RESERVED - VALUE_WORDS
 
 
 def placeholder(span: Span) -> n.Expr:
@@ -69,31 +62,29 @@ class ExpressionParser(Cursor):
         return value
 
     def _negation(self, depth: int) -> n.Expr:
-        first = self.token
-        count = 0
-        while self.accept("!"):
-            count += 1
+        marks = []
+        while self.token.text == "!":
+            marks.append(self.advance())
         operand = self.token
         value = self._atom(depth)
         fields = []
         while self.accept("."):
-            fields.append(self.name("a field name", "`value.field`"))
+            fields.append(self.name_after_dot("a field name", "`value.field`"))
         if fields:
             value = field_access(value, fields, self.since(operand))
         if self.token.text == "[":
             hint = "reach a list's items with `for item in list { ... }`"
             raise self.fail(self.token.span, "there is no indexing", hint)
-        if count:
-            # Any run of `!` means the same as one or two of them.
-            for _ in range(2 - count % 2):
-                value = n.Negation(value, span=self.since(first))
+        # Any run of `!` means the same as one or two of them.
+        for mark in reversed(marks[: 2 - len(marks) % 2]):
+            value = n.Negation(value, span=self.since(mark))
         return value
 
     def _atom(self, depth: int) -> n.Expr:
         token = self.token
         if not self.at_expression() or token.kind == "bad":
             hint = 'write a value, such as `"text"`, `inputs.name` or `steps.name.output`'
-            raise self.expected("an expression", hint)
+            return placeholder(self.gap("an expression", hint))
         if token.kind == "string":
             self.advance()
             return n.Constant(string_value(token), span=token.span)
@@ -137,7 +128,10 @@ class ExpressionParser(Cursor):
     def _reference(self, root: Token) -> n.Expr:
         form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
         self.expect(".", form)
-        name = self.name("a name", form).text
+        word = self.name_after_dot("a name", form)
+        name, self.places[root.start, "name"] = word.text, word.span
+        if not name:
+            return placeholder(self.since(root))
         if root.text == "context":
             return n.ContextRef(name, span=self.since(root))
         if root.text == "inputs":
@@ -145,7 +139,10 @@ class ExpressionParser(Cursor):
         form = f"`steps.{name[:60]}.output`"
         if not self.accept("."):
             raise self.fail(self.since(root), "a step is read through `.output`", f"write {form}")
-        self.keyword(["output"], "`output`", f"write {form}")
+        if self.at_name() and not self.at_keyword_line():
+            self.keyword(["output"], "`output`", f"write {form}")
+        else:
+            self.gap("`output`", f"write {form}")
         optional = self.accept("?")
         return n.StepRef(name, optional, span=self.since(root))
 
@@ -189,7 +186,7 @@ class ExpressionParser(Cursor):
         return value
 
     def _enter_bracket(self, depth: int) -> None:
-        self.limit_depth(depth + 1, "brackets", "give an inner part a name with `let`")
+        self.limit_depth(depth + 1, "brackets")
         self.advance()
 
     def argument(self, form: str, depth: int = 0) -> n.Argument:
@@ -214,7 +211,7 @@ class ExpressionParser(Cursor):
         first = self.token
         node: n.TypeNode
         if first.text == "[":
-            self.limit_depth(depth + 1, "types", "use a flatter type")
+            self.limit_depth(depth + 1, "types")
             self.advance()
             item = self.type(depth + 1)
             self.expect("]", "a list type as `[string]`")

@@ -32,8 +32,8 @@ def format_source(text: str, path: str | None = None) -> str:
     """
     source = source_of(text, path)
     parsed = parse(source)
-    if parsed.errors:
-        raise ParseError(parsed.errors)
+    if errors := [found for found in parsed.remarks.diagnostics if found.is_error]:
+        raise ParseError(errors)
     formatted = _Layout(parsed.lexer, parsed.item_starts).file()
     if re.match(r"[^\n]*\r\n", source.text):
         formatted = re.sub(r"(?<!\r)\n", "\r\n", formatted)

@@ -6,10 +6,11 @@ from difflib import get_close_matches
 
 from ..source import quote
 
-RESERVED = frozenset(
-    {"step", "let", "if", "else", "for", "in", "while", "limit", "parallel", "return", "yield"}
-    | {"then", "on", "expect", "tools", "max_iters", "system", "max_tokens", "returns", "retries"}
-    | {"true", "false", "null", "len", "context", "inputs", "steps"}
+VALUE_WORDS = frozenset({"true", "false", "null", "len", "context", "inputs", "steps"})
+"""The words that start an expression of their own."""
+RESERVED = VALUE_WORDS.union(
+    {"step", "let", "if", "else", "for", "in", "while", "limit", "parallel", "return", "yield"},
+    {"then", "on", "expect", "tools", "max_iters", "system", "max_tokens", "returns", "retries"},
 )
 """The words that cannot name a variable. Anything else may have any name."""
 

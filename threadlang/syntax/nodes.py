@@ -13,18 +13,27 @@ from typing import Literal
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..source import Source, Span
-from ..tree import frozen
+from ..tree import Frozen
 
 END = "end"
 """The jump target that leaves a block."""
 
+ChainOperator = Literal["||", "&&", "+", "??"]
+ComparisonOperator = Literal["==", "!=", "<", "<=", ">", ">="]
 
-@frozen
-class Node:
+
+class Node(Frozen):
     span: Span = field(default=Span(), compare=False, repr=False, kw_only=True)
+    """All of its text. The fixed parts of a triple-quoted string each have the whole string's."""
+    head: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """The part that identifies a long node, such as a step's name or a loop's keyword."""
+
+    @property
+    def anchor(self) -> Span:
+        """Where a diagnostic about the node points."""
+        return self.head or self.span
 
 
-@frozen
 class Name(Node):
     """A word or quoted label that a diagnostic may point at."""
 
@@ -34,24 +43,20 @@ class Name(Node):
 # Types as written
 
 
-@frozen
 class NamedType(Node):
     """`string`, `int`, `float`, `bool` or a record."""
 
     name: str
 
 
-@frozen
 class ListType(Node):
     item: TypeNode
 
 
-@frozen
 class LabelsType(Node):
     labels: tuple[Name, ...]
 
 
-@frozen
 class NullableType(Node):
     inner: TypeNode
 
@@ -62,59 +67,49 @@ TypeNode = NamedType | ListType | LabelsType | NullableType
 # Expressions
 
 
-@frozen
 class Constant(Node):
     value: str | int | float | bool | None
 
 
-@frozen
 class ContextRef(Node):
     name: str
 
 
-@frozen
 class InputRef(Node):
     name: str
 
 
-@frozen
 class StepRef(Node):
     name: str
     optional: bool = False
 
 
-@frozen
 class Variable(Node):
     name: str
 
 
-@frozen
 class Operation(Node):
     """A chain of one operator. A `+` of one operand, from a lone `${...}`, renders it as text."""
 
-    operator: Literal["||", "&&", "+", "??"]
+    operator: ChainOperator
     operands: tuple[Expr, ...]
 
 
-@frozen
 class Comparison(Node):
-    operator: Literal["==", "!=", "<", "<=", ">", ">="]
+    operator: ComparisonOperator
     left: Expr
     right: Expr
 
 
-@frozen
 class Negation(Node):
     operand: Expr
 
 
-@frozen
 class FieldAccess(Node):
     value: Expr
     fields: tuple[Name, ...]
 
 
-@frozen
 class FunctionCall(Node):
     """A call of a built-in function."""
 
@@ -122,18 +117,15 @@ class FunctionCall(Node):
     arguments: tuple[Expr, ...]
 
 
-@frozen
 class ListExpr(Node):
     items: tuple[Expr, ...]
 
 
-@frozen
 class Argument(Node):
     name: Name
     value: Expr
 
 
-@frozen
 class RecordExpr(Node):
     record: Name
     arguments: tuple[Argument, ...]
@@ -158,27 +150,22 @@ Expr = (
 # Contract rules
 
 
-@frozen
 class OneOf(Node):
     values: tuple[Name, ...]
 
 
-@frozen
 class Matches(Node):
     pattern: str
 
 
-@frozen
 class MaxChars(Node):
     limit: int
 
 
-@frozen
 class NonEmpty(Node):
     pass
 
 
-@frozen
 class Check(Node):
     tool: Name
 
@@ -189,7 +176,6 @@ Rule = OneOf | Matches | MaxChars | NonEmpty | Check
 # Steps
 
 
-@frozen
 class Setting(Node):
     """One of `MODEL_SETTINGS`. A step has its own in the order of that table."""
 
@@ -197,7 +183,6 @@ class Setting(Node):
     value: int | float | str
 
 
-@frozen
 class LlmStep(Node):
     name: Name
     model: str
@@ -210,7 +195,6 @@ class LlmStep(Node):
     retries: int | None = None
 
 
-@frozen
 class AgentStep(Node):
     name: Name
     model: str
@@ -224,13 +208,11 @@ class AgentStep(Node):
     retries: int | None = None
 
 
-@frozen
 class Arm(Node):
     label: Name
     target: Name
 
 
-@frozen
 class RouteStep(Node):
     name: Name
     model: str
@@ -241,7 +223,6 @@ class RouteStep(Node):
     settings: tuple[Setting, ...] = ()
 
 
-@frozen
 class ToolStep(Node):
     name: Name
     tool: Name
@@ -249,7 +230,6 @@ class ToolStep(Node):
     then: Name | None = None
 
 
-@frozen
 class CallStep(Node):
     name: Name
     workflow: Name
@@ -257,7 +237,6 @@ class CallStep(Node):
     then: Name | None = None
 
 
-@frozen
 class ApproveStep(Node):
     name: Name
     question: Expr
@@ -271,13 +250,11 @@ Step = ModelStep | ToolStep | CallStep | ApproveStep
 # Statements
 
 
-@frozen
 class Yield(Node):
     value: Expr
     condition: Expr | None = None
 
 
-@frozen
 class For(Node):
     variable: Name
     items: Expr
@@ -287,19 +264,16 @@ class For(Node):
     parallel: bool = False
 
 
-@frozen
 class Let(Node):
     name: Name
     value: Expr | For
 
 
-@frozen
 class Clause(Node):
     condition: Expr
     body: Block
 
 
-@frozen
 class If(Node):
     """The `if` and each `else if` are `clauses`."""
 
@@ -307,19 +281,16 @@ class If(Node):
     otherwise: Block = ()
 
 
-@frozen
 class While(Node):
     condition: Expr
     limit: int
     body: Block
 
 
-@frozen
 class Parallel(Node):
     members: tuple[Step | Let, ...]
 
 
-@frozen
 class Return(Node):
     value: Expr
 
@@ -331,18 +302,15 @@ Block = tuple[Statement, ...]
 # The file
 
 
-@frozen
 class EmitText(Node):
     value: Expr
 
 
-@frozen
 class EmitLlm(Node):
     model: str
     prompt: Expr
 
 
-@frozen
 class EmitValue(Node):
     value: Expr
 
@@ -350,7 +318,6 @@ class EmitValue(Node):
 Emit = EmitText | EmitLlm | EmitValue
 
 
-@frozen
 class Member(Node):
     """A record's field, a tool's parameter or an input. Only an input has a `default`."""
 
@@ -362,14 +329,12 @@ class Member(Node):
     """An input's `///` text. No model sees it, so unlike `doc` it is not part of Workflow IR."""
 
 
-@frozen
 class RecordDecl(Node):
     name: Name
     fields: tuple[Member, ...]
     doc: str = ""
 
 
-@frozen
 class ToolDecl(Node):
     name: Name
     parameters: tuple[Member, ...]
@@ -379,20 +344,17 @@ class ToolDecl(Node):
     doc: str = ""
 
 
-@frozen
 class ContextValue(Node):
     name: Name
     value: str
 
 
-@frozen
 class Import(Node):
     """An imported workflow. Its file is `program.source`, and no part of Workflow IR."""
 
     program: Program
 
 
-@frozen
 class Program(Node):
     name: str
     emit: Emit

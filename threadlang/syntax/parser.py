@@ -1,9 +1,10 @@
 """Parses a file: its imports, records and tools, and its thread."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from ..source import Diagnostic, Source, Span
+from ..source.diagnostics import in_source_order
 from . import nodes as n
 from .build import as_text
 from .cursor import EMITS, Abandon
@@ -14,83 +15,82 @@ from .statements import StatementParser
 _DECLARATIONS = ("import", "type", "tool", "thread")
 _SECTIONS = ("inputs", "context", "steps", "emit")
 _EMIT_FORM = '`emit text { ... }`, `emit llm "model" { ... }` or `emit value { ... }`'
+_STRAY_DOC = "this `///` comment describes nothing, and no model will see it"
+_STRAY_DOC_HINT = "write `//`, or put it on the line before a type, field, tool, parameter or input"
 
 
 @dataclass(frozen=True, slots=True)
 class Remarks:
     """What the parser knows beyond the tree, so that the checker's errors are apt."""
 
+    diagnostics: Sequence[Diagnostic] = ()
     unsure: Set[str] = frozenset()
     """Names in text that was skipped. It holds `""` whenever anything was."""
     places: Mapping[tuple[int, str], Span] = field(default_factory=dict)
-    """Where numbers such as `max_iters 3` stand, by their node's offset and their keyword."""
+    """Where parts with no node stand, by their node's anchor and a word such as `retries`."""
     additions: Set[Span] = frozenset()
     """The first operand of each `+` as written. In the tree, `${a}${b}` looks like `a + b`."""
+    garbled: Sequence[range] = ()
+    """Stretches in which any further error is only an echo."""
     lacks_imports: bool = False
     misnested: bool = False
     """Whether the braces do not pair up, so that a statement may be in the wrong block."""
+
+    def without_echoes(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+        return [
+            found
+            for found in diagnostics
+            if not (found.span and any(found.span.start in part for part in self.garbled))
+        ]
 
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
     program: n.Program
     """Without its imports. Where there are errors, as much of it as could be read."""
-    imports: Sequence[n.Name]
-    errors: Sequence[Diagnostic]
-    warnings: Sequence[Diagnostic]
+    imports: Sequence[tuple[Span, n.Name]]
+    """The extent and the path of each."""
     remarks: Remarks
-    garbled: bytearray
-    """For each offset, whether any further error there is only an echo."""
     lexer: Lexer
     item_starts: Set[int]
 
 
 def parse(source: Source) -> Parsed:
-    parser = _FileParser(source)
+    parser = _FileParser(source, dots_may_dangle=False)
     program = parser.file()
-    garbled = bytearray(len(source.text) + 1)
-    for stretch in parser.lexer.garbled:
-        garbled[stretch.start : stretch.stop] = b"\1" * len(stretch)
-    own = len(parser.lexer.errors)
-    errors = parser.errors[:own] + without_echoes(parser.errors[own:], garbled)
-    errors.sort(key=lambda error: error.span or Span())
+    if parser.errors and parser.keyword_after_dot:  # Probably a half-typed `value.`.
+        parser = _FileParser(source, dots_may_dangle=True)
+        program = parser.file()
+    text, lexer = source.text, parser.lexer
+    remarks = Remarks(
+        unsure=parser.unsure,
+        places=parser.places,
+        additions=parser.additions,
+        garbled=lexer.garbled,
+        lacks_imports="import" in parser.unsure,
+        misnested=bool(parser.errors) and not parser.braces_pair_up(),
+    )
+    found = [*lexer.errors, *remarks.without_echoes(parser.errors[len(lexer.errors) :])]
+    if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
+        message = "the lines end in a carriage return alone, so a comment hides all after it"
+        hint = "save the file with LF or CRLF line endings"
+        found.insert(0, Diagnostic("error", message, source, Span(), hint))
     if parser.too_many_errors():
         message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
-        errors.append(Diagnostic("error", message, source, hint="fix these, then check again"))
-        garbled = bytearray(b"\1" * len(garbled))
-    misnested = bool(errors) and not parser.braces_pair_up()
-    remarks = Remarks(
-        parser.unsure, parser.places, parser.additions, "import" in parser.unsure, misnested
-    )
-    message = "this `///` comment describes nothing, and no model will see it"
-    hint = (
-        "write `//` for a plain comment; "
-        "a description goes on the lines before a type, field, tool, parameter or input"
-    )
-    warnings = [
-        Diagnostic("warning", message, source, Span(first.start, first.start + 3), hint)
-        for first, *_ in ([] if errors else parser.unread_docs.values())
+        found.append(Diagnostic("error", message, source, hint="fix these, then check again"))
+        lexer.garbled.append(range(len(text) + 1))
+    found = found or [
+        Diagnostic("warning", _STRAY_DOC, source, first.span, _STRAY_DOC_HINT)
+        for first, *_ in parser.unread_docs.values()
     ]
-    return Parsed(
-        program,
-        parser.imports,
-        errors,
-        warnings,
-        remarks,
-        garbled,
-        parser.lexer,
-        parser.item_starts,
-    )
-
-
-def without_echoes(diagnostics: Sequence[Diagnostic], garbled: bytearray) -> list[Diagnostic]:
-    return [found for found in diagnostics if not (found.span and garbled[found.span.start])]
+    remarks = replace(remarks, diagnostics=in_source_order(found))
+    return Parsed(program, parser.imports, remarks, lexer, parser.item_starts)
 
 
 class _FileParser(StatementParser):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
-        self.imports: list[n.Name] = []
+    def __init__(self, source: Source, dots_may_dangle: bool) -> None:
+        super().__init__(source, dots_may_dangle)
+        self.imports: list[tuple[Span, n.Name]] = []
         self._records: list[n.RecordDecl] = []
         self._tools: list[n.ToolDecl] = []
         self._name: n.Name | None = None
@@ -110,14 +110,15 @@ class _FileParser(StatementParser):
         name = self._name or n.Name("")
         return n.Program(
             name.text,
-            self._emit or n.EmitValue(placeholder(name.span)),
+            self._emit or n.EmitValue(placeholder(name.span), span=name.span),
             tuple(self._steps),
             tuple(self._context),
             self._inputs,
             records=tuple(self._records),
             tools=tuple(self._tools),
             source=self.source,
-            span=name.span,
+            span=Span(0, len(self.source.text)),
+            head=name.span,
         )
 
     def _at_declaration(self) -> bool:
@@ -144,11 +145,12 @@ class _FileParser(StatementParser):
             hint = "if this is Workflow IR, load it with `--from-ir`"
         match self.keyword(_DECLARATIONS, "`thread`", hint):
             case "import":
-                self.imports.append(self.string("a path", '`import "other.thread"`'))
+                path = self.string("a path", '`import "other.thread"`')
+                self.imports.append((self.since(first), path))
             case "type":
-                self._record(self.doc(start))
+                self._record(first, self.doc(start))
             case "tool":
-                self._tool(self.doc(start))
+                self._tool(first, self.doc(start))
             case _:
                 self._thread()
 
@@ -157,13 +159,15 @@ class _FileParser(StatementParser):
         self.seek(len(self.tokens) - 1)
         self.doubt(start)
 
-    def _record(self, doc: str) -> None:
+    def _record(self, first: Token, doc: str) -> None:
         form = "`type Name { field: string }`"
         name = self.name("the type's name", form)
         fields = self._members(self.open(form), name.text, is_input=False)
-        self._records.append(n.RecordDecl(name, fields, doc, span=name.span))
+        self._records.append(
+            n.RecordDecl(name, fields, doc, span=self.since(first), head=name.span)
+        )
 
-    def _tool(self, doc: str) -> None:
+    def _tool(self, first: Token, doc: str) -> None:
         form = "`tool name(parameter: string) -> string`"
         name = self.name("the tool's name", form)
         self.expect("(", form)
@@ -174,9 +178,8 @@ class _FileParser(StatementParser):
         returns = self.type()
         writes = self.accept("writes")
         idempotent = self.accept("idempotent")
-        self._tools.append(
-            n.ToolDecl(name, tuple(parameters), returns, writes, idempotent, doc, span=name.span)
-        )
+        tool = n.ToolDecl(name, tuple(parameters), returns, writes, idempotent, doc)
+        self._tools.append(replace(tool, span=self.since(first), head=name.span))
 
     def _members(self, opener: Token, owner: str, is_input: bool) -> tuple[n.Member, ...]:
         members: list[n.Member] = []
@@ -201,16 +204,13 @@ class _FileParser(StatementParser):
 
     def _member(self, is_input: bool) -> n.Member:
         self.start_item()
-        doc = self.doc(self.index)
+        first, doc = self.token, self.doc(self.index)
         name = self.name("a name", "`name: type`")
         self.expect(":", "`name: type`")
-        member = n.Member(name, self.type(), doc=doc, span=name.span)
-        if is_input:
-            member = replace(member, doc="", input_doc=doc)
-        if self.accept("="):
-            member = replace(member, default=self.expression())
+        type_, default = self.type(), self.expression() if self.accept("=") else None
+        member = n.Member(name, type_, default, doc, span=self.since(first), head=name.span)
         self.accept(",")
-        return member
+        return replace(member, doc="", input_doc=doc) if is_input else member
 
     def _context_value(self) -> None:
         form = '`name = "text"`'
@@ -227,7 +227,8 @@ class _FileParser(StatementParser):
         else:
             text = first.texts[0]
             self.advance()
-        self._context.append(n.ContextValue(name, text, span=first.span))
+        extent = Span(name.span.start, first.end)
+        self._context.append(n.ContextValue(name, text, span=extent, head=first.span))
 
     def _thread(self) -> None:
         form = "`thread Name { ... }`"
@@ -287,11 +288,12 @@ class _FileParser(StatementParser):
 
     def _emit_body(self, first: Token) -> n.Emit:
         kind = self.keyword(EMITS, "`text`, `llm` or `value`", f"write {_EMIT_FORM}")
-        span = self.since(first)
-        if kind == "llm":
-            model = self.string("a model name", '`emit llm "model" { "prompt" }`').text
-            return n.EmitLlm(model, as_text(self.braced_expression(_EMIT_FORM)), span=span)
+        head = self.since(first)
+        form = '`emit llm "model" { "prompt" }`'
+        model = self.string("a model name", form) if kind == "llm" else None
         value = self.braced_expression(_EMIT_FORM)
+        if model:
+            return n.EmitLlm(model.text, as_text(value), span=self.since(first), head=head)
         if kind == "text":
-            return n.EmitText(as_text(value), span=span)
-        return n.EmitValue(value, span=span)
+            return n.EmitText(as_text(value), span=self.since(first), head=head)
+        return n.EmitValue(value, span=self.since(first), head=head)

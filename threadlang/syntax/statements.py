@@ -44,7 +44,7 @@ class StatementParser(StepParser):
 
     def _open_block(self, depth: int) -> Token:
         if self.token.text == "{":
-            self.limit_depth(depth, "blocks", "move the inner part to a workflow, and `call` it")
+            self.limit_depth(depth, "blocks")
         return self.open("the statements between `{` and `}`")
 
     def _statement(self, depth: int) -> n.Statement:
@@ -61,7 +61,7 @@ class StatementParser(StepParser):
             raise self.expected("a statement", "write `let name = value`, also to rebind a name")
         match self.keyword(self._candidates(), "a statement", hint):
             case "step":
-                return self.step()
+                return self.step(first)
             case "let":
                 return self._let(first, depth)
             case "if":
@@ -89,25 +89,29 @@ class StatementParser(StepParser):
     def _let(self, first: Token, depth: int) -> n.Let:
         name = self.name("a variable's name", "`let name = value`")
         self.expect("=", "`let name = value`")
-        span, keyword = self.since(first), self.token
-        if keyword.text not in ("for", "parallel"):
-            return n.Let(name, self.expression(), span=span)
-        parallel = self.accept("parallel")
-        self.expect("for", "`let name = parallel for item in list { ... }`")
-        return n.Let(name, self._for(keyword, depth, parallel), span=span)
+        head, keyword = self.since(first), self.token
+        value: n.Expr | n.For
+        if keyword.text in ("for", "parallel"):
+            parallel = self.accept("parallel")
+            self.expect("for", "`let name = parallel for item in list { ... }`")
+            value = self._for(keyword, depth, parallel)
+        else:
+            value = self.expression()
+        return n.Let(name, value, span=self.since(first), head=head)
 
     def _if(self, first: Token, depth: int) -> n.If:
         clauses = []
         otherwise: n.Block = ()
         while True:
+            keyword = self.tokens[self.index - 1]
             condition = self._header("{")
-            clauses.append(n.Clause(condition, self.block(depth + 1), span=condition.span))
+            clauses.append(n.Clause(condition, self.block(depth + 1), span=self.since(keyword)))
             if not self.accept("else"):
                 break
             if not self.accept("if"):
                 otherwise = self.block(depth + 1)
                 break
-        return n.If(tuple(clauses), otherwise, span=first.span)
+        return n.If(tuple(clauses), otherwise, span=self.since(first), head=first.span)
 
     def _header(self, *followers: str) -> n.Expr:
         """The expression before a block. An error in it does not cost the block."""
@@ -126,11 +130,11 @@ class StatementParser(StepParser):
                 raise self.expected("`{`", hint)
             return value
 
-        first = self.token
+        keyword = self.tokens[self.index - 1]
         value = self.attempt(parse, lambda: self.token.text in followers)
         if value is None and self.token.text not in followers:
             raise Abandon
-        return value or placeholder(first.span)
+        return value or placeholder(keyword.span)
 
     def _limit(self, first: Token) -> int | None:
         keyword = self.token
@@ -141,7 +145,7 @@ class StatementParser(StepParser):
         return limit
 
     def _for(self, first: Token, depth: int, parallel: bool) -> n.For:
-        span = self.since(first)
+        head = self.since(first)
         variable = self.name("a variable's name", _FOR_FORM)
         self.expect("in", _FOR_FORM)
         items = self._header("{", "limit")
@@ -152,8 +156,8 @@ class StatementParser(StepParser):
         while self.token.text == "yield":
             self.start_item()
             keyword = self.advance()
-            yields = self.attempt(self._yield, lambda: False)
-            yields = yields or n.Yield(placeholder(keyword.span), span=keyword.span)
+            parts = self.attempt(self._yield, lambda: False) or (placeholder(keyword.span), None)
+            yields = n.Yield(*parts, span=self.since(keyword), head=keyword.span)
             if not self._at_end_of_block():
                 self.expected("`}`", "`yield` comes once, as the last thing in its loop")
                 if not self.braces_pair_up():
@@ -163,12 +167,12 @@ class StatementParser(StepParser):
                     self.skip(self.index, lambda: False)
                 body += self.statements(depth + 1, in_for=True)
         self.close(opener)
-        return n.For(variable, items, body, yields, limit, parallel, span=span)
+        return n.For(
+            variable, items, body, yields, limit, parallel, span=self.since(first), head=head
+        )
 
-    def _yield(self) -> n.Yield:
-        span = self.tokens[self.index - 1].span
-        value = self.expression()
-        return n.Yield(value, self.expression() if self.accept("if") else None, span=span)
+    def _yield(self) -> tuple[n.Expr, n.Expr | None]:
+        return self.expression(), self.expression() if self.accept("if") else None
 
     def _while(self, first: Token, depth: int) -> n.While:
         errors = len(self.errors)
@@ -176,9 +180,8 @@ class StatementParser(StepParser):
         limit = self._limit(first)
         if limit is None and errors == len(self.errors):
             self.expected("`limit`", f"every `while` states its most passes: {_WHILE_FORM}")
-        return n.While(
-            condition, 1 if limit is None else limit, self.block(depth + 1), span=first.span
-        )
+        limit, body = 1 if limit is None else limit, self.block(depth + 1)
+        return n.While(condition, limit, body, span=self.since(first), head=first.span)
 
     def _parallel(self, first: Token, depth: int) -> n.Parallel:
         members = []
@@ -191,7 +194,7 @@ class StatementParser(StepParser):
             if not self.braces_pair_up():
                 hint = "close the block with `}` before this"
             if self.trusts_nesting():
-                self.report(statement.span, "`parallel { }` holds only steps and `let`", hint)
+                self.report(statement.anchor, "`parallel { }` holds only steps and `let`", hint)
             self.doubt(start)
             start = self.index
-        return n.Parallel(tuple(members), span=first.span)
+        return n.Parallel(tuple(members), span=self.since(first), head=first.span)

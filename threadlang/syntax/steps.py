@@ -1,13 +1,15 @@
 """Parses a step and its body."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..source import Span
 from . import nodes as n
 from .build import as_text
+from .cursor import Abandon
 from .expressions import ExpressionParser, placeholder
+from .lexer import Token
 from .names import RESERVED
 from .settings import MODEL_SETTINGS
 
@@ -26,6 +28,7 @@ _STEP_FORM = '`step name { llm "model" { "prompt" } }`'
 class _Body:
     """The items of an `llm`, `agent` or `route` body, which come in any order."""
 
+    name: n.Name
     kind: str
     seen: set[str] = field(default_factory=set)
     prompt: n.Expr | None = None
@@ -37,12 +40,11 @@ class _Body:
     arms: list[n.Arm] = field(default_factory=list)
     settings: dict[str, n.Setting] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
-    places: list[tuple[str, Span]] = field(default_factory=list)
 
 
 class StepParser(ExpressionParser):
-    def step(self) -> n.Step:
-        """What follows the word `step`. The node's span is that of its name."""
+    def step(self, first: Token) -> n.Step:
+        """What follows the word `step`."""
         name = self.name("the step's name", _STEP_FORM)
         opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
@@ -59,7 +61,7 @@ class StepParser(ExpressionParser):
         if not self.at_end_of_body():
             raise self.expected("`}`", hint)
         self.close(opener)
-        return step
+        return replace(step, span=self.since(first), head=name.span)
 
     def braced_expression(self, form: str) -> n.Expr:
         opener = self.open(form)
@@ -73,7 +75,7 @@ class StepParser(ExpressionParser):
         form = f'`{kind} "model" {{ "prompt" }}`'
         model = self.string("a model name", form).text
         opener = self.open(form)
-        body = _Body(kind)
+        body = _Body(name, kind)
         errors, whole = len(self.errors), True
         while not self.at_end_of_body():
             whole &= self.item(lambda: self._item(body), self._at_item)
@@ -84,19 +86,18 @@ class StepParser(ExpressionParser):
                 self.report(name.span, "this step has no prompt", f"write {form}")
             self.unsure.add("")
             prompt = placeholder(name.span)
-        self.places |= {(name.span.start, word): span for word, span in body.places}
         if not whole:
             self.unsure.add(name.text)
-        system, span = body.system, name.span
         settings = tuple(body.settings[word] for word in MODEL_SETTINGS if word in body.settings)
         if kind == "route":
-            arms = tuple(body.arms)
-            return n.RouteStep(name, model, prompt, arms, body.jump, system, settings, span=span)
-        shared = (body.jump, system, settings, body.returns, body.numbers.get("retries"))
+            return n.RouteStep(
+                name, model, prompt, tuple(body.arms), body.jump, body.system, settings
+            )
+        shared = (body.jump, body.system, settings, body.returns, body.numbers.get("retries"))
         if kind == "llm":
-            return n.LlmStep(name, model, prompt, body.rules, *shared, span=span)
+            return n.LlmStep(name, model, prompt, body.rules, *shared)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
-        return n.AgentStep(name, model, prompt, body.tools, max_iters, *shared, span=span)
+        return n.AgentStep(name, model, prompt, body.tools, max_iters, *shared)
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
@@ -104,7 +105,10 @@ class StepParser(ExpressionParser):
             if body.prompt is not None:
                 hint = "join the parts of a prompt with `+`"
                 raise self.expected(f"`}}` or one of {', '.join(allowed)}", hint)
-            body.prompt = as_text(self.expression())
+            value = self.expression()
+            if self.token is first:
+                raise Abandon
+            body.prompt = as_text(value)
             return
         if first.text in _ALL_ITEMS and first.text not in allowed:
             owners = " or ".join(f"`{kind}`" for kind in _ITEMS if first.text in _ITEMS[kind])
@@ -134,7 +138,7 @@ class StepParser(ExpressionParser):
                 body.settings[word] = n.Setting(word, self._setting(word), span=self.since(first))
             case _:
                 body.numbers[word] = self.integer(f"`{word} 3`")
-                body.places.append((word, self.since(first)))
+                self.places[body.name.span.start, word] = self.since(first)
 
     def _at_item(self) -> bool:
         """A word that may also name a variable starts an item only where its value follows."""
@@ -186,7 +190,7 @@ class StepParser(ExpressionParser):
                 return n.OneOf(tuple(values), span=self.since(first))
             case "matches":
                 pattern = self.string("a regular expression", '`matches "[0-9]+"`')
-                return n.Matches(pattern.text, span=pattern.span)
+                return n.Matches(pattern.text, span=self.since(first), head=pattern.span)
             case "max_chars":
                 return n.MaxChars(self.integer("`max_chars 200`"), span=self.since(first))
             case "nonempty":
@@ -202,21 +206,28 @@ class StepParser(ExpressionParser):
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a question with `+`")
         self.close(opener)
-        return n.ApproveStep(name, question, then, span=name.span)
+        return n.ApproveStep(name, question, then)
 
     def _invocation(self, name: n.Name, kind: str) -> n.Step:
         form = f"`{kind} name {{ argument = value }}`"
         callee = self.name("a tool's name" if kind == "tool" else "a workflow's name", form)
         opener = self.open(form)
-        arguments = []
+        arguments: list[n.Argument] = []
         then = None
-        while not self.at_end_of_body():
-            if then is None and self.token.text == "then" and self.peek().text != "=":
-                self.start_item()
-                self.advance()
+
+        def item() -> None:
+            nonlocal then
+            if then is None and self.peek().text != "=" and self.accept("then"):
                 then = self._target("then")
             else:
                 arguments.append(self.argument(form))
+
+        errors = len(self.errors)
+        while not self.at_end_of_body():
+            if not self.item(item, lambda: False):
+                self.unsure.add(callee.text)
+        if len(self.errors) > errors and self.surplus() < 0:
+            raise Abandon  # The `}` here may be the one too many.
         self.close(opener)
         build = n.ToolStep if kind == "tool" else n.CallStep
-        return build(name, callee, tuple(arguments), then, span=name.span)
+        return build(name, callee, tuple(arguments), then)

@@ -1,6 +1,7 @@
 """Every statement of a block and every import of a program, however deep."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from . import nodes as n
 
@@ -18,6 +19,10 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
                 yield from statements_in(body)
             case n.Parallel(members):
                 yield from statements_in(members)
+            case _ if isinstance(statement, n.Step | n.Let | n.Return):
+                pass
+            case _:
+                assert_never(statement)
 
 
 def imported_workflows(program: n.Program) -> list[n.Program]:

@@ -7,12 +7,12 @@ its node's field. A field that is added to a node goes into its form as a `Later
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from ..check import facts_of
 from ..source import Span, quote
 from ..syntax import nodes as n
-from ..syntax.build import Operator, field_access, operation
+from ..syntax.build import field_access, operation
 from ..syntax.settings import MODEL_SETTINGS
 from ..syntax.walk import imported_workflows
 from .forms import Form, Later, OneOf, Reader, choice, many, optional, scalar, text_of
@@ -32,7 +32,7 @@ def _form(node: type[n.Node], title: str, kind: str | None, /, **keys: Reader | 
     return form
 
 
-def _operation(operator: Operator, operands: tuple[n.Expr, ...], span: Span) -> n.Node:
+def _operation(operator: n.ChainOperator, operands: tuple[n.Expr, ...], span: Span) -> n.Node:
     if operator != "+" and len(operands) == 1:
         raise refusal(f"{span.json_path}.operands", "expected 2 or more items, found 1")
     return operation(operator, operands, span)
@@ -75,14 +75,14 @@ _EXPRESSIONS.add(
         n.Operation,
         "Operation",
         "operation",
-        operator=choice("||", "&&", "+", "??"),
+        operator=choice(*get_args(n.ChainOperator)),
         operands=many(_EXPR, 1),
     ),
     _form(
         n.Comparison,
         "Comparison",
         "comparison",
-        operator=choice("==", "!=", "<", "<=", ">", ">="),
+        operator=choice(*get_args(n.ComparisonOperator)),
         left=_EXPR,
         right=_EXPR,
     ),

@@ -1,0 +1,51 @@
+"""Where each name in a file is defined and used, as the checker resolved it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..source import Source, Span
+from .types import Type
+
+MemberKind = Literal["field", "parameter", "input"]
+Kind = Literal["workflow", "record", "label", "tool", "context", "step", "variable", MemberKind]
+
+
+class Symbol(NamedTuple):
+    """What a name stands for. It is equal wherever that thing is mentioned, in any file."""
+
+    kind: Kind
+    name: str
+    owner: tuple[str | int, ...] = ()
+    """What sets it apart from others of its name: its workflow, record or tool, or a number.
+
+    Labels and tools have none, because equal labels fit each other's places, and one function
+    serves all the tools of a name. So these may have several definitions.
+    """
+
+
+class Definition(NamedTuple):
+    extent: Span
+    """The whole declaration, step or statement."""
+    type: Type
+    """For a step, tool or workflow, that of its result."""
+    doc: str = ""
+
+
+class Mention(NamedTuple):
+    symbol: Symbol
+    source: Source
+    span: Span
+    """The name alone. That of a label includes its quotes."""
+    definition: Definition | None
+    """None for a use."""
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    source: Source | None
+    """None for Workflow IR, which has no text to index."""
+    mentions: dict[Span, Mention] = field(default_factory=dict)
+
+    def add(self, symbol: Symbol, span: Span, definition: Definition | None = None) -> None:
+        if self.source and (symbol.name or symbol.kind == "label"):
+            self.mentions[span] = Mention(symbol, self.source, span, definition)
