@@ -2,7 +2,7 @@
 """The Critique workflow."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
@@ -21,7 +21,9 @@ class Verdict:
     """
 
     ready: bool
-    advice: str
+    advice: str = field(
+        metadata={"description": "The one change that would help most."}
+    )
 
 
 class Inputs(TypedDict):
@@ -45,7 +47,8 @@ async def first(ctx: rt.Run, brief: str) -> str:
 
 async def critic(ctx: rt.Run, brief: str, text: str) -> Verdict:
     return await ctx.llm(
-        CRITIC, f"Does the text meet the brief?\nBrief: {brief}\nText:\n{text}"
+        CRITIC,
+        f"Does the text meet the brief?\nBrief: {brief}\nText:\n{text}",
     )
 
 

@@ -2,7 +2,7 @@
 """The BookInvoice workflow."""
 
 from collections.abc import AsyncGenerator, Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NotRequired, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
@@ -30,7 +30,9 @@ class Invoice:
     number: str
     currency: Literal["EUR", "GBP", "USD"]
     lines: list[Line]
-    total: float
+    total: float = field(
+        metadata={"description": "The amount due, as printed on the invoice."}
+    )
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ async def extract(ctx: rt.Run, text: str) -> Invoice:
 
 async def gate(ctx: rt.Run, invoice: Invoice) -> bool:
     return await ctx.approve(
-        GATE, f"Pay {rt.show(invoice.total)} {invoice.currency} to {invoice.vendor}?"
+        GATE,
+        f"Pay {rt.show(invoice.total)} {invoice.currency} to {invoice.vendor}?",
     )
 
 

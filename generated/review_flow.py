@@ -2,7 +2,7 @@
 """The Review workflow."""
 
 from collections.abc import AsyncGenerator, Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NotRequired, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
@@ -26,7 +26,11 @@ class Finding:
     """
 
     severity: Literal["low", "high"]
-    note: str
+    note: str = field(
+        metadata={
+            "description": "The most important problem in the diff, in one sentence."
+        }
+    )
     line: int | None = None
 
 

@@ -24,6 +24,10 @@ MARKS = {
 _WITH_PLAIN_TAGS = MARKS | {"<thought>": "</thought>", "<reasoning>": "</reasoning>"}
 """A prompt may ask for these two, so they stay in a reply that is free text."""
 
+_AROUND_REPLY = {
+    "<|begin_of_solution|>": "<|end_of_solution|>",
+    "<|START_RESPONSE|>": "<|END_RESPONSE|>",
+}
 _CLOSING = re.compile("|".join(map(re.escape, _WITH_PLAIN_TAGS.values())))
 _SPACE = re.compile(r"\s*")
 _LINE_END = re.compile(r"[ \t]*\r?\n")
@@ -48,7 +52,11 @@ def without_reasoning(text: str, *, free_text: bool = True) -> str:
         if mark[0] not in openings or (free_text and openings[mark[0]] in before):
             continue
         if not _is_mention(before, after, free_text):
-            return after.lstrip()
+            text = after.lstrip()
+            break
+    for opening, closing in _AROUND_REPLY.items():
+        if text.startswith(opening):
+            return text.removeprefix(opening).rstrip().removesuffix(closing).strip()
     return text
 
 
@@ -56,16 +64,19 @@ def _is_mention(before: str, after: str, free_text: bool) -> bool:
     """Whether the closing mark between these texts is part of what the model says."""
     line = before.rpartition("\n")[2]
     in_code = before.count("```") % 2 or line.replace("```", "").count("`") % 2
-    if in_code or line.count('"') % 2 or not after.strip():
+    if in_code or line.count('"') % 2:
         return True
+    if not after.strip():
+        return free_text
     last = before.rstrip()[-1:]
     touches_word = bool(line[-1:].strip())
+    in_sentence = bool(line.strip()) and not touches_word and last not in ".!?。"
     if not _LINE_END.match(after):
         if after[0] in "'”’),.;:" or line.endswith(("'", "“", "‘", "(")):
             return True
-        return not touches_word and bool(line or after[0].isspace())
-    ends_sentence = bool(line.strip()) and not touches_word and last not in ".!?。"
-    return free_text and (ends_sentence or last == ":")
+        stands_apart = not touches_word and bool(line or after[0].isspace())
+        return stands_apart if free_text else in_sentence
+    return free_text and (in_sentence or last == ":")
 
 
 class ReasoningFilter:

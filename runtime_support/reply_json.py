@@ -131,8 +131,12 @@ _OPENING = re.compile(
     rf"""|\[(?:[-+.,\s]++|\d\w*+|{_COMMENT}|[Tt]rue|[Ff]alse|null|None)*+"""
     rf"""(?P<list>["'\[\]{{]|\w*+\Z|{_FENCE})?"""
 )
-_INSIDE = re.compile(rf"{_STRING}|{_COMMENT}|([{{\[])|([}}\]])|({_FENCE})", re.DOTALL)
-_BEFORE = re.compile(rf"(?:\n|(?<![\"'])[:：]|{_FENCE}\w*+)(?:[^\S\n]|[`*]|<[\w|]++>)*+\Z")
+_INSIDE = re.compile(
+    rf"""(?:[^{{}}\[\]"'/\#`~]++|{_STRING}|{_COMMENT}|(?!{_FENCE})['/\#`~])*+"""
+    rf"(?:([{{\[])|([}}\]])|({_FENCE})|\Z)",
+    re.DOTALL,
+)
+_BEFORE = re.compile(rf"(?:\n|(?<![\"'])[:：]|</\w++>|{_FENCE}\w*+)(?:[^\S\n]|[`*]|<[\w|]++>)*+\Z")
 _AFTER = re.compile(
     rf"(?:[^\S\n]|[`*~.;。]|</?[\w|]++>|/\*[^*\n]*+\*/)*+(?:\n|\Z|//|\# )|[ \t]*+{_FENCE}"
 )
@@ -186,7 +190,7 @@ def _end_of(reply: str, start: int) -> tuple[int, bool]:
             if depth == 0:
                 return token.end(), True
         elif token[3]:
-            return token.start(), False
+            return token.start(3), False
     return len(reply), False
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
-from typing import Annotated, Any, Literal, Never, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Never, get_args, get_origin
 
 from .limits import MAX_INT, MAX_TEXT_CHARS
 from .values import Snapshot, json_name, plain, too_long
@@ -37,6 +37,13 @@ def is_record(annotation: Any) -> bool:
     return hasattr(annotation, "__dataclass_fields__")
 
 
+class _Types(NamedTuple):
+    mirror: Any
+    real: Any
+    """The type itself, as msgspec can read it."""
+    has_records: bool
+
+
 class Shape:
     """One type. `exact` refuses the fields that a record lacks, which are otherwise dropped."""
 
@@ -49,9 +56,7 @@ class Shape:
 
     def convert(self, value: object, path: str = "$") -> Any:
         """The typed value for JSON, for a snapshot, or for a value of this or a like type."""
-        if type(value) is self.annotation and self.annotation in (str, bool):
-            return value
-        if type(value) is self.annotation is int and abs(value) <= MAX_INT:
+        if self._is_scalar(value):
             return value
         if type(value) is Snapshot:
             return self._build(value.copy)
@@ -62,14 +67,15 @@ class Shape:
 
     def from_json(self, data: object, path: str = "$") -> Any:
         """The typed value for what holds only dicts, lists and scalars."""
-        return self._build(self._check(data, path))
+        checked = self._check(data, path)
+        return self._build(checked) if self._types.has_records else checked
 
     def snapshot(self, value: object) -> object:
         """A copy of a value of this type that later changes to its lists do not reach.
 
         It costs far less than the value's JSON, which `plain` makes of it when that is needed.
         """
-        if type(value) is str:
+        if self._is_scalar(value):
             return plain(value)
         _room_left(self.annotation, [value], MAX_TEXT_CHARS)
         return Snapshot(self._check(value, "$", from_attributes=True))
@@ -78,11 +84,18 @@ class Shape:
     def schema(self) -> dict[str, Any]:
         return schema_of(self.annotation)
 
+    def _is_scalar(self, value: Any) -> bool:
+        """Whether this is text, a `bool` or an `int` of this type, which needs no conversion."""
+        kind = type(value)
+        return kind is self.annotation and (
+            kind is str or kind is bool or (kind is int and abs(value) <= MAX_INT)
+        )
+
     def _check(self, value: object, path: str, *, from_attributes: bool = False) -> object:
         import msgspec
 
         try:
-            return msgspec.convert(value, self._types[0], from_attributes=from_attributes)
+            return msgspec.convert(value, self._types.mirror, from_attributes=from_attributes)
         except (ValueError, OverflowError) as error:
             problem, _, at = str(error).partition(" - at `$")
             raise Mismatch(f"{problem} - at `{path}{at or '`'}") from None
@@ -90,11 +103,10 @@ class Shape:
     def _build(self, checked: object) -> Any:
         import msgspec
 
-        return msgspec.convert(checked, self._types[1], from_attributes=True)
+        return msgspec.convert(checked, self._types.real, from_attributes=True)
 
     @cached_property
-    def _types(self) -> tuple[Any, Any]:
-        """The mirror, and the real type as msgspec can read it."""
+    def _types(self) -> _Types:
         import msgspec
 
         structs: dict[Any, Any] = {}
@@ -128,7 +140,7 @@ class Shape:
                 msgspec.field(name=json_name(each), default=default),
             )
 
-        return types(self.annotation)
+        return _Types(*types(self.annotation), has_records=bool(structs))
 
 
 def _room_left(annotation: Any, values: list[Any], room: int) -> int:
@@ -159,13 +171,13 @@ def schema_of(root: Any) -> dict[str, Any]:
     """The JSON schema of a type, or of the object whose members a mapping gives.
 
     Every field is required, as providers' strict modes demand. A record is written in place,
-    unless it is used twice.
+    unless it is used twice. Its `__description__` and its fields' metadata describe it.
     """
     uses: Counter[object] = Counter()
     shared: dict[object, tuple[str, dict[str, Any]]] = {}
 
     def count(annotation: Any) -> None:
-        if dataclasses.is_dataclass(annotation):
+        if is_record(annotation):
             uses[annotation] += 1
             inside = [each.type for each in dataclasses.fields(annotation) if uses[annotation] == 1]
         else:
@@ -178,12 +190,11 @@ def schema_of(root: Any) -> dict[str, Any]:
         return {**shape, "additionalProperties": False}
 
     def record(annotation: Any) -> dict[str, Any]:
-        doc, field_docs = _docs(annotation)
         properties = {
-            json_name(each): _described(of(each.type), field_docs.get(each.name))
+            json_name(each): _described(of(each.type), each.metadata.get("description"))
             for each in dataclasses.fields(annotation)
         }
-        return _described(object_of(properties), doc)
+        return _described(object_of(properties), getattr(annotation, "__description__", None))
 
     def of(annotation: Any) -> dict[str, Any]:
         if annotation is members:
@@ -210,17 +221,5 @@ def schema_of(root: Any) -> dict[str, Any]:
     return {**schema, "$defs": dict(shared.values())} if shared else schema
 
 
-def _docs(record: type) -> tuple[str, dict[str, str]]:
-    """A record's description and its fields', from the docstring that the compiler wrote."""
-    doc = record.__doc__ or ""
-    if doc == record.__name__ or doc.startswith(f"{record.__name__}("):  # `dataclass` made it up.
-        return "", {}
-    summary, heading, attributes = doc.rpartition("Attributes:\n")
-    if not heading or not attributes.strip():
-        return doc, {}
-    lines = (line.strip().partition(": ") for line in attributes.splitlines())
-    return summary, {name: text for name, _, text in lines}
-
-
-def _described(schema: dict[str, Any], doc: str | None) -> dict[str, Any]:
-    return {**schema, "description": " ".join(doc.split())} if doc and doc.strip() else schema
+def _described(schema: dict[str, Any], description: str | None) -> dict[str, Any]:
+    return {**schema, "description": description} if description else schema

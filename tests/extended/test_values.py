@@ -1,13 +1,16 @@
 """Values at the edges of their types."""
 
 import enum
+import types
+from dataclasses import dataclass
 
 import pytest
 
 import runtime_support as rt
+from runtime_support.shapes import Shape
 from runtime_support.values import plain
 from tests.support import Replies, thread
-from threadlang import parse_program
+from threadlang import compile_source, parse_program
 from threadlang.execir import lower
 
 NUMBER = thread("", "text { inputs.n }", inside="inputs { n: int }")
@@ -51,3 +54,34 @@ def test_fields_left_out_are_null_and_add_no_nodes(run):
     source = thread("", "value { R(b = 1) }", before="type R { a: int?, b: int, c: int? }")
     assert plain(run(source).output) == {"a": None, "b": 1, "c": None}
     assert [*lower(parse_program(source)).body[-1].value.fields] == ["b"]
+
+
+def test_descriptions_reach_the_schema_when_python_drops_docstrings():
+    record = "/// A bill.\ntype R {\n/// Who: the\n/// sender.\nfrom: string? }"
+    code = compile_source(thread("", "value { R() }", before=record))
+    module = types.ModuleType(__name__)
+    exec(compile(code, "r_flow.py", "exec", optimize=2), vars(module))
+    schema = Shape(module.R).schema
+    assert "A bill." not in module.R.__doc__ and schema["description"] == "A bill."
+    assert schema["properties"]["from"]["description"] == "Who: the sender."
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str | None
+    scores: list[float]
+
+
+def test_a_snapshot_is_a_copy_in_the_declared_type():
+    shape, notes = Shape(list[Note]), [Note(None, [1])]
+    kept = shape.snapshot(notes)
+    for each in (notes, shape.convert(kept)):
+        each[0].scores.append(2)
+    assert repr(plain(kept)) == "[{'text': None, 'scores': [1.0]}]"
+    assert shape.convert(kept) == [Note(None, [1.0])]
+
+
+@pytest.mark.parametrize("note", [Note("x" * 10_000, []), Note(None, [1.0] * 100_000)])
+def test_a_snapshot_refuses_a_value_that_sharing_makes_vast(note):
+    with pytest.raises(rt.LimitError, match="over the limit"):
+        Shape(list[list[Note]]).snapshot([[note] * 100] * 100)

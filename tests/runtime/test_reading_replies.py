@@ -57,6 +57,9 @@ def read(annotation, reply):
         '```\n{"type": "object", "properties": {"n": {"type": "integer"}}}\n```\n%s',
         '<think>\n{"n": 1}\n</think>%s',
         'Perhaps\n{"n": 1}\nNo, [1, {\n</think>\n\n%s',
+        'Perhaps\n{"n": 1}\nNo. </think> %s',
+        'Perhaps\n{"n": 2}\nOr 5" more</think>%s',
+        "<|START_THINKING|>Hm<|END_THINKING|><|START_RESPONSE|>%s<|END_RESPONSE|>",
         '<reasoning>First: {"n": 1}\n</reasoning>\n%s',
     ],
 )
@@ -163,6 +166,8 @@ def test_what_has_one_reading(annotation, reply, value):
         (N, '"inner": {"n": 2}', "no valid JSON"),
         (Order, '{"total": 9}\n"order": "P7"}', "outside the brackets"),
         (N, '<think>\n{"n": 2}\n', "stopped while reasoning"),
+        (N, 'Perhaps\n{"n": 2}\n</think>', "no valid JSON"),
+        (N, 'Perhaps\n{"n": 1}\nOr 5" more</think>{"n": 2}', "more than one"),
         (list[int], "[1, two]\n[]", "no valid JSON"),
         (list[int], '[1, "x"] not []', "no valid JSON"),
         (list[list[int]], "[[1] [2]]", "no valid JSON"),

@@ -12,7 +12,7 @@ from ..check.facts import ToolSignature
 from ..execir import nodes as x
 from ..execir.lower_steps import declared_tools
 from ..execir.naming import identifier, keyword_names, method_names
-from ..execir.records import docstring, layout
+from ..execir.records import description, docstring, layout
 from ..execir.values import STEP
 from . import literals, views
 from .files import HEADER, Location, source_name
@@ -114,12 +114,15 @@ def _definition(names: Names, name: str) -> Line:
 def _record(names: Names, record: t.Record) -> views.Record:
     names.use("dataclass")
     fields = []
-    for name, declared, defaults_to_none in layout(record):
-        default = " = None" * defaults_to_none
-        if name != declared.name:
-            metadata = f'metadata={{"name": {literal(declared.name)}}}'
-            default = f" = {names.use('field')}({'default=None, ' * defaults_to_none}{metadata})"
-        fields.append(f"{name}: {names.annotation(declared.type)}{default}")
+    if text := description(record):
+        fields += [f"__description__ = ({literals.text([text])})", *[""] * bool(record.fields)]
+    for each in layout(record):
+        default = " = None" * each.defaults_to_none
+        if each.metadata:
+            items = (f'"{key}": {literals.text([fact])}' for key, fact in each.metadata.items())
+            arguments = f"{'default=None, ' * each.defaults_to_none}metadata={{{', '.join(items)}}}"
+            default = f" = {names.use('field')}({arguments})"
+        fields.append(f"{each.name}: {names.annotation(each.field.type)}{default}")
     return views.Record(names.annotation(record), literals.docstring(docstring(record)), fields)
 
 

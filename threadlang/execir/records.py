@@ -21,6 +21,13 @@ class Attribute(NamedTuple):
     field: t.Field
     defaults_to_none: bool
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the runtime must know of a field beside its Python name and its type."""
+        written = "" if self.name == self.field.name else self.field.name
+        facts = {"name": written, "description": " ".join(self.field.doc.split())}
+        return {key: fact for key, fact in facts.items() if fact}
+
 
 def layout(record: t.Record) -> list[Attribute]:
     """The fields of a record's dataclass. The nullable ones at its end may be left out."""
@@ -30,8 +37,14 @@ def layout(record: t.Record) -> list[Attribute]:
     return [Attribute(names[each.name], each, i > last) for i, each in enumerate(record.fields)]
 
 
+def description(record: t.Record) -> str:
+    """The class's `__description__`, for its schema. One that only repeats the name is left out."""
+    text = " ".join(record.doc.split())
+    return "" if text == record.name else text
+
+
 def docstring(record: t.Record) -> str:
-    """The docstring from which the runtime takes the descriptions for a record's schema."""
+    """The descriptions again, for people. Schemas do not use it, since `python -OO` drops it."""
     fields = [
         f"    {each.name}: {' '.join(each.field.doc.split())}"
         for each in layout(record)
@@ -67,16 +80,19 @@ class RecordClasses:
         if record not in self._classes:
             fields = [
                 (
-                    name,
-                    self.annotation(each.type),
+                    each.name,
+                    self.annotation(each.field.type),
                     dataclasses.field(
-                        default=None if optional else dataclasses.MISSING,
-                        metadata={"name": each.name},
+                        default=None if each.defaults_to_none else dataclasses.MISSING,
+                        metadata=each.metadata,
                     ),
                 )
-                for name, each, optional in layout(record)
+                for each in layout(record)
             ]
-            namespace = {"__doc__": docstring(record) or None}
+            namespace = {
+                "__doc__": docstring(record) or None,
+                "__description__": description(record),
+            }
             cls = dataclasses.make_dataclass(
                 identifier(record.name), fields, frozen=True, namespace=namespace
             )
