@@ -137,7 +137,7 @@ def peers():
             theirs = measure(PEERS_PYTHON, script, peer, *where)["seconds"]
             line(title, duration(ours), peer, f"{duration(theirs)} = {theirs / ours:.2f}×")
 
-    heading("Compiling", "Time", "Peak", "black alone on the module", "Ours over black")
+    heading("Compiling", "CPU time", "Peak", "black alone on the module", "Ours over black")
     for size in itertools.product((100, 1000), ("short", "long")):
         script = [sys.executable, HERE / "compiling.py"]
         ours, alone = measure(*script, "ours", *size), measure(*script, "black_alone", *size)

@@ -60,7 +60,7 @@ def _learn(known: Knowledge, condition: v.Value, truth: bool | None) -> None:
                         known[path] = excluded | {other.value}
                     else:
                         known[path] = None
-        case _:
+        case _:  # mypy may learn anything about what any other condition reads.
             for operand in (condition, *v.operands(condition)):
                 if path := path_of(operand):
                     known[path] = None

@@ -103,5 +103,7 @@ def _operation(op: v.Operator, x: Evaluator, y: Evaluator) -> Evaluator:
             return lambda scope: x(scope) or y(scope)
         case "??":
             return lambda scope: y(scope) if (first := x(scope)) is None else first
-    compare = _COMPARISONS[op]
-    return lambda scope: compare(x(scope), y(scope))
+        case "==" | "!=" | "<" | "<=" | ">" | ">=":
+            compare = _COMPARISONS[op]
+            return lambda scope: compare(x(scope), y(scope))
+    assert_never(op)
