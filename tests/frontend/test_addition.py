@@ -66,3 +66,9 @@ def test_what_was_stored_still_runs_and_the_rewrite_keeps_its_fingerprint(old, n
     saved, inputs = load_ir_bytes(compile_program(stored).canonical), {"net": 100, "tax": 19}
     assert "10019" in run_ir(saved, inputs).output
     assert run_ir(saved, inputs).output == run_program(rewritten, inputs).output
+
+
+def test_an_old_source_can_be_compared_with_its_rewrite(cli, write):
+    old = write("old.thread", TOTAL % "inputs.net + 1")
+    new = write("new.thread", TOTAL % '"""${inputs.net}${1}"""')
+    assert "the fingerprint is the same" in cli("plan", new, "--against", old).out

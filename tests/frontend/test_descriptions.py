@@ -3,7 +3,7 @@
 import pytest
 
 from tests.frontend.support import EVERYTHING, warnings
-from threadlang import parse_program
+from threadlang import compile_source, parse_program
 from threadlang.check import facts_of
 from threadlang.execir import lower
 
@@ -42,3 +42,19 @@ def test_an_input_is_described_without_changing_the_program():
     assert facts_of(parse_program(text)).input_docs == {"ratio": "How much.\nFrom 1."}
     described, bare = lower(parse_program(text)), lower(parse_program(EVERYTHING))
     assert (described.fingerprint, described.digest()) == (bare.fingerprint, bare.digest())
+
+
+DESCRIBED = """thread Total {
+  inputs {
+    /// The net amount,
+    /// in "cents".
+    net: int = 0
+  }
+  emit value { inputs.net }
+}"""
+
+
+def test_the_module_and_the_plan_show_a_description(cli, write):
+    declared = """net: NotRequired[Annotated[int, 'The net amount,\\nin "cents".']]"""
+    assert f"class Inputs(TypedDict):\n    {declared}" in compile_source(DESCRIBED)
+    assert 'The net amount, in "cents".' in cli("plan", write("total.thread", DESCRIBED)).out

@@ -223,7 +223,8 @@ def test_a_locked_store_gives_503_and_the_server_recovers(dry):
 
 def test_compiled_modules_are_served_by_name_with_their_tools(start, tmp_path):
     source = """tool shout(text: string) -> string
-    thread Loud { inputs { text: string, times: int = 1 }
+    thread Loud { inputs { /// What to say.
+ text: string, times: int = 1 }
       steps { step s { tool shout { text = inputs.text } } } emit text { steps.s.output } }"""
     (tmp_path / "loud_flow.py").write_text(compile_source(source))
     (tmp_path / "my_tools.py").write_text(
@@ -232,6 +233,7 @@ def test_compiled_modules_are_served_by_name_with_their_tools(start, tmp_path):
     server = start("--workflow", "loud_flow.py", "--tools", "my_tools.py")
     (served,) = server.get("/workflows").json["workflows"]
     assert (served["name"], served["inputs"]["required"]) == ("Loud", ["text"])
+    assert served["inputs"]["properties"]["text"]["description"] == "What to say."
     by_name = server.post("/runs", {"workflow": "Loud", "inputs": {"text": "hey"}}).json["run_id"]
     assert server.reach(by_name)["output"] == "HEY"
     server.reach(server.submit(source, text=""), "cancelled")  # The tool calls sys.exit().

@@ -1,6 +1,7 @@
 """The view of a whole module."""
 
 import keyword
+import re
 from collections.abc import Mapping
 
 import runtime_support as rt
@@ -138,12 +139,13 @@ def _step_outputs(program: x.Program, functions: Functions) -> dict[str, x.Input
 
 def _typed_dict(names: Names, name: str, items: Mapping[str, x.Input]) -> views.TypedDict:
     hints = {}
+    in_hints = {"Annotated"} if any(item.doc for item in items.values()) else set()
     for key, item in items.items():
         hint = names.annotation(item.type)
+        in_hints.update(re.split(r"[][., ]", hint), () if item.required else ["NotRequired"])
         if item.doc:
             hint = f"{names.use('Annotated')}[{hint}, {literals.text([item.doc])}]"
         hints[key] = hint if item.required else f"{names.use('NotRequired')}[{hint}]"
-    in_hints = set(" ".join(hints.values()).translate(str.maketrans("[].,", "    ")).split())
     as_class = all(
         key == identifier(key) and not keyword.iskeyword(key) and key not in in_hints
         for key in hints
