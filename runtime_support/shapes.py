@@ -8,8 +8,8 @@ then makes the dataclasses from the Structs, so neither pass runs Python code fo
 import dataclasses
 import sys
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Never, get_args, get_origin
@@ -77,7 +77,7 @@ class Shape:
         """
         if self._is_scalar(value):
             return plain(value)
-        _room_left(self.annotation, [value], MAX_TEXT_CHARS)
+        _room_left(self.annotation, 1, [value], MAX_TEXT_CHARS)
         return Snapshot(self._check(value, "$", from_attributes=True))
 
     @cached_property
@@ -143,28 +143,41 @@ class Shape:
         return _Types(*types(self.annotation), has_records=bool(structs))
 
 
-def _room_left(annotation: Any, values: list[Any], room: int) -> int:
-    """What is left of `room` after values of one type, which count as they do in `plain`.
+def _room_left(annotation: Any, count: int, values: Iterable[Any], room: int) -> int:
+    """What is left of `room` after `count` values of one type, measured as `plain` does.
 
-    Sharing can make a value vast, so lists are counted before they are opened. A field of many
-    records is measured in one go.
+    Sharing can make a value vast, so parts are counted before they are looked at. All the parts
+    of one type are measured together, with no Python code for each.
     """
-    room -= 2 * len(values)
-    if (inner := non_null(annotation)) is not None:
-        annotation, values = inner, [value for value in values if value is not None]
-    origin = get_origin(annotation)
-    if annotation is str or origin is Literal:
-        room -= sum(map(len, values))
-    elif origin is list:
-        if 2 * sum(map(len, values)) > room:
-            raise too_long("a value")
-        room = _room_left(get_args(annotation)[0], [*chain.from_iterable(values)], room)
-    elif values and is_record(annotation):
-        for each in dataclasses.fields(annotation):
-            room = _room_left(each.type, [*map(attrgetter(each.name), values)], room)
+    room -= 2 * count
     if room < 0:
         raise too_long("a value")
+    nullable, kind, parts = _outline(annotation)
+    if nullable:
+        values = (value for value in values if value is not None)
+    if kind is str:
+        room -= sum(map(len, values))
+        if room < 0:
+            raise too_long("a value")
+    elif parts and (values := [*values]):
+        for inner, getters in parts.items():
+            if kind is list:
+                count, columns = sum(map(len, values)), values
+            else:
+                count, columns = len(values) * len(getters), [map(get, values) for get in getters]
+            room = _room_left(inner, count, chain.from_iterable(columns), room)
     return room
+
+
+@lru_cache(maxsize=1024)
+def _outline(annotation: Any) -> tuple[bool, Any, dict[Any, list[Any]]]:
+    """Whether a type is nullable, what it is then, and the getters of its parts by their type."""
+    inner = non_null(annotation) or annotation
+    kind = get_origin(inner) or inner
+    parts: dict[Any, list[Any]] = {get_args(inner)[0]: []} if kind is list else {}
+    for each in dataclasses.fields(inner) if is_record(inner) else ():
+        parts.setdefault(each.type, []).append(attrgetter(each.name))
+    return inner is not annotation, str if kind is Literal else kind, parts
 
 
 def schema_of(root: Any) -> dict[str, Any]:

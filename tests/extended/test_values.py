@@ -2,7 +2,7 @@
 
 import enum
 import types
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 
 import pytest
 
@@ -85,3 +85,12 @@ def test_a_snapshot_is_a_copy_in_the_declared_type():
 def test_a_snapshot_refuses_a_value_that_sharing_makes_vast(note):
     with pytest.raises(rt.LimitError, match="over the limit"):
         Shape(list[list[Note]]).snapshot([[note] * 100] * 100)
+
+
+def test_a_snapshot_refuses_records_that_share_records():
+    kind, value = int, 1
+    for _ in range(12):
+        kind = make_dataclass("R", [(f"f{n}", kind) for n in range(100)], frozen=True)
+        value = kind(*[value] * 100)
+    with pytest.raises(rt.LimitError, match="over the limit"):
+        Shape(kind).snapshot(value)
