@@ -44,7 +44,8 @@ async def fixes(ctx: rt.Run, commits: str) -> str:
 
 async def bump(ctx: rt.Run, commits: str) -> BumpLabel:
     return await ctx.llm(
-        BUMP, f"Which part of the version must these commits raise?\n{commits}"
+        BUMP,
+        f"Which part of the version must these commits raise?\n{commits}",
     )
 
 

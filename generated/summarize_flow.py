@@ -26,7 +26,8 @@ SUMMARY = rt.LLM[str]("summary", model="claude-haiku-4-5", expect=[rt.NonEmpty()
 
 async def summary(ctx: rt.Run, sentences: int, text: str) -> str:
     return await ctx.llm(
-        SUMMARY, f"Summarize in at most {rt.show(sentences)} sentences:\n{text}"
+        SUMMARY,
+        f"Summarize in at most {rt.show(sentences)} sentences:\n{text}",
     )
 
 
