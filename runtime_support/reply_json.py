@@ -67,6 +67,8 @@ def read_sloppy(text: str) -> Any:
     try:
         text.encode()
         return _restored(pyjson5.decode(_TOKEN.sub(_rewritten, text), maxdepth=_MAX_DEPTH))
+    except pyjson5.Json5ExtraData:
+        problem = "other text follows the value; give the value alone"
     except pyjson5.Json5DecoderException as error:
         # Its positions are those of the rewritten text.
         problem = re.sub(r"(?: starting)? near \d+|\bb(?=')", "", error.message or "")
@@ -129,7 +131,7 @@ _OPENING = re.compile(
     rf"""\{{{_GAP}(?P<object>["'}}]|[\w$]++\s*+:|\Z)?"""
     rf"""|(?P<row>\[[^\[\]{{}}\n"',]*+,[^\[\]{{}}\n"'/\#]*+\])"""
     rf"""|\[(?:[-+.,\s]++|\d\w*+|{_COMMENT}|[Tt]rue|[Ff]alse|null|None)*+"""
-    rf"""(?P<list>["'\[\]{{]|\w*+\Z|{_FENCE})?"""
+    rf"""(?P<list>["'\]{{]|\[(?![.,;])|\w*+\Z|{_FENCE})?"""
 )
 _INSIDE = re.compile(
     rf"""(?:[^{{}}\[\]"'/\#`~]++|{_STRING}|{_COMMENT}|(?!{_FENCE})['/\#`~])*+"""
@@ -204,4 +206,4 @@ def _lone_scalars(reply: str, prose: str) -> Iterator[Passage]:
         lines += _SCALAR_LINE.findall(prose)
     if found := _SCALAR_AFTER_COLON.fullmatch(prose):
         lines.append(found[1])
-    return (Passage(line) for line in dict.fromkeys(lines) if line[0] not in "{[")
+    return (Passage(line) for line in dict.fromkeys(lines) if line[0] not in "{[" or line == "[ ]")
