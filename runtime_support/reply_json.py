@@ -130,7 +130,7 @@ class Passage(NamedTuple):
 _OPENING = re.compile(
     rf"""\{{{_GAP}(?P<object>["'}}]|[\w$]++\s*+:|\Z)?"""
     rf"""|(?P<row>\[[^\[\]{{}}\n"',]*+,[^\[\]{{}}\n"'/\#]*+\])"""
-    rf"""|\[(?:[-+.,\s]++|\d\w*+|{_COMMENT}|[Tt]rue|[Ff]alse|null|None)*+"""
+    rf"""|\[(?![.,;]\s)(?:[-+.,\s]++|\d\w*+|{_COMMENT}|[Tt]rue|[Ff]alse|null|None)*+"""
     rf"""(?P<list>["'\]{{]|\[(?![.,;])|\w*+\Z|{_FENCE})?"""
 )
 _INSIDE = re.compile(
