@@ -9,6 +9,7 @@ from runtime_support.builtin_tools import BUILT_IN
 from runtime_support.trace import EMIT
 
 from ..check import facts_of
+from ..check.relations import spell
 from ..execir import lower
 from ..execir.lower_steps import tools_named
 from ..syntax import nodes as n
@@ -16,7 +17,6 @@ from ..syntax.walk import imported_workflows, statements_in
 from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls, Stage
 from .hashes import flow_hash, part_hash
 from .reach import reached
-from .wording import spell
 
 FORMAT = "threadlang.plan/v1"
 

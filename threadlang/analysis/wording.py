@@ -1,10 +1,9 @@
-"""Values and types, written as the source would write them, for labels and reports."""
+"""Values, written as the source would write them, for labels and reports."""
 
 from typing import assert_never
 
 from runtime_support.values import compact
 
-from ..check import types as t
 from ..execir import values as v
 from ..syntax.build import PRECEDENCE
 
@@ -41,22 +40,6 @@ def written(value: v.Value, within: int = 0) -> str:
         case v.Join(parts):
             return _chain("+", [*parts], within)
     assert_never(value)
-
-
-def spell(type_: t.Type) -> str:
-    """In full, where a diagnostic would cut it short."""
-    match type_:
-        case t.Labels(labels):
-            return " | ".join(map(compact, labels))
-        case t.ListOf(item):
-            return "[]" if item is t.Scalar.NOTHING else f"[{spell(item)}]"
-        case t.Nullable(inner):
-            return f"{spell(inner)}?"
-        case t.Record(name):
-            return name
-        case t.Scalar():
-            return type_.value
-    assert_never(type_)
 
 
 def shortened(text: str, most: int) -> str:

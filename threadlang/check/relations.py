@@ -2,6 +2,8 @@
 
 from typing import assert_never
 
+from runtime_support.values import compact
+
 from .types import Labels, ListOf, Nullable, Record, Scalar, Type
 
 UNKNOWN = Record("?", "", ())
@@ -90,20 +92,23 @@ def comparable(first: Type, second: Type) -> bool:
 
 def describe(type_: Type) -> str:
     """A type as a message shows it."""
-    return f"`{_spell(type_)}`"
+    return f"`{spell(type_, short=True)}`"
 
 
-def _spell(type_: Type) -> str:
+def spell(type_: Type, short: bool = False) -> str:
+    """A type as the source writes it. `short` cuts long names and long lists of labels."""
     match type_:
         case Labels(values):
-            shown = [f'"{value[:40]}"' for value in values[:8]]
+            if not short:
+                return " | ".join(map(compact, values))
+            shown = [compact(value[:40]) for value in values[:8]]
             return " | ".join(shown + ["..."] * (len(values) > 8))
         case ListOf(item):
-            return "[]" if item is Scalar.NOTHING else f"[{_spell(item)}]"
+            return "[]" if item is Scalar.NOTHING else f"[{spell(item, short)}]"
         case Nullable(inner):
-            return f"{_spell(inner)}?"
+            return f"{spell(inner, short)}?"
         case Record(name):
-            return name[:60]
+            return name[:60] if short else name
         case Scalar():
             return type_.value
         case _:

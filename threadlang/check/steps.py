@@ -12,7 +12,7 @@ from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
 from .index import Definition, Symbol
 from .paths import BlockPaths
-from .relations import UNKNOWN, assignable, describe, nullable
+from .relations import UNKNOWN, assignable, describe, nullable, spell
 from .scope import KnownStep
 from .types import Scalar, Type
 
@@ -151,7 +151,7 @@ class StepChecker(ExpressionChecker):
             fault = f"it returns {describe(tool.returns)}"
         else:
             return
-        declaration = f"`tool {name.text[:60]}(value: {describe(output)[1:-1]}) -> string`"
+        declaration = f"`tool {name.text[:60]}(value: {spell(output, short=True)}) -> string`"
         hint = f'declare {declaration}, returning "" or what is wrong'
         self.report.error(name.span, f"{quote(name.text)} cannot check this reply: {fault}", hint)
 
