@@ -5,8 +5,9 @@ What every run needs is imported here. The rest loads when it is first named.
 
 from typing import TYPE_CHECKING
 
+from .agent import Agent
 from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolCall, ToolSpec
-from .clients.base import ModelClient
+from .clients.base import AgentLLMClient, FullClient, LLMClient, ModelClient, RouteLLMClient
 from .contracts import Check, Matches, MaxChars, NonEmpty, OneOf
 from .errors import (
     ContractError,
@@ -22,25 +23,32 @@ from .errors import (
 )
 from .events import TraceEvent
 from .idempotency import idempotency_key
-from .model_steps import LLM, Agent, EmitLLM, Route
-from .protocols import AgentLLMClient, FullClient, LLMClient, RouteLLMClient
+from .model_steps import LLM, EmitLLM, Route
 from .result import Result
 from .run import Run
-from .steps import Approval, Call, ToolStep
+from .steps import Approval, ToolStep
+from .streaming import Delta, StreamEvent, Withdrawn
 from .tools import DeclaredTool, FunctionTool, Tool, tool
 from .values import equal, join, show, unassigned
-from .workflow import Options, Workflow, require_protocol
+from .workflow import Call, Options, Workflow, require_protocol
 
 _LAZY = {
     "AnthropicClient": "clients.anthropic",
-    "Delta": "streaming",
     "DryRunClient": "clients.dry_run",
     "OpenAICompatClient": "clients.openai_compat",
     "ReplayClient": "clients.replay",
     "AggregateMetrics": "metrics",
-    "ProbeRunData": "probe",
+    "ProbeRunData": "metrics",
     "RunMetrics": "metrics",
+    "QueueFull": "store",
+    "RunBusy": "store",
+    "RunCancelled": "store",
+    "RunMismatch": "store",
+    "RunNotFound": "store",
     "RunRecord": "store",
+    "StoreLocked": "store",
+    "StoreUnusable": "store",
+    "WrongState": "store",
     "RunStore": "store",
     "ScriptedClient": "clients.scripted",
     "ToolRegistry": "toolbox",
@@ -48,8 +56,6 @@ _LAZY = {
     "default_registry": "toolbox",
     "compute_metrics": "metrics",
     "import_workflow": "importing",
-    "StreamEvent": "streaming",
-    "Withdrawn": "streaming",
 }
 
 if TYPE_CHECKING:
@@ -59,10 +65,19 @@ if TYPE_CHECKING:
     from .clients.replay import ReplayClient
     from .clients.scripted import ScriptedClient
     from .importing import import_workflow
-    from .metrics import AggregateMetrics, RunMetrics, aggregate, compute_metrics
-    from .probe import ProbeRunData
-    from .store import RunRecord, RunStore
-    from .streaming import Delta, StreamEvent, Withdrawn
+    from .metrics import AggregateMetrics, ProbeRunData, RunMetrics, aggregate, compute_metrics
+    from .store import (
+        QueueFull,
+        RunBusy,
+        RunCancelled,
+        RunMismatch,
+        RunNotFound,
+        RunRecord,
+        RunStore,
+        StoreLocked,
+        StoreUnusable,
+        WrongState,
+    )
     from .toolbox import ToolRegistry, default_registry
 else:
 
@@ -110,7 +125,15 @@ __all__ = [
     "Result",
     "Route",
     "RouteLLMClient",
+    "QueueFull",
     "Run",
+    "RunBusy",
+    "RunCancelled",
+    "RunMismatch",
+    "RunNotFound",
+    "StoreLocked",
+    "StoreUnusable",
+    "WrongState",
     "RunMetrics",
     "RunRecord",
     "RunStore",

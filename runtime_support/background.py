@@ -1,10 +1,12 @@
-"""Event loops on threads of their own, through which blocking code awaits."""
+"""Event loops on threads of their own, where blocking code awaits, and threads for the reverse."""
 
 import asyncio
+import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
+from functools import cache
 from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -89,3 +91,16 @@ _application = BackgroundLoop(asyncio.new_event_loop)
 def wait_for(awaitable: Awaitable[T]) -> T:
     """Await the application's async code, such as a tool or a client of its own."""
     return result_of(_application.start(awaitable))
+
+
+async def on_thread(function: Callable[..., T], /, *args: Any) -> T:
+    context, loop = contextvars.copy_context(), asyncio.get_running_loop()
+    return await loop.run_in_executor(_threads(os.getpid()), lambda: context.run(function, *args))
+
+
+@cache
+def _threads(_process: int) -> Executor:
+    """The loop's own pool is sized for computing, and would hold a run to a few calls at once."""
+    from concurrent.futures import ThreadPoolExecutor  # Not once the main thread has ended.
+
+    return ThreadPoolExecutor(512, thread_name_prefix="threadlang")

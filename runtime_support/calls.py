@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .events import Usage
 
@@ -42,6 +42,8 @@ class AgentTurn:
     tool_calls: Sequence[ToolCall] = ()
     usage: Usage | None = None
     provider_state: Any = None
+    made_up: bool = field(default=False, compare=False)
+    """Set by `DryRunClient`, so that a run knows such a reply through any wrapper."""
 
 
 class TokenSink(Protocol):
@@ -53,8 +55,15 @@ class TokenSink(Protocol):
         """Take back everything written so far, because the call starts again."""
 
 
+@dataclass(slots=True, kw_only=True)
+class ModelSettings:
+    """What a step may say of how its model is called. None leaves it to the client."""
+
+    max_tokens: int | None = None
+
+
 @dataclass(slots=True)
-class ModelRequest:
+class ModelRequest(ModelSettings):
     """One model call. It is an agent's turn if it has `messages`, and else asks `prompt`."""
 
     model: str
@@ -62,7 +71,6 @@ class ModelRequest:
     step: str = ""
     site: str = ""
     system: str | None = None
-    max_tokens: int | None = None
     options: Sequence[str] | None = None
     """The labels of a route or `one_of`."""
     schema: Mapping[str, Any] | None = None
@@ -85,6 +93,15 @@ class ToolRequest:
     number: int = 0
     for_model: bool = False
     """Whether a model asked, and so gets text back, a failure included."""
+
+
+class ToolResult(NamedTuple):
+    value: Any
+    """Text if a model asked, and else JSON of the declared type."""
+    failed: bool | None = False
+    """Whether `value` tells a model of a failure. What version 1.0 kept does not say."""
+    skipped: bool = False
+    """Whether `value` is a placeholder, because a dry run left the tool out."""
 
 
 @dataclass(frozen=True)

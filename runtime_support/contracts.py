@@ -3,21 +3,24 @@
 The sentences here reach models, so they are protocol.
 """
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from .errors import LLMError
 from .reasoning import without_reasoning
 from .replies import LabelSet, ReplyType
 from .shapes import Mismatch, Shape
+from .tools import DeclaredTool
 from .values import compact, plain
 
-if TYPE_CHECKING:
-    from .run import Run
-    from .tools import DeclaredTool
+
+class Caller(Protocol):
+    """What a rule needs of the run whose reply it judges."""
+
+    async def matches(self, pattern: str, text: str) -> bool: ...
+
+    async def use_tool(self, step: str, tool: str, arguments: Mapping[str, Any]) -> Any: ...
 
 
 class Rule:
@@ -25,7 +28,7 @@ class Rule:
 
     instruction = ""
 
-    async def violation(self, ctx: Run, step: str, output: Any) -> str | None:
+    async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
         """What is wrong with the output, if anything."""
         return None
 
@@ -44,7 +47,7 @@ class Matches(Rule):
         self.pattern = pattern
         self.instruction = f"Your entire reply must match this regular expression: {pattern}"
 
-    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
         if await ctx.matches(self.pattern, output):
             return None
         return f"reply does not match the pattern: {self.pattern}"
@@ -55,7 +58,7 @@ class MaxChars(Rule):
         self.limit = limit
         self.instruction = f"Reply with at most {limit} characters."
 
-    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
         if len(output) <= self.limit:
             return None
         return f"reply is {len(output)} characters; max_chars is {self.limit}"
@@ -64,7 +67,7 @@ class MaxChars(Rule):
 class NonEmpty(Rule):
     instruction = "Your reply must not be empty."
 
-    async def violation(self, ctx: Run, step: str, output: str) -> str | None:
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
         return None if output else "reply is empty"
 
 
@@ -72,7 +75,7 @@ class Check(Rule):
     def __init__(self, tool: DeclaredTool) -> None:
         self.tool = tool
 
-    async def violation(self, ctx: Run, step: str, output: Any) -> str | None:
+    async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
         (parameter,) = self.tool.parameters
         verdict: str = await ctx.use_tool(step, self.tool.name, {parameter: plain(output)})
         return verdict or None
@@ -104,7 +107,7 @@ class Contract:
             lines.append(f"Reply with only a JSON value that fits this JSON schema: {schema}")
         return "\n\n" + "\n".join(lines) if lines else ""
 
-    async def judge(self, ctx: Run, step: str, reply: str) -> tuple[Any, list[str]]:
+    async def judge(self, ctx: Caller, step: str, reply: str) -> tuple[Any, list[str]]:
         """The output that the reply stands for, and its violations."""
         violations = []
         try:

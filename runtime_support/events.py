@@ -14,3 +14,12 @@ class TraceEvent:
     phase: str
     message: str
     data: dict[str, Any]
+
+
+def add_usage(*parts: Usage | None) -> Usage | None:
+    """The sum of each count, or None if nothing was reported."""
+    total: Usage = {}
+    for part in parts:
+        for name, count in (part or {}).items():
+            total[name] = total.get(name, 0) + count
+    return total or None

@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol
 
-from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest
-from .events import TraceEvent
+from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolResult
+from .trace import Event
 
 MISSING: Any = object()
 """No result, where null is one."""
@@ -16,7 +16,7 @@ class Journal(Protocol):
     call is stored when it starts.
     """
 
-    def record(self, event: TraceEvent, order: tuple[int, ...]) -> None:
+    def record(self, event: Event, order: tuple[int, ...]) -> None:
         """Add an event. Sorting an attempt's events by `order` gives program order."""
 
     def restore(self, site: str) -> Any:
@@ -26,22 +26,28 @@ class Journal(Protocol):
         """Keep a step's JSON output. Its calls need no longer be kept."""
 
     def recall(self, request: ModelRequest | ToolRequest) -> Any:
-        """Use up one result that an earlier attempt got for this request, or give MISSING.
+        """The `AgentTurn` or `ToolResult` that an earlier attempt got for this call, or None.
 
-        A tool's is JSON. A model's is an `AgentTurn`, with usage only if no event has reported it.
+        A turn has its usage only if no event has reported it.
         """
 
     def begin(self, request: ModelRequest | ToolRequest) -> None:
         """Note that a call starts now."""
 
-    def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | object) -> None:
+    def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
         """Keep the result of a call."""
 
-    def forget(self, site: str) -> None:
-        """Drop the results kept for a step, so that the next attempt asks afresh."""
+    def give_up(self, site: str) -> None:
+        """Note that a step's replies failed the run, so that the next attempt asks for more.
+
+        An agent's conversation is kept, with its turns spent. Any other step starts afresh.
+        """
+
+    def spent_turns(self, site: str) -> int:
+        """How many turns an agent had taken when it last gave up."""
 
     def answer(self, request: ApprovalRequest) -> bool | None:
-        """The answer that was recorded for this site, if any."""
+        """The answer that was recorded for this question, if any."""
 
     async def commit(self) -> None:
         """Store all that was added, as one transaction."""

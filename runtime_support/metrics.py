@@ -1,12 +1,12 @@
-"""Metrics, as a pure fold over the phases and data of a trace."""
+"""Metrics: the counts of what runs did, worked out from their events."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from . import trace as e
 from .events import TraceEvent
-from .trace import EMIT
 
 
 @dataclass
@@ -51,60 +51,56 @@ class RunMetrics:
 COUNTS = tuple(each.name for each in fields(RunMetrics) if each.default == 0)
 
 
-def site_of(data: Mapping[str, Any]) -> str:
-    """The site that an event's data speaks of."""
-    site: str = data.get("site") or data.get("step") or EMIT
-    return site
-
-
 def compute_metrics(
     trace: Iterable[TraceEvent], *, status: str | None = None, duration_ms: float | None = None
 ) -> RunMetrics:
-    """Fold a trace, which may span several attempts. What was replayed does not count again."""
+    """Count what a trace shows. It may span several attempts: what was replayed counts once."""
+    return count(map(e.parse, trace), status, duration_ms)
+
+
+def count(events: Iterable[e.Event], status: str | None, duration_ms: float | None) -> RunMetrics:
     metrics = RunMetrics(status=status, duration_ms=duration_ms)
     completed: set[str] = set()
+    resumed: set[str] = set()
     replaying: set[str] = set()
     rejections: set[tuple[str, int]] = set()
-    for event in trace:
-        phase, data = event.phase, event.data
-        if "usage" in data:
-            _add_usage(metrics, data["usage"])
-        if phase == "context":
-            metrics.context_vars += 1
-        elif phase == "denial":
-            metrics.denials += 1
-        elif phase == "error":
-            if data.get("error") == "ToolError":  # A tool that fails the run has no other event.
+    for event in events:
+        if isinstance(event, e.Billed) and event.usage:
+            _add_usage(metrics, event.usage)
+        match event:
+            case e.ModelCalled() | e.AgentReplied():
+                if event.replayed:
+                    replaying.add(event.site)
+                else:
+                    replaying.discard(event.site)
+                    metrics.model_calls += 1
+                    metrics.agent_turns += isinstance(event, e.AgentReplied)
+            case e.Produced() | e.AgentFinished():
+                completed.add(event.site)
+            case e.Resumed():
+                completed.add(event.site)
+                resumed.add(event.site)
+            case e.RouteChose():
+                metrics.route_steps += 1
+                completed.add(event.site)
+            case e.ContextSet():
+                metrics.context_vars += 1
+            case e.AgentStarted():
+                metrics.agent_steps += 1
+            case e.ToolCalled(replayed=False):
+                metrics.tool_calls += 1
+                metrics.tool_errors += bool(event.result.failed)
+            case e.ToolDenied():
+                metrics.denials += 1
+            case e.Failed(error="ToolError"):  # A tool that fails the run has no other event.
                 metrics.tool_calls += 1
                 metrics.tool_errors += 1
-        elif "max_iters" in data:
-            metrics.agent_steps += 1
-        elif "prompt" in data or "turn" in data:
-            if data.get("replayed"):
-                replaying.add(site_of(data))
-            else:
-                if replaying:
-                    replaying.discard(site_of(data))
-                metrics.model_calls += 1
-                metrics.agent_turns += phase == "agent"
-        elif "tool" in data:
-            if not data.get("replayed"):
-                metrics.tool_calls += 1
-                observed = data.get("result") if phase == "agent" else None
-                metrics.tool_errors += isinstance(observed, str) and observed.startswith("error:")
-        elif "response" in data:
-            rejection = site_of(data), data.get("attempt", 0)
-            if rejection[0] not in replaying or rejection not in rejections:
-                rejections.add(rejection)
-                metrics.route_violations += phase == "route"
-                metrics.contract_violations += phase == "contract"
-        elif "target" in data:
-            metrics.route_steps += 1
-            completed.add(site_of(data))
-        elif "output" in data and phase != "emit":
-            metrics.resumed_steps += "resumed" in data
-            completed.add(site_of(data))
-    metrics.steps_completed = len(completed)
+            case e.Rejected(site=site, attempt=attempt):
+                if site not in replaying or (site, attempt) not in rejections:
+                    rejections.add((site, attempt))
+                    metrics.route_violations += event.labels is not None
+                    metrics.contract_violations += event.labels is None
+    metrics.steps_completed, metrics.resumed_steps = len(completed), len(resumed)
     return metrics
 
 
@@ -113,6 +109,16 @@ def _add_usage(metrics: RunMetrics, usage: Mapping[str, int | None]) -> None:
         metrics.input_tokens = (metrics.input_tokens or 0) + tokens
     if (tokens := usage.get("output_tokens")) is not None:
         metrics.output_tokens = (metrics.output_tokens or 0) + tokens
+
+
+@dataclass(frozen=True)
+class ProbeRunData:
+    """What a stability report needs of a stored run. `step_outputs` is JSON by site."""
+
+    status: str
+    output: Any
+    step_outputs: Mapping[str, Any]
+    metrics: RunMetrics
 
 
 @dataclass

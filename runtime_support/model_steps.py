@@ -1,53 +1,54 @@
-"""The steps that call a model: `llm`, `route`, `agent` and `emit llm`."""
-
-from __future__ import annotations
+"""The steps that ask a model one thing: `llm`, `route` and `emit llm`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from . import trace
-from .calls import AgentTurn, Message, ModelRequest, ToolCall
+from .calls import ModelRequest, ModelSettings
+from .context import Context
 from .contracts import Contract, OneOf, Rule
 from .errors import ContractError
-from .limits import DEFAULT_AGENT_ITERS, DEFAULT_RETRIES, MAX_TEXT_CHARS
+from .limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
 from .reasoning import without_reasoning
+from .site import Site
 from .steps import TEXT, Step
-from .values import plain, too_long
-
-if TYPE_CHECKING:
-    from .run import Run
+from .trace import EMIT, ModelCalled, Produced, Rejected, Resumed, RouteChose
+from .values import too_long
 
 T = TypeVar("T")
 
 
-class ModelStep(Step[T]):
+class ModelStep(Step[str, T]):
+    """`settings` are the fields of `ModelSettings`."""
+
     def __init__(
         self,
         name: str,
+        *,
         model: str,
-        max_tokens: int | None,
         expect: Sequence[Rule] = (),
         returns: object = None,
         retries: int = DEFAULT_RETRIES,
+        **settings: Any,
     ) -> None:
-        self.name = name
+        super().__init__(name)
         self.model = model
-        self.max_tokens = max_tokens
+        self.settings = ModelSettings(**settings)
         self.retries = retries
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
+        self._stated = [*settings.items()]
 
-    def request(self, ctx: Run, prompt: str, system: str | None) -> ModelRequest:
+    def request(self, ctx: Context, site: Site, prompt: str, system: str | None) -> ModelRequest:
         """The step's first request, with the contract after the prompt."""
-        if len(prompt) + len(system or "") > MAX_TEXT_CHARS:
+        if (len(prompt) + len(system) if system else len(prompt)) > MAX_TEXT_CHARS:
             raise too_long("a text")
-        models = ctx.host.models
+        models = ctx.executor.config.models
         model = models.get(self.model, models.get("*", self.model)) if models else self.model
-        request = ModelRequest(
-            model, prompt, self.name, ctx.site(self.name), system, self.max_tokens
-        )
+        request = ModelRequest(model, prompt, self.name, site, system)
+        for name, value in self._stated:
+            setattr(request, name, value)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
@@ -64,55 +65,52 @@ class ModelStep(Step[T]):
 
 
 class LLM(ModelStep[T]):
-    def __init__(
-        self,
-        name: str,
-        *,
-        model: str,
-        expect: Sequence[Rule] = (),
-        returns: object = None,
-        retries: int = DEFAULT_RETRIES,
-        max_tokens: int | None = None,
-    ) -> None:
-        super().__init__(name, model, max_tokens, expect, returns, retries)
+    kind = "llm"
 
-    async def perform(self, ctx: Run, argument: str, system: str | None) -> T:
-        name, contract = self.name, self.contract
-        request = first = self.request(ctx, argument, system)
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
+        contract = self.contract
+        request = first = self.request(ctx, site, given, system)
         attempt = 1
         while True:
-            reply = await ctx.ask(request, (trace.calling, name, request.model, request.prompt))
+            kept = ctx.recall(request)
+            ctx.record(ModelCalled(site, request.model, request.prompt, system, kept is not None))
+            reply = kept or await ctx.call_model(request)
             if contract is None:
                 output: Any = without_reasoning(reply.text)
                 break
-            output, violations = await contract.judge(ctx, name, reply.text)
+            output, violations = await contract.judge(ctx, self.name, reply.text)
             if not violations:
                 break
-            rejection = (trace.rejected, name, reply.text, violations, attempt)
-            ctx.record(trace.billed(rejection, reply.usage))
+            ctx.record(Rejected(site, reply.usage, reply.text, attempt, violations))
             if attempt > self.retries:
                 raise self.broken(violations)
             attempt += 1
             feedback = contract.feedback(violations, reply.text)
             request = replace(first, prompt=f"{first.prompt}\n\n{feedback}")
-        ctx.record(trace.billed((trace.produced, name, plain(output)), reply.usage))
+        ctx.record(Produced(site, reply.usage, self.shape.snapshot(output), reply.text))
         accepted: T = output
         return accepted
 
 
 class EmitLLM(ModelStep[str]):
-    def __init__(self, *, model: str) -> None:
-        super().__init__(trace.EMIT, model, None)
+    kind = "llm"
 
-    async def perform(self, ctx: Run, argument: str, system: str | None) -> str:
-        request = self.request(ctx, argument, system)
-        reply = await ctx.ask(request, (trace.emit_calling, self.name, request.model, argument))
-        ctx.emit_usage = reply.usage
+    def __init__(self, *, model: str) -> None:
+        super().__init__(EMIT, model=model)
+
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> str:
+        request = self.request(ctx, site, given, system)
+        kept = ctx.recall(request)
+        ctx.record(ModelCalled(site, request.model, given, system, kept is not None))
+        reply = kept or await ctx.call_model(request)
+        ctx.emit_reply = reply
         return without_reasoning(reply.text)
 
 
 class Route(ModelStep[T]):
     """`arms` and `otherwise` name their targets for the trace; the caller takes the jump."""
+
+    kind = "route"
 
     def __init__(
         self,
@@ -121,33 +119,36 @@ class Route(ModelStep[T]):
         model: str,
         arms: Mapping[str, str],
         otherwise: str | None = None,
-        max_tokens: int | None = None,
+        **settings: Any,
     ) -> None:
         self.choice = OneOf(*arms)
-        super().__init__(name, model, max_tokens, [self.choice])
+        super().__init__(name, model=model, expect=[self.choice], **settings)
         self.arms = arms
         self.otherwise = otherwise
 
-    async def perform(self, ctx: Run, argument: str, system: str | None) -> T:
-        name, labels = self.name, self.choice.labels
-        request = self.request(ctx, argument, system)
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
+        labels = self.choice.labels.labels
+        request = self.request(ctx, site, given, system)
         attempt = 1
         while True:
-            event = (trace.route_calling, name, request.model, request.prompt, self.arms, attempt)
-            reply = await ctx.ask(request, event)
-            if (label := labels.find(reply.text)) is not None:
-                ctx.record(trace.billed(self._chose(label, resumed=False), reply.usage))
+            kept = ctx.recall(request)
+            asked = request.model, request.prompt, system
+            ctx.record(ModelCalled(site, *asked, kept is not None, labels, attempt))
+            reply = kept or await ctx.call_model(request)
+            if (label := self.choice.labels.find(reply.text)) is not None:
+                ctx.record(
+                    RouteChose(site, reply.usage, label, self.arms[label], False, reply.text)
+                )
                 break
-            rejection = (trace.route_rejected, name, reply.text, self.arms, attempt)
-            ctx.record(trace.billed(rejection, reply.usage))
+            ctx.record(Rejected(site, reply.usage, reply.text, attempt, (), labels))
             if attempt > self.retries:
                 if self.otherwise is None:
                     raise ContractError(
-                        f"route step '{name}' got none of its labels ({', '.join(self.arms)}) in "
-                        f"two replies, and has no else; the last was {reply.text[:200]!r}"
+                        f"route step '{self.name}' got none of its labels ({', '.join(labels)}) "
+                        f"in two replies, and has no else; the last was {reply.text[:200]!r}"
                     )
                 label = without_reasoning(reply.text).strip()
-                ctx.record(self._chose(label, resumed=False))
+                ctx.record(RouteChose(site, None, label, self.otherwise, False))
                 break
             attempt += 1
             feedback = "Your previous reply was not one of the allowed labels."
@@ -156,105 +157,9 @@ class Route(ModelStep[T]):
         output: T = self.shape.convert(label)
         return output
 
-    def restore(self, ctx: Run, saved: object) -> T:
-        ctx.record((trace.resumed, self.name, "route", saved))
-        ctx.record(self._chose(str(saved), resumed=True))
+    def restore(self, ctx: Context, site: Site, saved: object) -> T:
+        label = str(saved)
+        ctx.record(Resumed(site, saved, is_route=True))
+        ctx.record(RouteChose(site, None, label, self.arms.get(label, self.otherwise), True))
         output: T = self.shape.convert(saved)
         return output
-
-    def _chose(self, output: str, *, resumed: bool) -> trace.Entry:
-        target = self.arms.get(output, self.otherwise)
-        return (trace.route_chose, self.name, output, target, resumed)
-
-
-class Agent(ModelStep[T]):
-    """A tool loop of at most `max_iters` turns, and one more for each answer that is retried."""
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        model: str,
-        tools: Sequence[str] = (),
-        max_iters: int = DEFAULT_AGENT_ITERS,
-        returns: object = None,
-        retries: int = DEFAULT_RETRIES,
-        max_tokens: int | None = None,
-    ) -> None:
-        super().__init__(name, model, max_tokens, (), returns, retries)
-        self.tools = tools
-        self.max_iters = max_iters
-
-    async def perform(self, ctx: Run, argument: str, system: str | None) -> T:
-        name, contract = self.name, self.contract
-        request = self.request(ctx, argument, system)
-        request.tools = [ctx.host.tools[tool].spec for tool in self.tools]
-        started = (trace.agent_started, name, request.model, request.prompt)
-        ctx.record(trace.noting((*started, self.tools, self.max_iters), system=system))
-        messages: list[Message] = [{"role": "user", "content": request.prompt}]
-        ids: set[str] = set()
-        turn = rejections = 0
-        while turn < self.max_iters + rejections:
-            asked = replace(request, messages=[*messages])
-            replayed = ctx.recall(asked)
-            reply = replayed or await ctx.pay(asked)
-            event = trace.noting((trace.agent_turn, name, turn, reply), replayed=bool(replayed))
-            ctx.record(trace.billed(event, reply.usage))
-            turn += 1
-            calls = _with_distinct_ids(reply.tool_calls, ids)
-            messages.append(_assistant_message(reply, calls))
-            for call in calls:
-                result = await self._observe(ctx, call)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
-            if calls:
-                continue
-            if contract is None:
-                output: Any = without_reasoning(reply.text)
-            else:
-                output, violations = await contract.judge(ctx, name, reply.text)
-                if violations:
-                    rejections += 1
-                    ctx.record((trace.rejected, name, reply.text, violations, rejections))
-                    if rejections > self.retries:
-                        raise self.broken(violations)
-                    messages.append({"role": "user", "content": contract.feedback(violations)})
-                    continue
-            ctx.record((trace.agent_finished, name, turn, plain(output)))
-            accepted: T = output
-            return accepted
-        raise ContractError(
-            f"agent step '{name}' was still calling tools at its max_iters of {self.max_iters}"
-        )
-
-    async def _observe(self, ctx: Run, call: ToolCall) -> str:
-        if call.name in self.tools:
-            observation: str = await ctx.use_tool(
-                self.name, call.name, call.arguments, for_model=True
-            )
-            return observation
-        code = "tool-not-allowed"
-        denial = f"error: {code}: tool '{call.name}' is not available to this agent"
-        ctx.record((trace.tool_denied, self.name, call, code, denial))
-        return denial
-
-
-def _with_distinct_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCall, ...]:
-    """The calls of a turn, with a new id for each whose own is empty or repeats in the turn."""
-    used.update(call.id for call in calls)
-    distinct: dict[str, ToolCall] = {}
-    for call in calls:
-        if not call.id or call.id in distinct:
-            number = len(used)
-            while f"call_{number}" in used:
-                number += 1
-            call = replace(call, id=f"call_{number}")
-            used.add(call.id)
-        distinct[call.id] = call
-    return tuple(distinct.values())
-
-
-def _assistant_message(reply: AgentTurn, calls: Sequence[ToolCall]) -> Message:
-    message = {"role": "assistant", "text": reply.text, "tool_calls": calls}
-    if reply.provider_state is not None:
-        message["provider_state"] = reply.provider_state
-    return message

@@ -7,14 +7,14 @@ error, and the trace up to it, do not depend on timing.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, TypeVarTuple
+from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
+from .context import Context
 from .errors import Suspended
-
-if TYPE_CHECKING:
-    from .run import Run
+from .trace import Log
 
 T = TypeVar("T")
+ContextT = TypeVar("ContextT", bound=Context)
 Ts = TypeVarTuple("Ts")
 
 
@@ -23,7 +23,7 @@ class Branch(Generic[T]):
 
     result: T
     error: BaseException | None = None
-    log: Sequence[Any] = ()
+    log: Log | None = None
     outputs: dict[str, Any]
     wave = 0
     """It starts when the waves before its own have ended."""
@@ -36,17 +36,17 @@ class Branch(Generic[T]):
         self.passes = passes
 
 
-class Group:
+class Group(Generic[ContextT]):
     """Collects branches, runs them when its `async with` ends, and publishes their steps."""
 
-    def __init__(self, ctx: Run, *, together: bool) -> None:
+    def __init__(self, ctx: ContextT, *, together: bool) -> None:
         self._ctx = ctx
         self._together = together
         self._branches: list[Branch[Any]] = []
 
     def start(
         self,
-        body: Callable[[Run, *Ts], Awaitable[T]],
+        body: Callable[[ContextT, *Ts], Awaitable[T]],
         *arguments: *Ts,
         after: Sequence[Branch[Any]] = (),
     ) -> Branch[T]:
@@ -72,8 +72,8 @@ class Group:
             ctx.outputs.update(branch.outputs)
 
 
-async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
-    host = ctx.host
+async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
+    executor = ctx.executor
     failures = [len(branches)]
     waves: dict[int, list[int]] = {}
     for index, branch in enumerate(branches):
@@ -81,7 +81,7 @@ async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
 
     async def work() -> None:
         for index in queue:
-            if index > min(failures) or host.stopped:
+            if index > min(failures) or executor.stopped:
                 return
             branch = branches[index]
             inner = ctx.branch(index, branch.passes)
@@ -91,16 +91,16 @@ async def fan_out(ctx: Run, branches: Sequence[Branch[Any]]) -> None:
             except BaseException as error:
                 branch.error = error
                 if not isinstance(error, Exception):
-                    host.stopped = host.stopped or error
+                    executor.stopped = executor.stopped or error
                 elif not isinstance(error, Suspended):
                     failures.append(index)
-                    host.branch_failed()
+                    executor.branch_failed()
 
     for wave in sorted(waves):
         queue = iter(waves[wave])
-        await host.gather(work, min(len(waves[wave]), host.max_concurrency))
-    if host.stopped:
-        raise host.stopped
+        await executor.gather(work, min(len(waves[wave]), executor.config.max_concurrency))
+    if executor.stopped:
+        raise executor.stopped
 
     counted = branches[: min(failures) + 1]
     ctx.log.append([branch.log for branch in counted if branch.log])

@@ -3,7 +3,7 @@
 from typing import Any, Generic, TypeVar
 
 from .events import TraceEvent
-from .trace import built, expand
+from .trace import Log, Rendered, render
 
 OutputT_co = TypeVar("OutputT_co", covariant=True)
 StepsT_co = TypeVar("StepsT_co", covariant=True)
@@ -13,7 +13,7 @@ class Result(Generic[OutputT_co, StepsT_co]):
     __slots__ = ("_log", "_trace", "output", "run_id", "step_outputs")
 
     def __init__(
-        self, output: OutputT_co, step_outputs: StepsT_co, log: list[Any], run_id: str | None
+        self, output: OutputT_co, step_outputs: StepsT_co, log: Log, run_id: str | None
     ) -> None:
         self.output = output
         self.step_outputs = step_outputs
@@ -25,7 +25,7 @@ class Result(Generic[OutputT_co, StepsT_co]):
     def trace(self) -> list[TraceEvent]:
         """The events of the run, in program order. They are built when first asked for."""
         if self._trace is None:
-            self._trace = expand(self._log)
+            self._trace = render(self._log)
         return self._trace
 
     def _fields(self) -> tuple[Any, ...]:
@@ -35,7 +35,7 @@ class Result(Generic[OutputT_co, StepsT_co]):
         return isinstance(other, Result) and self._fields() == other._fields()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        log = [(built, event) for event in self.trace]
+        log = [*map(Rendered.of, self.trace)]
         return Result, (self.output, self.step_outputs, log, self.run_id)
 
     def __repr__(self) -> str:

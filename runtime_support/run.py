@@ -1,80 +1,33 @@
-"""`Run`, the `ctx` of a flow: one line of execution in one run.
-
-Generated code and the interpreter both run steps through it. It does no I/O and reads no clock;
-its host does. Each parallel branch and each called workflow gets a `Run` of its own.
-"""
+"""`Run`, the `ctx` of a flow: the steps, loops and parallel work that both engines call."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
-from . import trace
-from .calls import AgentTurn, ModelRequest, ToolRequest
+from .agent import Agent
+from .config import StepRun
+from .context import Context
 from .errors import ContractError, LimitError, SkippedStepError, WorkflowError
-from .hosts import as_reply, raise_call_failure
 from .journal import MISSING
-from .limits import DEFAULT_LOOP_LIMIT, MAX_TEXT_CHARS
-from .observers import StepRun
+from .limits import DEFAULT_LOOP_LIMIT
+from .model_steps import LLM, EmitLLM, Route
 from .parallel import Branch, Group, fan_out
-from .reasoning import without_reasoning
-from .replies import with_bare_schema
-from .values import join, plain, show, too_long
-
-if TYPE_CHECKING:
-    from .events import Usage
-    from .hosts import Host
-    from .model_steps import LLM, Agent, EmitLLM, Route
-    from .steps import Approval, Call, InputsT, Step, ToolStep
+from .steps import AnyStep, Approval, Given, Step, ToolStep
+from .trace import EMIT, LoopStopped, TermEvaluated
+from .values import join, plain, show
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 Ts = TypeVarTuple("Ts")
 
 
-class Run:
-    parent: Run | None = None
-    """The run that this one branched from, whose finished steps it can read."""
-    order: tuple[int, ...] = ()
-    """Where this branch's events go in program order."""
-    calls = ""
-    """The steps that called this workflow, such as `summary/`."""
-    passes = ""
-    """The passes of the enclosing loops, such as `[3]`."""
-    emit_usage: Usage | None = None
-    tool_calls = 0
-    """How many tools the current step has called."""
-
-    def __init__(self, host: Host, log: list[Any]) -> None:
-        self.host = host
-        self.log = log
-        self.outputs: dict[str, Any] = {}
-        self.record: trace.Record = self._record if host.watched else log.append
-
+class Run(Context):
     # Steps
 
-    async def llm(self, step: LLM[T], prompt: str, *, system: str | None = None) -> T:
-        complete = self.host.direct
-        if complete is None or step.contract or system is not None or len(prompt) > MAX_TEXT_CHARS:
-            return await self.step(step, prompt, system)
-        # Nothing to check, store or await, so the call needs no request object.
-        name = step.name
-        self.record((trace.calling, name, step.model, prompt))
-        try:
-            reply: Any = complete(model=step.model, prompt=prompt)
-            if type(reply) is not str:
-                reply = as_reply(await self.host.settle(reply))
-            reply = without_reasoning(reply)
-        except Exception as error:
-            raise_call_failure(error, name, self.site(name))
-        if len(reply) > MAX_TEXT_CHARS:
-            raise too_long("the reply").at(name, self.site(name))
-        self.record((trace.produced, name, reply))
-        self.outputs[name] = reply
-        output: T = reply
-        return output
+    def llm(self, step: LLM[T], prompt: str, *, system: str | None = None) -> Awaitable[T]:
+        return self.step(step, prompt, system)
 
     def route(self, step: Route[T], prompt: str, *, system: str | None = None) -> Awaitable[T]:
         return self.step(step, prompt, system)
@@ -85,35 +38,35 @@ class Run:
     def tool(self, step: ToolStep[T], arguments: Mapping[str, object]) -> Awaitable[T]:
         return self.step(step, arguments)
 
-    def call(self, step: Call[InputsT, T], inputs: InputsT) -> Awaitable[T]:
+    def call(self, step: Step[Given, T], inputs: Given) -> Awaitable[T]:
         return self.step(step, inputs)
 
     def approve(self, step: Approval, question: str) -> Awaitable[bool]:
         return self.step(step, question)
 
-    async def step(self, step: Step[T], argument: object, system: str | None = None) -> T:
+    async def step(self, step: Step[Given, T], given: Given, system: str | None = None) -> T:
         """Run any step, or take its output from a checkpoint."""
-        name, journal = step.name, self.host.journal
-        site = self.site(name)
+        executor = self.executor
+        journal = executor.journal
+        site = self.site(step.name) if self.calls or self.passes else step.site
         if journal and (saved := journal.restore(site)) is not MISSING:
-            output = step.restore(self, saved)
+            output = step.restore(self, site, saved)
         else:
-            self.tool_calls = 0
             try:
-                work: Awaitable[T] = step.perform(self, argument, system)
-                if self.host.observers:
-                    work = self.host.observed(StepRun(step, site), work)
+                work: Awaitable[T] = step.perform(self, site, given, system)
+                if executor.config.observers:
+                    work = executor.observed(StepRun(site, step.kind, step.target), work)
                 output = await work
             except WorkflowError as error:
                 if journal and isinstance(error, ContractError):
-                    journal.forget(site)
-                error.at(name, site)
+                    journal.give_up(site)
+                error.at(step.name, site)
                 raise
             if journal:
                 journal.checkpoint(site, plain(output))
-                if self.order or self.host.on_event:
+                if self.commits_at_once:
                     await journal.commit()
-        self.outputs[name] = output
+        self.outputs[step.name] = output
         return output
 
     # Emits
@@ -121,33 +74,30 @@ class Run:
     def term(self, source: str, value: object) -> str:
         """One term of `emit text`, traced under the name of its source."""
         text = value if type(value) is str else show(value)
-        self.record((trace.term, trace.EMIT, source, text))
+        self.record(TermEvaluated(self.site(EMIT) if self.calls else EMIT, source, text))
         return text
 
     def emit_text(self, *terms: str) -> str:
         return terms[0] if len(terms) == 1 else join(*terms)
 
     async def emit_llm(self, step: EmitLLM, prompt: str) -> str:
-        work = step.perform(self, prompt, None)
-        return await self.host.observed(StepRun(step, self.site(step.name)), work)
+        site = self.site(step.name)
+        work = step.perform(self, site, prompt, None)
+        return await self.executor.observed(StepRun(site, step.kind, step.target), work)
 
     # Reading steps that may not have run
 
-    def ran(self, *steps: Step[Any]) -> bool:
+    def ran(self, *steps: AnyStep) -> bool:
         return all(self.lookup(step.name) is not MISSING for step in steps)
 
-    def output(self, step: Step[T]) -> T:
+    def output(self, step: Step[Any, T]) -> T:
         output: T = self.lookup(step.name)
         if output is MISSING:
             raise skipped(step.name)
         return output
 
-    def lookup(self, name: str) -> Any:
-        found = self.outputs.get(name, MISSING)
-        return self.parent.lookup(name) if found is MISSING and self.parent else found
-
     @contextmanager
-    def blaming(self, step: Step[Any]) -> Iterator[None]:
+    def blaming(self, step: AnyStep) -> Iterator[None]:
         """Name `step` in an error from the expressions that it is given."""
         try:
             yield
@@ -184,124 +134,27 @@ class Run:
         await fan_out(self, branches)
         return [value for branch in branches for value in branch.result or ()]
 
-    def parallel(self) -> Group:
+    def parallel(self) -> Group[Run]:
         """The members of a `parallel` block."""
         return Group(self, together=True)
 
-    def overlap(self) -> Group:
+    def overlap(self) -> Group[Run]:
         """Consecutive steps that may run together if the client allows it."""
-        return Group(self, together=self.host.overlaps)
+        together = self.executor.config.max_concurrency > 1 and self.executor.can_overlap()
+        return Group(self, together=together)
+
+    async def pause(self) -> None:
+        """Let other work run, in a loop that may make no call."""
+        await self.executor.pause()
 
     def start_pass(self, outer: str, index: int, known: int) -> None:
         """Enter a pass. The outputs after the first `known` are the last pass's, and go."""
-        self.host.count_pass()
-        if self.host.stopped:
-            raise self.host.stopped
+        self.executor.count_pass()
+        if self.executor.stopped:
+            raise self.executor.stopped
         while len(self.outputs) > known:
             self.outputs.popitem()
         self.passes = f"{outer}[{index}]"
-        self.record = self._record
-
-    def branch(self, index: int, passes: str) -> Run:
-        self.host.count_pass()
-        child = self._child([], self.calls, self.passes + passes)
-        child.parent = self
-        child.order = (*self.order, len(self.log), index)
-        return child
-
-    def inside(self, step: str) -> Run:
-        """The run of the workflow that `step` calls."""
-        child = self._child(self.log, f"{self.site(step)}/", "")
-        child.order = self.order
-        return child
-
-    def _child(self, log: list[Any], calls: str, passes: str) -> Run:
-        child = Run(self.host, log)
-        if calls or passes:
-            child.calls, child.passes, child.record = calls, passes, child._record
-        return child
-
-    # What steps are made of
-
-    def site(self, step: str) -> str:
-        return f"{self.calls}{step}{self.passes}"
-
-    def _record(self, entry: trace.Entry) -> None:
-        if self.calls or self.passes:
-            entry = (trace.extended, entry[1], entry, {"site": self.site(entry[1])})
-        host = self.host
-        if not host.watched:
-            self.log.append(entry)
-            return
-        event = entry[0](*entry[1:])
-        self.log.append((trace.built, event))
-        if host.journal:
-            host.journal.record(event, (*self.order, len(self.log) - 1))
-        if host.on_event:
-            host.on_event(event)
-
-    async def commit(self) -> None:
-        if self.host.journal:
-            await self.host.journal.commit()
-
-    def recall(self, request: ModelRequest) -> AgentTurn | None:
-        """The reply that an earlier attempt got, if it got one."""
-        journal = self.host.journal
-        reply: AgentTurn = journal.recall(request) if journal else MISSING
-        if journal and reply is MISSING and request.schema:
-            prompt = with_bare_schema(request.prompt, request.schema)
-            reply = journal.recall(replace(request, prompt=prompt))
-        return None if reply is MISSING else reply
-
-    def pay(self, request: ModelRequest) -> Awaitable[AgentTurn]:
-        """Make a model call."""
-        host = self.host
-        return self._kept(host.model, request) if host.journal else host.model(request)
-
-    async def ask(self, request: ModelRequest, announcement: trace.Entry) -> AgentTurn:
-        """Trace a model call, then replay or make it."""
-        replayed = self.recall(request)
-        if replayed or request.system is not None:
-            announcement = trace.noting(
-                announcement, system=request.system, replayed=bool(replayed)
-            )
-        self.record(announcement)
-        return replayed or await self.pay(request)
-
-    async def use_tool(
-        self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool = False
-    ) -> Any:
-        """Replay or make a tool call, then trace it. Arguments and result are JSON."""
-        host = self.host
-        request = ToolRequest(tool, arguments, step, self.site(step), self.tool_calls, for_model)
-        self.tool_calls += 1
-        result = host.journal.recall(request) if host.journal else MISSING
-        replayed = result is not MISSING
-        if not replayed:
-            result = await (self._kept(host.tool, request) if host.journal else host.tool(request))
-        event = (trace.tool_called, step, "agent" if for_model else "tool", tool, arguments, result)
-        self.record(trace.noting(event, replayed=replayed, placeholder=host.skips(tool)))
-        return result
-
-    async def matches(self, pattern: str, text: str) -> bool:
-        await self.commit()
-        return await self.host.matches(pattern, text)
-
-    async def _kept(self, call: Callable[[Any], Awaitable[T]], request: Any) -> T:
-        """Make a call that a crash must not lose.
-
-        Its result shares the commit that comes before the next call, microseconds later, unless
-        a listener or another branch could run in between.
-        """
-        journal = self.host.journal
-        assert journal
-        journal.begin(request)
-        await journal.commit()
-        result = await call(request)
-        journal.keep(request, result)
-        if self.order or self.host.on_event:
-            await journal.commit()
-        return result
 
 
 class Loop:
@@ -321,7 +174,7 @@ class Loop:
             return True
         ctx.passes = self._outer
         if condition:
-            ctx.record((trace.loop_stopped, "<while>", self._limit))
+            ctx.record(LoopStopped(ctx.site("<while>"), self._limit))
         return False
 
 

@@ -1,108 +1,86 @@
-"""The steps that call no model, and what all steps share.
+"""What all steps share, and the steps that call neither a model nor a workflow.
 
 A step object holds what the source declares, and no state of any run.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from . import trace
 from .calls import ApprovalRequest
-from .errors import SetupError
+from .context import Context
 from .shapes import Shape
+from .site import Site
+from .tools import DeclaredTool
+from .trace import ApprovalRequested, Produced, Resumed
 from .values import join, plain
 
-if TYPE_CHECKING:
-    from .run import Run
-    from .tools import DeclaredTool
-    from .workflow import Workflow
-
 T = TypeVar("T")
-InputsT = TypeVar("InputsT", bound=Mapping[str, object])
+Given = TypeVar("Given")
 
 TEXT = Shape(str)
 
 
-class Step(ABC, Generic[T]):
-    name: str
+class Step(ABC, Generic[Given, T]):
+    kind: ClassVar[str]
+    """The word that introduces such a step in a source."""
     shape = TEXT
     """The type of the output."""
     tools: Sequence[str] = ()
     """The tools that the step may call."""
 
+    def __init__(self, name: str) -> None:
+        self.name = self.target = name
+        self.site = Site(name)
+        """Where it runs when it is in no loop and no called workflow."""
+
     @abstractmethod
-    async def perform(self, ctx: Run, argument: Any, system: str | None) -> T:
+    async def perform(self, ctx: Context, site: Site, given: Given, system: str | None) -> T:
         """Do the step's work, and trace it."""
 
-    def restore(self, ctx: Run, saved: object) -> T:
+    def restore(self, ctx: Context, site: Site, saved: object) -> T:
         """The output that a checkpoint stands for."""
-        ctx.record((trace.resumed, self.name, "step", saved))
+        ctx.record(Resumed(site, saved, is_route=False))
         output: T = self.shape.convert(saved)
         return output
 
 
-class ToolStep(Step[T]):
+AnyStep = Step[Any, Any]
+
+
+class ToolStep(Step[Mapping[str, object], T]):
+    kind = "tool"
+
     def __init__(self, name: str, tool: DeclaredTool) -> None:
-        self.name = name
+        super().__init__(name)
         self.tool = tool
         self.tools = [tool.name]
         self.shape = tool.returns
 
-    async def perform(self, ctx: Run, argument: Mapping[str, object], system: str | None) -> T:
-        result = await ctx.use_tool(self.name, self.tool.name, plain(argument))
-        ctx.record((trace.produced, self.name, result))
+    async def perform(
+        self, ctx: Context, site: Site, given: Mapping[str, object], system: str | None
+    ) -> T:
+        result = await ctx.use_tool(self.name, self.tool.name, plain(given))
+        ctx.record(Produced(site, None, result))
         output: T = self.shape.convert(result)
         return output
 
 
-class Call(Step[T], Generic[InputsT, T]):
-    """A step that runs another workflow. `fingerprint` is the one it was compiled against."""
-
-    def __init__(
-        self, name: str, workflow: Workflow[InputsT, T, Any], *, fingerprint: str | None = None
-    ) -> None:
-        if fingerprint not in (None, workflow.fingerprint):
-            raise ImportError(
-                f"the module of {workflow.name} is not the one that step '{name}' was compiled "
-                "against: run `threadlang compile` on the importing workflow again"
-            )
-        self.name = name
-        self.workflow = workflow
-        self.shape = workflow.output
-
-    async def perform(self, ctx: Run, argument: InputsT, system: str | None) -> T:
-        workflow = self.workflow
-        ctx.record((trace.workflow_called, self.name, workflow.name, plain(argument)))
-        inner = ctx.inside(self.name)
-        result = plain(await workflow.flow(inner, workflow.inputs.check(argument)))
-        ctx.record(trace.billed((trace.produced, self.name, result), inner.emit_usage))
-        output: T = self.shape.convert(result)
-        return output
-
-
-class Approval(Step[bool]):
+class Approval(Step[str, bool]):
     """A question for a person. A `certain` one is asked on every path."""
 
+    kind = "approve"
     shape = Shape(bool)
 
     def __init__(self, name: str, *, certain: bool = False) -> None:
-        self.name = name
+        super().__init__(name)
         self.certain = certain
 
-    async def perform(self, ctx: Run, argument: str, system: str | None) -> bool:
-        ctx.record((trace.approval_requested, self.name, join(argument)))
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> bool:
+        ctx.record(ApprovalRequested(site, join(given)))
         await ctx.commit()
-        request = ApprovalRequest(argument, self.name, ctx.site(self.name), ctx.host.run_id)
-        answer = await ctx.host.approve(request)
-        ctx.record((trace.produced, self.name, answer))
+        executor = ctx.executor
+        request = ApprovalRequest(given, self.name, site, executor.config.run_id)
+        answer = await executor.approve(request)
+        ctx.record(Produced(site, None, answer))
         return answer
-
-
-def unanswerable(step: str) -> SetupError:
-    return SetupError(
-        f"step '{step}' needs approval, and nobody can give it: pass approver=, "
-        "or give the run a store (--store) so that it can wait for an answer"
-    )

@@ -3,24 +3,19 @@
 For each call, the deltas that stand add up to the reply exactly, whatever the client streamed.
 """
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from threading import get_ident
+from typing import Any, TypeAlias, TypeVar
 
 from .calls import AgentTurn, ModelRequest
+from .config import Config, Observer, StepRun, Subject
 from .errors import LLMError
 from .events import TraceEvent
-from .observers import Observer, StepRun, Subject
+from .executor import LocalExecutor
 from .reasoning import ReasoningFilter, without_reasoning
-
-if TYPE_CHECKING:
-    from .hosts import Host
-    from .result import Result
-    from .steps import InputsT
-    from .workflow import Options, OutputT, StepsT, Workflow
+from .trace import Event, Rejected
 
 T = TypeVar("T")
 
@@ -86,7 +81,7 @@ class _Tap(Observer):
         self._latest: dict[str, _Reply] = {}
         """By site, the reply that the step may yet reject."""
 
-    async def around(self, host: Host, subject: Subject, work: Awaitable[T]) -> T:
+    async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
         if isinstance(subject, StepRun):
             try:
                 return await work
@@ -106,38 +101,27 @@ class _Tap(Observer):
         reply.finish(turn.text)
         return turn
 
-    def hear(self, event: TraceEvent) -> None:
-        self._listener(event)
-        rejected = event.phase in ("contract", "route") and "response" in event.data
-        if rejected and (reply := self._latest.get(event.data.get("site", event.data["step"]))):
+    def hear(self, event: Event) -> None:
+        self._listener(event.render())
+        if isinstance(event, Rejected) and (reply := self._latest.get(event.site)):
             reply.withdraw()
 
 
-def listen(host: Host, listener: Listener) -> None:
-    """Send every event of a run that has not begun to `listener`, and still to its `on_event`."""
-    tap, on_event = _Tap(listener), host.on_event
-
-    def hear(event: TraceEvent) -> None:
-        if on_event:
-            on_event(event)
-        tap.hear(event)
-
-    host.observers = (*host.observers, tap)
-    host.on_event, host.watched = hear, True
+def listening(config: Config, listener: Listener) -> Config:
+    """The configuration, with every event and every piece of a reply sent to `listener` too."""
+    tap = _Tap(listener)
+    return config._replace(
+        observers=(*config.observers, tap), listeners=(*config.listeners, tap.hear)
+    )
 
 
 async def stream(
-    workflow: Workflow[InputsT, OutputT, StepsT],
-    inputs: InputsT,
-    client: object,
-    tools: object,
-    options: Options,
-) -> AsyncGenerator[StreamEvent | Result[OutputT, StepsT], None]:
+    config: Config, start: Callable[[LocalExecutor], Coroutine[Any, Any, T]]
+) -> AsyncGenerator[StreamEvent | T, None]:
     """The events of a run and then its result. Closing this cancels the run."""
     import asyncio
-    from threading import get_ident
 
-    from .asyncio_host import AsyncioHost
+    from .asyncio_executor import AsyncioExecutor
 
     loop, thread = asyncio.get_running_loop(), get_ident()
     queue: asyncio.Queue[StreamEvent | asyncio.Event | None] = asyncio.Queue()
@@ -149,28 +133,15 @@ async def stream(
             with suppress(RuntimeError):  # A call on a thread can outlive its loop.
                 loop.call_soon_threadsafe(queue.put_nowait, event)
 
-    class PacedHost(AsyncioHost):
-        """Starts a call only when the reader has taken all before it and asks for more.
+    async def reader_caught_up() -> None:
+        """A call starts only when the reader has taken all before it and asks for more.
 
         So a reader that has left pays for no new call, even before this generator is closed.
         """
+        queue.put_nowait(reached := asyncio.Event())
+        await reached.wait()
 
-        async def caught_up(self) -> None:
-            queue.put_nowait(reached := asyncio.Event())
-            await reached.wait()
-
-        async def model(self, request: ModelRequest) -> AgentTurn:
-            await self.caught_up()
-            return await super().model(request)
-
-        async def tool(self, request: Any) -> Any:
-            await self.caught_up()
-            return await super().tool(request)
-
-    host = PacedHost()
-    work = workflow.start(host, inputs, client, tools, options)
-    listen(host, put)
-    run = loop.create_task(work)
+    run = loop.create_task(start(AsyncioExecutor(listening(config, put), reader_caught_up)))
     ended = asyncio.gather(run, return_exceptions=True)  # An error that nobody reads is no warning.
     ended.add_done_callback(lambda _: queue.put_nowait(None))
     try:

@@ -13,19 +13,15 @@ try:
 except ImportError as error:
     raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
 
-from .asyncio_host import AsyncioHost
-from .calls import AgentTurn, Message, ModelRequest, ToolRequest
+from .adapter import unwrapped
+from .calls import AgentTurn, Message, ModelRequest, ToolRequest, ToolResult
 from .clients.anthropic import AnthropicClient
 from .clients.remote import RemoteClient
 from .clients.reply_text import well_formed
+from .config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
 from .errors import LLMError, Suspended
 from .events import Usage
-from .hosts import BlockingHost, Host
-from .model_steps import Agent
-from .observers import Observer, StepRun, Subject
-from .steps import Call
 from .values import compact, plain, show
-from .workflow import Workflow
 
 T = TypeVar("T")
 Attributes = dict[str, Any]
@@ -56,11 +52,11 @@ def instrument(
     With `capture_content`, spans also hold prompts, replies, tools' arguments and results, and
     error messages, which may quote any of those.
     """
-    BlockingHost.observers = AsyncioHost.observers = (_Spans(tracer_provider, capture_content),)
+    process_observers[:] = [_Spans(tracer_provider, capture_content)]
 
 
 def uninstrument() -> None:
-    BlockingHost.observers = AsyncioHost.observers = ()
+    process_observers.clear()
 
 
 class _Spans(Observer):
@@ -68,8 +64,8 @@ class _Spans(Observer):
         self._tracer = get_tracer("threadlang", tracer_provider=provider)
         self._capture = capture_content
 
-    async def around(self, host: Host, subject: Subject, work: Awaitable[T]) -> T:
-        name, attributes = _describe(host, subject)
+    async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
+        name, attributes = _describe(config, subject)
         with self._tracer.start_as_current_span(
             name,
             kind=SpanKind.CLIENT if isinstance(subject, ModelRequest) else SpanKind.INTERNAL,
@@ -84,13 +80,13 @@ class _Spans(Observer):
                 result = await work
             except BaseException as error:
                 if isinstance(subject, ModelRequest) and isinstance(error, LLMError):
-                    span.set_attributes(_tokens(host, error.usage))
+                    span.set_attributes(_tokens(config, error.usage))
                 _mark_unfinished(span, error, capture)
                 raise
             if isinstance(result, AgentTurn):
-                span.set_attributes(_tokens(host, result.usage))
+                span.set_attributes(_tokens(config, result.usage))
             if capture:
-                span.set_attributes(_exportable(_received(subject, result)))
+                span.set_attributes(_exportable(_received(result)))
             return result
 
 
@@ -113,31 +109,32 @@ def _mark_unfinished(span: Span, error: BaseException, capture: bool) -> None:
         span.set_status(StatusCode.ERROR, well_formed(str(error)) if capture else None)
 
 
-def _describe(host: Host, subject: Subject) -> tuple[str, Attributes]:
+def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
     """The name of a span, and the attributes that it starts with."""
     details: Attributes
-    if isinstance(subject, Workflow):
+    if isinstance(subject, WorkflowRun):
         details = {
             "threadlang.fingerprint": subject.fingerprint,
-            "threadlang.run_id": host.run_id,
-            "threadlang.dry_run": host.dry,
+            "threadlang.run_id": config.run_id,
+            "threadlang.dry_run": config.client.dry_run,
         }
         return _operation("invoke_workflow", subject.name, details)
-    step = subject.step.name if isinstance(subject, StepRun) else subject.step
-    details = {"threadlang.step": step, "threadlang.site": subject.site}
+    client = unwrapped(config.client)
+    step = subject.site.step if isinstance(subject, StepRun) else subject.step
+    details = {"threadlang.step": step, "threadlang.site": str(subject.site)}
     if isinstance(subject, ModelRequest):
-        limit = host.client.max_tokens if isinstance(host.client, RemoteClient) else None
+        limit = client.max_tokens if isinstance(client, RemoteClient) else None
         details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
         details["gen_ai.request.stream"] = True if subject.stream is not None else None
         details["gen_ai.output.type"] = "json" if subject.schema else None
-        return _operation("chat", subject.model, details | _provider(host.client))
+        return _operation("chat", subject.model, details | _provider(client))
     if isinstance(subject, ToolRequest):
         return _operation("execute_tool", subject.tool, details | {"gen_ai.tool.type": "function"})
-    if isinstance(subject.step, Agent):
-        provider = _provider(host.client)["gen_ai.provider.name"]
+    if subject.kind == "agent":
+        provider = _provider(client)["gen_ai.provider.name"]
         return _operation("invoke_agent", step, details | {"gen_ai.provider.name": provider})
-    if isinstance(subject.step, Call):
-        return _operation("invoke_workflow", subject.step.workflow.name, details)
+    if subject.kind == "call":
+        return _operation("invoke_workflow", subject.target, details)
     return f"step {step}", details
 
 
@@ -157,11 +154,11 @@ def _provider(client: object) -> Attributes:
     }
 
 
-def _tokens(host: Host, usage: Usage | None) -> Attributes:
+def _tokens(config: Config, usage: Usage | None) -> Attributes:
     usage = usage or {}
     read, created = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
     sent = usage.get("input_tokens")
-    if sent is not None and isinstance(host.client, AnthropicClient):
+    if sent is not None and isinstance(unwrapped(config.client), AnthropicClient):
         sent += (read or 0) + (created or 0)  # Anthropic counts cached tokens apart.
     counts = {
         "gen_ai.usage.input_tokens": sent,
@@ -184,9 +181,9 @@ def _sent(subject: Subject) -> Attributes:
     return content
 
 
-def _received(subject: Subject, result: object) -> Attributes:
-    if isinstance(subject, ToolRequest):
-        return {"gen_ai.tool.call.result": show(result)}
+def _received(result: object) -> Attributes:
+    if isinstance(result, ToolResult):
+        return {"gen_ai.tool.call.result": show(result.value)}
     if not isinstance(result, AgentTurn):
         return {}
     message = _message({"role": "assistant", "text": result.text, "tool_calls": result.tool_calls})

@@ -14,23 +14,21 @@ class DryRunClient(ModelClient):
     """
 
     dry_run = True
-
     skips_effects = True
-    """A run gives a placeholder result in place of calling a tool that has side effects."""
 
     def respond(self, request: ModelRequest) -> AgentTurn:
         subject = request.prompt
         if request.messages is not None:
             latest = {message["role"]: message.get("content", "") for message in request.messages}
             if request.tools and "tool" not in latest:
-                return AgentTurn("", (_call(request.tools[0]),))
+                return AgentTurn("", (_call(request.tools[0]),), made_up=True)
             subject = latest.get("tool", latest.get("user", ""))
         text = f"[dry-run:{request.model}] {subject}"
         if _has_contract(request):
             text = _passing_reply(request, text)
         if request.stream is not None and text:
             request.stream.write(text)
-        return AgentTurn(text)
+        return AgentTurn(text, made_up=True)
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
         if not request.patterns:

@@ -6,15 +6,14 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..calls import AgentTurn, ModelRequest, ToolCall
+from .. import trace as e
+from ..adapter import adapt
+from ..calls import AgentTurn, ModelRequest
 from ..errors import LLMError, StoreError
 from ..events import TraceEvent
-from ..hosts import BlockingHost, Host, drive
-from ..metrics import site_of
 from ..replies import with_bare_schema
-from ..trace import EMIT
 from .base import ModelClient
 
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ class _Recording:
     replies: list[AgentTurn] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
-    output: list[object] = field(default_factory=list)
-    """The accepted output, if there was one. A trace has it in place of the last reply."""
 
 
 class ReplayClient(ModelClient):
@@ -65,26 +62,18 @@ class ReplayClient(ModelClient):
         self.missed: list[str] = []
         self.skips_effects = skips_effects
         self._run_id = run_id
-        self._fallback = fallback
+        self._fallback = adapt(fallback)
+        self._has_fallback = fallback is not None
         self._ignore_changes = ignore_changes
         self._recordings = _recordings(store.load_events(run_id))
         self._progress: dict[str, tuple[str, int]] = {}
         """For each site, the first prompt of the step under way and the retries since."""
 
     def respond(self, request: ModelRequest) -> AgentTurn:
-        return self._replay(request) or drive(self._fall_back(BlockingHost(), request))
+        return self._replay(request) or self._fallback.respond(request)
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
-        from ..asyncio_host import AsyncioHost
-
-        return self._replay(request) or await self._fall_back(AsyncioHost(), request)
-
-    async def _fall_back(self, host: Host, request: ModelRequest) -> AgentTurn:
-        host.client = self._fallback
-        try:
-            return await host.model(request)
-        except LLMError as error:  # The run's own host will say which step it was.
-            raise error.__cause__ or error from None
+        return self._replay(request) or await self._fallback.arespond(request)
 
     def _replay(self, request: ModelRequest) -> AgentTurn | None:
         found = self._find(request)
@@ -94,7 +83,7 @@ class ReplayClient(ModelClient):
                 request.stream.write(found.text)
             return found
         self.missed.append(request.site)
-        if self._fallback is None:
+        if not self._has_fallback:
             raise LLMError(
                 f"run {self._run_id} has no reply to replay: {found}. "
                 "Give ReplayClient a fallback= client to answer such calls"
@@ -111,12 +100,7 @@ class ReplayClient(ModelClient):
             return change
         if index < len(recorded.replies):
             return AgentTurn(recorded.replies[index].text, recorded.replies[index].tool_calls)
-        if index > len(recorded.replies) or not recorded.output:
-            return f"the step did not get as far as call {index + 1} in it"
-        (output,) = recorded.output
-        if isinstance(output, str) and not (request.schema and "JSON schema" in recorded.prompt):
-            return AgentTurn(output)
-        return AgentTurn(json.dumps(output, ensure_ascii=False))
+        return f"the step did not get as far as call {index + 1} in it"
 
     def _position(self, request: ModelRequest) -> tuple[str, int]:
         """The step's first prompt, and how many replies it has had."""
@@ -156,30 +140,38 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
 def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
     """By site. Where a resumed run started a step again, the last start counts."""
     found: dict[str, _Recording] = {}
-    for event in events:
-        data: dict[str, Any] = event.data
-        site = site_of(data)
-        recorded = found.get(site)
-        if "prompt" in data:
-            if not (recorded and _is_retry(data["prompt"], recorded.prompt)):
-                is_agent = event.phase == "agent"
-                found[site] = _Recording(
-                    data["model"], data["prompt"], data.get("system"), is_agent
-                )
-        elif data.get("resumed"):
-            continue
-        elif recorded is None:
-            # The output of a `call` step is the reply to its workflow's `emit llm`.
-            if "output" in data and (emit := found.get(f"{site}/{EMIT}")):
-                emit.output = [data["output"]]
-        elif "turn" in data:
-            calls = [ToolCall("", call["name"], call["arguments"]) for call in data["tool_calls"]]
-            recorded.replies.append(AgentTurn(data["text"], calls))
-        elif recorded.is_agent:
-            if "result" in data:
-                recorded.observations.append(data["result"])
-        elif "response" in data:
-            recorded.replies.append(AgentTurn(data["response"]))
-        elif "output" in data or "label" in data:
-            recorded.output = [data.get("output", data.get("label"))]
+    for event in map(e.parse, events):
+        recorded = found.get(event.site)
+        match event:
+            case e.ModelCalled() if recorded and _is_retry(event.prompt, recorded.prompt):
+                pass
+            case e.ModelCalled() | e.AgentStarted():
+                is_agent = isinstance(event, e.AgentStarted)
+                found[event.site] = _Recording(event.model, event.prompt, event.system, is_agent)
+            case e.Produced() if emit := found.get(f"{event.site}/{e.EMIT}"):
+                # The output of a `call` step is the reply to its workflow's `emit llm`.
+                emit.replies.append(AgentTurn(str(event.output)))
+            case _ if recorded is None:
+                pass
+            case e.AgentReplied():
+                recorded.replies.append(AgentTurn(event.text, event.tool_calls))
+            case e.ToolCalled(for_model=True):
+                recorded.observations.append(event.result.value)
+            case e.ToolDenied():
+                recorded.observations.append(event.result)
+            case e.Rejected() if not recorded.is_agent:
+                recorded.replies.append(AgentTurn(event.reply))
+            case e.RouteChose(resumed=False):
+                recorded.replies.append(AgentTurn(event.reply or event.label))
+            case e.Produced():
+                recorded.replies.append(AgentTurn(event.reply or _reply_of(event.output, recorded)))
+            case e.Emitted():
+                recorded.replies.append(AgentTurn(str(event.output)))
     return found
+
+
+def _reply_of(output: object, recorded: _Recording) -> str:
+    """A reply that gives this output, where the trace holds nothing but the output."""
+    if isinstance(output, str) and "JSON schema" not in recorded.prompt:
+        return output
+    return json.dumps(output, ensure_ascii=False)

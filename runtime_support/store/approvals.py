@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..answers import choose_site
-from ..metrics import site_of
+from ..trace import ApprovalRequested
 from . import records
 from .errors import WrongState
-from .log import History, now, pack
+from .history import History
+from .log import now, pack
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -64,8 +65,5 @@ def answer(db: Connection, run_id: str, site: str | None, approved: bool) -> rec
 
 def _ever_asked(db: Connection, run: int) -> set[tuple[str, str]]:
     """Each site and question in the trace, which also has those that were put to an approver."""
-    return {
-        (site_of(event.data), event.data["question"])
-        for event in History.load(db, run).events()
-        if event.phase == "approval" and "question" in event.data
-    }
+    events = History.load(db, run).events
+    return {(each.site, each.question) for each in events if isinstance(each, ApprovalRequested)}

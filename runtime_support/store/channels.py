@@ -18,6 +18,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ..errors import StoreError
+from . import schema
 from .errors import READ_ONLY, StoreUnusable, explain, not_a_store, unusable
 from .locks import ConnectionLocks, close_idle_files
 
@@ -199,7 +200,7 @@ class Writer(Channel):
         """What callers know to be stored. It is emptied when a transaction fails."""
         self._log: os.stat_result | None = None
         self._upkeep_due = 0.0
-        self._needs_room = False
+        self._needs_room = self._migrated = False
 
     def open(self) -> None:
         """Connect now, and not at the first write."""
@@ -216,6 +217,9 @@ class Writer(Channel):
                 db = self._connection or self._open()
                 if monotonic() > self._upkeep_due:
                     self._upkeep(db)
+                if not self._migrated:
+                    self._transaction(db, schema.migrate, ())
+                    self._migrated = True
                 result = self._transaction(db, work, args)
                 self.commits += 1
                 return result

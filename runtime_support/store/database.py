@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -82,6 +83,18 @@ class Database:
 
     def write(self, work: Callable[..., T], *args: Any) -> T:
         return self._when_free(lambda: self.writer.transact(work, *args))
+
+    def identity(self, db: Connection, row: Mapping[str, Any]) -> str:
+        """What a new run's idempotency keys are made from.
+
+        The same run gets the same in this store, even after it was pruned or a backup was
+        restored, and another in any other store, even in a copy of this one.
+        """
+        if (scope := self.writer.cache.get("scope")) is None:
+            (store,) = db.execute("SELECT id FROM store").fetchone()
+            scope = self.writer.cache["scope"] = store.encode() + os.fsencode(self.path)
+        parts = scope, f"{row['fingerprint']}:{row['id']}".encode(), row["inputs"]
+        return hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
 
     def open_for_writing(self) -> None:
         """Refuse a read-only store, or upgrade one of 0.14, ahead of the first write."""

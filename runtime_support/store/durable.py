@@ -8,48 +8,44 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .. import trace
-from ..errors import InputError, SetupError, StoreError, Suspended, WorkflowError, describe
+from ..errors import InputError, StoreError, Suspended, WorkflowError, describe
+from ..executor import LocalExecutor
 from ..result import Result
+from ..trace import Log, Rendered
 from ..values import plain
+from ..workflow import AnyWorkflow, mark_refused
 from . import records
 from .attempt import Attempt
 from .errors import RunMismatch
-from .log import History, canonical, pack, sha256, unpack
-from .store import RunStore
+from .history import History
+from .log import canonical, pack, sha256, unpack
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-    from ..hosts import Host
-    from ..workflow import Workflow
 
-
-async def run_stored(
-    workflow: Workflow[Any, Any, Any], host: Host, inputs: Mapping[str, object], store: RunStore
+async def execute(
+    workflow: AnyWorkflow, executor: LocalExecutor, inputs: Mapping[str, object], attempt: Attempt
 ) -> Result[Any, Any]:
-    """Start, resume or look up the run `host.run_id`. It suspends only in `host.offload`."""
-    if not isinstance(store, RunStore):
-        raise SetupError(f"store must be a RunStore, as in RunStore('runs.db'), not {store!r}")
-    is_new = host.run_id is None
-    run_id = host.run_id or records.new_run_id()
-    attempt = store.claimed.pop(run_id, None) or Attempt(store.database, store.owners, run_id)
-    attempt.offload = host.offload
-    attempt.writing_tools = [name for name, tool in host.tools.items() if tool.spec.side_effects]
+    """Start, resume or look up a run. It suspends only in `executor.offload`."""
+    config, run_id = executor.config, attempt.run_id
+    attempt.offload, attempt.has_approver = executor.offload, config.approver is not None
+    attempt.writing_tools = [name for name, tool in config.tools.items() if tool.spec.side_effects]
     recorded = False
     try:
         try:
-            refuse_unrepeatable(host)
-            claim = _Claim(workflow, is_dry(workflow, host), plain(inputs, math.inf), store)
-            if is_new:
+            claim = _Claim(workflow, workflow.is_dry(config), plain(inputs, math.inf))
+            if config.run_id is None:
                 await attempt.write(claim.create, attempt)
+                executor.config = config._replace(run_id=run_id)
             elif finished := await attempt.write(claim.find, attempt):
                 return finished
         except WorkflowError as error:
-            error.trace, error.run_id = [trace.failed("", error)], host.run_id
+            mark_refused(error, config.run_id)
             raise
-        host.journal, host.watched, host.run_id = attempt, True, run_id
-        result = await workflow.execute(host, inputs)
+        executor.journal = attempt
+        executor.identity = attempt.identity or f"{workflow.fingerprint}:{run_id}"
+        result = await workflow.execute(executor, inputs)
         attempt.finish(plain(result.step_outputs, math.inf))
         settle = partial(attempt.settle, output=plain(result.output))
         try:
@@ -85,43 +81,18 @@ def _settle_early(db: Connection, attempt: Attempt, ending: BaseException) -> No
         attempt.settle(db, None, error=f"interrupted by {type(ending).__name__}")
 
 
-def refuse_unrepeatable(host: Host) -> None:
-    for name, tool in host.tools.items():
-        if tool.spec.side_effects and not tool.spec.idempotent:
-            raise SetupError(
-                f"tool '{name}' has side effects and is not idempotent, and a durable run repeats "
-                "the call that a crash interrupts: make it safe to repeat with idempotency_key() "
-                "and mark it idempotent, or run without a store or Temporal"
-            )
-
-
-def is_dry(workflow: Workflow[Any, Any, Any], host: Host) -> bool | None:
-    """Whether anything in the run is made up, or None if nothing could be."""
-    if workflow.methods:
-        return host.dry
-    writers = [name for name, tool in host.tools.items() if tool.spec.side_effects]
-    return host.skips(writers[0]) if writers else None
-
-
 class _Claim:
     """What a run is bound to."""
 
-    def __init__(
-        self,
-        workflow: Workflow[Any, Any, Any],
-        dry: bool | None,
-        inputs: dict[str, Any],
-        store: RunStore,
-    ) -> None:
+    def __init__(self, workflow: AnyWorkflow, dry: bool | None, inputs: dict[str, Any]) -> None:
         self.workflow = workflow
         self.dry = dry
         self.inputs = inputs
-        self.store = store
 
     def create(self, db: Connection, attempt: Attempt) -> None:
-        workflow = self.workflow
+        workflow, cache = self.workflow, attempt.database.writer.cache
         key = workflow.name, workflow.fingerprint, workflow.source
-        if (described := self.store.described.get(key)) is None:
+        if (described := cache.get(key)) is None:
             definition = workflow.definition
             records.keep_text(db, definition.decode() if definition else None, key[1])
             described = {
@@ -131,7 +102,7 @@ class _Claim:
                 "ir_version": records.ir_version(definition),
             }
         attempt.create(db, {**described, "dry": self.dry, "inputs": pack(self.inputs)})
-        self.store.described[key] = described
+        cache[key] = described
 
     def find(self, db: Connection, attempt: Attempt) -> Result[Any, Any] | None:
         """Create or take the run, or give its result if it has completed."""
@@ -188,5 +159,5 @@ class _Claim:
             name: steps[name].shape.convert(value) if name in steps else value
             for name, value in history.step_outputs.items()
         }
-        log = [(trace.built, event) for events in history.attempts[-1:] for event in events]
+        log: Log = [*map(Rendered.of, history.trace(first_attempt=-1))]
         return Result(self.workflow.output.convert(unpack(row["output"])), outputs, log, row["id"])

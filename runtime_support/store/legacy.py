@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .. import trace as e
 from ..calls import AgentTurn, ModelRequest
 from ..errors import describe
-from ..metrics import site_of
+from ..events import TraceEvent
 from . import log, records, schema
 from .errors import not_a_store
-from .log import History, Item
+from .history import History
+from .log import Item
 from .records import Row
 
 if TYPE_CHECKING:
@@ -74,8 +76,10 @@ def _convert_run(db: Connection, old: Row) -> None:
 
     attempts = [[*_with_calls(attempt)] for attempt in _attempts(events)]
     last = attempts[-1]
-    if status != "completed" and not _gave_up(old, events):
+    if status != "completed":
         last += (_kept(row, events) for row in rows("llm_journal", "call_seq"))
+    if _gave_up(old, events):
+        last.append(("forget", str(_parsed(events[-1]).site)))
     last += (("output", site, output) for site, output in outputs.items())
     if status == "completed":
         last.append(("result", outputs))
@@ -87,54 +91,63 @@ def _convert_run(db: Connection, old: Row) -> None:
     records.settle(db, run, metrics, output=old["output"], error=old["error"], time=updated)
 
 
+def _parsed(item: Item) -> e.Event:
+    return e.parse(TraceEvent(*item[3:]))
+
+
 def _attempts(events: list[Item]) -> list[list[Item]]:
     """Split a trace where it starts again, with its context or its resumed steps."""
     attempts: list[list[Item]] = [[]]
-    opening: set[tuple[str, Any]] = set()
+    opening: set[object] = set()
     working = False
-    for event in events:
-        message, data = event[4], event[5]
-        if event[3] == "context" or data.get("resumed"):
-            if working or (message, data.get("name")) in opening:
-                attempts.append([])
-                opening, working = set(), False
-            opening.add((message, data.get("name")))
-        else:
-            working = True
-        attempts[-1].append(event)
+    for item in events:
+        match event := _parsed(item):
+            case e.ContextSet() | e.Resumed() | e.RouteChose(resumed=True):
+                subject = type(event), event.name if isinstance(event, e.ContextSet) else event.site
+                if working or subject in opening:
+                    attempts.append([])
+                    opening, working = set(), False
+                opening.add(subject)
+            case _:
+                working = True
+        attempts[-1].append(item)
     return attempts
 
 
 def _with_calls(events: list[Item]) -> Iterator[Item]:
     """The events, with each call placed between the two that surround it."""
     model, calling, before = "", None, 0
-    for event in events:
-        _, time, _, phase, _, data = event
-        site, model = site_of(data), data.get("model", model)
+    for item in events:
+        event, time = _parsed(item), item[1]
+        site = str(event.site)
         if calling:
             yield "end", time, calling
-        if phase == "agent" and ("turn" in data or "tool" in data):
-            called = ("tool", data["tool"]) if "tool" in data else ("model", model)
+        if isinstance(event, e.ModelCalled | e.AgentStarted):
+            model = event.model
+        elif isinstance(event, e.AgentReplied | e.ToolCalled):
+            called = ("tool", event.tool) if isinstance(event, e.ToolCalled) else ("model", model)
             yield "begin", before or time, site, *called
             yield "end", time, site
-        yield event
-        calling, before = site if phase != "agent" and "prompt" in data else None, time
+        yield item
+        calling, before = site if isinstance(event, e.ModelCalled) else None, time
         if calling:
             yield "begin", time, site, "model", model
 
 
 def _gave_up(old: Row, events: list[Item]) -> bool:
-    """Whether the run failed on its replies, which must then not be replayed."""
+    """Whether the run failed on its replies, which would only fail it again."""
     if old["status"] != "failed" or not events:
         return False
-    last = events[-1][5]
-    return ("response" in last and last.get("attempt") == 2) or "max_iters" in (old["error"] or "")
+    last = _parsed(events[-1])
+    return (isinstance(last, e.Rejected) and last.attempt == 2) or "max_iters" in (
+        old["error"] or ""
+    )
 
 
 def _kept(call: Row, events: list[Item]) -> Item:
     """A journalled call. The original kept no step with it, so the time says whose it was."""
     time = _time(call["created_at"])
-    site = next((site_of(event[5]) for event in reversed(events) if event[1] < time), "")
+    site = next((str(_parsed(item).site) for item in reversed(events) if item[1] < time), "")
     asked, reply = json.loads(call["request_json"]), json.loads(call["response_json"])
     request = ModelRequest(
         asked["model"], asked.get("prompt", ""), site=site, messages=asked.get("messages")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
 from .errors import RunNotFound
-from .log import History, canonical, iso, now, pack, sha256, unpack
+from .history import History
+from .log import canonical, iso, now, pack, sha256, unpack
 from .schema import TOTALS
 
 if TYPE_CHECKING:

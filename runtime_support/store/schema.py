@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Literal
 
 from ..errors import StoreError
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
 VERSION = 2
-"""The newest that is known. A store is at 1 until its first batch, which adds a table."""
+"""A store of an earlier version is read as it is, and migrated by the first write."""
 
 TOTALS = ("runs", "timed", "duration_us", *SUMMED)
 
@@ -111,11 +112,16 @@ def identify(db: Connection, name: str) -> Literal["current", "empty", "original
 def create_tables(db: Connection) -> None:
     for statement in _STATEMENTS:
         db.execute(statement)
+    migrate(db)
 
 
-def add_batch_rows(db: Connection) -> None:
-    """Raise a store to version 2. That shuts out 1.0, whose batches would not heed the table."""
-    if db.execute("PRAGMA user_version").fetchone()[0] < 2:
+def migrate(db: Connection) -> None:
+    """Bring a store of an earlier release to this version, which that release then refuses."""
+    found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+    if found == (APPLICATION_ID, 1):
+        db.execute("ALTER TABLE runs ADD COLUMN identity TEXT")  # Null for a run of version 1.
+        db.execute("CREATE TABLE store (id TEXT NOT NULL)")
+        db.execute("INSERT INTO store VALUES (?)", [os.urandom(16).hex()])
         db.execute("""CREATE TABLE batch_rows (
             run_id TEXT NOT NULL UNIQUE,        -- of a run that may not have started
             program_name TEXT NOT NULL,

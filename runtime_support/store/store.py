@@ -10,12 +10,15 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..events import TraceEvent
+from ..executor import LocalExecutor
 from ..metrics import AggregateMetrics, RunMetrics
+from ..result import Result
 from ..values import plain
-from . import approvals, log, queue, records, timeline
+from ..workflow import AnyWorkflow
+from . import approvals, durable, log, queue, records, timeline
 from .attempt import Attempt
 from .database import Database
-from .log import History
+from .history import History
 from .owners import Owners
 from .records import ApprovalRecord, Row, RunRecord
 
@@ -52,8 +55,6 @@ class RunStore:
         self.owners = Owners(self.database.path)
         self.claimed: dict[str, Attempt] = {}
         """Runs that `claim_next` has taken and no workflow has started yet."""
-        self.described: dict[object, Row] = self.database.writer.cache
-        """The columns that describe each workflow whose texts are stored."""
         self._orphans_checked = -math.inf
 
     def close(self) -> None:
@@ -74,6 +75,14 @@ class RunStore:
     def check_health(self) -> None:
         """Raise a `StoreError` unless the file is in its place and can be written."""
         self.database.check_health()
+
+    async def execute(
+        self, workflow: AnyWorkflow, executor: LocalExecutor, inputs: Mapping[str, object]
+    ) -> Result[Any, Any]:
+        """How a workflow runs in this store: call its `run` or `arun`, and not this."""
+        run_id = executor.config.run_id or records.new_run_id()
+        attempt = self.claimed.pop(run_id, None) or Attempt(self.database, self.owners, run_id)
+        return await durable.execute(workflow, executor, inputs, attempt)
 
     # Reading
 
@@ -105,7 +114,7 @@ class RunStore:
 
     def load_events(self, run_id: str) -> list[TraceEvent]:
         """The events of every attempt in turn, each attempt's in program order."""
-        return self._history(run_id).events()
+        return self._history(run_id).trace()
 
     def load_step_outputs(self, run_id: str) -> dict[str, Any]:
         """The checkpoints, as JSON by site."""
@@ -170,7 +179,7 @@ class RunStore:
         total = 0
         while deleted := self.database.write(queue.prune_some, keep):
             total += deleted
-            self.described.clear()
+            self.database.writer.cache.clear()
         return total
 
     # The queue
@@ -212,7 +221,12 @@ class RunStore:
             "inputs": log.pack(plain(inputs, math.inf)),
         }
         text = None if definition is None else definition.decode()
-        run_id = self.database.write(queue.add, row, text, source, max_pending)
+
+        def add(db: Connection) -> str:
+            row["identity"] = self.database.identity(db, row)
+            return queue.add(db, row, text, source, max_pending)
+
+        run_id = self.database.write(add)
         if sync:
             self.sync()
         return run_id

@@ -1,12 +1,14 @@
-"""When each call of a run started and ended, as a fold over its log."""
+"""When each call of a run started and ended, worked out from its log."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..events import Usage
-from ..metrics import site_of
+from .. import trace as e
+from ..events import TraceEvent, Usage
 from .log import Item, iso, now
+
+_TIMED = ("event", "begin", "end")
 
 
 @dataclass
@@ -47,10 +49,9 @@ class Timeline:
 def fold(rows: Iterable[tuple[int, list[Item]]], *, live: bool) -> Timeline:
     """`live` says that the last attempt is still going."""
     builder = _Builder()
-    for attempt, items in rows:
-        for item in items:
-            if item[0] in ("event", "begin", "end"):
-                builder.add(attempt, item)
+    timed = [(n, item) for n, items in rows for item in items if item[0] in _TIMED]
+    for attempt, item in sorted(timed, key=lambda pair: (pair[0], pair[1][1])):
+        builder.add(attempt, item)
     if live and builder.timeline.attempts:
         builder.advance(now())
     builder.end_attempt("running" if live else "interrupted")
@@ -72,7 +73,7 @@ class _Builder:
     def end_attempt(self, state: str) -> None:
         while self._open:
             self._close(next(iter(self._open)), state)
-        self._asked.clear()
+        self._asked = {site: bar for site, bar in self._asked.items() if bar.kind == "approval"}
 
     def add(self, attempt: int, item: Item) -> None:
         kind, time = item[0], item[1]
@@ -87,34 +88,38 @@ class _Builder:
         elif kind == "end":
             self._close(item[2], "done")
         else:
-            self._event(*item[3:])
+            self._event(e.parse(TraceEvent(*item[3:])))
 
-    def _event(self, phase: str, message: str, data: dict[str, Any]) -> None:
-        site = site_of(data)
-        if phase == "error":
-            self._close(site, "failed", message)
-        elif phase == "approval":
-            self._bar(site, "approval", "", "waiting").detail = data["question"]
-        elif phase == "denial":
-            self._bar(site, "tool", data["tool"], "denied")
-        elif data.get("replayed"):
-            kind = "tool" if "tool" in data else "model"
-            self._bar(site, kind, data.get(kind, ""), "replayed")
-        elif "output" in data and data.get("resumed"):
-            self._bar(site, "step", "", "resumed")
-        if not (asked := self._asked.get(site)):
+    def _event(self, event: e.Event) -> None:
+        site = event.site
+        match event:
+            case e.Failed():
+                self._close(site, "failed", event.message)
+            case e.ApprovalRequested():
+                self._bar(site, "approval", "", "waiting").detail = event.question
+            case e.ToolDenied():
+                self._bar(site, "tool", event.tool, "denied")
+            case e.ToolCalled(replayed=True):
+                self._bar(site, "tool", event.tool, "replayed")
+            case e.ModelCalled(replayed=True):
+                self._bar(site, "model", event.model, "replayed")
+            case e.AgentReplied(replayed=True):
+                self._bar(site, "model", "", "replayed")
+            case e.Resumed():
+                self._bar(site, "step", "", "resumed")
+        if not (isinstance(event, e.Billed) and (asked := self._asked.get(site))):
             return
-        asked.usage = data.get("usage", asked.usage)
-        if "response" in data:
+        asked.usage = event.usage or asked.usage
+        if isinstance(event, e.Rejected):
             asked.state = "rejected" if asked.state == "done" else asked.state
-            asked.detail = "; ".join(data.get("violations", ["reply is not one of the labels"]))
-        elif asked.kind == "approval" and "output" in data:
-            asked.state = "done" if data["output"] else "rejected"
+            asked.detail = "; ".join(event.violations) or "reply is not one of the labels"
+        elif isinstance(event, e.Produced) and asked.kind == "approval":
+            asked.state = "done" if event.output else "rejected"
             asked.end_ms = self.timeline.duration_ms
 
     def _bar(self, site: str, kind: str, name: str, state: str) -> Bar:
         at = self.timeline.duration_ms
-        bar = Bar(site, kind, name, self._attempt, at, at, state)
+        bar = Bar(str(site), kind, name, self._attempt, at, at, state)
         self.timeline.bars.append(bar)
         if kind != "tool":
             self._asked[site] = bar

@@ -15,21 +15,17 @@ from temporalio.client import (
 )
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 
-from .. import trace
 from ..background import wait_for
+from ..config import Config, refuse_unrepeatable
 from ..errors import SetupError, WorkflowError
-from ..hosts import BlockingHost
 from ..limits import DEFAULT_CONCURRENCY
 from ..result import Result
-from ..steps import InputsT
-from ..store.durable import refuse_unrepeatable
-from ..workflow import Options, Workflow, configure
+from ..workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from . import payloads
 from .execution import request_for
 from .history import Start, read_start, used_tool_or_asked
-from .host import declared_tools
 from .remote_run import RemoteRun
-from .routing import AnyWorkflow, task_queue
+from .routing import task_queue
 from .server import connect, translate_errors
 
 OutputT = TypeVar("OutputT")
@@ -65,13 +61,11 @@ async def start(
         "max_concurrency": options.get("max_concurrency", DEFAULT_CONCURRENCY),
     }
     try:
-        host = BlockingHost()
-        host.tools = declared_tools(flow)
-        configure(host, {**settings, "run_id": run_id})
-        refuse_unrepeatable(host)
+        flow.with_options(Config(), {**settings, "run_id": run_id})
+        refuse_unrepeatable(tool.spec for tool in flow.tools.values() if tool)
         request = request_for(flow, inputs, settings)
     except WorkflowError as error:
-        error.trace, error.run_id = [trace.failed("", error)], run_id
+        mark_refused(error, run_id)
         raise
     run_id, version = run_id or os.urandom(16).hex(), task_queue(flow, dry_run=dry_run)
 

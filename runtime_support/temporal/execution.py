@@ -12,18 +12,19 @@ from typing import Any, ClassVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from .. import trace
+from ..config import Config
 from ..errors import InputError, LimitError, WorkflowError, describe
 from ..events import TraceEvent
-from ..limits import DEFAULT_CONCURRENCY, MAX_TEMPORAL_PAYLOAD_BYTES
+from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
 from ..result import Result
+from ..trace import Log, Rendered
 from ..values import plain
-from ..workflow import Options, configure
+from ..workflow import AnyWorkflow, Options, checked_concurrency
 from . import payloads
 from .approvals import ANSWER, as_answer
 from .budget import Overrun
-from .host import TemporalHost, declared_tools
-from .routing import AnyWorkflow, task_queue
+from .executor import TemporalExecutor
+from .routing import task_queue
 
 ResultOrError = Result[Any, Any] | WorkflowError
 
@@ -34,9 +35,7 @@ class Execution:
     flow: ClassVar[AnyWorkflow]
     concurrent: ClassVar[bool]
     on_outcome: ClassVar[Callable[[ResultOrError], object] | None]
-
-    def __init__(self) -> None:
-        self._host = TemporalHost(concurrent=self.concurrent)
+    _executor: TemporalExecutor | None = None
 
     @workflow.run
     async def run(self, request: RawValue) -> RawValue:
@@ -63,24 +62,23 @@ class Execution:
         return payloads.pack({}, "the result")
 
     async def _execute(self, request: RawValue) -> Result[Any, Any]:
-        host, flow, given = self._host, self.flow, payloads.unpack(request)
+        flow, given = self.flow, payloads.unpack(request)
         if not isinstance(given, dict):
             raise InputError('a run starts with one JSON object, such as {"inputs": {...}}')
-        settings = given.get("options", {})
-        options: Options = {
-            "run_id": workflow.info().workflow_id,
-            "models": settings.get("models"),
-            "max_concurrency": settings.get("max_concurrency", DEFAULT_CONCURRENCY),
-        }
-        configure(host, options)
-        host.tools = declared_tools(flow)
-        host.sent_with_calls = {key: given[key] for key in ("key_scope", "earlier") if key in given}
-        return await flow.execute(host, flow.inputs.check(given.get("inputs", {})))
+        options = given.get("options", {})
+        config = Config(
+            run_id=workflow.info().workflow_id,
+            models=options.get("models"),
+            max_concurrency=checked_concurrency(options),
+        )
+        for_calls = {key: given[key] for key in ("key_scope", "earlier") if key in given}
+        self._executor = TemporalExecutor(config, for_calls, self.concurrent)
+        return await flow.execute(self._executor, flow.inputs.check(given.get("inputs", {})))
 
     @workflow.signal(name=ANSWER)
     def answer(self, *sent: Any) -> None:
-        if found := as_answer(sent):
-            self._host.answer(*found)
+        if self._executor and (found := as_answer(sent)):
+            self._executor.answer(*found)
 
 
 def workflow_class(
@@ -111,7 +109,7 @@ def request_for(flow: AnyWorkflow, inputs: object, options: Options) -> dict[str
 
 def to_result(flow: AnyWorkflow, sent: dict[str, Any], run_id: str) -> Result[Any, Any]:
     outputs = {name: flow.steps[name].shape.convert(value) for name, value in sent["steps"].items()}
-    log = [(trace.built, event) for event in to_events(sent)]
+    log: Log = [*map(Rendered.of, to_events(sent))]
     return Result(flow.output.convert(sent["output"]), outputs, log, run_id)
 
 

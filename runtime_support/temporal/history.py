@@ -115,7 +115,7 @@ async def _add_replies(client: Client, handle: WorkflowHandle[Any, Any], replies
 def _identify(call: Call) -> tuple[str, bytes]:
     """A call's site and digest. A finished call stands even if the run now has another model."""
     request: dict[str, Any] = {**(call.get("tool") or call["model"]), "model": None}
-    return request["site"], hashlib.sha256(json.dumps(request).encode()).digest()
+    return request["site"], hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
 
 
 async def _decoded(client: Client, sent: Payloads) -> RawValue:

@@ -19,15 +19,13 @@ from temporalio.client import (
 from temporalio.common import RawValue
 from temporalio.worker import Replayer
 
-from .. import trace
 from ..errors import WorkflowError
 from ..result import Result
 from ..steps import Approval
-from ..workflow import Workflow
+from ..workflow import Workflow, mark_refused
 from . import payloads
 from .approvals import open_questions
 from .execution import ResultOrError, to_events, to_result, workflow_class
-from .routing import all_steps
 from .server import Cancelled, TemporalError, cancel, translate_errors
 
 OutputT = TypeVar("OutputT")
@@ -105,7 +103,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
             error = Cancelled(f"run {self.run_id} was cancelled")
         else:
             error = TemporalError(f"Temporal ended run {self.run_id}: {cause}")
-        error.trace = [trace.failed("", error)]
+        mark_refused(error, self.run_id)
         return error
 
     async def _replayed(self) -> ResultOrError:
@@ -129,7 +127,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
         on_question: Callable[[str, str], object],
         on_notice: Callable[[str], object],
     ) -> None:
-        asks = any(isinstance(step, Approval) for step in all_steps(self._flow))
+        asks = any(isinstance(step, Approval) for step in self._flow.all_steps)
         delay = _LOOK_SECONDS / 10 if asks else _LOOK_SECONDS
         shown: set[str] = set()
         noticed, last, since = False, (0, False), time.monotonic()

@@ -1,13 +1,8 @@
 """The names by which work finds a worker that can replay it."""
 
 import hashlib
-from collections.abc import Iterator
-from typing import Any
 
-from ..steps import Call, Step
-from ..workflow import Workflow
-
-AnyWorkflow = Workflow[Any, Any, Any]
+from ..workflow import AnyWorkflow
 
 HISTORY_FORMAT = 1
 """Raise this when a release could issue other commands for the same module and results, or read
@@ -28,13 +23,3 @@ def task_queue(workflow: AnyWorkflow, *, dry_run: bool = False) -> str:
 def activity_name(step: str) -> str:
     """The step's name, unless Temporal reserves it or finds it too long."""
     return (f"step {step}" if step.startswith("__temporal") else step)[:200]
-
-
-def all_steps(workflow: AnyWorkflow) -> Iterator[Step[Any]]:
-    """The steps of a workflow and of those that it calls."""
-    found = [workflow]
-    for each in found:
-        for step in each.steps.values():
-            yield step
-            if isinstance(step, Call) and step.workflow not in found:
-                found.append(step.workflow)

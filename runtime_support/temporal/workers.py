@@ -13,17 +13,17 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from ..asyncio_host import AsyncioHost
+from ..asyncio_executor import AsyncioExecutor
 from ..calls import ToolRequest
+from ..config import Config, process_observers
 from ..errors import WorkflowError
-from ..hosts import Host
 from ..model_steps import ModelStep
 from ..regex import afullmatch
-from ..store.durable import refuse_unrepeatable
+from ..workflow import AnyWorkflow
 from . import payloads
 from .execution import workflow_class
 from .history import EarlierReplies
-from .routing import MATCHES, AnyWorkflow, activity_name, all_steps, task_queue
+from .routing import MATCHES, activity_name, task_queue
 
 logger = logging.getLogger("threadlang.temporal")
 
@@ -37,18 +37,17 @@ class Registration:
         self, *flows: AnyWorkflow, llm_client: object = None, tools: object = None
     ) -> None:
         self.workflows: list[type] = []
-        self._hosts: dict[str, Host] = {}
+        self._served: dict[str, tuple[AnyWorkflow, Config]] = {}
         self._earlier = EarlierReplies()
         names: set[str] = set()
         for flow in flows:
-            host = AsyncioHost()
-            flow.equip(host, llm_client, tools)
-            refuse_unrepeatable(host)
-            self._hosts[task_queue(flow, dry_run=host.dry)] = host
-            self.workflows.append(workflow_class(flow, dry_run=host.dry, concurrent=host.overlaps))
-            calling = (s for s in all_steps(flow) if isinstance(s, ModelStep) or s.tools)
+            config = flow.configure(llm_client, tools, {}, durable=True)
+            dry, concurrent = config.client.dry_run, config.client.concurrent
+            self._served[task_queue(flow, dry_run=dry)] = flow, config
+            self.workflows.append(workflow_class(flow, dry_run=dry, concurrent=concurrent))
+            calling = (s for s in flow.all_steps if isinstance(s, ModelStep) or s.tools)
             names.update(activity_name(step.name) for step in calling)
-        self.task_queues = [*self._hosts]
+        self.task_queues = [*self._served]
         """Where each workflow's runs go, unless their caller names another queue."""
         self.activities: list[Callable[..., Any]] = [_matches, *map(self._named, sorted(names))]
 
@@ -58,20 +57,20 @@ class Registration:
             with _heartbeats(), _final_errors():
                 call = payloads.unpack(sent)
                 reply = await self._earlier.find(call)
-                return reply or await _perform(self._host(call.get("key_scope")), call)
+                return reply or await _perform(self._executor(call.get("key_scope")), call)
 
         return perform
 
-    def _host(self, key_scope: str | None) -> Host:
+    def _executor(self, key_scope: str | None) -> AsyncioExecutor:
         info = activity.info()
-        if (prepared := self._hosts.get(info.workflow_type or "")) is None:
+        if (served := self._served.get(info.workflow_type or "")) is None:
             raise ApplicationError(f"this worker does not have {info.workflow_type}")
-        host = AsyncioHost()
-        vars(host).update(vars(prepared))
-        host.run_id = info.workflow_id
-        if key_scope:  # A run that 1.0 started has none, and keeps its keys.
-            host.identity = f"{key_scope}:{host.identity}"
-        return host
+        flow, config = served
+        observers = tuple(process_observers)
+        executor = AsyncioExecutor(config._replace(run_id=info.workflow_id, observers=observers))
+        scope = f"{key_scope}:" if key_scope else ""  # A run that 1.0 started has none.
+        executor.identity = f"{scope}{flow.fingerprint}:{info.workflow_id}"
+        return executor
 
 
 def worker(
@@ -99,12 +98,13 @@ def worker(
     )
 
 
-async def _perform(host: Host, sent: dict[str, Any]) -> RawValue:
+async def _perform(executor: AsyncioExecutor, sent: dict[str, Any]) -> RawValue:
     if "model" in sent:
-        turn = await host.model(payloads.to_request(sent["model"], host.tools))
+        turn = await executor.model(payloads.to_request(sent["model"], executor.config.tools))
         return payloads.pack(payloads.non_default_fields(turn), "the model's reply")
     request = ToolRequest(**sent["tool"])
-    reply = {"result": await host.tool(request), "skipped": host.skips(request.tool)}
+    result, failed, skipped = await executor.tool(request)
+    reply = {"result": result, "failed": failed, "skipped": skipped}
     return payloads.pack(reply, f"the result of tool '{request.tool}'")
 
 

@@ -112,9 +112,12 @@ def test_any_run_replays_to_the_same_end(make, data, seed, crash_at):
         return result.output, result.step_outputs
 
     with rt.RunStore(":memory:") as store:
+        expected = None
         with contextlib.suppress(Crash):
-            ending(store=store, run_id="r", max_concurrency=1)
+            expected = ending(store=store, run_id="r", max_concurrency=1)
         world.crash_at = None
-        expected = ending(store=store, run_id="r")
+        # An agent that failed a run gets more turns on a resume than any one run allows it.
+        if not (isinstance(expected, str) and "agent" in case.source):
+            expected = ending(store=store, run_id="r")
         if store.get_run("r"):
             assert ending(llm_client=rt.ReplayClient(store, "r", skips_effects=False)) == expected

@@ -70,7 +70,10 @@ def engines(source):
     }
 
 
-def as_lists(trace):
+def as_lists(trace, calls):
+    """The original kept no reply that it accepted. One that we add is a recorded reply."""
+    sent = [call.get("reply") for call in calls]
+    assert all(event.data.pop("reply") in sent for event in trace if "reply" in event.data)
     return [[event.phase, event.message, event.data] for event in trace]
 
 
@@ -89,7 +92,7 @@ def test_runs_match_the_recording(recorded):
                 result = engine(run["inputs"], llm_client=client, tools=tools)
                 trace = result.trace
                 assert (result.output, result.step_outputs) == (run["output"], run["step_outputs"])
-            assert as_lists(trace) == run["trace"], name
+            assert as_lists(trace, run["calls"]) == run["trace"], name
             assert client.calls == run["calls"], name
 
 

@@ -47,7 +47,7 @@ def test_a_repeated_approval_approves_nothing_new(store):
     assert go(store) == [True, False]
 
 
-@pytest.mark.parametrize("waited_first", [False])
+@pytest.mark.parametrize("waited_first", [False, True])
 def test_an_approvers_answer_counts_and_nobody_else_can_answer_for_it(store, waited_first):
     refusals = []
 

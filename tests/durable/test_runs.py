@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import runtime_support as rt
-from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState, attempt
+from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState, journal
 from tests.support import ROOT, Replies, load_module, thread
 from threadlang import parse_program, run_program
 from threadlang.engine import workflow_of
@@ -194,7 +194,7 @@ def test_a_probe_counts_misses_apart_from_labels(store):
 def test_idle_time_and_resumed_steps_count_in_no_metric(store, monkeypatch):
     with pytest.raises(rt.LLMError):
         go(store, Replies("outline", None))
-    monkeypatch.setattr(attempt, "time_ns", lambda: time.time_ns() + 3_600 * 10**9)
+    monkeypatch.setattr(journal, "time_ns", lambda: time.time_ns() + 3_600 * 10**9)
     go(store, Replies())
     metrics = store.run_metrics("r")
     assert (metrics.model_calls, metrics.resumed_steps) == (3, 1)

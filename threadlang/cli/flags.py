@@ -1,15 +1,12 @@
 """The groups of flags that every command which runs workflows takes."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from runtime_support.clients.base import ModelClient
 from runtime_support.errors import LLMError
 from runtime_support.limits import DEFAULT_CONCURRENCY
-from runtime_support.model_steps import ModelStep
-from runtime_support.steps import Call
 from runtime_support.workflow import Options, Workflow
 
 from .commands import Option, UsageError
@@ -76,7 +73,7 @@ class BackendFlags:
 
     def client_for(self, workflow: Workflow[Any, Any, Any]) -> ModelClient | None:
         """A workflow that calls no model needs no provider. A dry run still spares its tools."""
-        return self.client() if workflow.methods or self.dry else None
+        return self.client() if workflow.models or self.dry else None
 
     def describe(self, client: ModelClient | None) -> dict[str, str | None]:
         """The flags that shape this client's replies, with the environment's part and no secret."""
@@ -125,8 +122,8 @@ class WorkflowFlags:
             old, new = text.split("=", 1) if "=" in text else ("*", text)
             if not (old and new):
                 raise UsageError(f"--model takes NEW or OLD=NEW, not {text!r}")
-            if workflow and old != "*" and old not in (used := {*_models_of(workflow, set())}):
-                known = ", ".join(sorted(used)) or "none"
+            if workflow and old != "*" and old not in workflow.models:
+                known = ", ".join(sorted(workflow.models)) or "none"
                 raise UsageError(f"--model: no step calls {old!r} (the models are: {known})")
             models[old] = new
         return {"models": models or None, "max_concurrency": self.max_concurrency}
@@ -147,12 +144,3 @@ def flag(name: str, value: object, default: object = None) -> list[str]:
 def _without_secrets(url: str) -> str:
     """A URL for a printed command. Gateways take keys in the query, and logs keep commands."""
     return "THE-SAME-URL" if "?" in url or "@" in url else url
-
-
-def _models_of(workflow: Workflow[Any, Any, Any], seen: set[object]) -> Iterator[str]:
-    seen.add(workflow)
-    for step in workflow.steps.values():
-        if isinstance(step, ModelStep):
-            yield step.model
-        elif isinstance(step, Call) and step.workflow not in seen:
-            yield from _models_of(step.workflow, seen)

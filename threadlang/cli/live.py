@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
 
-from runtime_support.hosts import Host
-from runtime_support.observers import Observer, StepRun, Subject
-from runtime_support.streaming import Delta, StreamEvent, Withdrawn, listen
+from runtime_support.config import Config, Observer, StepRun, Subject
+from runtime_support.streaming import Delta, StreamEvent, Withdrawn, listening
+from runtime_support.trace import parse
 
 from ..terminal import note, printable
 
@@ -19,7 +19,7 @@ MAX_STEPS_SHOWN = 10
 
 
 @contextmanager
-def printing_tokens(host: Host) -> Iterator[None]:
+def printing_tokens(config: Config) -> Iterator[Config]:
     """Print replies as they are generated, each stretch under the name of its site."""
     lock = Lock()
     current = None
@@ -42,18 +42,17 @@ def printing_tokens(host: Host) -> Iterator[None]:
             elif isinstance(event, Withdrawn):
                 end_line()
                 note(f"[{event.site}] (withdrawn)")
-            elif event.data.get("site", event.data.get("step")) == current:
+            elif parse(event).site == current:
                 end_line()
 
-    listen(host, show)
     try:
-        yield
+        yield listening(config, show)
     finally:
         end_line()
 
 
 @contextmanager
-def showing_steps(host: Host) -> Iterator[None]:
+def showing_steps(config: Config) -> Iterator[Config]:
     """Keep a list of the running steps at the foot of the terminal."""
     from rich.console import Console, Group
     from rich.live import Live
@@ -61,7 +60,6 @@ def showing_steps(host: Host) -> Iterator[None]:
     from rich.text import Text
 
     running = _RunningSteps()
-    host.observers = (*host.observers, running)
     spinner = Spinner("dots")
 
     def draw() -> Group:
@@ -76,14 +74,14 @@ def showing_steps(host: Host) -> Iterator[None]:
 
     console = Console(file=sys.stderr)
     with Live(console=console, get_renderable=draw, transient=True, refresh_per_second=10):
-        yield
+        yield config._replace(observers=(*config.observers, running))
 
 
 class _RunningSteps(Observer):
     def __init__(self) -> None:
         self.since: dict[str, float] = {}
 
-    async def around(self, host: Host, subject: Subject, work: Awaitable[T]) -> T:
+    async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
         if not isinstance(subject, StepRun):
             return await work
         site = printable(subject.site)

@@ -6,17 +6,19 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
+from runtime_support.blocking_executor import BlockingExecutor
+from runtime_support.calling import drive
+from runtime_support.config import Config
 from runtime_support.errors import StoreError, Suspended, WorkflowError
 from runtime_support.events import TraceEvent
-from runtime_support.hosts import BlockingHost, Host, drive
 from runtime_support.result import Result
 from runtime_support.values import plain
-from runtime_support.workflow import Options, Workflow
+from runtime_support.workflow import Workflow
 
 from ..terminal import note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
@@ -107,7 +109,8 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
     if not flags.resume:
         workflow.inputs.check(inputs)
     if flags.store is None:
-        return _run_once(workflow, inputs, client, tools, options, flags, command)
+        inputs, config = workflow.prepare(inputs, client, tools, options)
+        return _run_once(workflow, inputs, config, None, flags, command)
 
     from runtime_support.store import RunStore, new_run_id
 
@@ -124,7 +127,8 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str])
                 raise UsageError(f"{flags.store} has no run {flags.resume!r}")
             inputs = {**record.inputs, **inputs}
         options["run_id"] = flags.resume or new_run_id()
-        return _run_once(workflow, inputs, client, tools, options, flags, command)
+        inputs, config = workflow.prepare(inputs, client, tools, options)
+        return _run_once(workflow, inputs, config, store, flags, command)
 
 
 def _probe(runner: Runner, inputs: dict[str, Any], runs: int) -> int:
@@ -160,34 +164,30 @@ def until_terminated(work: Coroutine[Any, Any, T]) -> T:
 def _run_once(
     workflow: AnyWorkflow,
     inputs: dict[str, Any],
-    client: object,
-    tools: object,
-    options: Options,
+    config: Config,
+    store: RunStore | None,
     flags: RunFlags,
     command: Sequence[str],
 ) -> int:
-    host, store = BlockingHost(), options.get("store")
-    work = workflow.start(host, inputs, client, tools, options)
+    executor = BlockingExecutor(config)
     try:
         if store:
-            note(f"run_id: {host.run_id}")
-        with redirect_stdout(sys.stderr), _live_view(host, flags):
-            result = drive(work)
+            note(f"run_id: {config.run_id}")
+        with redirect_stdout(sys.stderr), _live_view(config, flags) as executor.config:
+            result = drive(workflow.start(executor, inputs, store))
     except (WorkflowError, KeyboardInterrupt) as error:
-        if store and not host.journal:  # It never began, and the same command would fare no better.
+        if store and not executor.journal:  # It never began, and would fare no better again.
             from runtime_support.store import RunMismatch
 
             if isinstance(error, RunMismatch):
                 raise UsageError(str(error)) from None
             raise
         with suppress(StoreError):  # The first cause matters more than the metrics.
-            _print_details(flags, store, host.run_id, getattr(error, "trace", ()), "failed")
+            _print_details(flags, store, config.run_id, getattr(error, "trace", ()), "failed")
         code = report(error)
-        if store and host.run_id:
-            _print_next_steps(flags, command, host.run_id, error)
+        if store and config.run_id:
+            _print_next_steps(flags, command, config.run_id, error)
         return code
-    finally:
-        work.close()
     return _print_result(flags, store, result)
 
 
@@ -199,15 +199,12 @@ def _print_result(flags: RunFlags, store: RunStore | None, result: Result[Any, A
     return 0
 
 
-@contextmanager
-def _live_view(host: Host, flags: RunFlags) -> Iterator[None]:
-    if not (flags.stream or (sys.stderr.isatty() and not host.dry)):
-        yield
-        return
+def _live_view(config: Config, flags: RunFlags) -> AbstractContextManager[Config]:
+    if not (flags.stream or (sys.stderr.isatty() and not config.client.dry_run)):
+        return nullcontext(config)
     from .live import printing_tokens, showing_steps
 
-    with printing_tokens(host) if flags.stream else showing_steps(host):
-        yield
+    return printing_tokens(config) if flags.stream else showing_steps(config)
 
 
 def _print_details(

@@ -36,7 +36,7 @@ def worker(
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
     toolbox = None if tools is None else load_tools(tools)
-    llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.methods)))
+    llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.models)))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     async def serve() -> None:

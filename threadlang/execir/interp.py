@@ -156,7 +156,7 @@ class Interpreter:
         ]
 
         async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
-            await ctx.host.pause()  # A loop that makes no call must not hold a server.
+            await ctx.pause()  # A loop that makes no call must not hold a server.
             for bind in steps:
                 scope.pop(bind, None)
             return await body(ctx, scope)

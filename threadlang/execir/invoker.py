@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, assert_never
 
 from runtime_support import Run
-from runtime_support.hosts import BlockingHost, Host, drive
+from runtime_support.blocking_executor import BlockingExecutor
+from runtime_support.calling import drive
+from runtime_support.config import Config
+from runtime_support.executor import LocalExecutor
 from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_LOOP_LIMIT
 
 from . import nodes as x
@@ -37,26 +40,31 @@ class Interp:
     """The limit of a loop that states none."""
     max_concurrency: int = DEFAULT_CONCURRENCY
 
+    @property
+    def _config(self) -> Config:
+        return Config(max_concurrency=self.max_concurrency)
+
     def run(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
         """The value that the program returns, or None."""
-        return drive(self._run(BlockingHost(), program, inputs))
+        return drive(self._run(BlockingExecutor(self._config), program, inputs))
 
     async def arun(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
-        from runtime_support.asyncio_host import AsyncioHost  # asyncio is slow to import.
+        from runtime_support.asyncio_executor import AsyncioExecutor  # Slow to import.
 
-        return await self._run(AsyncioHost(), program, inputs)
+        return await self._run(AsyncioExecutor(self._config), program, inputs)
 
-    async def _run(self, host: Host, program: x.Program, inputs: Mapping[str, Any]) -> Any:
+    async def _run(
+        self, executor: LocalExecutor, program: x.Program, inputs: Mapping[str, Any]
+    ) -> Any:
         def performer(node: x.Invoke) -> Perform:
             (name, target), step = _method(node), x.step_name(node.bind)
-            return lambda ctx, args: host.invoke(
+            return lambda ctx, args: executor.invoke(
                 getattr(self.invoker, name), ctx, step, target, args
             )
 
-        host.max_concurrency = self.max_concurrency
         params = {name: inputs[name] for name in program.params if name in inputs}
         interpreter = Interpreter(performer, RecordClasses(), self.max_loop_iterations)
-        return await interpreter.flow(program, params)(Run(host, []), {**inputs})
+        return await interpreter.flow(program, params)(Run(executor, []), {**inputs})
 
 
 def _method(node: x.Invoke) -> tuple[str, str]:

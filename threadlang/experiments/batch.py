@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
-from runtime_support.hosts import BlockingHost
-from runtime_support.store.durable import is_dry, refuse_unrepeatable
-
 from .many import Outcome, Runner, run_in_order
 from .reruns import Batch, Plan
 from .rows import Row
@@ -18,11 +15,9 @@ def prepare(
     earlier: Literal["rerun", "keep"] | None,
 ) -> Batch:
     """Check once, and not for each row, that the client and the tools will do."""
-    host = BlockingHost()
-    runner.workflow.equip(host, runner.client, runner.tools)
-    refuse_unrepeatable(host)
-    read_only = {name: tool.effect_free for name, tool in host.tools.items()}
-    return Batch(runner, source, settings, is_dry(runner.workflow, host), read_only, earlier)
+    config = runner.workflow.configure(runner.client, runner.tools, runner.options, durable=True)
+    read_only = {name: tool.effect_free for name, tool in config.tools.items()}
+    return Batch(runner, source, settings, runner.workflow.is_dry(config), read_only, earlier)
 
 
 async def run_batch(

@@ -1,7 +1,6 @@
 """How stable a workflow is: run it many times on the same inputs, and fold the stored runs."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,24 +10,16 @@ from typing import Any
 from runtime_support import ProbeRunData
 from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.metrics import aggregate
-from runtime_support.model_steps import LLM, Agent, Route
-from runtime_support.steps import Approval, Call, Step, ToolStep
+from runtime_support.model_steps import Route
+from runtime_support.site import Site
+from runtime_support.steps import AnyStep
 from runtime_support.store import new_run_id
 from runtime_support.trace import EMIT
-from runtime_support.workflow import Workflow
+from runtime_support.workflow import Call, Workflow
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program
 from .many import Runner, run_in_order
-
-_KINDS = {
-    LLM: "llm",
-    Route: "route",
-    Agent: "agent",
-    ToolStep: "tool",
-    Call: "call",
-    Approval: "approve",
-}
 
 
 @dataclass(frozen=True)
@@ -107,11 +98,11 @@ def stability(workflow: Workflow[Any, Any, Any], runs: Sequence[ProbeRunData]) -
     for run in runs:
         for site, output in run.step_outputs.items():
             with suppress(KeyError):
-                sites[_path(site)[0]].setdefault(site, []).append(output)
+                sites[Site(site).path[0]].setdefault(site, []).append(output)
     steps = [
         _of_step(site, _step_at(workflow, site), seen.get(site, []))
         for name, seen in sites.items()
-        for site in sorted(seen or [name], key=_naturally)
+        for site in sorted(seen or [name], key=lambda site: (Site(site).passes, site))
     ]
     statuses = Counter(run.status for run in runs)
     return ProbeReport(
@@ -128,16 +119,8 @@ def stability(workflow: Workflow[Any, Any, Any], runs: Sequence[ProbeRunData]) -
     )
 
 
-def _path(site: str) -> list[str]:
-    return re.sub(r"\[\d+\]", "", site).split("/")
-
-
-def _naturally(site: str) -> str:
-    return re.sub(r"(?<=\[)\d+", lambda number: number[0].zfill(9), site)
-
-
-def _step_at(workflow: Workflow[Any, Any, Any], site: str) -> Step[Any]:
-    first, *inner = _path(site)
+def _step_at(workflow: Workflow[Any, Any, Any], site: str) -> AnyStep:
+    first, *inner = Site(site).path
     step = workflow.steps[first]
     for name in inner:
         assert isinstance(step, Call)
@@ -145,8 +128,8 @@ def _step_at(workflow: Workflow[Any, Any, Any], site: str) -> Step[Any]:
     return step
 
 
-def _of_step(site: str, step: Step[Any], outputs: Sequence[object]) -> StepProbe:
-    common = site, _KINDS[type(step)], len(outputs), *_spread(outputs)
+def _of_step(site: str, step: AnyStep, outputs: Sequence[object]) -> StepProbe:
+    common = site, step.kind, len(outputs), *_spread(outputs)
     if not isinstance(step, Route):
         return StepProbe(*common)
     labels = {label: count for label in step.arms if (count := outputs.count(label))}

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from runtime_support import InputError
 from runtime_support.inputs import InputSpec
-from runtime_support.store import batches, schema
+from runtime_support.store import batches
 from runtime_support.store.log import canonical
 from runtime_support.values import plain
 
@@ -87,7 +87,7 @@ class Plan:
         """Why each other row is invalid."""
         self.continues_rerun = False
         wanted = dict(self._first_runs(rows))
-        self._store.database.write(schema.add_batch_rows)
+        self._store.database.write(batches.revision)  # A write gives an older store the table.
         while True:  # Until no other batch lists rows between the reading and the writing.
             revision, listed = self._store.database.read(self._load)
             self.runs = self._choose(wanted, listed)

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from runtime_support import Options, Result, RunRecord, RunStore, SetupError, Workflow
-from runtime_support.asyncio_host import AsyncioHost
-from runtime_support.calls import AgentTurn, ModelRequest, ToolRequest
-from runtime_support.store.durable import refuse_unrepeatable
+from runtime_support.adapter import adapt
+from runtime_support.asyncio_executor import AsyncioExecutor
+from runtime_support.config import Config
 
 from ..engine import workflow_of
 from ..frontend import parse_program
@@ -30,18 +30,6 @@ _ENTRY_BYTES = 8 * 1024
 _LARGE_BYTES = 16 * 1024
 
 
-class _SharedHost(AsyncioHost):
-    """Gives way before each call, so that a client which answers at once cannot hold the loop."""
-
-    async def model(self, request: ModelRequest) -> AgentTurn:
-        await asyncio.sleep(0)
-        return await super().model(request)
-
-    async def tool(self, request: ToolRequest) -> Any:
-        await asyncio.sleep(0)
-        return await super().tool(request)
-
-
 class Catalog:
     """`client` may be the error that says why there is none. Workflows without models still run."""
 
@@ -49,7 +37,7 @@ class Catalog:
         self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
     ) -> None:
         self.client = client
-        self.dry = getattr(client, "dry_run", False) is True
+        self.dry = adapt(client).dry_run
         self._tools = tools
         self._options = options
         self.modules: dict[str, AnyWorkflow] = {}
@@ -63,22 +51,23 @@ class Catalog:
         self._small = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse")
         self._large = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse-large")
 
-    def check(self, workflow: AnyWorkflow) -> None:
+    def check(self, workflow: AnyWorkflow, run_id: str | None = None) -> Config:
         """Raise `SetupError` unless the client and tools can do all that the workflow needs."""
-        if workflow.methods and isinstance(self.client, Exception):
+        if workflow.models and isinstance(self.client, Exception):
             raise SetupError(
                 f"{workflow.name} calls a model, and the server has no provider: {self.client}"
             )
-        host = AsyncioHost()
-        workflow.equip(host, self.client, self._tools)
-        refuse_unrepeatable(host)
+        # One set of replacements serves every workflow, so each takes those that concern it.
+        models = self._options.get("models") or {}
+        own = {old: new for old, new in models.items() if old == "*" or old in workflow.models}
+        options = self._options | Options(models=own, run_id=run_id)
+        return workflow.configure(self.client, self._tools, options, durable=True)
 
     async def run(self, record: RunRecord, store: RunStore) -> Result[Any, Any]:
         workflow = await self.of_run(record)
-        if isinstance(self.client, Exception):
-            self.check(workflow)
-        options = self._options | Options(store=store, run_id=record.id)
-        return await workflow.start(_SharedHost(), record.inputs, self.client, self._tools, options)
+        # It gives way before each call, so a client that answers at once cannot hold the loop.
+        executor = AsyncioExecutor(self.check(workflow, record.id), lambda: asyncio.sleep(0))
+        return await workflow.start(executor, workflow.inputs.check(record.inputs), store)
 
     def named(self, name: str) -> AnyWorkflow:
         if name not in self.modules:

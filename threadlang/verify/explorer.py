@@ -7,7 +7,9 @@ from functools import cache, partial
 from typing import Any, assert_never
 
 import runtime_support as rt
-from runtime_support.hosts import BlockingHost, drive
+from runtime_support.blocking_executor import BlockingExecutor
+from runtime_support.calling import drive
+from runtime_support.config import Config
 from runtime_support.shapes import Shape
 
 from ..check.types import Type
@@ -71,15 +73,14 @@ class Explorer:
     def explore(self, scenario: Scenario) -> Walk | None:
         """None if the run is too long and cannot be cut."""
         self.walk, self.moves = Walk(scenario), 0
-        host = BlockingHost()
-        host.max_concurrency = 1
+        executor = BlockingExecutor(Config(max_concurrency=1))
         program = self.table.program
         try:
             with suppress(rt.WorkflowError):
                 inputs = self.table.workflow.inputs.check(inputs_of(scenario, program))
                 for name, value in inputs.items():
                     inputs[name] = self.shape(program.inputs[name].type).convert(value)
-                drive(self.enter(program.workflow, rt.Run(host, []), inputs))
+                drive(self.enter(program.workflow, rt.Run(executor, []), inputs))
         except _TooLong:
             return None
         return self.walk

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from runtime_support.site import Site
+
 from ..check import types as t
 from ..check.relations import non_null
 from ..execir import nodes as x
 from ..execir import values as v
 from .probes import Decision
-from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key, without_passes
+from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key
 
 _MAX_LEADS = 200
 _MAX_CHANGES = 64
@@ -84,7 +86,7 @@ class Origins:
 
     def changes(self, decision: Decision, calls: str) -> list[Choices]:
         """Changes to a scenario that may turn the decision, the likeliest first."""
-        frame = _Frame(decision.program.workflow, without_passes(calls))
+        frame = _Frame(decision.program.workflow, Site(calls).without_passes)
         if isinstance(route := decision.subject, x.InvokeModel):
             key = Key(f"{v.STEP}{frame.calls}{route.step}")
             return [{key: _MISS if arm is None else arm} for arm in decision.ways]

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, assert_never
 
 import runtime_support as rt
+from runtime_support.blocking_executor import BlockingExecutor
+from runtime_support.calling import drive
+from runtime_support.config import Config
 from runtime_support.contracts import Contract
-from runtime_support.hosts import BlockingHost, drive
 from runtime_support.model_steps import ModelStep
+from runtime_support.site import Site
 from runtime_support.values import compact, plain
 
 from ..check import types as t
@@ -50,12 +53,8 @@ class Scenario:
         return self.later if "[" in site and re.search(r"\[[1-9]", site) else self.first
 
 
-def without_passes(site: str) -> str:
-    return re.sub(r"\[\d+\]", "", site) if "[" in site else site
-
-
 def origin_of(site: str) -> str:
-    return f"steps.{without_passes(site)}"
+    return f"steps.{Site(site).without_passes}"
 
 
 class Sampler:
@@ -159,7 +158,9 @@ class Answers:
         assert self.contract
         if reply not in self._judged:
             try:
-                output, faults = drive(self.contract.judge(rt.Run(BlockingHost(), []), "", reply))
+                output, faults = drive(
+                    self.contract.judge(rt.Run(BlockingExecutor(Config()), []), "", reply)
+                )
                 self._judged[reply] = None if faults else Answer(reply, plain(output))
             except rt.LimitError:
                 self._judged[reply] = None
@@ -188,7 +189,7 @@ class StepTable:
     def place(self, site: str) -> tuple[str, str]:
         """The workflow and step of a site. A site that the source lacks raises `KeyError`."""
         if site not in self._places:
-            *calls, name = without_passes(site).split("/")
+            *calls, name = Site(site).path
             workflow = self.program.workflow
             for call in calls:
                 workflow = self.answers[workflow, call].step.workflow.name

@@ -128,7 +128,10 @@ class Checkpoints:
         self.outputs[site] = output
 
     def recall(self, request: object) -> Any:
-        return MISSING
+        return None
+
+    def spent_turns(self, site: str) -> int:
+        return 0
 
     def answer(self, request: object) -> None:
         return None
@@ -139,6 +142,6 @@ class Checkpoints:
 
     def keep(self, request: object, result: object) -> None: ...
 
-    def forget(self, site: str) -> None: ...
+    def give_up(self, site: str) -> None: ...
 
     async def commit(self) -> None: ...

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import runtime_support as rt
-from runtime_support.asyncio_host import AsyncioHost
-from runtime_support.hosts import BlockingHost, drive
-from runtime_support.metrics import site_of
-from runtime_support.trace import EMIT
+from runtime_support.asyncio_executor import AsyncioExecutor
+from runtime_support.blocking_executor import BlockingExecutor
+from runtime_support.calling import drive
+from runtime_support.trace import EMIT, Rejected, parse
 from runtime_support.values import compact
 
 from ..analysis.wording import shortened
@@ -91,7 +91,7 @@ class _Trials:
 
     def _play(self, walk: Walk) -> None:
         """A plain run and, for the steps that are new, one with retries and one with failures."""
-        seen = {site_of(event.data) for event in self._compare(walk.scenario).trace}
+        seen = {parse(event).site for event in self._compare(walk.scenario).trace}
         sites = [site for site in walk.sites if site in seen or site.endswith(EMIT)]
         if len(sites) == len(walk.sites):
             self._covered |= {(each.kind, (each, way)) for each, way in walk.ways}
@@ -107,8 +107,8 @@ class _Trials:
         new = {each[:2][-1]: place for place, each in visits.items()}
         if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
             for event in self._compare(walk.scenario, wrong_first=True).trace:
-                if "attempt" in event.data and "response" in event.data:
-                    self._covered.add(("retries", self._table.place(site_of(event.data))))
+                if isinstance(rejection := parse(event), Rejected):
+                    self._covered.add(("retries", self._table.place(rejection.site)))
         if new:
             self._resume(walk.scenario, [site for site in sites if site in new])
 
@@ -173,10 +173,11 @@ class _Trials:
     def _attempt(self, way: str, inputs: object, stand_ins: StandIns, journal: Checkpoints) -> Any:
         """One call at a time, so that timing does not decide what a failure leaves behind."""
         workflow = self._reference if way == "interpreter" else self._module["WORKFLOW"]
-        host = AsyncioHost() if way == "arun" else BlockingHost()
-        host.journal = journal
         options: Any = {"approver": stand_ins.approver, "max_concurrency": 1}
-        work = workflow.start(host, inputs, stand_ins, stand_ins.tools(), options)
+        inputs, config = workflow.prepare(inputs, stand_ins, stand_ins.tools(), options)
+        executor = (AsyncioExecutor if way == "arun" else BlockingExecutor)(config)
+        executor.journal = journal
+        work = workflow.start(executor, inputs)
         return self._runner.run(work) if way == "arun" else drive(work)
 
     def _compare_declarations(self) -> None:

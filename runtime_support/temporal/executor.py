@@ -1,4 +1,4 @@
-"""The host inside a Temporal workflow: each call is an activity, and each approval a signal.
+"""The executor inside a Temporal workflow: each call is an activity, and each approval a signal.
 
 This is workflow code. All that it does must follow from the module and the history, and nothing
 from the client or the tools of the worker that happens to replay it.
@@ -7,29 +7,24 @@ from the client or the tools of the worker that happens to replay it.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from ..calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolSpec
+from ..calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolResult, ToolSpec
+from ..config import Config
 from ..errors import Suspended, WorkflowError
-from ..hosts import WORKERS_PER_CALL, Host, Work
+from ..executor import WORKERS_PER_CALL, Executor, Work
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
-from ..toolbox import BoundTool
-from ..tools import FunctionTool
 from . import payloads
 from .approvals import MEMO_PREFIX
 from .budget import Budget, Stopwatch
-from .routing import MATCHES, AnyWorkflow, activity_name
-from .server import TemporalError
-
-T = TypeVar("T")
+from .routing import MATCHES, activity_name
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 CALL_TIMEOUT = timedelta(hours=24)
@@ -70,14 +65,16 @@ _ENCLOSING: ContextVar[tuple[_BranchTasks, ...]] = ContextVar(
 )
 
 
-class TemporalHost(Host):
-    def __init__(self, *, concurrent: bool) -> None:
+class TemporalExecutor(Executor):
+    def __init__(
+        self, config: Config, sent_with_calls: dict[str, object], concurrent: bool
+    ) -> None:
+        super().__init__(config)
         self._concurrent = concurrent
-        self.sent_with_calls: dict[str, object] = {}
+        self.sent_with_calls = sent_with_calls
         """What a worker needs of the run's request: its `key_scope` and `earlier` executions."""
         self._budget = Budget()
         self._stopwatch = Stopwatch()
-        self._skipped = False
         self._tasks = 0
         self._answers: dict[str, bool | None] = {}
         """The sites that wait now."""
@@ -85,32 +82,30 @@ class TemporalHost(Host):
 
     @cached_property
     def _gate(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(min(self.max_concurrency, MAX_TEMPORAL_CONCURRENCY))
+        return asyncio.Semaphore(min(self.config.max_concurrency, MAX_TEMPORAL_CONCURRENCY))
 
     @cached_property
     def _may_overlap(self) -> bool:
         """The first worker to be asked decides, and a marker in the history tells the others."""
         return (self._concurrent or workflow.unsafe.is_replaying()) and workflow.patched("overlap")
 
-    @property
-    def overlaps(self) -> bool:
-        return self.max_concurrency > 1 and self._may_overlap
+    def can_overlap(self) -> bool:
+        return self._may_overlap
 
-    def skips(self, tool: str) -> bool:
-        """What the activity reported. The core asks as soon as `tool` has returned."""
-        return self._skipped
+    def tool_spec(self, name: str) -> ToolSpec:
+        """Only the name. The worker that makes the call has the tool, and describes it."""
+        return ToolSpec(name, "", {})
 
     async def model(self, request: ModelRequest) -> AgentTurn:
         call = {"model": payloads.from_request(request), **self.sent_with_calls}
         sent = payloads.pack(call, "the request to the model")
         return payloads.to_turn(await self._call(request, sent))
 
-    async def tool(self, request: ToolRequest) -> Any:
+    async def tool(self, request: ToolRequest) -> ToolResult:
         call = {"tool": payloads.non_default_fields(request), **self.sent_with_calls}
         sent = payloads.pack(call, f"the call of tool '{request.tool}'")
         reply = await self._call(request, sent)
-        self._skipped = reply["skipped"]
-        return reply["result"]
+        return ToolResult(reply["result"], reply.get("failed"), reply["skipped"])
 
     async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
         label = request.site if isinstance(request, ModelRequest) else request.tool
@@ -172,7 +167,7 @@ class TemporalHost(Host):
 
     async def gather(self, work: Work, workers: int) -> None:
         self._raise_if_stopped()
-        workers = max(1, min(workers, self.max_concurrency * WORKERS_PER_CALL - self._tasks))
+        workers = max(1, min(workers, self.config.max_concurrency * WORKERS_PER_CALL - self._tasks))
         self._tasks += workers
         group = _BranchTasks(work)
         for _ in range(workers):
@@ -228,24 +223,3 @@ class TemporalHost(Host):
         """Take the first answer to a question that is open. Nothing is approved in advance."""
         if self._answers.get(site, False) is None:
             self._answers[site] = approved
-
-    async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        _only_in_activities()
-
-    async def respond(self, request: ModelRequest) -> Any:
-        _only_in_activities()
-
-    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
-        _only_in_activities()
-
-
-def declared_tools(flow: AnyWorkflow) -> dict[str, BoundTool]:
-    """The workflow's tools as far as its source describes them. Only workers have the rest."""
-    return {
-        name: BoundTool(FunctionTool(ToolSpec(name, "", {}), _only_in_activities), declared)
-        for name, declared in flow.tools.items()
-    }
-
-
-def _only_in_activities(*_arguments: object) -> NoReturn:
-    raise TemporalError("the application's code runs in activities, never in workflow code")

@@ -1,0 +1,139 @@
+"""What a run's attempts have left, read from its log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from .. import trace as e
+from ..calls import AgentTurn, ModelRequest, ToolCall, ToolRequest, ToolResult
+from ..events import TraceEvent
+from ..metrics import RunMetrics, count
+from . import log
+from .log import Item
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+
+class History:
+    def __init__(self) -> None:
+        self.commits = 0
+        self.attempts: list[list[Item]] = []
+        """The event items of each attempt."""
+        self.events: list[e.Event] = []
+        """The same events, in the order in which they were logged."""
+        self.outputs: dict[str, Any] = {}
+        self.step_outputs: dict[str, Any] = {}
+        self.unfinished: dict[str, _Calls] = {}
+        """By site, the calls of each step that has not ended."""
+
+    @classmethod
+    def load(cls, db: Connection, run: int) -> History:
+        history = cls()
+        for attempt, items in log.rows(db, run):
+            history.commits += 1
+            while len(history.attempts) < attempt:
+                history.attempts.append([])
+            for item in items:
+                history._add(item)
+        return history
+
+    def _add(self, item: Item) -> None:
+        match item:
+            case "event", _, _, phase, message, data:
+                self.attempts[-1].append(item)
+                self.events.append(event := e.parse(TraceEvent(phase, message, data)))
+                if isinstance(event, e.AgentStarted):
+                    self._calls(event.site).is_agent = True
+                if calls := self.unfinished.get(event.site):
+                    calls.see(event)
+            case "begin", _, site, kind, _:
+                self._calls(site).in_flight = kind
+            case "kept", site, *_:
+                self._calls(site).keep(item)
+            case "forget", site:
+                self._calls(site).give_up()
+            case "output", site, output:
+                self.outputs[site] = output
+                self.unfinished.pop(site, None)
+            case "result", step_outputs:
+                self.step_outputs = step_outputs
+
+    def _calls(self, site: str) -> _Calls:
+        return self.unfinished.get(site) or self.unfinished.setdefault(site, _Calls())
+
+    def trace(self, first_attempt: int = 0) -> list[TraceEvent]:
+        """The events of the attempts in turn, each attempt's in program order."""
+        return [
+            TraceEvent(*item[3:])
+            for items in self.attempts[first_attempt:]
+            for item in sorted(items, key=itemgetter(2))
+        ]
+
+    def metrics(
+        self, status: str, items: Sequence[Item] = (), events: Sequence[e.Event] = ()
+    ) -> RunMetrics:
+        """Of all attempts, and of one more whose event items and events are given."""
+        times = [[item[1] for item in each] for each in (*self.attempts, items) if each]
+        duration = sum(max(each) - min(each) for each in times) / 1000 if times else None
+        return count([*self.events, *events], status, duration)
+
+
+class _Calls:
+    """The results that one step has kept."""
+
+    def __init__(self) -> None:
+        self.is_agent = False
+        self.in_flight: str | None = None
+        self.spent_turns = 0
+        self._turns: list[Item] = []
+        self._others: list[Item] = []
+        self._turns_seen = 0
+        self._unbilled: list[Any] | None = None
+
+    def see(self, event: e.Event) -> None:
+        self.in_flight = None
+        if isinstance(event, e.AgentStarted):
+            self._turns_seen = 0
+        elif isinstance(event, e.AgentReplied):
+            self._turns_seen = event.turn + 1
+        # Tokens count once: with a replay only if no event has reported them.
+        if self._unbilled and isinstance(event, e.Billed) and event.usage:
+            self._unbilled[2], self._unbilled = None, None
+
+    def keep(self, item: Item) -> None:
+        key, result = item[2], item[3]
+        # Only a model's replies came over from 0.14, and they follow the whole trace.
+        is_reply = self.in_flight != "tool" or isinstance(key, int)
+        if not (is_reply and self.is_agent):
+            self._others.append(item)
+        else:
+            if not isinstance(key, int):  # Version 1.0 kept a digest, so the trace tells the turn.
+                key = self._turns_seen if self.in_flight else len(self._turns)
+            if key == 0 and self.spent_turns:  # It also started a failed conversation again.
+                self.spent_turns, self._others = 0, []
+            self._turns[key:] = [item]
+        if self.in_flight == "model":
+            self._unbilled = result
+        self.in_flight = None
+
+    def give_up(self) -> None:
+        if self.is_agent:
+            self.spent_turns = len(self._turns)
+        else:
+            self._others.clear()
+
+    def recall(self, request: ModelRequest | ToolRequest) -> AgentTurn | ToolResult | None:
+        key = log.key(request)
+        if isinstance(key, int):
+            found = self._turns[key] if key < len(self._turns) else None
+        elif found := next((item for item in self._others if item[2] == key), None):
+            self._others.remove(found)
+        if not found:
+            return None
+        if isinstance(request, ToolRequest):
+            return ToolResult(found[3], found[4] if found[4:] else None)
+        text, calls, usage, state = found[3]
+        return AgentTurn(text, tuple(ToolCall(**call) for call in calls), usage, state)
