@@ -3,6 +3,7 @@
 import pytest
 
 from tests.frontend.support import EVERYTHING, warnings
+from tests.support import load_module
 from threadlang import compile_source, parse_program
 from threadlang.check import facts_of
 from threadlang.execir import lower
@@ -58,3 +59,8 @@ def test_the_module_and_the_plan_show_a_description(cli, write):
     declared = """net: NotRequired[Annotated[int, 'The net amount,\\nin "cents".']]"""
     assert f"class Inputs(TypedDict):\n    {declared}" in compile_source(DESCRIBED)
     assert 'The net amount, in "cents".' in cli("plan", write("total.thread", DESCRIBED)).out
+
+
+def test_the_help_of_a_module_shows_a_description(cli):
+    module = load_module(DESCRIBED)
+    assert 'net: The net amount, in "cents".' in cli("--help", main=module.WORKFLOW.main).out

@@ -248,4 +248,5 @@ def _as_json(value: object) -> str:
 def _describe_inputs(workflow: AnyWorkflow) -> str:
     spec = workflow.inputs
     names = [name if name in spec.required else f"{name} (optional)" for name in spec.shapes]
-    return f"Inputs: {', '.join(names) or 'none'}."
+    described = [f"{k}: {printable(text, one_line=True)}" for k, text in spec.descriptions.items()]
+    return "\n\n".join([f"Inputs: {', '.join(names) or 'none'}.", *described])
