@@ -250,3 +250,15 @@ def test_a_batch_of_the_first_release_is_held_to_the_same_rules(cli, folder):
     assert cli("runs", "--store", "store.sqlite", "--json") == listed
     with closing(sqlite3.connect("store.sqlite")) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("field, value", [("iban: string?", {}), ("year: int", {"year": 1})])
+def test_a_row_is_not_paid_again_because_its_record_gained_a_field(batch, write, field, value):
+    source = PAY.replace("{ payee: string }", "{ to: Payee }").replace(".payee", ".to.name")
+    write("flow.thread", "type Payee { name: string }\n" + source)
+    write("rows.jsonl", '{"to": {"name": "ada"}}')
+    assert batch().code == 0
+    edit("{ name: string }", f"{{ name: string, {field} }}")
+    write("rows.jsonl", json.dumps({"to": {"name": "ada", **value}}))
+    code, _, err = batch()
+    assert code == 2 and "--rerun" in err and paid() == ["ada"]

@@ -1,7 +1,7 @@
 """The groups of flags that every command which runs workflows takes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal
 
 from runtime_support.clients.base import ModelClient
@@ -91,12 +91,7 @@ class BackendFlags:
         """These flags as they are typed."""
         if self.dry:
             return ["--dry-run"]
-        return [
-            *flag("--backend", self.backend),
-            *flag("--base-url", self.base_url and _without_secrets(self.base_url)),
-            *flag("--max-tokens", self.max_tokens),
-            *flag("--timeout", self.timeout, default=DEFAULT_TIMEOUT),
-        ]
+        return _as_typed(replace(self, base_url=self.base_url and _without_secrets(self.base_url)))
 
 
 @dataclass
@@ -130,11 +125,16 @@ class WorkflowFlags:
 
     def words(self) -> list[str]:
         """These flags as they are typed."""
-        return [
-            *flag("--tools", self.tools),
-            *[word for model in self.model or () for word in flag("--model", model)],
-            *flag("--max-concurrency", self.max_concurrency, default=DEFAULT_CONCURRENCY),
-        ]
+        return _as_typed(self)
+
+
+def _as_typed(group: BackendFlags | WorkflowFlags) -> list[str]:
+    words = []
+    for field in fields(group):
+        given = getattr(group, field.name)
+        for value in given if isinstance(given, list) else [given]:
+            words += flag(f"--{field.name.replace('_', '-')}", value, field.default)
+    return words
 
 
 def flag(name: str, value: object, default: object = None) -> list[str]:

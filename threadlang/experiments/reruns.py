@@ -8,18 +8,19 @@ so that it neither repeats a write nor takes an old result for a new one unless 
 from __future__ import annotations
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from runtime_support import InputError
 from runtime_support.inputs import InputSpec
 from runtime_support.store import batches
 from runtime_support.store.log import canonical
-from runtime_support.values import plain
+from runtime_support.values import plain, show
 
 from ..strict_json import InvalidJSON, read_json
 from ..terminal import count
@@ -263,21 +264,23 @@ def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:
 
 
 def _cells(inputs: Mapping[str, object], spec: InputSpec) -> Cells:
-    defaults = spec.defaults or {}
-    values = {name: _as_text(value) for name, value in inputs.items()}
-    return tuple(
-        (name, _hash(values[name]))
-        for name in sorted(values)
-        if name in spec.required or values[name] != _as_text(defaults.get(name))
-    )
+    """A record gives a cell for each field, so that a row is still known after it gains one."""
+    defaults, cells = spec.defaults or {}, []
+    for name, given in inputs.items():
+        value = _comparable(plain(given, math.inf))
+        if name in spec.required or value != _comparable(plain(defaults.get(name), math.inf)):
+            fields = value.items() if isinstance(value, dict) else [("", value)]
+            cells += [(f"{name}.{field}".rstrip("."), _hash(each)) for field, each in fields]
+    return tuple(sorted(cells))
 
 
-def _as_text(value: Any) -> str:
-    """The same text for 5, 5.0 and "5", and for null and "", which CSV cannot tell apart."""
-    value = plain(value, float("inf"))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return value if isinstance(value, str) else "" if value is None else canonical(value)
+def _comparable(value: object) -> object:
+    """Makes 5, 5.0 and "5" equal, and also null, "" and a field that is absent."""
+    if isinstance(value, dict):
+        return {key: _comparable(each) for key, each in value.items() if each not in (None, "")}
+    if isinstance(value, list):
+        return [*map(_comparable, value)]
+    return show(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _hash(value: object) -> str:
