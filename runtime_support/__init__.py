@@ -32,6 +32,9 @@ from .tools import DeclaredTool, FunctionTool, Tool, tool
 from .values import equal, join, show, unassigned
 from .workflow import Call, Options, Workflow, require_protocol
 
+PROVIDERS = {"anthropic": "AnthropicClient", "openai": "OpenAICompatClient"}
+"""The client that each value of `--backend` names."""
+
 _LAZY = {
     "AnthropicClient": "clients.anthropic",
     "DryRunClient": "clients.dry_run",
@@ -51,9 +54,9 @@ _LAZY = {
     "WrongState": "store",
     "RunStore": "store",
     "ScriptedClient": "clients.scripted",
-    "ToolRegistry": "toolbox",
+    "ToolRegistry": "tools.registry",
     "aggregate": "metrics",
-    "default_registry": "toolbox",
+    "default_registry": "tools.registry",
     "compute_metrics": "metrics",
     "import_workflow": "importing",
 }
@@ -78,7 +81,7 @@ if TYPE_CHECKING:
         StoreUnusable,
         WrongState,
     )
-    from .toolbox import ToolRegistry, default_registry
+    from .tools.registry import ToolRegistry, default_registry
 else:
 
     def __getattr__(name):
@@ -120,6 +123,7 @@ __all__ = [
     "OneOf",
     "OpenAICompatClient",
     "Options",
+    "PROVIDERS",
     "ReplayClient",
     "ProbeRunData",
     "Result",

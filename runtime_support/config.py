@@ -15,7 +15,7 @@ from .site import Site
 from .trace import Event
 
 if TYPE_CHECKING:
-    from .toolbox import BoundTool
+    from .tools.bound import BoundTool
 
 T = TypeVar("T")
 

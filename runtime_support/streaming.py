@@ -42,37 +42,56 @@ StreamEvent: TypeAlias = TraceEvent | Delta | Withdrawn
 Listener = Callable[[StreamEvent], object]
 
 
-class _Reply:
-    """The `TokenSink` of one call."""
+class StreamedText:
+    """A `TokenSink` that passes on each piece, and on a withdrawal all the text that is void."""
 
-    def __init__(self, request: ModelRequest, listener: Listener) -> None:
-        self._place = request.step, request.site
-        self._listener = listener
+    def __init__(
+        self, on_write: Callable[[str], object], on_withdraw: Callable[[str], object]
+    ) -> None:
+        self._on_write, self._on_withdraw = on_write, on_withdraw
         self._pieces: list[str] = []
-        self._filter = ReasoningFilter()
 
     def write(self, text: str, /) -> None:
-        self._add(self._filter.feed(text))
-
-    def _add(self, text: str) -> None:
         if text:
             self._pieces.append(text)
-            self._listener(Delta(*self._place, text))
+            self._on_write(text)
+
+    def withdraw(self) -> None:
+        if self._pieces:
+            text, self._pieces = "".join(self._pieces), []
+            self._on_withdraw(text)
+
+    def finish(self, reply: str) -> None:
+        """Write what the reply has beyond the streamed text, or start over if the two differ."""
+        if not reply.startswith("".join(self._pieces)):
+            self.withdraw()
+        self.write(reply[sum(map(len, self._pieces)) :])
+
+
+class _Reply:
+    """The `TokenSink` of one call, which keeps a model's reasoning from the listener."""
+
+    def __init__(self, request: ModelRequest, listener: Listener) -> None:
+        place = request.step, request.site
+        self._filter = ReasoningFilter()
+        self._text = StreamedText(
+            lambda text: listener(Delta(*place, text)),
+            lambda text: listener(Withdrawn(*place, text)),
+        )
+
+    def write(self, text: str, /) -> None:
+        self._text.write(self._filter.feed(text))
 
     def withdraw(self) -> None:
         self._filter = ReasoningFilter()
-        if self._pieces:
-            text, self._pieces = "".join(self._pieces), []
-            self._listener(Withdrawn(*self._place, text))
+        self._text.withdraw()
 
     def finish(self, text: str) -> None:
         """Reasoning with no opening mark is known only now, so it is withdrawn here."""
         reply = ""
         with suppress(LLMError):  # The text is all reasoning, which the step will report.
             reply = without_reasoning(text)
-        if not reply.startswith("".join(self._pieces)):
-            self.withdraw()
-        self._add(reply[sum(map(len, self._pieces)) :])
+        self._text.finish(reply)
 
 
 class _Tap(Observer):

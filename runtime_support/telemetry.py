@@ -15,7 +15,6 @@ except ImportError as error:
 
 from .adapter import unwrapped
 from .calls import AgentTurn, Message, ModelRequest, ToolRequest, ToolResult
-from .clients.anthropic import AnthropicClient
 from .clients.remote import RemoteClient
 from .clients.reply_text import well_formed
 from .config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
@@ -157,8 +156,8 @@ def _provider(client: object) -> Attributes:
 def _tokens(config: Config, usage: Usage | None) -> Attributes:
     usage = usage or {}
     read, created = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    sent = usage.get("input_tokens")
-    if sent is not None and isinstance(unwrapped(config.client), AnthropicClient):
+    sent, client = usage.get("input_tokens"), unwrapped(config.client)
+    if sent is not None and isinstance(client, RemoteClient) and client.protocol == "anthropic":
         sent += (read or 0) + (created or 0)  # Anthropic counts cached tokens apart.
     counts = {
         "gen_ai.usage.input_tokens": sent,

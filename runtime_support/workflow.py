@@ -168,7 +168,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
                     raise _unable(client, method, step)
         bound = {}
         if self.tools:
-            from .toolbox import bind
+            from .tools.registry import bind
 
             bound = bind(self.tools, tools)
             if durable:

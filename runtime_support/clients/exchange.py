@@ -14,11 +14,11 @@ from ..calls import AgentTurn
 from ..errors import LLMError
 from ..events import Usage
 from ..limits import MAX_REPLY_BYTES
+from ..streaming import StreamedText
 from . import failures
 from .endpoint import Endpoint
 from .failures import Failure
 from .reply_text import ReplyFilter
-from .streamed_text import StreamedText
 from .wire import Assembler, Json, Wire
 
 ATTEMPTS = 4

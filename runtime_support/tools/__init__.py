@@ -1,6 +1,8 @@
 """Tools: the forms that they come in, and the one bound tool that a run calls.
 
 forms.py      what an application or a source file says about a tool
+registry.py   finding a workflow's tools in what the application passed
+builtin.py    `echo` and `calculator`
 bound.py      a tool ready to be called
 signature.py  the parameters of a Python function
 arguments.py  the validator, which turns JSON into the arguments of a call

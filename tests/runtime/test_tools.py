@@ -6,7 +6,7 @@ import types
 import pytest
 
 import runtime_support as rt
-from runtime_support.builtin_tools import calculator
+from runtime_support.tools.builtin import calculator
 from tests.support import Replies, thread
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from runtime_support.builtin_tools import BUILT_IN
+from runtime_support.tools.builtin import BUILT_IN
 from runtime_support.trace import EMIT
 
 from ..check import facts_of

@@ -55,11 +55,14 @@ class Option:
         help: str | None = None,
         min: int | None = None,
         max: int | None = None,
+        choices: tuple[str, ...] = (),
     ) -> None:
         self.names = names
         self.settings: dict[str, Any] = {"metavar": metavar, "help": help}
         if min is not None:
             self.settings["type"] = click.IntRange(min, max)
+        if choices:
+            self.settings["type"] = click.Choice(choices)
 
 
 class Argument(Option):

@@ -1,9 +1,11 @@
 """The groups of flags that every command which runs workflows takes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
+import runtime_support as rt
 from runtime_support.clients.base import ModelClient
 from runtime_support.errors import LLMError
 from runtime_support.limits import DEFAULT_CONCURRENCY
@@ -13,6 +15,7 @@ from .commands import Option, UsageError
 from .loading import load_tools
 
 DEFAULT_TIMEOUT = 120.0
+_BACKENDS = ("dry-run", *rt.PROVIDERS)
 
 ToolsFlag = Annotated[
     str | None,
@@ -25,8 +28,8 @@ class BackendFlags:
     """Which provider answers model calls."""
 
     backend: Annotated[
-        Literal["dry-run", "anthropic", "openai"] | None,
-        Option(help="Who answers model calls.  [default: anthropic]"),
+        str | None,
+        Option(help="Who answers model calls.  [default: anthropic]", choices=_BACKENDS),
     ] = None
     dry_run: Annotated[
         bool, Option("--dry-run", help="Make replies up, offline. Short for --backend dry-run.")
@@ -57,10 +60,9 @@ class BackendFlags:
             from runtime_support.clients.dry_run import DryRunClient
 
             return DryRunClient()
-        from runtime_support.clients.anthropic import AnthropicClient
-        from runtime_support.clients.openai_compat import OpenAICompatClient
-
-        provider = OpenAICompatClient if self.backend == "openai" else AnthropicClient
+        provider: Callable[..., ModelClient] = getattr(
+            rt, rt.PROVIDERS[self.backend or "anthropic"]
+        )
         try:
             return provider(
                 base_url=self.base_url, max_tokens=self.max_tokens, timeout=self.timeout

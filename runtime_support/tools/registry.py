@@ -4,12 +4,10 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .builtin_tools import BUILT_IN
-from .errors import SetupError, describe
-from .tools.bound import BoundTool
-from .tools.forms import DeclaredTool, Tool, is_tool
-
-__all__ = ["BoundTool", "ToolRegistry", "bind", "default_registry"]
+from ..errors import SetupError, describe
+from .bound import BoundTool
+from .builtin import BUILT_IN
+from .forms import DeclaredTool, Tool, is_tool
 
 
 class ToolRegistry:

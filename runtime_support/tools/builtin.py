@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .tools.bound import BoundTool
-from .tools.forms import DeclaredTool
+from .bound import BoundTool
+from .forms import DeclaredTool
 
 _MAX_EXPRESSION_CHARS = 2_000
 
