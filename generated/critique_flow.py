@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "critique.thread")
+rt.require_protocol(2, "critique.thread")
 
 FINGERPRINT = "386b58f07d123e5a5c8ab83b814c239d165255134c99fdb2a8687f7e618f32cf"
 DIGEST = "0f270a782b95e0c1ed8db8154a605923f3d26760b5814379fba59671f0fa1a10"

@@ -7,7 +7,7 @@ from typing import Literal, NotRequired, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "invoice.thread")
+rt.require_protocol(2, "invoice.thread")
 
 FINGERPRINT = "cf4c9ec3088b74bff8d134183d64f3806341e415fdc86193db2629fd66dd919f"
 DIGEST = "461aa29d9428e996fdf61d8f8cdaca7f76e41237151495193c79b55e1124aa70"

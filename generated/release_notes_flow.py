@@ -6,7 +6,7 @@ from typing import Literal, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "release_notes.thread")
+rt.require_protocol(2, "release_notes.thread")
 
 FINGERPRINT = "e4efb177d94a0c9ac36f59203308bb35018c866764e4e479ac931f039391a20b"
 DIGEST = "a72b266c5d924423718154b6d0f5070813e28e7ef6c1d7cb08dfc7667c506e36"

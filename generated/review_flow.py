@@ -12,7 +12,7 @@ if TYPE_CHECKING or __package__:
 else:
     import summarize_flow
 
-rt.require_protocol(1, "review.thread")
+rt.require_protocol(2, "review.thread")
 
 FINGERPRINT = "0579b5e87cdba5eff85c5c6e6babc79e5bfa4fbdd64e83c3b2fe188af324de2a"
 DIGEST = "974b4d4a152d2c26ec3b8c6dca4a9e0a8ff6f54bf511da3ceb73ab7593712ef5"

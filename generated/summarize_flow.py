@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "summarize.thread")
+rt.require_protocol(2, "summarize.thread")
 
 FINGERPRINT = "741cbbec4241605c770d7ff40c0029c3e26aad17ce363a839ebd235b0478599f"
 DIGEST = "15c12a145062ff321e5a262e56dbea3e940e9bd7795d3b5be005e14e3d3547a9"

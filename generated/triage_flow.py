@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "triage.thread")
+rt.require_protocol(2, "triage.thread")
 
 FINGERPRINT = "1b88e665ab7e512e19e9a261073f1d863f143bf8f2935a8047bfacb99e964e77"
 DIGEST = "d02a42123dfa7c52e231e86b9e366d6d430b8e95472fa47eaf907c4b7dc0d295"

@@ -1,171 +1,191 @@
 """All that a generated module imports, and all that an application needs to run one.
 
-What every run needs is imported here. The rest loads when it is first named.
+Each name is loaded when it is first used. `limits`, `store`, `telemetry` and `temporal` are public
+too. No other module is.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .agent import Agent
-from .calls import AgentTurn, ApprovalRequest, ModelRequest, ToolCall, ToolSpec
-from .clients.base import AgentLLMClient, FullClient, LLMClient, ModelClient, RouteLLMClient
-from .contracts import Check, Matches, MaxChars, NonEmpty, OneOf
-from .errors import (
-    ContractError,
-    InputError,
-    LimitError,
-    LLMError,
-    SetupError,
-    SkippedStepError,
-    StoreError,
-    Suspended,
-    ToolError,
-    WorkflowError,
-)
-from .events import TraceEvent
-from .idempotency import idempotency_key
-from .model_steps import LLM, EmitLLM, Route
-from .result import Result
-from .run import Run
-from .steps import Approval, ToolStep
-from .streaming import Delta, StreamEvent, Withdrawn
-from .tools import DeclaredTool, FunctionTool, Tool, tool
-from .values import equal, join, show, unassigned
-from .workflow import Call, Options, Workflow, require_protocol
-
-PROVIDERS = {"anthropic": "AnthropicClient", "openai": "OpenAICompatClient"}
-"""The client that each value of `--backend` names."""
-
-_LAZY = {
-    "AnthropicClient": "clients.anthropic",
-    "DryRunClient": "clients.dry_run",
-    "OpenAICompatClient": "clients.openai_compat",
-    "ReplayClient": "clients.replay",
-    "AggregateMetrics": "metrics",
-    "ProbeRunData": "metrics",
-    "RunMetrics": "metrics",
-    "QueueFull": "store",
-    "RunBusy": "store",
-    "RunCancelled": "store",
-    "RunMismatch": "store",
-    "RunNotFound": "store",
-    "RunRecord": "store",
-    "StoreLocked": "store",
-    "StoreUnusable": "store",
-    "WrongState": "store",
-    "RunStore": "store",
-    "ScriptedClient": "clients.scripted",
-    "ToolRegistry": "tools.registry",
-    "aggregate": "metrics",
-    "default_registry": "tools.registry",
-    "compute_metrics": "metrics",
-    "import_workflow": "importing",
+_FOR_APPLICATIONS = {
+    "errors": "ContractError InputError LLMError LimitError SetupError SkippedStepError "
+    "StoreError Suspended ToolError WorkflowError",
+    "trace": "TraceEvent",
+    "contracts.values": "equal join show unassigned",
+    "contracts.rules": "Check Matches MaxChars NonEmpty OneOf",
+    "tools.calls": "ToolSpec",
+    "tools.forms": "DeclaredTool FunctionTool Tool tool",
+    "tools.registry": "ToolRegistry default_registry",
+    "tools.idempotency": "idempotency_key",
+    "core.agent": "Agent",
+    "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
+    "core.client": "AgentLLMClient FullClient LLMClient ModelClient RouteLLMClient",
+    "core.importing": "import_workflow",
+    "core.metrics": "AggregateMetrics ProbeRunData RunMetrics aggregate compute_metrics",
+    "core.model_steps": "LLM EmitLLM Route",
+    "core.result": "Result",
+    "core.run": "Run",
+    "core.steps": "Approval ToolStep",
+    "core.streaming": "Delta StreamEvent Withdrawn",
+    "core.workflow": "Call Options Workflow require_protocol",
+    "clients.anthropic": "AnthropicClient",
+    "clients.openai_compat": "OpenAICompatClient",
+    "store": "QueueFull RunBusy RunCancelled RunMismatch RunNotFound RunRecord "
+    "RunStore StoreLocked StoreUnusable WrongState",
+    "testing.dry_run": "DryRunClient",
+    "testing.replay": "ReplayClient",
+    "testing.scripted": "ScriptedClient",
 }
+_FOR_THE_COMPILER = {
+    "errors": "describe_error",
+    "regex.match": "fullmatch",
+    "contracts.inputs": "InputSpec",
+    "contracts.rules": "Contract",
+    "contracts.samples": "sample_json",
+    "contracts.shapes": "Shape non_null schema_of",
+    "contracts.values": "compact plain",
+    "tools.builtin": "BUILT_IN",
+    "tools.calls": "ToolRequest",
+    "tools.idempotency": "CURRENT_CALL",
+    "core.adapter": "as_model_client",
+    "core.asyncio_executor": "AsyncioExecutor",
+    "core.blocking_executor": "BlockingExecutor",
+    "core.calling": "drive",
+    "core.config": "Config Observer StepRun Subject",
+    "core.events": "Rejected parse_event",
+    "core.executor": "LocalExecutor",
+    "core.journal": "MISSING",
+    "core.model_steps": "ModelStep",
+    "core.site": "EMIT Site",
+    "core.steps": "AnyStep",
+    "core.streaming": "listening",
+    "core.workflow": "PROTOCOL AnyWorkflow",
+    "clients": "PROVIDERS",
+    "clients.remote": "RemoteClient",
+}
+"""What the compiler and its commands use besides. These may change in any release."""
 
 if TYPE_CHECKING:
-    from .clients.anthropic import AnthropicClient
-    from .clients.dry_run import DryRunClient
-    from .clients.openai_compat import OpenAICompatClient
-    from .clients.replay import ReplayClient
-    from .clients.scripted import ScriptedClient
-    from .importing import import_workflow
-    from .metrics import AggregateMetrics, ProbeRunData, RunMetrics, aggregate, compute_metrics
-    from .store import (
-        QueueFull,
-        RunBusy,
-        RunCancelled,
-        RunMismatch,
-        RunNotFound,
-        RunRecord,
-        RunStore,
-        StoreLocked,
-        StoreUnusable,
-        WrongState,
-    )
-    from .tools.registry import ToolRegistry, default_registry
+    from .clients import PROVIDERS as PROVIDERS
+    from .clients.anthropic import AnthropicClient as AnthropicClient
+    from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
+    from .clients.remote import RemoteClient as RemoteClient
+    from .contracts.inputs import InputSpec as InputSpec
+    from .contracts.rules import Check as Check
+    from .contracts.rules import Contract as Contract
+    from .contracts.rules import Matches as Matches
+    from .contracts.rules import MaxChars as MaxChars
+    from .contracts.rules import NonEmpty as NonEmpty
+    from .contracts.rules import OneOf as OneOf
+    from .contracts.samples import sample_json as sample_json
+    from .contracts.shapes import Shape as Shape
+    from .contracts.shapes import non_null as non_null
+    from .contracts.shapes import schema_of as schema_of
+    from .contracts.values import compact as compact
+    from .contracts.values import equal as equal
+    from .contracts.values import join as join
+    from .contracts.values import plain as plain
+    from .contracts.values import show as show
+    from .contracts.values import unassigned as unassigned
+    from .core.adapter import as_model_client as as_model_client
+    from .core.agent import Agent as Agent
+    from .core.asyncio_executor import AsyncioExecutor as AsyncioExecutor
+    from .core.blocking_executor import BlockingExecutor as BlockingExecutor
+    from .core.calling import drive as drive
+    from .core.calls import AgentTurn as AgentTurn
+    from .core.calls import ApprovalRequest as ApprovalRequest
+    from .core.calls import ModelRequest as ModelRequest
+    from .core.calls import ToolCall as ToolCall
+    from .core.client import AgentLLMClient as AgentLLMClient
+    from .core.client import FullClient as FullClient
+    from .core.client import LLMClient as LLMClient
+    from .core.client import ModelClient as ModelClient
+    from .core.client import RouteLLMClient as RouteLLMClient
+    from .core.config import Config as Config
+    from .core.config import Observer as Observer
+    from .core.config import StepRun as StepRun
+    from .core.config import Subject as Subject
+    from .core.events import Rejected as Rejected
+    from .core.events import parse_event as parse_event
+    from .core.executor import LocalExecutor as LocalExecutor
+    from .core.importing import import_workflow as import_workflow
+    from .core.journal import MISSING as MISSING
+    from .core.metrics import AggregateMetrics as AggregateMetrics
+    from .core.metrics import ProbeRunData as ProbeRunData
+    from .core.metrics import RunMetrics as RunMetrics
+    from .core.metrics import aggregate as aggregate
+    from .core.metrics import compute_metrics as compute_metrics
+    from .core.model_steps import LLM as LLM
+    from .core.model_steps import EmitLLM as EmitLLM
+    from .core.model_steps import ModelStep as ModelStep
+    from .core.model_steps import Route as Route
+    from .core.result import Result as Result
+    from .core.run import Run as Run
+    from .core.site import EMIT as EMIT
+    from .core.site import Site as Site
+    from .core.steps import AnyStep as AnyStep
+    from .core.steps import Approval as Approval
+    from .core.steps import ToolStep as ToolStep
+    from .core.streaming import Delta as Delta
+    from .core.streaming import StreamEvent as StreamEvent
+    from .core.streaming import Withdrawn as Withdrawn
+    from .core.streaming import listening as listening
+    from .core.workflow import PROTOCOL as PROTOCOL
+    from .core.workflow import AnyWorkflow as AnyWorkflow
+    from .core.workflow import Call as Call
+    from .core.workflow import Options as Options
+    from .core.workflow import Workflow as Workflow
+    from .core.workflow import require_protocol as require_protocol
+    from .errors import ContractError as ContractError
+    from .errors import InputError as InputError
+    from .errors import LimitError as LimitError
+    from .errors import LLMError as LLMError
+    from .errors import SetupError as SetupError
+    from .errors import SkippedStepError as SkippedStepError
+    from .errors import StoreError as StoreError
+    from .errors import Suspended as Suspended
+    from .errors import ToolError as ToolError
+    from .errors import WorkflowError as WorkflowError
+    from .errors import describe_error as describe_error
+    from .regex.match import fullmatch as fullmatch
+    from .store import QueueFull as QueueFull
+    from .store import RunBusy as RunBusy
+    from .store import RunCancelled as RunCancelled
+    from .store import RunMismatch as RunMismatch
+    from .store import RunNotFound as RunNotFound
+    from .store import RunRecord as RunRecord
+    from .store import RunStore as RunStore
+    from .store import StoreLocked as StoreLocked
+    from .store import StoreUnusable as StoreUnusable
+    from .store import WrongState as WrongState
+    from .testing.dry_run import DryRunClient as DryRunClient
+    from .testing.replay import ReplayClient as ReplayClient
+    from .testing.scripted import ScriptedClient as ScriptedClient
+    from .tools.builtin import BUILT_IN as BUILT_IN
+    from .tools.calls import ToolRequest as ToolRequest
+    from .tools.calls import ToolSpec as ToolSpec
+    from .tools.forms import DeclaredTool as DeclaredTool
+    from .tools.forms import FunctionTool as FunctionTool
+    from .tools.forms import Tool as Tool
+    from .tools.forms import tool as tool
+    from .tools.idempotency import CURRENT_CALL as CURRENT_CALL
+    from .tools.idempotency import idempotency_key as idempotency_key
+    from .tools.registry import ToolRegistry as ToolRegistry
+    from .tools.registry import default_registry as default_registry
+    from .trace import TraceEvent as TraceEvent
 else:
+    __all__ = " ".join(_FOR_APPLICATIONS.values()).split()
+    _HOMES = {
+        name: f"{__name__}.{home}"
+        for home, names in (*_FOR_APPLICATIONS.items(), *_FOR_THE_COMPILER.items())
+        for name in names.split()
+    }
 
     def __getattr__(name):
-        if name not in _LAZY:
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(
-            __import__(_LAZY[name], globals(), level=1, fromlist=[name]), name
-        )
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
         return value
 
-
-__all__ = [
-    "Agent",
-    "AgentLLMClient",
-    "AgentTurn",
-    "AggregateMetrics",
-    "AnthropicClient",
-    "Approval",
-    "ApprovalRequest",
-    "Call",
-    "Check",
-    "ContractError",
-    "DeclaredTool",
-    "Delta",
-    "DryRunClient",
-    "EmitLLM",
-    "FullClient",
-    "FunctionTool",
-    "InputError",
-    "LLM",
-    "LLMClient",
-    "LLMError",
-    "LimitError",
-    "Matches",
-    "MaxChars",
-    "ModelClient",
-    "ModelRequest",
-    "NonEmpty",
-    "OneOf",
-    "OpenAICompatClient",
-    "Options",
-    "PROVIDERS",
-    "ReplayClient",
-    "ProbeRunData",
-    "Result",
-    "Route",
-    "RouteLLMClient",
-    "QueueFull",
-    "Run",
-    "RunBusy",
-    "RunCancelled",
-    "RunMismatch",
-    "RunNotFound",
-    "StoreLocked",
-    "StoreUnusable",
-    "WrongState",
-    "RunMetrics",
-    "RunRecord",
-    "RunStore",
-    "ScriptedClient",
-    "SetupError",
-    "SkippedStepError",
-    "StoreError",
-    "StreamEvent",
-    "Suspended",
-    "Tool",
-    "ToolCall",
-    "ToolError",
-    "ToolRegistry",
-    "ToolSpec",
-    "ToolStep",
-    "TraceEvent",
-    "Withdrawn",
-    "Workflow",
-    "WorkflowError",
-    "aggregate",
-    "compute_metrics",
-    "default_registry",
-    "equal",
-    "idempotency_key",
-    "import_workflow",
-    "join",
-    "require_protocol",
-    "show",
-    "tool",
-    "unassigned",
-]
+    def __dir__():
+        return __all__

@@ -1,12 +1,9 @@
 """The ways in which a run can end without a result."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-if TYPE_CHECKING:
-    from .events import TraceEvent, Usage
+from .trace import TraceEvent, Usage
 
 
 class WorkflowError(Exception):
@@ -56,6 +53,13 @@ class ToolError(WorkflowError):
 class SkippedStepError(_Located):
     """An expression read the output of a step that did not run."""
 
+    @classmethod
+    def of(cls, step: str) -> Self:
+        return cls(
+            f"step '{step}' did not run, so it has no output; "
+            f"write steps.{step}.output? to read a step that may be skipped"
+        )
+
 
 class LimitError(_Located):
     """A text, a list or a regular expression passed its limit."""
@@ -76,5 +80,5 @@ class Suspended(WorkflowError):
         return f"the run waits for approval at {', '.join(self.waiting)}"
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"

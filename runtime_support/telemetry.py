@@ -13,14 +13,15 @@ try:
 except ImportError as error:
     raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
 
-from .adapter import unwrapped
-from .calls import AgentTurn, Message, ModelRequest, ToolRequest, ToolResult
 from .clients.remote import RemoteClient
 from .clients.reply_text import well_formed
-from .config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
+from .contracts.values import compact, plain, show
+from .core.adapter import unwrapped
+from .core.calls import AgentTurn, Message, ModelRequest
+from .core.config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
 from .errors import LLMError, Suspended
-from .events import Usage
-from .values import compact, plain, show
+from .tools.calls import ToolRequest, ToolResult
+from .trace import Usage
 
 T = TypeVar("T")
 Attributes = dict[str, Any]

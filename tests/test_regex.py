@@ -15,11 +15,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime_support import regex_helper, regex_pool
 from runtime_support.errors import LimitError
 from runtime_support.limits import MAX_TEXT_CHARS
-from runtime_support.regex import afullmatch, fullmatch
-from runtime_support.regex_cost import is_cheap
+from runtime_support.regex import helper as regex_helper
+from runtime_support.regex import pool as regex_pool
+from runtime_support.regex.cost import is_cheap
+from runtime_support.regex.match import afullmatch, fullmatch
 
 SLOW = ("(a+)+b", "a" * 60)
 WORDS = r"(\w+ ?)+"  # never matched in this process
@@ -143,7 +144,7 @@ def test_a_forked_child_has_its_own_helpers_and_exit_is_quiet():
     done = python(
         f"""
         import os, sys
-        from runtime_support.regex import fullmatch
+        from runtime_support.regex.match import fullmatch
         fullmatch({WORDS!r}, "warm up")
         child = os.fork()
         text = "a b c d e" if child else "!!!!!!!!!"
@@ -158,7 +159,7 @@ def test_a_forked_child_has_its_own_helpers_and_exit_is_quiet():
 @pytest.mark.parametrize("prelude", ["", "import signal; vars(signal).pop('setitimer', 0); "])
 @pytest.mark.parametrize("match", [SLOW, ("a", "a")])
 def test_a_helper_ends_by_itself_when_its_parent_is_gone(prelude, match):
-    code = prelude + "from runtime_support.regex_helper import serve; serve(0.2)"
+    code = prelude + "from runtime_support.regex.helper import serve; serve(0.2)"
     request = regex_helper.encode_request(*match)
     done = subprocess.run(
         [sys.executable, "-c", code], input=request, capture_output=True, timeout=20
@@ -169,7 +170,7 @@ def test_a_helper_ends_by_itself_when_its_parent_is_gone(prelude, match):
 def test_a_simple_match_loads_nothing_heavy():
     done = python(r"""
         import sys
-        from runtime_support.regex import fullmatch
+        from runtime_support.regex.match import fullmatch
         print(fullmatch(r"\d+", "12"), {"asyncio", "subprocess"} & set(sys.modules))
     """)
     assert done.stdout == "True set()\n"
@@ -184,7 +185,7 @@ def test_a_frozen_or_embedded_interpreter_starts_no_program(disguise):
         from concurrent.futures import ThreadPoolExecutor
         from runtime_support import LimitError, limits
         limits.MAX_REGEX_SECONDS = 0.2
-        from runtime_support.regex import fullmatch
+        from runtime_support.regex.match import fullmatch
         {disguise}
         subprocess.Popen = None
         atexit.register(print, "ended")
@@ -202,12 +203,12 @@ def test_a_frozen_or_embedded_interpreter_starts_no_program(disguise):
 
 
 def test_the_helper_starts_from_a_zip_file(tmp_path):
-    package = Path(regex_helper.__file__).parent
+    package = Path(regex_helper.__file__).parents[1]
     archive = shutil.make_archive(tmp_path / "app", "zip", package.parent, package.name)
     done = python(f"""
         import sys
         sys.path.insert(0, {str(archive)!r})
-        from runtime_support import regex
+        from runtime_support.regex import match as regex
         print(".zip" in regex.__file__, regex.fullmatch({WORDS!r}, "a b c d e"))
         """)
     assert done.stdout == "True True\n"

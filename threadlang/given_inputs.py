@@ -2,8 +2,7 @@
 
 from typing import Any, Literal, get_origin
 
-from runtime_support.inputs import InputSpec
-from runtime_support.shapes import non_null
+from runtime_support import InputSpec, non_null
 
 from .strict_json import read_json
 

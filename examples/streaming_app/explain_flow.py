@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(1, "explain.thread")
+rt.require_protocol(2, "explain.thread")
 
 FINGERPRINT = "ffe3bb4425171b4012276b4d5f3ad3e3f9328cece2b7810a0b09a59c3ab3164d"
 DIGEST = "ff548d20ee04c1b18f48b86af97a49cd4e6160de5f4cf7bc97bf8210747a1918"
@@ -31,7 +31,8 @@ TITLE = rt.LLM[str](
 
 async def explanation(ctx: rt.Run, topic: str) -> str:
     return await ctx.llm(
-        EXPLANATION, f"In two short paragraphs, explain this to {READER}:\n{topic}"
+        EXPLANATION,
+        f"In two short paragraphs, explain this to {READER}:\n{topic}",
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from ..calls import ModelRequest
+from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .anthropic_wire import AnthropicWire
 from .endpoint import Endpoint

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from ..background import BackgroundLoop, NetworkLoop, result_of
-from ..calls import AgentTurn, ModelRequest, TokenSink
+from ..core.background import BackgroundLoop, NetworkLoop, result_of
+from ..core.calls import AgentTurn, ModelRequest, TokenSink
 
 _network = BackgroundLoop(NetworkLoop)
 """No code of the application's runs on it, so a slow tool or sink holds up no other call."""

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from ..calls import AgentTurn
+from ..core.calls import AgentTurn
+from ..core.streaming import StreamedText
 from ..errors import LLMError
-from ..events import Usage
 from ..limits import MAX_REPLY_BYTES
-from ..streaming import StreamedText
+from ..trace import Usage
 from . import failures
 from .endpoint import Endpoint
 from .failures import Failure

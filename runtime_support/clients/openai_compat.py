@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from ..calls import ModelRequest
+from ..core.calls import ModelRequest
 from .endpoint import Endpoint, origin_of
 from .openai_wire import OpenAIWire
 from .remote import DEFAULT_TIMEOUT, RemoteClient

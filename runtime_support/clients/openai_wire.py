@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..calls import AgentTurn, Message, ModelRequest
-from ..events import Usage
+from ..core.calls import AgentTurn, Message, ModelRequest
+from ..trace import Usage
 from .failures import Failure, truncated
 from .reply_text import reply_of
 from .wire import (

@@ -8,9 +8,9 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
-from ..calls import AgentTurn, ModelRequest
+from ..core.calls import AgentTurn, ModelRequest
+from ..core.client import ModelClient
 from ..errors import LLMError
-from .base import ModelClient
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .wire import Quirks, Wire

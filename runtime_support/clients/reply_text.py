@@ -1,6 +1,6 @@
 """What of a provider's text is its reply, whether the text comes whole or in pieces."""
 
-from ..reasoning import ReasoningFilter
+from ..contracts.reasoning import ReasoningFilter
 from .failures import Failure
 
 

@@ -6,7 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
-from ..calls import AgentTurn
+from ..core.calls import AgentTurn
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import Failure

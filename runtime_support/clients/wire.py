@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from ..calls import AgentTurn, Message, ModelRequest, ToolCall
-from ..events import Usage
+from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
+from ..trace import Usage
 from .failures import too_large
 
 DEFAULT_MAX_TOKENS = 16_384

@@ -12,6 +12,7 @@
 | `queue.py`, `approvals.py` | Runs that wait for a worker, or for a person |
 """
 
+from . import batches
 from .errors import (
     QueueFull,
     RunBusy,
@@ -22,6 +23,7 @@ from .errors import (
     StoreUnusable,
     WrongState,
 )
+from .log import canonical
 from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
 from .store import RunStore
 from .timeline import Bar, Timeline
@@ -41,5 +43,7 @@ __all__ = [
     "StoreUnusable",
     "Timeline",
     "WrongState",
+    "batches",
+    "canonical",
     "new_run_id",
 ]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..answers import choose_site
-from ..trace import ApprovalRequested
+from ..core.answers import choose_site
+from ..core.events import ApprovalRequested
 from . import records
 from .errors import WrongState
 from .history import History

@@ -7,8 +7,9 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolResult
+from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
 from ..errors import StoreError
+from ..tools.calls import ToolRequest, ToolResult
 from . import approvals, log, records
 from .errors import RunBusy, RunCancelled, StoreLocked, StoreUnusable
 from .history import History

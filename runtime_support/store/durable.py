@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError, StoreError, Suspended, WorkflowError, describe
-from ..executor import LocalExecutor
-from ..result import Result
-from ..trace import Log, Rendered
-from ..values import plain
-from ..workflow import AnyWorkflow, mark_refused
+from ..contracts.values import plain
+from ..core.events import Log, Rendered
+from ..core.executor import LocalExecutor
+from ..core.result import Result
+from ..core.workflow import AnyWorkflow, mark_refused
+from ..errors import InputError, StoreError, Suspended, WorkflowError, describe_error
 from . import records
 from .attempt import Attempt
 from .errors import RunMismatch
@@ -75,7 +75,7 @@ def _settle_early(db: Connection, attempt: Attempt, ending: BaseException) -> No
     if isinstance(ending, Suspended):
         attempt.settle(db, "waiting", waiting=ending.waiting)
     elif isinstance(ending, Exception):
-        error = str(ending) if isinstance(ending, WorkflowError) else describe(ending)
+        error = str(ending) if isinstance(ending, WorkflowError) else describe_error(ending)
         attempt.settle(db, "failed", error=error)
     else:
         attempt.settle(db, None, error=f"interrupted by {type(ending).__name__}")

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from .. import trace as e
-from ..calls import AgentTurn, ModelRequest, ToolCall, ToolRequest, ToolResult
-from ..events import TraceEvent
-from ..metrics import RunMetrics, count
+from ..core import events as e
+from ..core.calls import AgentTurn, ModelRequest, ToolCall
+from ..core.metrics import RunMetrics, count
+from ..tools.calls import ToolRequest, ToolResult
+from ..trace import TraceEvent
 from . import log
 from .log import Item
 
@@ -44,7 +45,7 @@ class History:
         match item:
             case "event", _, _, phase, message, data:
                 self.attempts[-1].append(item)
-                self.events.append(event := e.parse(TraceEvent(phase, message, data)))
+                self.events.append(event := e.parse_event(TraceEvent(phase, message, data)))
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
                 if calls := self.unfinished.get(event.site):

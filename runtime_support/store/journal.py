@@ -3,10 +3,11 @@
 from time import time_ns
 from typing import Any
 
-from .. import trace as e
-from ..calls import AgentTurn, ModelRequest, ToolRequest, ToolResult
-from ..journal import MISSING
-from ..metrics import RunMetrics
+from ..core import events as e
+from ..core.calls import AgentTurn, ModelRequest
+from ..core.journal import MISSING
+from ..core.metrics import RunMetrics
+from ..tools.calls import ToolRequest, ToolResult
 from . import log
 from .history import History
 from .log import Item

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from .. import trace as e
-from ..calls import AgentTurn, ModelRequest
-from ..errors import describe
-from ..events import TraceEvent
+from ..core import events as e
+from ..core.calls import AgentTurn, ModelRequest
+from ..errors import describe_error
+from ..trace import TraceEvent
 from . import log, records, schema
 from .errors import not_a_store
 from .history import History
@@ -34,7 +34,9 @@ def convert(db: Connection, name: str) -> None:
             (old,) = records.select(db, "SELECT * FROM old_runs WHERE id = ?", [run_id])
             _convert_run(db, old)
     except (KeyError, TypeError, ValueError) as error:
-        raise not_a_store(f"{name}, whose runs cannot be read ({describe(error)}),") from error
+        raise not_a_store(
+            f"{name}, whose runs cannot be read ({describe_error(error)}),"
+        ) from error
     for table in _TABLES:
         db.execute(f"DROP TABLE old_{table}")
 
@@ -92,7 +94,7 @@ def _convert_run(db: Connection, old: Row) -> None:
 
 
 def _parsed(item: Item) -> e.Event:
-    return e.parse(TraceEvent(*item[3:]))
+    return e.parse_event(TraceEvent(*item[3:]))
 
 
 def _attempts(events: list[Item]) -> list[list[Item]]:

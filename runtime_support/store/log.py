@@ -23,7 +23,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..calls import AgentTurn, ModelRequest, ToolCall, ToolRequest, ToolResult
+from ..core.calls import AgentTurn, ModelRequest, ToolCall
+from ..tools.calls import ToolRequest, ToolResult
 
 if TYPE_CHECKING:
     from sqlite3 import Connection

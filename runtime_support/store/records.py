@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from ..metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
+from ..core.metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Literal
 
+from ..core.metrics import COUNTS, SUMMED
 from ..errors import StoreError
-from ..metrics import COUNTS, SUMMED
 from .errors import not_a_store
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..events import TraceEvent
-from ..executor import LocalExecutor
-from ..metrics import AggregateMetrics, RunMetrics
-from ..result import Result
-from ..values import plain
-from ..workflow import AnyWorkflow
+from ..contracts.values import plain
+from ..core.executor import LocalExecutor
+from ..core.metrics import AggregateMetrics, RunMetrics
+from ..core.result import Result
+from ..core.workflow import AnyWorkflow
+from ..trace import TraceEvent
 from . import approvals, durable, log, queue, records, timeline
 from .attempt import Attempt
 from .database import Database

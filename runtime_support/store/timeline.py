@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .. import trace as e
-from ..events import TraceEvent, Usage
+from ..core import events as e
+from ..trace import TraceEvent, Usage
 from .log import Item, iso, now
 
 _TIMED = ("event", "begin", "end")
@@ -88,7 +88,7 @@ class _Builder:
         elif kind == "end":
             self._close(item[2], "done")
         else:
-            self._event(e.parse(TraceEvent(*item[3:])))
+            self._event(e.parse_event(TraceEvent(*item[3:])))
 
     def _event(self, event: e.Event) -> None:
         site = event.site

@@ -1,4 +1,4 @@
-"""Running generated modules on Temporal, as one more host under the runtime's core."""
+"""Running generated modules on Temporal, as one more executor under the runtime's core."""
 
 from importlib.util import find_spec
 
@@ -12,7 +12,7 @@ from .client import arun, attach, run, start
 from .execution import workflow_class
 from .remote_run import RemoteRun
 from .routing import task_queue
-from .server import Cancelled, TemporalError, Unreachable, cancel, connect
+from .server import Cancelled, TemporalError, Unreachable, cancel, check_namespace, connect
 from .workers import Registration, worker
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "arun",
     "attach",
     "cancel",
+    "check_namespace",
     "connect",
     "questions",
     "run",

@@ -6,7 +6,7 @@ from typing import Any
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowHandle
 from temporalio.common import RawValue
 
-from ..answers import choose_site
+from ..core.answers import choose_site
 from . import payloads
 from .history import read_start
 from .server import TemporalError, describe_running, translate_errors

@@ -15,12 +15,12 @@ from temporalio.client import (
 )
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 
-from ..background import wait_for
-from ..config import Config, refuse_unrepeatable
+from ..core.background import wait_for
+from ..core.config import Config, refuse_unrepeatable
+from ..core.result import Result
+from ..core.workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from ..errors import SetupError, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
-from ..result import Result
-from ..workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from . import payloads
 from .execution import request_for
 from .history import Start, read_start, used_tool_or_asked

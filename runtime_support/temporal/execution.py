@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ..config import Config
-from ..errors import InputError, LimitError, WorkflowError, describe
-from ..events import TraceEvent
+from ..contracts.values import plain
+from ..core.config import Config
+from ..core.events import Log, Rendered
+from ..core.result import Result
+from ..core.workflow import AnyWorkflow, Options, checked_concurrency
+from ..errors import InputError, LimitError, WorkflowError, describe_error
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
-from ..result import Result
-from ..trace import Log, Rendered
-from ..values import plain
-from ..workflow import AnyWorkflow, Options, checked_concurrency
+from ..trace import TraceEvent
 from . import payloads
 from .approvals import ANSWER, as_answer
 from .budget import Overrun
@@ -45,7 +45,7 @@ class Execution:
         except WorkflowError as error:
             outcome = error
         except Exception as error:  # Temporal would retry this workflow task for ever.
-            outcome = WorkflowError(f"the run broke: {describe(error)}")
+            outcome = WorkflowError(f"the run broke: {describe_error(error)}")
         if listener := type(self).on_outcome:
             listener(outcome)
         if isinstance(outcome, WorkflowError):

@@ -16,11 +16,12 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from ..calls import AgentTurn, ApprovalRequest, ModelRequest, ToolRequest, ToolResult, ToolSpec
-from ..config import Config
+from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
+from ..core.config import Config
+from ..core.executor import WORKERS_PER_CALL, Executor, Work
 from ..errors import Suspended, WorkflowError
-from ..executor import WORKERS_PER_CALL, Executor, Work
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
+from ..tools.calls import ToolRequest, ToolResult, ToolSpec
 from . import payloads
 from .approvals import MEMO_PREFIX
 from .budget import Budget, Stopwatch

@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from .. import errors
-from ..calls import AgentTurn, ModelRequest, ToolCall
+from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..errors import LimitError, LLMError, WorkflowError
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
 

@@ -19,10 +19,10 @@ from temporalio.client import (
 from temporalio.common import RawValue
 from temporalio.worker import Replayer
 
+from ..core.result import Result
+from ..core.steps import Approval
+from ..core.workflow import Workflow, mark_refused
 from ..errors import WorkflowError
-from ..result import Result
-from ..steps import Approval
-from ..workflow import Workflow, mark_refused
 from . import payloads
 from .approvals import open_questions
 from .execution import ResultOrError, to_events, to_result, workflow_class

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from ..workflow import AnyWorkflow
+from ..core.workflow import AnyWorkflow
 
 HISTORY_FORMAT = 1
 """Raise this when a release could issue other commands for the same module and results, or read

@@ -13,13 +13,13 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from ..asyncio_executor import AsyncioExecutor
-from ..calls import ToolRequest
-from ..config import Config, process_observers
+from ..core.asyncio_executor import AsyncioExecutor
+from ..core.config import Config, process_observers
+from ..core.model_steps import ModelStep
+from ..core.workflow import AnyWorkflow
 from ..errors import WorkflowError
-from ..model_steps import ModelStep
-from ..regex import afullmatch
-from ..workflow import AnyWorkflow
+from ..regex.match import afullmatch
+from ..tools.calls import ToolRequest
 from . import payloads
 from .execution import workflow_class
 from .history import EarlierReplies

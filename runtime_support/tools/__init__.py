@@ -1,15 +1,13 @@
 """Tools: the forms that they come in, and the one bound tool that a run calls.
 
-forms.py      what an application or a source file says about a tool
-registry.py   finding a workflow's tools in what the application passed
-builtin.py    `echo` and `calculator`
-bound.py      a tool ready to be called
-signature.py  the parameters of a Python function
-arguments.py  the validator, which turns JSON into the arguments of a call
-hints.py      type hints as pydantic reads them, loaded only for a tool that needs it
-results.py    what a tool returned, as JSON
+calls.py        what passes between a run and a tool
+forms.py        what an application or a source file says about a tool
+registry.py     finding a workflow's tools in what the application passed
+bound.py        a tool ready to be called
+signature.py    the parameters of a Python function
+arguments.py    the validator, which turns JSON into the arguments of a call
+hints.py        type hints as pydantic reads them, loaded only for a tool that needs it
+results.py      what a tool returned, as JSON
+builtin.py      `echo` and `calculator`
+idempotency.py  the key by which a tool knows a repeated call
 """
-
-from .forms import DeclaredTool, FunctionTool, Tool, tool
-
-__all__ = ["DeclaredTool", "FunctionTool", "Tool", "tool"]

@@ -10,7 +10,7 @@ from functools import lru_cache
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from ..values import plain
+from ..contracts.values import plain
 from .forms import DeclaredTool
 from .signature import Arguments, Signature, fields_of, is_field
 

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterable, Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from ..calls import ToolRequest, ToolSpec
-from ..errors import describe
+from ..contracts.shapes import Mismatch
+from ..contracts.values import compact, plain, too_long
+from ..errors import describe_error
 from ..limits import MAX_TEXT_CHARS
-from ..shapes import Mismatch
-from ..values import compact, plain, too_long
 from .arguments import Validator, for_function, for_mapping
+from .calls import ToolRequest, ToolSpec
 from .forms import EFFECTS, DeclaredTool, FunctionTool, Tool, is_tool
 from .results import ResultReader, UnusableResult
 from .signature import layers_of, signature_of
@@ -98,7 +98,7 @@ class BoundTool:
 
     def placeholder(self, request: ToolRequest) -> Any:
         """What stands for the result of `call` in a dry run."""
-        from ..clients.samples import sample_json
+        from ..contracts.samples import sample_json
 
         if self._declared and self._declared.returns.annotation is not str:
             return self._result(sample_json(self._declared.returns.schema), request)
@@ -156,7 +156,7 @@ class BoundTool:
         except Exception as error:
             if self.effect_free or inspect.isgenerator(returned):  # It is the tool's own error.
                 raise
-            problem = UnusableResult(f"reading its result failed: {describe(error)}")
+            problem = UnusableResult(f"reading its result failed: {describe_error(error)}")
         return self._unusable(problem, request)
 
     def _unusable(self, error: UnusableResult, request: ToolRequest) -> str:

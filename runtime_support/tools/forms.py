@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeGuard, TypeVar
 
-from ..calls import ToolSpec
-from ..shapes import Shape, schema_of
+from ..contracts.shapes import Shape, schema_of
+from .calls import ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..errors import SetupError, describe
+from ..errors import SetupError, describe_error
 from .bound import BoundTool
 from .builtin import BUILT_IN
 from .forms import DeclaredTool, Tool, is_tool
@@ -62,7 +62,7 @@ def bind(needed: Mapping[str, DeclaredTool | None], source: object) -> dict[str,
             trouble = (
                 "does not fit its declaration" if declared else "has hints that give no schema"
             )
-            raise SetupError(f"tool '{name}' {trouble}: {describe(error)}") from error
+            raise SetupError(f"tool '{name}' {trouble}: {describe_error(error)}") from error
     if missing:
         advice = "pass them with tools= or --tools"
         if isinstance(source, ModuleType) and hasattr(source, missing[0]):

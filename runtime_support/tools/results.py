@@ -12,9 +12,9 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, get_args, get_origin
 
+from ..contracts.shapes import non_null
+from ..contracts.values import compact, json_name, too_long
 from ..limits import MAX_TEXT_CHARS
-from ..shapes import non_null
-from ..values import compact, json_name, too_long
 
 MAX_ITEMS = 1_000_000
 """The most that one generator or other iterator may give, so that an endless one ends."""

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from runtime_support.calls import ModelRequest
 from runtime_support.clients import exchange
+from runtime_support.core.calls import ModelRequest
 from tests.provider import Provider, Sink
 
 

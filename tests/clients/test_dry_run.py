@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime_support.calls import AgentTurn, ModelRequest, ToolCall, ToolSpec
-from runtime_support.clients.dry_run import DryRunClient
-from runtime_support.clients.samples import sample_json, sample_text
+from runtime_support.contracts.samples import sample_json, sample_text
+from runtime_support.core.calls import AgentTurn, ModelRequest, ToolCall
 from runtime_support.errors import LimitError, LLMError
+from runtime_support.testing.dry_run import DryRunClient
+from runtime_support.tools.calls import ToolSpec
 from tests.provider import Sink
 
 USER = {"role": "user", "content": "hi"}

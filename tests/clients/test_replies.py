@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime_support.calls import AgentTurn, ModelRequest
 from runtime_support.clients.reply_text import ReplyFilter, reply_of
+from runtime_support.core.calls import AgentTurn, ModelRequest
 from runtime_support.errors import LLMError
 from runtime_support.limits import MAX_REPLY_BYTES
 from tests.provider import KEY, USAGE, Raw, Reply, Sink, event_stream

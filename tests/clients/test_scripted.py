@@ -3,9 +3,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from runtime_support.calls import AgentTurn, ModelRequest, ToolCall
-from runtime_support.clients.scripted import ScriptedClient
+from runtime_support.core.calls import AgentTurn, ModelRequest, ToolCall
 from runtime_support.errors import LLMError
+from runtime_support.testing.scripted import ScriptedClient
 
 
 @dataclass

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runtime_support.background import wait_for
-from runtime_support.calls import ModelRequest
+from runtime_support.core.background import wait_for
+from runtime_support.core.calls import ModelRequest
 from tests.provider import Sink
 
 IN_FLIGHT = 210
@@ -66,7 +66,7 @@ def test_a_cancelled_call_stops_and_leaves_the_client_usable(provider, shape):
 
 LIVES = """
 import asyncio, gc, os, sys
-from runtime_support.calls import ModelRequest
+from runtime_support import ModelRequest
 from runtime_support.clients.anthropic import AnthropicClient
 from runtime_support.clients.openai_compat import OpenAICompatClient
 

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from runtime_support.calls import ModelRequest, ToolCall, ToolSpec
 from runtime_support.clients.openai_compat import OpenAICompatClient
+from runtime_support.core.calls import ModelRequest, ToolCall
+from runtime_support.tools.calls import ToolSpec
 from tests.provider import Reply, event_stream
 
 USER = {"role": "user", "content": "hi"}

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import runtime_support as rt
-from runtime_support.values import plain
+from runtime_support.contracts.values import plain
 from tests.support import module_from_code
 from threadlang import arun_program, parse_program, run_program
 from threadlang.codegen import generate, module_name

@@ -7,9 +7,9 @@ import json
 import pytest
 
 import runtime_support as rt
-from runtime_support.replies import ReplyType
-from runtime_support.shapes import Shape
-from runtime_support.values import plain
+from runtime_support.contracts.replies import ReplyType
+from runtime_support.contracts.shapes import Shape
+from runtime_support.contracts.values import plain
 from tests.support import Replies, load_module, thread
 
 FINDING = """

@@ -7,8 +7,8 @@ from dataclasses import dataclass, make_dataclass
 import pytest
 
 import runtime_support as rt
-from runtime_support.shapes import Shape
-from runtime_support.values import plain
+from runtime_support.contracts.shapes import Shape
+from runtime_support.contracts.values import plain
 from tests.support import Replies, thread
 from threadlang import compile_source, parse_program
 from threadlang.execir import lower

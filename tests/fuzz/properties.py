@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from runtime_support.replies import ReplyType
-from runtime_support.shapes import Mismatch, Shape
-from runtime_support.values import compact, plain
+from runtime_support.contracts.replies import ReplyType
+from runtime_support.contracts.shapes import Mismatch, Shape
+from runtime_support.contracts.values import compact, plain
 from tests.equivalence.engines import loaded, outcome, parsed
 from tests.equivalence.programs import Case, v1_case
 from tests.equivalence.typed_programs import typed_case

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runtime_support.contracts.reasoning import MARKS, without_reasoning
+from runtime_support.contracts.replies import LabelSet, ReplyType
+from runtime_support.contracts.shapes import Mismatch, Shape
+from runtime_support.contracts.values import plain
 from runtime_support.errors import LLMError
-from runtime_support.reasoning import MARKS, without_reasoning
-from runtime_support.replies import LabelSet, ReplyType
-from runtime_support.shapes import Mismatch, Shape
-from runtime_support.values import plain
 from tests.support import examples
 
 

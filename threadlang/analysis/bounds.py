@@ -10,8 +10,8 @@ from typing import NamedTuple, assert_never
 
 from msgspec import Struct
 
+from runtime_support import EMIT
 from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
-from runtime_support.trace import EMIT
 
 from ..execir import nodes as x
 from ..execir.lower_steps import tools_named

@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from runtime_support.tools.builtin import BUILT_IN
-from runtime_support.trace import EMIT
+from runtime_support import BUILT_IN, EMIT
 
 from ..check import facts_of
 from ..check.relations import spell

@@ -2,7 +2,7 @@
 
 from msgspec import UNSET
 
-from runtime_support.values import compact
+from runtime_support import compact
 
 from ..terminal import printable
 from .bounds import Stage

@@ -14,7 +14,7 @@ from functools import reduce
 from operator import or_
 from typing import assert_never
 
-from runtime_support.trace import EMIT
+from runtime_support import EMIT
 
 from ..check import facts_of
 from ..check.types import Scalar

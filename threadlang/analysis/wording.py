@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from runtime_support.values import compact
+from runtime_support import compact
 
 from ..execir import values as v
 from ..syntax.build import PRECEDENCE

@@ -82,8 +82,7 @@ class ContractProver:
     def _may_match(self, pattern: str, text: str) -> bool:
         if self._seconds_left <= 0:
             return True
-        from runtime_support.errors import LimitError
-        from runtime_support.regex import fullmatch
+        from runtime_support import LimitError, fullmatch
 
         started = time.monotonic()
         try:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 import runtime_support as rt
-from runtime_support.clients.base import ModelClient
-from runtime_support.errors import LLMError
+from runtime_support import LLMError, ModelClient, Options, Workflow
 from runtime_support.limits import DEFAULT_CONCURRENCY
-from runtime_support.workflow import Options, Workflow
 
 from .commands import Option, UsageError
 from .loading import load_tools
@@ -57,7 +55,7 @@ class BackendFlags:
 
     def client(self) -> ModelClient:
         if self.dry:
-            from runtime_support.clients.dry_run import DryRunClient
+            from runtime_support import DryRunClient
 
             return DryRunClient()
         provider: Callable[..., ModelClient] = getattr(
@@ -79,7 +77,7 @@ class BackendFlags:
 
     def describe(self, client: ModelClient | None) -> dict[str, str | None]:
         """The flags that shape this client's replies, with the environment's part and no secret."""
-        from runtime_support.clients.remote import RemoteClient
+        from runtime_support import RemoteClient
 
         if not isinstance(client, RemoteClient):
             return {}

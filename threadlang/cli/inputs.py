@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from runtime_support.inputs import InputSpec
+from runtime_support import InputSpec
 
 from ..given_inputs import inputs_from_json, is_text
 from ..strict_json import InvalidJSON, read_json

@@ -7,9 +7,17 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
 
-from runtime_support.config import Config, Observer, StepRun, Subject
-from runtime_support.streaming import Delta, StreamEvent, Withdrawn, listening
-from runtime_support.trace import parse
+from runtime_support import (
+    Config,
+    Delta,
+    Observer,
+    StepRun,
+    StreamEvent,
+    Subject,
+    Withdrawn,
+    listening,
+    parse_event,
+)
 
 from ..terminal import note, printable
 
@@ -42,7 +50,7 @@ def printing_tokens(config: Config) -> Iterator[Config]:
             elif isinstance(event, Withdrawn):
                 end_line()
                 note(f"[{event.site}] (withdrawn)")
-            elif parse(event).site == current:
+            elif parse_event(event).site == current:
                 end_line()
 
     try:

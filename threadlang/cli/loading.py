@@ -11,8 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runtime_support.errors import describe
-from runtime_support.workflow import Workflow
+from runtime_support import Workflow, describe_error
 
 from .commands import UsageError
 
@@ -72,7 +71,7 @@ def _blaming(subject: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         import traceback
 
-        problem = str(error) if isinstance(error, UsageError) else describe(error)
+        problem = str(error) if isinstance(error, UsageError) else describe_error(error)
         frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)

@@ -8,12 +8,11 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from runtime_support.result import Result
-from runtime_support.workflow import Options
+from runtime_support import AnyWorkflow, Options, Result
 
 from ..terminal import note
 from .commands import UsageError
-from .running import AnyWorkflow, RunFlags, print_question
+from .running import RunFlags, print_question
 from .shell import shell_line
 
 try:

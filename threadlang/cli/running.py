@@ -11,14 +11,18 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout, sup
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
-from runtime_support.blocking_executor import BlockingExecutor
-from runtime_support.calling import drive
-from runtime_support.config import Config
-from runtime_support.errors import StoreError, Suspended, WorkflowError
-from runtime_support.events import TraceEvent
-from runtime_support.result import Result
-from runtime_support.values import plain
-from runtime_support.workflow import Workflow
+from runtime_support import (
+    AnyWorkflow,
+    BlockingExecutor,
+    Config,
+    Result,
+    StoreError,
+    Suspended,
+    TraceEvent,
+    WorkflowError,
+    drive,
+    plain,
+)
 
 from ..terminal import note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
@@ -32,7 +36,6 @@ if TYPE_CHECKING:
     from ..experiments.many import Runner
 
 T = TypeVar("T")
-AnyWorkflow = Workflow[Any, Any, Any]
 
 
 @dataclass(kw_only=True)
@@ -218,7 +221,7 @@ def _print_details(
         for event in events:
             note(f"  [{event.phase}] {printable(event.message, one_line=True)}: {event.data}")
     if flags.metrics:
-        from runtime_support.metrics import compute_metrics
+        from runtime_support import compute_metrics
 
         stored = store.run_metrics(run_id) if store and run_id else None
         note(_as_json((stored or compute_metrics(events, status=status)).to_dict()))

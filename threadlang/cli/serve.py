@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
 
-from runtime_support import SetupError
+from runtime_support import AnyWorkflow, SetupError
 
 from .. import server
-from ..server.catalog import AnyWorkflow
 from ..server.settings import (
     DEFAULT_HOST,
     DEFAULT_MAX_PENDING,

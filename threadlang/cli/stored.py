@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Annotated, Literal
 
+from runtime_support import show as as_text
 from runtime_support.store import Bar, RunNotFound, RunRecord, RunStore, Timeline, WrongState
-from runtime_support.values import show as as_text
 
 from ..terminal import note, printable, write_result
 from .commands import Argument, Option, UsageError

@@ -6,8 +6,7 @@ import sys
 from contextlib import redirect_stdout
 from typing import Annotated, Any
 
-from runtime_support import Workflow
-from runtime_support.errors import describe
+from runtime_support import Workflow, describe_error
 
 from .. import verify as checking
 from ..terminal import count, note, printable, write_result
@@ -30,7 +29,7 @@ def verify(
         try:
             names = _load(module)
         except (Exception, SystemExit) as error:
-            note(f"error: {module} cannot be imported: {describe(error)}")
+            note(f"error: {module} cannot be imported: {describe_error(error)}")
             return FAILED
         if not isinstance(names.get("WORKFLOW"), Workflow):
             raise UsageError(f"{module} is not a module that `threadlang compile` generated")

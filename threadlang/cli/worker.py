@@ -30,7 +30,7 @@ def worker(
     Namespace, TLS and API key come from the Temporal SDK's variables, such as TEMPORAL_NAMESPACE,
     or from its profile.
     """
-    from runtime_support.temporal.server import check_namespace
+    from runtime_support.temporal import check_namespace
 
     from .remote import connect, temporal
 

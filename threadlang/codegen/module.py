@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping
 
 import runtime_support as rt
-from runtime_support.trace import EMIT
-from runtime_support.workflow import PROTOCOL
+from runtime_support import EMIT, PROTOCOL
 
 from ..check import types as t
 from ..check.facts import ToolSignature

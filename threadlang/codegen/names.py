@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import assert_never
 
-from runtime_support.trace import EMIT
+from runtime_support import EMIT
 
 from ..check import types as t
 from ..check.functions import FUNCTIONS

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from textwrap import indent
 from typing import assert_never
 
-from runtime_support.trace import EMIT
+from runtime_support import EMIT
 
 from ..check import types as t
 from ..check.relations import may_be_null, non_null

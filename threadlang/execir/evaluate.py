@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, assert_never
 
-from runtime_support import join
-from runtime_support.run import skipped
+from runtime_support import SkippedStepError, join
 
 from ..check.functions import FUNCTIONS
 from . import values as v
@@ -17,7 +16,9 @@ from .records import RecordClasses
 class Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         raise (
-            skipped(step_name(name)) if name.startswith(v.STEP) else NameError(f"{name} is unbound")
+            SkippedStepError.of(step_name(name))
+            if name.startswith(v.STEP)
+            else NameError(f"{name} is unbound")
         )
 
 

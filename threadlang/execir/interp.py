@@ -3,9 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, assert_never
 
-from runtime_support import Run, WorkflowError
+from runtime_support import EMIT, Run, WorkflowError
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
-from runtime_support.trace import EMIT
 
 from . import nodes as x
 from .evaluate import Evaluators, Scope

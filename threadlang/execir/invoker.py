@@ -4,11 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, assert_never
 
-from runtime_support import Run
-from runtime_support.blocking_executor import BlockingExecutor
-from runtime_support.calling import drive
-from runtime_support.config import Config
-from runtime_support.executor import LocalExecutor
+from runtime_support import BlockingExecutor, Config, LocalExecutor, Run, drive
 from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_LOOP_LIMIT
 
 from . import nodes as x
@@ -49,7 +45,7 @@ class Interp:
         return drive(self._run(BlockingExecutor(self._config), program, inputs))
 
     async def arun(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
-        from runtime_support.asyncio_executor import AsyncioExecutor  # Slow to import.
+        from runtime_support import AsyncioExecutor  # Slow to import.
 
         return await self._run(AsyncioExecutor(self._config), program, inputs)
 

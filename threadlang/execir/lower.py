@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import assert_never
 
 import runtime_support as rt
-from runtime_support.trace import EMIT
+from runtime_support import EMIT
 
 from ..check import facts_of
 from ..check.types import Scalar

@@ -6,9 +6,16 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from runtime_support import Options, SetupError, StoreError, Suspended, Workflow, WorkflowError
+from runtime_support import (
+    Options,
+    SetupError,
+    StoreError,
+    Suspended,
+    Workflow,
+    WorkflowError,
+    plain,
+)
 from runtime_support.store import RunBusy, RunCancelled, RunMismatch, RunStore
-from runtime_support.values import plain
 
 T = TypeVar("T")
 U = TypeVar("U")

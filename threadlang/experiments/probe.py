@@ -7,15 +7,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from runtime_support import ProbeRunData
+from runtime_support import EMIT, AnyStep, Call, ProbeRunData, Route, Site, Workflow, aggregate
 from runtime_support.limits import DEFAULT_CONCURRENCY
-from runtime_support.metrics import aggregate
-from runtime_support.model_steps import Route
-from runtime_support.site import Site
-from runtime_support.steps import AnyStep
 from runtime_support.store import new_run_id
-from runtime_support.trace import EMIT
-from runtime_support.workflow import Call, Workflow
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program

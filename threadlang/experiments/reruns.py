@@ -16,11 +16,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
-from runtime_support import InputError
-from runtime_support.inputs import InputSpec
-from runtime_support.store import batches
-from runtime_support.store.log import canonical
-from runtime_support.values import plain, show
+from runtime_support import InputError, InputSpec, plain, show
+from runtime_support.store import batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
 from ..terminal import count

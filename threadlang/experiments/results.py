@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TextIO
 
-from runtime_support.shapes import Shape
-from runtime_support.values import compact
+from runtime_support import Shape, compact
 
 from ..terminal import printable
 from .many import Outcome

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any, TextIO
 
-from runtime_support.inputs import InputSpec
+from runtime_support import InputSpec, non_null
 from runtime_support.limits import MAX_TEXT_CHARS
-from runtime_support.shapes import non_null
 
 from ..given_inputs import inputs_from_json, is_text
 from ..source import quote

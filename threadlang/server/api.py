@@ -7,14 +7,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runtime_support.errors import StoreError
+from runtime_support import AggregateMetrics, AnyWorkflow, StoreError, compact, schema_of
 from runtime_support.limits import MAX_REQUEST_BYTES
-from runtime_support.metrics import AggregateMetrics
-from runtime_support.shapes import schema_of
-from runtime_support.values import compact
 
 from . import openapi, schemas
-from .catalog import AnyWorkflow, Catalog
+from .catalog import Catalog
 from .messages import in_thread_if_large, json_response
 from .routes import Route
 from .service import RunService

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from runtime_support.errors import StoreError, WorkflowError
+from runtime_support import StoreError, WorkflowError
 from runtime_support.store import QueueFull, RunBusy, RunMismatch, RunNotFound, WrongState
 
 from ..source import DiagnosticError

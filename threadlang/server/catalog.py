@@ -11,17 +11,22 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from runtime_support import Options, Result, RunRecord, RunStore, SetupError, Workflow
-from runtime_support.adapter import adapt
-from runtime_support.asyncio_executor import AsyncioExecutor
-from runtime_support.config import Config
+from runtime_support import (
+    AnyWorkflow,
+    AsyncioExecutor,
+    Config,
+    Options,
+    Result,
+    RunRecord,
+    RunStore,
+    SetupError,
+    as_model_client,
+)
 
 from ..engine import workflow_of
 from ..frontend import parse_program
 from ..source import quote
 from ..workflow_ir import load_ir_bytes, program_from_ir
-
-AnyWorkflow = Workflow[Any, Any, Any]
 
 _CACHED_BYTES = 4 * 1024 * 1024
 """The most text whose workflows are kept. The last one used is kept whatever its size."""
@@ -37,7 +42,7 @@ class Catalog:
         self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
     ) -> None:
         self.client = client
-        self.dry = adapt(client).dry_run
+        self.dry = as_model_client(client).dry_run
         self._tools = tools
         self._options = options
         self.modules: dict[str, AnyWorkflow] = {}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from runtime_support.values import compact
+from runtime_support import compact
 
 from ..terminal import printable
 

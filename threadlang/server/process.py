@@ -11,14 +11,13 @@ from types import FrameType, ModuleType
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from runtime_support import LLMError, Options, RunStore, SetupError
-from runtime_support.clients.anthropic import AnthropicClient
+from runtime_support import AnthropicClient, AnyWorkflow, LLMError, Options, RunStore, SetupError
 from runtime_support.limits import DEFAULT_CONCURRENCY
 
 from ..terminal import note
 from . import settings
 from .app import create_app
-from .catalog import AnyWorkflow, Catalog
+from .catalog import Catalog
 from .guard import is_loopback
 from .service import RunService
 from .storage import Storage

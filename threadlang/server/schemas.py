@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from msgspec import Meta, Struct, defstruct
 
-from runtime_support import RunRecord
-from runtime_support.metrics import RunMetrics
+from runtime_support import RunMetrics, RunRecord
 
 from .settings import DEFAULT_PAGE, MAX_OFFSET, MAX_PAGE
 

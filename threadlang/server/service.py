@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Mapping
 
-from runtime_support import InputError, SetupError
+from runtime_support import AnyWorkflow, InputError, SetupError
 from runtime_support.store import RunMismatch, RunNotFound, RunRecord, WrongState
 
 from ..source import DiagnosticError, quote
-from .catalog import AnyWorkflow, Catalog
+from .catalog import Catalog
 from .storage import Storage
 from .workers import Workers
 

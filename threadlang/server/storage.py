@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from runtime_support.errors import StoreError
+from runtime_support import StoreError
 from runtime_support.store import RunStore, StoreLocked, StoreUnusable
 
 from .settings import LOCK_SECONDS

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from runtime_support.errors import StoreError, Suspended, WorkflowError, describe
+from runtime_support import StoreError, Suspended, WorkflowError, describe_error
 from runtime_support.store import RunCancelled, RunRecord
 
 from ..source import DiagnosticError
@@ -116,7 +116,7 @@ class Workers:
             pass
         except Exception as error:
             expected = isinstance(error, WorkflowError | DiagnosticError)
-            problem = str(error) if expected else describe(error)
+            problem = str(error) if expected else describe_error(error)
             line = printable(problem[:300], one_line=True)
             logger.warning("run %s failed: %s", record.id, line, exc_info=not expected)
         except BaseException as error:

@@ -7,10 +7,7 @@ from functools import cache, partial
 from typing import Any, assert_never
 
 import runtime_support as rt
-from runtime_support.blocking_executor import BlockingExecutor
-from runtime_support.calling import drive
-from runtime_support.config import Config
-from runtime_support.shapes import Shape
+from runtime_support import BlockingExecutor, Config, Shape, drive
 
 from ..check.types import Type
 from ..execir import nodes as x

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from runtime_support.site import Site
+from runtime_support import Site
 
 from ..check import types as t
 from ..check.relations import non_null

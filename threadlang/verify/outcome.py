@@ -8,8 +8,7 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import runtime_support as rt
-from runtime_support.errors import describe
-from runtime_support.values import plain
+from runtime_support import describe_error, plain
 
 from ..analysis.wording import shortened
 from .stand_ins import StandIns, describe_request
@@ -42,9 +41,11 @@ def observe(run: Callable[[], rt.Result[Any, Any]], stand_ins: StandIns) -> Outc
     except rt.WorkflowError as error:
         # Which calls beside a failing one had started is a matter of timing.
         requests = {} if stand_ins.concurrent else stand_ins.requests
-        return Outcome(error.trace, {"error": describe(error)}, requests, failed_at=error.site)
+        return Outcome(
+            error.trace, {"error": describe_error(error)}, requests, failed_at=error.site
+        )
     except (Exception, SystemExit) as error:
-        return Outcome(crash=describe(error))
+        return Outcome(crash=describe_error(error))
 
 
 def first_difference(expected: Outcome, found: Outcome) -> Difference | None:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, assert_never
 
 import runtime_support as rt
-from runtime_support.blocking_executor import BlockingExecutor
-from runtime_support.calling import drive
-from runtime_support.config import Config
-from runtime_support.contracts import Contract
-from runtime_support.model_steps import ModelStep
-from runtime_support.site import Site
-from runtime_support.values import compact, plain
+from runtime_support import (
+    BlockingExecutor,
+    Config,
+    Contract,
+    ModelStep,
+    Site,
+    compact,
+    drive,
+    plain,
+)
 
 from ..check import types as t
 from ..execir import nodes as x

@@ -5,10 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import runtime_support as rt
-from runtime_support.calls import ToolRequest
-from runtime_support.clients.samples import sample_json
-from runtime_support.idempotency import CURRENT_CALL
-from runtime_support.journal import MISSING
+from runtime_support import CURRENT_CALL, MISSING, ToolRequest, sample_json
 
 from .explorer import MAX_MOVES
 from .scenario import Scenario, StepTable

@@ -7,11 +7,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import runtime_support as rt
-from runtime_support.asyncio_executor import AsyncioExecutor
-from runtime_support.blocking_executor import BlockingExecutor
-from runtime_support.calling import drive
-from runtime_support.trace import EMIT, Rejected, parse
-from runtime_support.values import compact
+from runtime_support import (
+    EMIT,
+    AnyWorkflow,
+    AsyncioExecutor,
+    BlockingExecutor,
+    Rejected,
+    compact,
+    drive,
+    parse_event,
+)
 
 from ..analysis.wording import shortened
 from ..engine import workflow_of
@@ -26,7 +31,6 @@ from .scenario import Scenario, StepTable, inputs_of
 from .search import Search
 from .stand_ins import Checkpoints, StandIns
 
-AnyWorkflow = rt.Workflow[Any, Any, Any]
 Place = tuple[str, str]
 
 KINDS = ("steps", "arms", "conditions", "loops", "retries", "failures", "resume points")
@@ -91,7 +95,7 @@ class _Trials:
 
     def _play(self, walk: Walk) -> None:
         """A plain run and, for the steps that are new, one with retries and one with failures."""
-        seen = {parse(event).site for event in self._compare(walk.scenario).trace}
+        seen = {parse_event(event).site for event in self._compare(walk.scenario).trace}
         sites = [site for site in walk.sites if site in seen or site.endswith(EMIT)]
         if len(sites) == len(walk.sites):
             self._covered |= {(each.kind, (each, way)) for each, way in walk.ways}
@@ -107,7 +111,7 @@ class _Trials:
         new = {each[:2][-1]: place for place, each in visits.items()}
         if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
             for event in self._compare(walk.scenario, wrong_first=True).trace:
-                if isinstance(rejection := parse(event), Rejected):
+                if isinstance(rejection := parse_event(event), Rejected):
                     self._covered.add(("retries", self._table.place(rejection.site)))
         if new:
             self._resume(walk.scenario, [site for site in sites if site in new])

@@ -1,0 +1,1 @@
+"""Values and their types, the rules that a reply must satisfy, and reading replies."""

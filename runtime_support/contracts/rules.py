@@ -1,0 +1,144 @@
+"""What a reply must satisfy, how the model is told, and how a reply is judged.
+
+The sentences here reach models, so they are protocol.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+from ..errors import LLMError
+from .reasoning import without_reasoning
+from .replies import LabelSet, ReplyType
+from .shapes import Mismatch, Shape
+from .values import compact, plain
+
+
+class Caller(Protocol):
+    """What a rule needs of the run whose reply it judges."""
+
+    async def matches(self, pattern: str, text: str) -> bool: ...
+
+    async def use_tool(self, step: str, tool: str, arguments: Mapping[str, Any]) -> Any: ...
+
+
+class CheckTool(Protocol):
+    """What `check` needs of a tool's declaration."""
+
+    name: str
+    parameters: dict[str, Shape]
+
+
+class Rule:
+    """A rule of an `expect` block."""
+
+    instruction = ""
+
+    async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
+        """What is wrong with the output, if anything."""
+        return None
+
+
+class OneOf(Rule):
+    def __init__(self, *labels: str) -> None:
+        self.labels = LabelSet(labels)
+        self.instruction = (
+            f"Reply with exactly one of: {', '.join(labels)}. "
+            "Output only the label — no other text."
+        )
+
+
+class Matches(Rule):
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.instruction = f"Your entire reply must match this regular expression: {pattern}"
+
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
+        if await ctx.matches(self.pattern, output):
+            return None
+        return f"reply does not match the pattern: {self.pattern}"
+
+
+class MaxChars(Rule):
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.instruction = f"Reply with at most {limit} characters."
+
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
+        if len(output) <= self.limit:
+            return None
+        return f"reply is {len(output)} characters; max_chars is {self.limit}"
+
+
+class NonEmpty(Rule):
+    instruction = "Your reply must not be empty."
+
+    async def violation(self, ctx: Caller, step: str, output: str) -> str | None:
+        return None if output else "reply is empty"
+
+
+class Check(Rule):
+    def __init__(self, tool: CheckTool) -> None:
+        self.tool = tool
+
+    async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
+        (parameter,) = self.tool.parameters
+        verdict: str = await ctx.use_tool(step, self.tool.name, {parameter: plain(output)})
+        return verdict or None
+
+
+class Contract:
+    """The rules and the `returns` type of one step."""
+
+    def __init__(self, rules: Sequence[Rule], returns: object) -> None:
+        self.rules = [rule for rule in rules if not isinstance(rule, Check)]
+        self.shape = None if returns is None else Shape(returns)
+        self._type = self.shape and ReplyType(self.shape)
+        self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
+        self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
+        self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
+        self.checks = [rule for rule in rules if isinstance(rule, Check)]
+
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """What both the prompt and the provider are told of a typed reply."""
+        return self._type.schema if self._type else None
+
+    @cached_property
+    def instructions(self) -> str:
+        """What follows the prompt."""
+        lines = [rule.instruction for rule in self.rules if rule.instruction]
+        if self.schema:
+            schema = compact(self.schema)
+            lines.append(f"Reply with only a JSON value that fits this JSON schema: {schema}")
+        return "\n\n" + "\n".join(lines) if lines else ""
+
+    async def judge(self, ctx: Caller, step: str, reply: str) -> tuple[Any, list[str]]:
+        """The output that the reply stands for, and its violations."""
+        violations = []
+        try:
+            output = self._type.read(reply) if self._type else without_reasoning(reply).strip()
+        except (Mismatch, LLMError) as error:
+            return None, [str(error)]
+        if self.labels:
+            label = self.labels.find(reply)
+            if label is None:
+                violations.append(f"reply is not one of: {', '.join(self.labels.labels)}")
+            else:
+                output = label
+        for rule in self.rules:
+            if problem := await rule.violation(ctx, step, output):
+                violations.append(problem)
+        if not violations:  # A tool sees only a value of the type it declares.
+            for check in self.checks:
+                if problem := await check.violation(ctx, step, output):
+                    violations.append(problem)
+        return output, violations
+
+    def feedback(self, violations: Sequence[str], reply: str | None = None) -> str:
+        """What a retry adds. With a type or a check it quotes `reply`, for the model to mend."""
+        quoted = reply is not None and (self.shape or self.checks)
+        return (f"Your previous reply was:\n{reply}\n\n" if quoted else "") + (
+            f"Your previous reply violated the output contract: {'; '.join(violations)}. "
+            "Reply again, satisfying every rule."
+        )

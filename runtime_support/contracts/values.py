@@ -1,0 +1,107 @@
+"""The values of the language as text and as JSON."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import lru_cache
+from types import GeneratorType
+from typing import Any
+
+from ..errors import LimitError
+from ..limits import MAX_TEXT_CHARS
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+def json_name(record_field: dataclasses.Field[Any]) -> str:
+    """A field's name as written, which its metadata holds if Python needs another."""
+    name: str = record_field.metadata.get("name", record_field.name)
+    return name
+
+
+@lru_cache(maxsize=1024)
+def _fields(record: Any) -> list[tuple[str, str]]:
+    return [(json_name(each), each.name) for each in dataclasses.fields(record)]
+
+
+def too_long(what: str) -> LimitError:
+    return LimitError(f"{what} is over the limit of {MAX_TEXT_CHARS:,} characters")
+
+
+class Snapshot:
+    """A value as it was when `Shape.snapshot` copied it. `plain` gives its JSON."""
+
+    __slots__ = ("copy",)
+
+    def __init__(self, copy: object) -> None:
+        self.copy = copy
+
+
+def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
+    """`value` with each record as a dict. Sharing can make that vast, so it counts as it goes."""
+    if type(value) is str:
+        if len(value) > limit:
+            raise too_long("a value")
+        return value
+    if type(value) is Snapshot:
+        import msgspec
+
+        return msgspec.to_builtins(value.copy)
+    size = 0
+
+    def convert(item: Any) -> Any:
+        nonlocal size
+        kind: Any = type(item)
+        size += len(item) + 2 if isinstance(item, str) else 2
+        if size > limit:
+            raise too_long("a value")
+        if kind in _PLAIN:
+            return item
+        if isinstance(item, (list, tuple, GeneratorType)):
+            return [convert(each) for each in item]
+        if hasattr(kind, "__dataclass_fields__"):
+            return {name: convert(getattr(item, key)) for name, key in _fields(kind)}
+        if isinstance(item, str):
+            return str.__str__(item)  # A subclass, such as an enum, may format as other text.
+        if isinstance(item, Mapping):
+            return {key: convert(each) for key, each in item.items()}
+        if hasattr(kind, "model_dump"):  # pydantic
+            return convert(item.model_dump(mode="json"))
+        return item
+
+    return convert(value)
+
+
+def compact(value: object) -> str:
+    import json
+
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def show(value: object) -> str:
+    """A value as text: a string as it is, null as nothing, and any other as compact JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else compact(plain(value))
+
+
+def join(*parts: object) -> str:
+    """The language's `+`, which refuses a text over the limit before building it."""
+    texts = []
+    size = 0
+    for part in parts:
+        text = part if isinstance(part, str) else show(part)
+        size += len(text)
+        if size > MAX_TEXT_CHARS:
+            raise too_long("a text")
+        texts.append(text)
+    return "".join(texts)
+
+
+def equal(left: object, right: object) -> bool:
+    """`==` for operands that mypy, knowing more than the language does, would call unlike."""
+    return left == right
+
+
+def unassigned() -> Any:
+    """The first value of a variable that every path assigns, where mypy cannot see that."""
+    return None

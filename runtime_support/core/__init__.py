@@ -1,0 +1,1 @@
+"""A run: its steps, its events, and the executors that make its calls."""

@@ -1,0 +1,113 @@
+"""The `agent` step: a model and its tools, in turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..contracts.reasoning import without_reasoning
+from ..errors import ContractError
+from ..limits import DEFAULT_AGENT_ITERS
+from .calls import AgentTurn, Message, ToolCall
+from .context import Context
+from .events import AgentFinished, AgentReplied, AgentStarted, Rejected, ToolDenied
+from .model_steps import ModelStep
+from .site import Site
+
+T = TypeVar("T")
+
+
+class Agent(ModelStep[T]):
+    """A tool loop of at most `max_iters` turns, and one more for each answer that is retried.
+
+    A stored conversation never starts again, since its tools may have written. If it failed the
+    run by using up its turns or retries, it goes on with a new allowance of both.
+    """
+
+    kind = "agent"
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        tools: Sequence[str] = (),
+        max_iters: int = DEFAULT_AGENT_ITERS,
+        **model_step: Any,
+    ) -> None:
+        super().__init__(name, **model_step)
+        self.tools = tools
+        self.max_iters = max_iters
+
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
+        contract = self.contract
+        request = self.request(ctx, site, given, system)
+        request.tools = [ctx.executor.tool_spec(tool) for tool in self.tools]
+        asked = request.model, request.prompt, system
+        ctx.record(AgentStarted(site, *asked, self.tools, self.max_iters))
+
+        messages: list[Message] = [{"role": "user", "content": request.prompt}]
+        ids: set[str] = set()
+        spent = ctx.executor.spent_turns(site)
+        turn = rejections = retries = 0
+        while turn < spent + self.max_iters + retries:
+            request = replace(request, messages=[*messages])
+            kept = ctx.recall(request)
+            reply = kept or await ctx.call_model(request)
+            said = reply.text, reply.tool_calls
+            ctx.record(AgentReplied(site, reply.usage, turn, *said, kept is not None))
+            turn += 1
+            calls = _with_distinct_ids(reply.tool_calls, ids)
+            messages.append(_assistant_message(reply, calls))
+            for call in calls:
+                result = await self._observe(ctx, site, call)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            if calls:
+                continue
+            if contract is None:
+                output: Any = without_reasoning(reply.text)
+            else:
+                output, violations = await contract.judge(ctx, self.name, reply.text)
+                if violations:
+                    rejections += 1
+                    retries += turn > spent
+                    ctx.record(Rejected(site, None, reply.text, rejections, violations))
+                    if retries > self.retries:
+                        raise self.broken(violations)
+                    messages.append({"role": "user", "content": contract.feedback(violations)})
+                    continue
+            ctx.record(AgentFinished(site, turn, self.shape.snapshot(output)))
+            accepted: T = output
+            return accepted
+        raise ContractError(
+            f"agent step '{self.name}' was still calling tools at its max_iters of {self.max_iters}"
+        )
+
+    async def _observe(self, ctx: Context, site: Site, call: ToolCall) -> str:
+        if call.name in self.tools:
+            result: str = await ctx.use_tool(self.name, call.name, call.arguments, for_model=True)
+            return result
+        code = "tool-not-allowed"
+        denial = f"error: {code}: tool '{call.name}' is not available to this agent"
+        ctx.record(ToolDenied(site, call.name, call.arguments, code, denial))
+        return denial
+
+
+def _with_distinct_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolCall, ...]:
+    """The calls of a turn, with a new id for each whose own is empty or repeats in the turn."""
+    used.update(call.id for call in calls)
+    distinct: dict[str, ToolCall] = {}
+    for call in calls:
+        if not call.id or call.id in distinct:
+            number = len(used)
+            while f"call_{number}" in used:
+                number += 1
+            call = replace(call, id=f"call_{number}")
+            used.add(call.id)
+        distinct[call.id] = call
+    return tuple(distinct.values())
+
+
+def _assistant_message(reply: AgentTurn, calls: Sequence[ToolCall]) -> Message:
+    message = {"role": "assistant", "text": reply.text, "tool_calls": calls}
+    if reply.provider_state is not None:
+        message["provider_state"] = reply.provider_state
+    return message

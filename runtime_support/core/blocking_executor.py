@@ -1,0 +1,68 @@
+"""The executor of `run`. It never suspends, so a whole workflow runs with no event loop."""
+
+import contextvars
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from ..regex.match import fullmatch
+from .calling import call_blocking, drive
+from .calls import ModelRequest
+from .executor import WORKERS_PER_CALL, LocalExecutor, Work
+
+T = TypeVar("T")
+
+
+class BlockingExecutor(LocalExecutor):
+    """Calls on the caller's thread, and fans out on more."""
+
+    _gate: threading.Semaphore | None = None
+    _spare_threads: threading.Semaphore
+
+    async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if self._gate is None:
+            return call_blocking(function, *args, **kwargs)
+        with self._gate:
+            if self.stopped:
+                raise self.stopped
+            return call_blocking(function, *args, **kwargs)
+
+    def respond(self, request: ModelRequest) -> Awaitable[Any]:
+        return self.invoke(self.config.client.respond, request)
+
+    async def matches(self, pattern: str, text: str) -> bool:
+        return fullmatch(pattern, text)
+
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        return function(*args)
+
+    async def gather(self, work: Work, workers: int) -> None:
+        if workers <= 1:
+            await work()
+            return
+        if self._gate is None:
+            limit = self.config.max_concurrency
+            self._gate = threading.Semaphore(limit)
+            self._spare_threads = threading.Semaphore(limit * WORKERS_PER_CALL)
+
+        def work_on_thread() -> None:
+            try:
+                drive(work())
+            finally:
+                self._spare_threads.release()
+
+        threads: list[threading.Thread] = []
+        try:
+            while len(threads) < workers - 1 and self._spare_threads.acquire(blocking=False):
+                run = contextvars.copy_context().run
+                threads.append(threading.Thread(target=run, args=[work_on_thread], daemon=True))
+                threads[-1].start()
+            await work()
+            # After Ctrl-C, calls in flight get a second in which to finish and be kept.
+            deadline = time.monotonic() + 1
+            for thread in threads:
+                thread.join(max(0, deadline - time.monotonic()) if self.stopped else None)
+        except BaseException as interruption:
+            self.stopped = interruption
+            raise

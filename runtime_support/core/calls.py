@@ -1,0 +1,82 @@
+"""What passes between a run and its model client or approver."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ..tools.calls import ToolSpec
+from ..trace import Usage
+
+Message = Mapping[str, Any]
+"""`{role: "user", content}`, `{role: "assistant", text, tool_calls}` (with `provider_state` when
+the turn had one) or `{role: "tool", tool_call_id, content}`."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to run a tool. Arguments that were not a JSON object stay text."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class AgentTurn:
+    """One reply of a model.
+
+    `provider_state` is JSON that the provider needs back with this turn, such as thinking blocks.
+    """
+
+    text: str
+    tool_calls: Sequence[ToolCall] = ()
+    usage: Usage | None = None
+    provider_state: Any = None
+    made_up: bool = field(default=False, compare=False)
+    """Set by `DryRunClient`, so that a run knows such a reply through any wrapper."""
+
+
+class TokenSink(Protocol):
+    """Takes the text of a reply as it is generated."""
+
+    def write(self, text: str, /) -> None: ...
+
+    def withdraw(self) -> None:
+        """Take back everything written so far, because the call starts again."""
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelSettings:
+    """What a step may say of how its model is called. None leaves it to the client."""
+
+    max_tokens: int | None = None
+
+
+@dataclass(slots=True)
+class ModelRequest(ModelSettings):
+    """One model call. It is an agent's turn if it has `messages`, and else asks `prompt`."""
+
+    model: str
+    prompt: str = ""
+    step: str = ""
+    site: str = ""
+    system: str | None = None
+    options: Sequence[str] | None = None
+    """The labels of a route or `one_of`."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON schema of a typed reply. Its root may be of any type."""
+    patterns: Sequence[str] = ()
+    max_chars: int | None = None
+    messages: Sequence[Message] | None = None
+    tools: Sequence[ToolSpec] = ()
+    stream: TokenSink | None = None
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    """What an `approver` is asked."""
+
+    question: str
+    step: str
+    site: str
+    run_id: str | None

@@ -1,0 +1,107 @@
+"""The one protocol by which a run calls a model, and the plain ones that are adapted to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Protocol
+
+from ..tools.calls import ToolSpec
+from .calling import call_async
+from .calls import AgentTurn, Message, ModelRequest
+
+
+class LLMClient(Protocol):
+    def complete(self, model: str, prompt: str) -> str | Awaitable[str]: ...
+
+
+class RouteLLMClient(Protocol):
+    def route(self, model: str, prompt: str, options: Sequence[str]) -> str | Awaitable[str]: ...
+
+
+class AgentLLMClient(Protocol):
+    def agent_step(
+        self, model: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
+    ) -> AgentTurn | Awaitable[AgentTurn]: ...
+
+
+class FullClient(LLMClient, AgentLLMClient, Protocol):
+    """A client for a workflow that has agents as well as other model steps."""
+
+
+class ModelClient(ABC):
+    """A client that implements `respond`, and gets the plain methods from it."""
+
+    dry_run = False
+    """Whether the replies are made up. A store never mixes such runs with real ones."""
+    skips_effects = False
+    """Whether a run calls only the tools that are known to have no side effects."""
+    concurrent = False
+    """Whether independent steps may call this client at the same time."""
+
+    @abstractmethod
+    def respond(self, request: ModelRequest) -> AgentTurn:
+        """Make one model call, or raise `LLMError`."""
+
+    async def arespond(self, request: ModelRequest) -> AgentTurn:
+        """The same on asyncio. By default, `respond` on a thread."""
+        turn: AgentTurn = await call_async(self.respond, request)
+        return turn
+
+    def complete(self, model: str, prompt: str) -> str:
+        return self._respond_to_plain(ModelRequest(model, prompt)).text
+
+    def route(self, model: str, prompt: str, options: Sequence[str]) -> str:
+        return self._respond_to_plain(ModelRequest(model, prompt, options=options)).text
+
+    def agent_step(
+        self, model: str, messages: Sequence[Message], tools: Sequence[ToolSpec]
+    ) -> AgentTurn:
+        return self._respond_to_plain(ModelRequest(model, messages=messages, tools=tools))
+
+    def _respond_to_plain(self, asked: ModelRequest) -> AgentTurn:
+        if (call := PLAIN_CALL.get(None)) is None:
+            return self.respond(asked)
+        turn = self.respond(call.restore(self, asked))
+        call.inner_turns.append(turn)
+        return turn
+
+
+class PlainCall:
+    """A request on its way through `complete`, `route` or `agent_step`.
+
+    Those methods have no place for a schema, settings or usage. When one hands the call on to a
+    `ModelClient`, by `super()` or as a wrapper, this carries them across.
+    """
+
+    __slots__ = ("client", "inner_turns", "prompt", "request")
+
+    def __init__(self, client: object, request: ModelRequest) -> None:
+        self.client = client
+        self.request = request
+        system = request.system
+        self.prompt = f"{system}\n\n{request.prompt}" if system else request.prompt
+        self.inner_turns: list[AgentTurn] = []
+
+    def restore(self, receiver: ModelClient, asked: ModelRequest) -> ModelRequest:
+        """What `receiver` was asked, with the rest of the request if it is the same call."""
+        request, messages = self.request, asked.messages
+        prompt: Any = messages[0].get("content") if messages else asked.prompt
+        same_call = prompt == self.prompt or (receiver is self.client and isinstance(prompt, str))
+        if not same_call or (messages is None) != (request.messages is None):
+            return asked
+        lead = f"{request.system}\n\n"
+        system = request.system if request.system and lead in prompt else None
+        prompt = prompt.replace(lead, "", 1) if system else prompt
+        return replace(
+            request,
+            model=asked.model,
+            prompt=prompt,
+            system=system,
+            options=asked.options or request.options,
+            messages=messages and [{**messages[0], "content": prompt}, *messages[1:]],
+            tools=asked.tools,
+        )
+
+
+PLAIN_CALL: ContextVar[PlainCall] = ContextVar("plain call")

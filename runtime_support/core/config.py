@@ -1,0 +1,79 @@
+"""What a run is given: its client, tools and options. It never changes, so runs can share it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from ..errors import SetupError
+from ..limits import DEFAULT_CONCURRENCY
+from ..tools.calls import ToolRequest, ToolSpec
+from .adapter import as_model_client
+from .calls import ApprovalRequest, ModelRequest
+from .client import ModelClient
+from .events import Event
+from .site import Site
+
+if TYPE_CHECKING:
+    from ..tools.bound import BoundTool
+
+T = TypeVar("T")
+
+
+class WorkflowRun(NamedTuple):
+    """A run, or one attempt at a stored run."""
+
+    name: str
+    fingerprint: str
+
+
+class StepRun(NamedTuple):
+    """One step at one site. The call of `emit llm` counts as a step."""
+
+    site: Site
+    kind: str
+    target: str
+    """The workflow of a `call` step, and else the step's name."""
+
+
+Subject: TypeAlias = WorkflowRun | StepRun | ModelRequest | ToolRequest
+
+
+class Observer(Protocol):
+    """The hook behind token streams, the terminal's view of a run, and OpenTelemetry spans."""
+
+    async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
+        """Await a run, a step or a call that has not begun, and give its result unchanged.
+
+        What a store replays is not observed. In a blocking run this must never suspend, and
+        parallel branches call it from their own threads.
+        """
+
+
+process_observers: list[Observer] = []
+"""Those that observe every run in this process."""
+
+
+class Config(NamedTuple):
+    client: ModelClient = as_model_client(None)
+    tools: Mapping[str, BoundTool] = MappingProxyType({})
+    observers: tuple[Observer, ...] = ()
+    durable: bool = False
+    """Whether the run's results are kept, by a store or by Temporal."""
+    run_id: str | None = None
+    max_concurrency: int = DEFAULT_CONCURRENCY
+    models: Mapping[str, str] | None = None
+    approver: Callable[[ApprovalRequest], Any] | None = None
+    listeners: tuple[Callable[[Event], object], ...] = ()
+    """Each is called with every event as it happens."""
+
+
+def refuse_unrepeatable(tools: Iterable[ToolSpec]) -> None:
+    for tool in tools:
+        if tool.side_effects and not tool.idempotent:
+            raise SetupError(
+                f"tool '{tool.name}' has side effects and is not idempotent, and a durable run "
+                "repeats the call that a crash interrupts: make it safe to repeat with "
+                "idempotency_key() and mark it idempotent, or run without a store or Temporal"
+            )

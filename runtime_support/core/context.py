@@ -1,0 +1,143 @@
+"""One line of execution in a run, and the operations that steps are made of.
+
+Each parallel branch and each called workflow gets a context of its own.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from ..contracts.replies import with_bare_schema
+from ..tools.calls import ToolRequest, ToolResult
+from .calls import AgentTurn, ModelRequest
+from .events import Event, Log, ToolCalled
+from .executor import Executor
+from .journal import MISSING
+from .site import Site
+
+T = TypeVar("T")
+
+
+class Context:
+    parent: "Context | None" = None
+    """The context that this one branched from, whose finished steps it can read."""
+    order: tuple[int, ...] = ()
+    """Where this branch's events go in program order."""
+    calls = ""
+    """The steps that called this workflow, such as `summary/`."""
+    passes = ""
+    """The passes of the enclosing loops, such as `[3]`."""
+    emit_reply: AgentTurn | None = None
+    """The reply to `emit llm`, which the event of the workflow's output reports."""
+    _tool_calls: "_ToolCalls | None" = None
+
+    def __init__(self, executor: Executor, log: Log) -> None:
+        self.executor = executor
+        self.log = log
+        self.outputs: dict[str, Any] = {}
+        watched = executor.journal or executor.config.listeners
+        self.record: Callable[[Event], None] = self._announce if watched else log.append
+
+    def site(self, step: str) -> Site:
+        return Site(f"{self.calls}{step}{self.passes}")
+
+    def lookup(self, step: str) -> Any:
+        """The output of a step that has run, or MISSING."""
+        found = self.outputs.get(step, MISSING)
+        return self.parent.lookup(step) if found is MISSING and self.parent else found
+
+    def branch(self, index: int, passes: str) -> Self:
+        self.executor.count_pass()
+        child = type(self)(self.executor, [])
+        child.parent, child.order = self, (*self.order, len(self.log), index)
+        child.calls, child.passes = self.calls, self.passes + passes
+        return child
+
+    def inside(self, step: str) -> Self:
+        """The context of the workflow that `step` calls."""
+        child = type(self)(self.executor, self.log)
+        child.calls, child.order = f"{self.site(step)}/", self.order
+        return child
+
+    def _announce(self, event: Event) -> None:
+        self.log.append(event)
+        if journal := self.executor.journal:
+            journal.record(event, (*self.order, len(self.log) - 1))
+        for listener in self.executor.config.listeners:
+            listener(event)
+
+    async def commit(self) -> None:
+        if journal := self.executor.journal:
+            await journal.commit()
+
+    @property
+    def commits_at_once(self) -> bool:
+        """Whether a result must be stored now, since a listener or another branch may run next.
+
+        Otherwise it shares the commit that comes before the next call, microseconds later.
+        """
+        return bool(self.order or self.executor.config.listeners)
+
+    def recall(self, request: ModelRequest) -> AgentTurn | None:
+        """The reply that an earlier attempt got, if it got one."""
+        if not (journal := self.executor.journal):
+            return None
+        reply: AgentTurn | None = journal.recall(request)
+        if reply is None and request.schema:  # Version 1.0 worded some schemas otherwise.
+            prompt = with_bare_schema(request.prompt, request.schema)
+            reply = journal.recall(replace(request, prompt=prompt))
+        return reply
+
+    def call_model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
+        executor = self.executor
+        return self._kept(executor.model, request) if executor.journal else executor.model(request)
+
+    async def use_tool(
+        self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool = False
+    ) -> Any:
+        """Replay or make a tool call, then trace it. Arguments and result are JSON."""
+        site, journal = self.site(step), self.executor.journal
+        if self._tool_calls is None or self._tool_calls.site != site:
+            self._tool_calls = _ToolCalls(site)
+        number = self._tool_calls.number(tool, arguments)
+        request = ToolRequest(tool, arguments, step, site, number, for_model)
+        replayed: ToolResult | None = journal.recall(request) if journal else None
+        result = replayed or await self._kept(self.executor.tool, request)
+        if result.failed:
+            self._tool_calls.failed.append(request)
+        self.record(ToolCalled(site, tool, arguments, result, for_model, replayed is not None))
+        return result.value
+
+    async def matches(self, pattern: str, text: str) -> bool:
+        await self.commit()
+        return await self.executor.matches(pattern, text)
+
+    async def _kept(self, call: Callable[[Any], Awaitable[T]], request: Any) -> T:
+        """Make a call whose result a crash must not lose."""
+        if not (journal := self.executor.journal):
+            return await call(request)
+        journal.begin(request)
+        await journal.commit()
+        result: Any = await call(request)
+        journal.keep(request, result)
+        if self.commits_at_once:
+            await journal.commit()
+        kept: T = result
+        return kept
+
+
+class _ToolCalls:
+    """Numbers the tool calls of one site, for their idempotency keys."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.failed: list[ToolRequest] = []
+        self._count = 0
+
+    def number(self, tool: str, arguments: object) -> int:
+        """A call that repeats a failed one gets its number, since that one may have written."""
+        self._count += 1
+        for index, earlier in enumerate(self.failed):
+            if (earlier.tool, earlier.arguments) == (tool, arguments):
+                return self.failed.pop(index).number
+        return self._count - 1

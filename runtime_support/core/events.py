@@ -1,0 +1,380 @@
+"""Every kind of event that a run records.
+
+The runtime works with these classes. Users and stores see each as a `TraceEvent`: `render` makes
+one, and `parse_event` reads one back. The messages and keys are protocol, and stand only here.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
+
+from ..contracts.values import plain
+from ..errors import LLMError, WorkflowError
+from ..tools.calls import ToolResult
+from ..trace import TraceEvent, Usage
+from .calls import ToolCall
+from .site import EMIT, Site
+
+T = TypeVar("T")
+
+
+@dataclass_transform()
+def _event(kind: type[T]) -> type[T]:
+    return dataclass(slots=True, eq=False, repr=False)(kind)
+
+
+@_event
+class Event:
+    site: Site
+
+    @abstractmethod
+    def render(self) -> TraceEvent:
+        """The event as users and stores see it."""
+
+    def _show(self, phase: str, message: str, data: dict[str, Any], **optional: Any) -> TraceEvent:
+        """`{step}` in a message is the step's name. Optional keys are left out when unset."""
+        step = self.site.step
+        if step[0] != "<":
+            data = {"step": step, **data}
+        for key, value in optional.items():
+            if value is not None and value is not False:
+                data[key] = value
+        if step != self.site:
+            data["site"] = str(self.site)
+        return TraceEvent(phase, message.replace("{step}", step, 1), data)
+
+
+@_event
+class Billed(Event):
+    """The first event after a model's reply, which reports what that reply cost."""
+
+    usage: Usage | None
+
+
+@_event
+class ContextSet(Event):
+    name: str
+    value: str
+
+    def render(self) -> TraceEvent:
+        return self._show("context", "Context assignment", {"name": self.name, "value": self.value})
+
+
+@_event
+class ModelCalled(Event):
+    """A call of an `llm` step, a route (which has `labels`) or `emit llm`."""
+
+    model: str
+    prompt: str
+    system: str | None
+    replayed: bool
+    labels: Sequence[str] | None = None
+    attempt: int = 1
+
+    def render(self) -> TraceEvent:
+        data: dict[str, Any] = {"model": self.model, "prompt": self.prompt}
+        if self.labels is not None:
+            phase, message = "route", "Calling LLM for route step '{step}'"
+            data |= {"labels": [*self.labels], "attempt": self.attempt}
+        elif self.site.endswith(EMIT):
+            phase, message = "emit", "Calling LLM for emit"
+        else:
+            phase, message = "step", "Calling LLM for step '{step}'"
+        return self._show(phase, message, data, system=self.system, replayed=self.replayed)
+
+
+@_event
+class Produced(Billed):
+    """A step's output, as JSON or a snapshot. `reply` is the model's text that it was read from."""
+
+    output: object
+    reply: str | None = None
+
+    def render(self) -> TraceEvent:
+        output = plain(self.output)
+        message, reply = "Step '{step}' produced output", _if_different(self.reply, output)
+        return self._show("step", message, {"output": output}, reply=reply, usage=self.usage)
+
+
+@_event
+class Rejected(Billed):
+    """A reply that broke its contract or, if there are `labels`, missed its route."""
+
+    reply: str
+    attempt: int
+    violations: Sequence[str]
+    labels: Sequence[str] | None = None
+
+    def render(self) -> TraceEvent:
+        if self.labels is None:
+            phase, kind, why = "contract", "Step", {"violations": [*self.violations]}
+        else:
+            phase, kind, why = "route", "Route step", {"labels": [*self.labels]}
+        data = {"response": self.reply, **why, "attempt": self.attempt}
+        return self._show(phase, kind + " '{step}' output rejected", data, usage=self.usage)
+
+
+@_event
+class Resumed(Event):
+    output: object
+    is_route: bool
+
+    def render(self) -> TraceEvent:
+        phase, data = "route" if self.is_route else "step", {"output": self.output}
+        return self._show(phase, "Step '{step}' resumed from checkpoint", data, resumed=True)
+
+
+@_event
+class RouteChose(Billed):
+    """For the `else` arm, `label` is the reply."""
+
+    label: str
+    target: str | None
+    resumed: bool
+    reply: str | None = None
+
+    def render(self) -> TraceEvent:
+        data = {"label": self.label, "target": self.target, "resumed": self.resumed}
+        message = f"Route step '{{step}}' chose '{self.label}'"
+        reply = _if_different(self.reply, self.label)
+        return self._show("route", message, data, reply=reply, usage=self.usage)
+
+
+@_event
+class AgentStarted(Event):
+    model: str
+    prompt: str
+    system: str | None
+    tools: Sequence[str]
+    max_iters: int
+
+    def render(self) -> TraceEvent:
+        data: dict[str, Any] = {"model": self.model, "prompt": self.prompt}
+        data |= {"tools": [*self.tools], "max_iters": self.max_iters}
+        return self._show("agent", "Agent step '{step}' started", data, system=self.system)
+
+
+@_event
+class AgentReplied(Billed):
+    turn: int
+    text: str
+    tool_calls: Sequence[ToolCall]
+    replayed: bool
+
+    def render(self) -> TraceEvent:
+        calls = [{"name": call.name, "arguments": call.arguments} for call in self.tool_calls]
+        data = {"turn": self.turn, "text": self.text, "tool_calls": calls}
+        message = f"Agent '{{step}}' turn {self.turn}"
+        return self._show("agent", message, data, replayed=self.replayed, usage=self.usage)
+
+
+@_event
+class AgentFinished(Event):
+    turns: int
+    output: object
+
+    def render(self) -> TraceEvent:
+        data = {"turns": self.turns, "output": plain(self.output)}
+        return self._show("agent", "Agent '{step}' finished", data)
+
+
+@_event
+class ToolCalled(Event):
+    """A call by an agent's model, or else by a `tool` step or a `check` rule."""
+
+    tool: str
+    arguments: Mapping[str, Any] | str
+    result: ToolResult
+    for_model: bool
+    replayed: bool
+
+    def render(self) -> TraceEvent:
+        value, failed, skipped = self.result
+        data = {"tool": self.tool, "arguments": self.arguments, "result": value}
+        if failed is not None and failed != (self.for_model and _reads_as_failure(value)):
+            data["failed"] = failed
+        phase, message = "agent" if self.for_model else "tool", f"Tool '{self.tool}' called"
+        return self._show(phase, message, data, replayed=self.replayed, placeholder=skipped)
+
+
+@_event
+class ToolDenied(Event):
+    tool: str
+    arguments: Mapping[str, Any] | str
+    code: str
+    result: str
+
+    def render(self) -> TraceEvent:
+        data = {"tool": self.tool, "arguments": self.arguments}
+        data |= {"code": self.code, "result": self.result}
+        event = self._show("denial", "", data)
+        event.message = f"Tool '{self.tool}' denied"  # The name is a model's, and may be any text.
+        return event
+
+
+@_event
+class WorkflowCalled(Event):
+    workflow: str
+    inputs: object
+
+    def render(self) -> TraceEvent:
+        data = {"workflow": self.workflow, "inputs": self.inputs}
+        return self._show("call", f"Step '{{step}}' called workflow '{self.workflow}'", data)
+
+
+@_event
+class ApprovalRequested(Event):
+    question: str
+
+    def render(self) -> TraceEvent:
+        data = {"question": self.question}
+        return self._show("approval", "Step '{step}' asked for approval", data)
+
+
+@_event
+class LoopStopped(Event):
+    limit: int
+
+    def render(self) -> TraceEvent:
+        message = f"Loop stopped at its limit of {self.limit}"
+        return self._show("loop", message, {"limit": self.limit})
+
+
+@_event
+class TermEvaluated(Event):
+    source: str
+    value: str
+
+    def render(self) -> TraceEvent:
+        data = {"source": self.source, "value": self.value}
+        return self._show("runtime", "Expression term evaluated", data)
+
+
+@_event
+class Emitted(Billed):
+    output: object
+    reply: str | None = None
+
+    def render(self) -> TraceEvent:
+        data, reply = {"output": plain(self.output)}, _if_different(self.reply, self.output)
+        return self._show("emit", "Output emitted", data, reply=reply, usage=self.usage)
+
+
+@_event
+class Failed(Billed):
+    """The failure that ended a run. `error` is the name of its class."""
+
+    step: str | None
+    error: str
+    message: str
+
+    @staticmethod
+    def by(error: WorkflowError) -> "Failed":
+        usage = error.usage if isinstance(error, LLMError) else None
+        return Failed(Site(error.site or EMIT), usage, error.step, type(error).__name__, str(error))
+
+    def render(self) -> TraceEvent:
+        data: dict[str, Any] = {"step": self.step, "error": self.error}
+        if self.step is not None and self.site != self.step:
+            data["site"] = str(self.site)
+        return TraceEvent(
+            "error", self.message, data | ({"usage": self.usage} if self.usage else {})
+        )
+
+
+@_event
+class Rendered(Event):
+    """An event that is kept as it was read: from a store, or of a kind that is not known here."""
+
+    event: TraceEvent
+
+    @staticmethod
+    def of(event: TraceEvent) -> "Rendered":
+        return Rendered(Site(event.data.get("site") or event.data.get("step") or EMIT), event)
+
+    def render(self) -> TraceEvent:
+        return self.event
+
+
+Log: TypeAlias = "list[Event | Log]"
+"""Events in program order. A list inside a log is the log of a parallel branch."""
+
+
+def render(log: Iterable["Event | Log"]) -> list[TraceEvent]:
+    events: list[TraceEvent] = []
+    for entry in log:
+        if isinstance(entry, list):
+            events += render(entry)
+        else:
+            events.append(entry.render())
+    return events
+
+
+def parse_event(event: TraceEvent) -> Event:
+    """The event that this one is the rendering of, in any release or in the original."""
+    data = event.data
+    unknown = Rendered.of(event)
+    site = unknown.site
+    usage, system, replayed = data.get("usage"), data.get("system"), bool(data.get("replayed"))
+    match event.phase, data:
+        case "context", _:
+            return ContextSet(site, data.get("name", ""), data.get("value", ""))
+        case "error", _:
+            return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
+        case "denial", {"tool": tool, "arguments": arguments}:
+            return ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
+        case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:
+            return AgentStarted(site, model, prompt, system, tools, max_iters)
+        case _, {"model": model, "prompt": prompt}:
+            labels, attempt = data.get("labels"), data.get("attempt", 1)
+            return ModelCalled(site, model, prompt, system, replayed, labels, attempt)
+        case "agent", {"turn": turn, "text": text, "tool_calls": listed}:
+            calls = [ToolCall("", call["name"], call["arguments"]) for call in listed]
+            return AgentReplied(site, usage, turn, text, calls, replayed)
+        case "agent", {"turns": turns, "output": output}:
+            return AgentFinished(site, turns, output)
+        case phase, {"tool": tool, "arguments": arguments, "result": value}:
+            failed = data.get("failed", phase == "agent" and _reads_as_failure(value))
+            result = ToolResult(value, failed, "placeholder" in data)
+            return ToolCalled(site, tool, arguments, result, phase == "agent", replayed)
+        case _, {"response": reply}:
+            attempt, violations = data.get("attempt", 0), data.get("violations", ())
+            return Rejected(site, usage, reply, attempt, violations, data.get("labels"))
+        case "route", {"label": label, "target": target}:
+            resumed = bool(data.get("resumed"))
+            return RouteChose(site, usage, label, target, resumed, data.get("reply"))
+        case "emit", {"output": output}:
+            return Emitted(site, usage, output, data.get("reply"))
+        case phase, {"output": output, "resumed": True}:
+            return Resumed(site, output, phase == "route")
+        case _, {"output": output}:
+            return Produced(site, usage, output, data.get("reply"))
+        case "call", {"workflow": workflow, "inputs": inputs}:
+            return WorkflowCalled(site, workflow, inputs)
+        case "approval", {"question": question}:
+            return ApprovalRequested(site, question)
+        case "loop", {"limit": limit}:
+            return LoopStopped(site, limit)
+        case "runtime", {"source": source, "value": value}:
+            return TermEvaluated(site, source, value)
+    return unknown
+
+
+def _reads_as_failure(result: object) -> bool:
+    """How a tool's failure is written. An event says so only where this would mislead."""
+    return isinstance(result, str) and result.startswith("error:")
+
+
+def _if_different(reply: str | None, output: object) -> str | None:
+    """A reply, unless it is the output itself or nothing but the output's JSON."""
+    if reply is None or reply == output:
+        return None
+    if isinstance(output, str):
+        return reply
+    import json
+
+    try:
+        return None if json.loads(reply) == output else reply
+    except (ValueError, RecursionError):
+        return reply

@@ -1,0 +1,180 @@
+"""Executors: all that one run does to the world.
+
+The core is written once, as coroutines that touch no event loop, clock or socket, and leaves every
+call and wait to an executor. `LocalExecutor` calls the application's code in this process.
+"""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from ..contracts.values import too_long
+from ..errors import LLMError, SetupError, Suspended, ToolError, WorkflowError, describe_error
+from ..limits import MAX_TEXT_CHARS
+from ..tools.calls import ToolRequest, ToolResult, ToolSpec
+from ..tools.idempotency import CURRENT_CALL
+from .adapter import checked_turn
+from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .config import Config, Subject
+from .journal import Journal
+from .site import EMIT
+
+T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+WORKERS_PER_CALL = 16
+"""Nested loops multiply workers, so a run has at most this many for each call it may make."""
+
+
+class Executor(ABC):
+    journal: Journal | None = None
+    identity = ""
+    """What tells this run's idempotency keys from those of every other."""
+    stopped: BaseException | None = None
+    """The interruption that one branch met, which ends the others before their next call."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    @abstractmethod
+    def model(self, request: ModelRequest) -> Awaitable[AgentTurn]: ...
+
+    @abstractmethod
+    async def tool(self, request: ToolRequest) -> ToolResult: ...
+
+    @abstractmethod
+    def tool_spec(self, name: str) -> ToolSpec:
+        """A tool as it goes into an agent's request."""
+
+    @abstractmethod
+    async def approve(self, request: ApprovalRequest) -> bool: ...
+
+    @abstractmethod
+    async def matches(self, pattern: str, text: str) -> bool: ...
+
+    @abstractmethod
+    async def gather(self, work: Work, workers: int) -> None:
+        """Run up to `workers` copies of `work` together. It never raises."""
+
+    @abstractmethod
+    def can_overlap(self) -> bool:
+        """Whether the client takes the calls of independent steps at the same time."""
+
+    def spent_turns(self, site: str) -> int:
+        """How many turns an agent had taken when it last failed this run."""
+        return self.journal.spent_turns(site) if self.journal else 0
+
+    def branch_failed(self) -> None:  # noqa: B027
+        """Called by the copy of `work` that met the failure, so that its siblings need not wait."""
+
+    def count_pass(self) -> None:  # noqa: B027
+        """Called as each pass of a loop or parallel branch starts. It may set `stopped`."""
+
+    async def pause(self) -> None:  # noqa: B027
+        """Let other work run. The interpreter awaits this at each pass of a loop."""
+
+    def observed(self, subject: Subject, work: Awaitable[T]) -> Awaitable[T]:
+        for observer in self.config.observers:
+            work = observer.around(self.config, subject, work)
+        return work
+
+
+class LocalExecutor(Executor):
+    _found_dry = False
+    """Whether a client that did not say so has turned out to wrap a `DryRunClient`."""
+
+    @abstractmethod
+    async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the application's code, sync or async, within the run's limit on calls."""
+
+    @abstractmethod
+    def respond(self, request: ModelRequest) -> Awaitable[Any]:
+        """Call the client, within the run's limit on calls."""
+
+    @abstractmethod
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        """Call the runtime's own blocking code."""
+
+    def can_overlap(self) -> bool:
+        return self.config.client.concurrent
+
+    def tool_spec(self, name: str) -> ToolSpec:
+        return self.config.tools[name].spec
+
+    def model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
+        work = self._model(request)
+        return self.observed(request, work) if self.config.observers else work
+
+    async def _model(self, request: ModelRequest) -> AgentTurn:
+        try:
+            turn: AgentTurn = await self.respond(request)
+            if request.messages is not None:
+                turn = checked_turn(turn)
+            size = len(turn.text)
+        except Exception as error:
+            raise _call_failure(error, request) from error
+        if size > MAX_TEXT_CHARS:
+            raise too_long("the reply")
+        if turn.made_up and not self.config.client.dry_run:
+            if self.config.durable:
+                raise SetupError(
+                    "the client passed on a reply that a DryRunClient made up, and this run is "
+                    "kept as a real one: give the client `dry_run = skips_effects = True`"
+                )
+            self._found_dry = True
+        return turn
+
+    async def tool(self, request: ToolRequest) -> ToolResult:
+        self.identity = self.identity or os.urandom(16).hex()
+        token = CURRENT_CALL.set((self.identity, request))
+        try:
+            return await self.observed(request, self._tool(request))
+        except Exception as error:
+            if request.for_model:
+                return ToolResult(f"error: {describe_error(error)}", failed=True)
+            problem = (
+                f"tool '{request.tool}' failed in step '{request.step}': {describe_error(error)}"
+            )
+            raise ToolError(problem) from error
+        finally:
+            CURRENT_CALL.reset(token)
+
+    async def _tool(self, request: ToolRequest) -> ToolResult:
+        tool = self.config.tools[request.tool]
+        if (self.config.client.skips_effects or self._found_dry) and not tool.effect_free:
+            if not tool.spec.side_effects:
+                warnings.warn(f"dry run: {tool.left_out}", stacklevel=1)
+            return ToolResult(tool.placeholder(request), skipped=True)
+        return ToolResult(await self.invoke(tool.call, request))
+
+    async def approve(self, request: ApprovalRequest) -> bool:
+        answer: object = self.journal.answer(request) if self.journal else None
+        if answer is None:
+            if self.config.approver is None:
+                waits = Suspended({request.site: request.question})
+                raise waits if self.journal else unanswerable(request.step)
+            try:
+                answer = await self.invoke(self.config.approver, request)
+            except Exception as error:
+                problem = f"the approver failed at step '{request.step}': {describe_error(error)}"
+                raise WorkflowError(problem) from error
+        if not isinstance(answer, bool):
+            raise SetupError(f"the approver returned {type(answer).__name__}, not True or False")
+        return answer
+
+
+def unanswerable(step: str) -> SetupError:
+    return SetupError(
+        f"step '{step}' needs approval, and nobody can give it: pass approver=, "
+        "or give the run a store (--store) so that it can wait for an answer"
+    )
+
+
+def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
+    cause = str(error) if isinstance(error, LLMError) else describe_error(error)
+    where = "emit" if request.step == EMIT else f"step '{request.step}'"
+    failure = LLMError(f"the model call of {where} failed: {cause}")
+    failure.usage = error.usage if isinstance(error, LLMError) else None
+    return failure

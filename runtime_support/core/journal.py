@@ -1,0 +1,54 @@
+"""What a durable run needs of its store."""
+
+from typing import Any, Protocol
+
+from ..tools.calls import ToolRequest, ToolResult
+from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .events import Event
+
+MISSING: Any = object()
+"""No result, where null is one."""
+
+
+class Journal(Protocol):
+    """One attempt at one stored run. Parallel branches use it at the same time.
+
+    Only `commit` waits or writes. The run commits before every call, so all that came before a
+    call is stored when it starts.
+    """
+
+    def record(self, event: Event, order: tuple[int, ...]) -> None:
+        """Add an event. Sorting an attempt's events by `order` gives program order."""
+
+    def restore(self, site: str) -> Any:
+        """The JSON output that an earlier attempt checkpointed here, or MISSING."""
+
+    def checkpoint(self, site: str, output: object) -> None:
+        """Keep a step's JSON output. Its calls need no longer be kept."""
+
+    def recall(self, request: ModelRequest | ToolRequest) -> Any:
+        """The `AgentTurn` or `ToolResult` that an earlier attempt got for this call, or None.
+
+        A turn has its usage only if no event has reported it.
+        """
+
+    def begin(self, request: ModelRequest | ToolRequest) -> None:
+        """Note that a call starts now."""
+
+    def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
+        """Keep the result of a call."""
+
+    def give_up(self, site: str) -> None:
+        """Note that a step's replies failed the run, so that the next attempt asks for more.
+
+        An agent's conversation is kept, with its turns spent. Any other step starts afresh.
+        """
+
+    def spent_turns(self, site: str) -> int:
+        """How many turns an agent had taken when it last gave up."""
+
+    def answer(self, request: ApprovalRequest) -> bool | None:
+        """The answer that was recorded for this question, if any."""
+
+    async def commit(self) -> None:
+        """Store all that was added, as one transaction."""

@@ -1,0 +1,114 @@
+"""Running branches together, with the outcome that running them in order would have.
+
+After a branch fails, those before it still finish and those after it no longer start. So the
+error, and the trace up to it, do not depend on timing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, Self, TypeVar, TypeVarTuple
+
+from ..errors import Suspended
+from .context import Context
+from .events import Log
+
+T = TypeVar("T")
+ContextT = TypeVar("ContextT", bound=Context)
+Ts = TypeVarTuple("Ts")
+
+
+class Branch(Generic[T]):
+    """One piece of parallel work. It has its `result` once its group has ended."""
+
+    result: T
+    error: BaseException | None = None
+    log: Log | None = None
+    outputs: dict[str, Any]
+    wave = 0
+    """It starts when the waves before its own have ended."""
+
+    def __init__(
+        self, body: Callable[..., Awaitable[T]], arguments: tuple[Any, ...], passes: str = ""
+    ) -> None:
+        self.body = body
+        self.arguments = arguments
+        self.passes = passes
+
+
+class Group(Generic[ContextT]):
+    """Collects branches, runs them when its `async with` ends, and publishes their steps."""
+
+    def __init__(self, ctx: ContextT, *, together: bool) -> None:
+        self._ctx = ctx
+        self._together = together
+        self._branches: list[Branch[Any]] = []
+
+    def start(
+        self,
+        body: Callable[[ContextT, *Ts], Awaitable[T]],
+        *arguments: *Ts,
+        after: Sequence[Branch[Any]] = (),
+    ) -> Branch[T]:
+        branch = Branch(body, arguments)
+        if after:
+            branch.wave = 1 + max(earlier.wave for earlier in after)
+        self._branches.append(branch)
+        return branch
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        if error is not None:
+            return
+        ctx = self._ctx
+        if not self._together:
+            for branch in self._branches:
+                branch.result = await branch.body(ctx, *branch.arguments)
+            return
+        await fan_out(ctx, self._branches)
+        for branch in self._branches:
+            ctx.outputs.update(branch.outputs)
+
+
+async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
+    executor = ctx.executor
+    failures = [len(branches)]
+    waves: dict[int, list[int]] = {}
+    for index, branch in enumerate(branches):
+        waves.setdefault(branch.wave, []).append(index)
+
+    async def work() -> None:
+        for index in queue:
+            if index > min(failures) or executor.stopped:
+                return
+            branch = branches[index]
+            inner = ctx.branch(index, branch.passes)
+            branch.log, branch.outputs = inner.log, inner.outputs
+            try:
+                branch.result = await branch.body(inner, *branch.arguments)
+            except BaseException as error:
+                branch.error = error
+                if not isinstance(error, Exception):
+                    executor.stopped = executor.stopped or error
+                elif not isinstance(error, Suspended):
+                    failures.append(index)
+                    executor.branch_failed()
+
+    for wave in sorted(waves):
+        queue = iter(waves[wave])
+        await executor.gather(work, min(len(waves[wave]), executor.config.max_concurrency))
+    if executor.stopped:
+        raise executor.stopped
+
+    counted = branches[: min(failures) + 1]
+    ctx.log.append([branch.log for branch in counted if branch.log])
+    waiting: dict[str, str] = {}
+    for branch in counted:
+        if isinstance(branch.error, Suspended):
+            waiting |= branch.error.waiting
+        elif branch.error:
+            raise branch.error
+    if waiting:
+        raise Suspended(waiting)

@@ -1,0 +1,41 @@
+"""Where in a run a step is executed."""
+
+import re
+
+_PASS = r"\[(\d+)\]"
+
+
+class Site(str):
+    """One execution of a step, written as users see it: `summary[2]/extract[0]`.
+
+    Each `/` leads into a called workflow, and each number is a pass of a loop around the step.
+    """
+
+    __slots__ = ()
+
+    @property
+    def step(self) -> str:
+        return self.rpartition("/")[2].partition("[")[0]
+
+    @property
+    def path(self) -> list[str]:
+        """The names of the calling steps and of the step itself, outermost first."""
+        return self.without_passes.split("/")
+
+    @property
+    def without_passes(self) -> str:
+        return re.sub(_PASS, "", self) if "[" in self else str(self)
+
+    @property
+    def passes(self) -> list[int]:
+        return [int(number) for number in re.findall(_PASS, self)]
+
+    @property
+    def caller(self) -> "Site | None":
+        """The `call` step whose workflow this site is in."""
+        outer = self.rpartition("/")[0]
+        return Site(outer) if outer else None
+
+
+EMIT = Site("<emit>")
+"""Stands where a step name would, for the emit block. No step can have this name."""

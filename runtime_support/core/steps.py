@@ -1,0 +1,86 @@
+"""What all steps share, and the steps that call neither a model nor a workflow.
+
+A step object holds what the source declares, and no state of any run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from ..contracts.shapes import Shape
+from ..contracts.values import join, plain
+from ..tools.forms import DeclaredTool
+from .calls import ApprovalRequest
+from .context import Context
+from .events import ApprovalRequested, Produced, Resumed
+from .site import Site
+
+T = TypeVar("T")
+Given = TypeVar("Given")
+
+TEXT = Shape(str)
+
+
+class Step(ABC, Generic[Given, T]):
+    kind: ClassVar[str]
+    """The word that introduces such a step in a source."""
+    shape = TEXT
+    """The type of the output."""
+    tools: Sequence[str] = ()
+    """The tools that the step may call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = self.target = name
+        self.site = Site(name)
+        """Where it runs when it is in no loop and no called workflow."""
+
+    @abstractmethod
+    async def perform(self, ctx: Context, site: Site, given: Given, system: str | None) -> T:
+        """Do the step's work, and trace it."""
+
+    def restore(self, ctx: Context, site: Site, saved: object) -> T:
+        """The output that a checkpoint stands for."""
+        ctx.record(Resumed(site, saved, is_route=False))
+        output: T = self.shape.convert(saved)
+        return output
+
+
+AnyStep = Step[Any, Any]
+
+
+class ToolStep(Step[Mapping[str, object], T]):
+    kind = "tool"
+
+    def __init__(self, name: str, tool: DeclaredTool) -> None:
+        super().__init__(name)
+        self.tool = tool
+        self.tools = [tool.name]
+        self.shape = tool.returns
+
+    async def perform(
+        self, ctx: Context, site: Site, given: Mapping[str, object], system: str | None
+    ) -> T:
+        result = await ctx.use_tool(self.name, self.tool.name, plain(given))
+        ctx.record(Produced(site, None, result))
+        output: T = self.shape.convert(result)
+        return output
+
+
+class Approval(Step[str, bool]):
+    """A question for a person. A `certain` one is asked on every path."""
+
+    kind = "approve"
+    shape = Shape(bool)
+
+    def __init__(self, name: str, *, certain: bool = False) -> None:
+        super().__init__(name)
+        self.certain = certain
+
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> bool:
+        ctx.record(ApprovalRequested(site, join(given)))
+        await ctx.commit()
+        executor = ctx.executor
+        request = ApprovalRequest(given, self.name, site, executor.config.run_id)
+        answer = await executor.approve(request)
+        ctx.record(Produced(site, None, answer))
+        return answer

@@ -1,0 +1,313 @@
+"""A workflow ready to run, whether its flow is generated code or the interpreter."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import Any, Generic, NoReturn, Protocol, TypedDict, TypeVar
+
+from ..contracts.inputs import InputSpec
+from ..contracts.shapes import Shape
+from ..contracts.values import plain
+from ..errors import SetupError, Suspended, WorkflowError
+from ..limits import DEFAULT_CONCURRENCY
+from ..tools.forms import DeclaredTool
+from ..trace import TraceEvent
+from .adapter import as_model_client
+from .blocking_executor import BlockingExecutor
+from .calling import drive
+from .calls import ApprovalRequest
+from .config import Config, WorkflowRun, process_observers, refuse_unrepeatable
+from .context import Context
+from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
+from .executor import Executor, LocalExecutor, unanswerable
+from .model_steps import ModelStep
+from .result import Result
+from .run import Run
+from .site import EMIT, Site
+from .steps import AnyStep, Approval, Step
+from .streaming import StreamEvent, stream
+
+InputsT = TypeVar("InputsT", bound=Mapping[str, object])
+OutputT = TypeVar("OutputT")
+StepsT = TypeVar("StepsT")
+
+PROTOCOL = 2
+"""The version of the interface between generated modules and this package."""
+
+
+def require_protocol(version: int, source: str) -> None:
+    """Refuse a module that was generated for another runtime."""
+    if version != PROTOCOL:
+        raise ImportError(
+            f"this module was generated for runtime protocol {version}, and the installed "
+            f"threadlang has protocol {PROTOCOL}: run `threadlang compile {source}` again"
+        )
+
+
+class Store(Protocol):
+    """What a workflow needs of a `RunStore`."""
+
+    async def execute(
+        self, workflow: AnyWorkflow, executor: LocalExecutor, inputs: Mapping[str, object]
+    ) -> Result[Any, Any]:
+        """Start, resume or look up the run that the executor's configuration names."""
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `run`, `arun` and `astream`, besides the client and the tools."""
+
+    store: Store | None
+    run_id: str | None
+    max_concurrency: int
+    on_event: Callable[[TraceEvent], object] | None
+    approver: Callable[[ApprovalRequest], bool | Awaitable[bool]] | None
+    models: Mapping[str, str] | None
+
+
+class Workflow(Generic[InputsT, OutputT, StepsT]):
+    source: str | None = None
+    """The source text of an interpreted workflow, which a store keeps with its runs."""
+    definition: bytes | None = None
+    """The canonical IR of an interpreted workflow."""
+
+    def __init__(
+        self,
+        name: str,
+        flow: Callable[[Run, InputsT], Awaitable[OutputT]],
+        *,
+        fingerprint: str,
+        digest: str,
+        inputs: object,
+        defaults: Mapping[str, object] | None = None,
+        output: object = str,
+        context: Mapping[str, str] | None = None,
+        steps: Sequence[AnyStep] = (),
+        tools: Sequence[DeclaredTool] = (),
+    ) -> None:
+        self.name = name
+        self.flow = flow
+        self.fingerprint = fingerprint
+        self.digest = digest
+        self.inputs = InputSpec(inputs, defaults)
+        self.output = Shape(output)
+        self.steps = {step.name: step for step in steps}
+        self._opening = [ContextSet(EMIT, *item) for item in (context or {}).items()]
+        self._approvals = [s.name for s in steps if isinstance(s, Approval) and s.certain]
+
+        declared = {tool.name: tool for tool in tools}
+        self.all_steps: dict[AnyStep, None] = {}
+        """Its own steps and those of the workflows that it calls, each once."""
+        self.tools: dict[str, DeclaredTool | None] = {}
+        """The tools that any of those may call."""
+        for step in steps:
+            self.all_steps[step] = None
+            needed = {name: declared.get(name) for name in step.tools}
+            if isinstance(step, Call):
+                self.all_steps |= step.workflow.all_steps
+                needed = step.workflow.tools
+            self.tools |= {name: self.tools.get(name) or tool for name, tool in needed.items()}
+        self.model_steps = [step for step in self.all_steps if isinstance(step, ModelStep)]
+        self.models = {step.model for step in self.model_steps}
+        self._methods = {
+            "agent_step" if step.kind == "agent" else "complete": step.name
+            for step in reversed(self.model_steps)
+        }
+        """The methods that a plain client needs, each with the first step that needs it."""
+
+    def run(
+        self, inputs: InputsT, client: object, tools: object, options: Options
+    ) -> Result[OutputT, StepsT]:
+        inputs, config = self.prepare(inputs, client, tools, options)
+        return drive(self.start(BlockingExecutor(config), inputs, options.get("store")))
+
+    async def arun(
+        self, inputs: InputsT, client: object, tools: object, options: Options
+    ) -> Result[OutputT, StepsT]:
+        from .asyncio_executor import AsyncioExecutor
+
+        inputs, config = self.prepare(inputs, client, tools, options)
+        return await self.start(AsyncioExecutor(config), inputs, options.get("store"))
+
+    async def astream(
+        self, inputs: InputsT, client: object, tools: object, options: Options
+    ) -> AsyncGenerator[StreamEvent | Result[OutputT, StepsT], None]:
+        inputs, config = self.prepare(inputs, client, tools, options)
+        start = partial(self.start, inputs=inputs, store=options.get("store"))
+        async with aclosing(stream(config, start)) as events:
+            async for event in events:
+                yield event
+
+    def main(self) -> NoReturn:
+        """Run as a script, with the flags of `threadlang run`."""
+        from threadlang.cli.running import run_module
+
+        run_module(self)
+
+    def prepare(
+        self, inputs: InputsT, client: object, tools: object, options: Options
+    ) -> tuple[InputsT, Config]:
+        """Check all that can be checked before a call is paid for."""
+        try:
+            return self.inputs.check(inputs), self.configure(client, tools, options)
+        except WorkflowError as error:
+            mark_refused(error, options.get("run_id"))
+            raise
+
+    def configure(
+        self, client: object, tools: object, options: Options, *, durable: bool = False
+    ) -> Config:
+        """Check that the client, the tools and the options can do all that the steps need."""
+        durable = durable or options.get("store") is not None
+        adapted = as_model_client(client)
+        if adapted is not client:
+            for method, step in self._methods.items():
+                if not callable(getattr(client, method, None)):
+                    raise _unable(client, method, step)
+        bound = {}
+        if self.tools:
+            from ..tools.registry import bind
+
+            bound = bind(self.tools, tools)
+            if durable:
+                refuse_unrepeatable(tool.spec for tool in bound.values())
+        config = Config(adapted, bound, tuple(process_observers), durable)
+        if options:
+            config = self.with_options(config, options)
+        if self._approvals and not (config.approver or durable):
+            raise unanswerable(self._approvals[0])
+        return config
+
+    def with_options(self, config: Config, options: Options) -> Config:
+        for name in options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument '{name}'")
+        store, run_id = options.get("store"), options.get("run_id")
+        if store is not None and not hasattr(store, "load_events"):
+            raise SetupError(f"store must be a RunStore, as in RunStore('runs.db'), not {store!r}")
+        if run_id is not None and not (isinstance(run_id, str) and run_id and run_id.isprintable()):
+            raise SetupError(f"run_id must be a printable string that is not empty, not {run_id!r}")
+        if (on_event := options.get("on_event")) and inspect.iscoroutinefunction(on_event):
+            raise SetupError("on_event must not be async; iterate over astream() instead")
+        return config._replace(
+            run_id=run_id,
+            max_concurrency=checked_concurrency(options),
+            models=self._checked_models(options.get("models")),
+            approver=options.get("approver"),
+            listeners=() if on_event is None else (lambda event: on_event(event.render()),),
+        )
+
+    def _checked_models(self, models: Mapping[str, str] | None) -> Mapping[str, str] | None:
+        if not isinstance(models, Mapping | None):
+            raise SetupError(f'models must be a mapping, such as {{"*": "new"}}, not {models!r}')
+        for old, new in (models or {}).items():
+            if old != "*" and old not in self.models:
+                known = ", ".join(sorted(self.models)) or "none"
+                raise SetupError(f"no step calls the model {old!r} (the models are: {known})")
+            if not (isinstance(new, str) and new.strip()):
+                raise SetupError(f"the model that replaces {old!r} must be a name, not {new!r}")
+        return models
+
+    def is_dry(self, config: Config) -> bool | None:
+        """Whether anything in a run is made up, or None if nothing could be."""
+        if self.model_steps:
+            return config.client.dry_run
+        writes = not all(tool.effect_free for tool in config.tools.values())
+        return config.client.skips_effects if writes else None
+
+    def start(
+        self, executor: LocalExecutor, inputs: InputsT, store: Store | None = None
+    ) -> Coroutine[Any, Any, Result[OutputT, StepsT]]:
+        """The run to await. Its inputs must have been checked."""
+        if store is not None:
+            return store.execute(self, executor, inputs)
+        if run_id := executor.config.run_id:
+            executor.identity = f"{self.fingerprint}:{run_id}"
+        return self.execute(executor, inputs)
+
+    async def execute(self, executor: Executor, inputs: InputsT) -> Result[OutputT, StepsT]:
+        """Run the flow on checked inputs."""
+        ctx, config = Run(executor, []), executor.config
+        try:
+            for event in self._opening:
+                ctx.record(event)
+            work = self.flow(ctx, inputs)
+            if config.observers:
+                work = executor.observed(WorkflowRun(self.name, self.fingerprint), work)
+            output = await work
+            kept, reply = self.output.snapshot(output), ctx.emit_reply
+            if kept is not output:
+                output = self.output.convert(kept)
+            ctx.record(
+                Emitted(EMIT, reply.usage if reply else None, kept, reply.text if reply else None)
+            )
+        except WorkflowError as error:
+            if not isinstance(error, Suspended):
+                ctx.record(Failed.by(error))
+            error.trace, error.run_id = render(ctx.log), config.run_id
+            raise
+        outputs: Any = ctx.outputs
+        return Result(output, outputs, ctx.log, config.run_id)
+
+
+AnyWorkflow = Workflow[Any, Any, Any]
+
+
+class Call(Step[InputsT, OutputT]):
+    """A step that runs another workflow. `fingerprint` is the one it was compiled against."""
+
+    kind = "call"
+
+    def __init__(
+        self,
+        name: str,
+        workflow: Workflow[InputsT, OutputT, Any],
+        *,
+        fingerprint: str | None = None,
+    ) -> None:
+        if fingerprint not in (None, workflow.fingerprint):
+            raise ImportError(
+                f"the module of {workflow.name} is not the one that step '{name}' was compiled "
+                "against: run `threadlang compile` on the importing workflow again"
+            )
+        super().__init__(name)
+        self.workflow, self.target = workflow, workflow.name
+        self.shape = workflow.output
+
+    async def perform(
+        self, ctx: Context, site: Site, given: InputsT, system: str | None
+    ) -> OutputT:
+        workflow = self.workflow
+        ctx.record(WorkflowCalled(site, workflow.name, plain(given)))
+        inner = ctx.inside(self.name)
+        assert isinstance(inner, Run)
+        result = plain(await workflow.flow(inner, workflow.inputs.check(given)))
+        reply = inner.emit_reply
+        ctx.record(
+            Produced(site, reply.usage if reply else None, result, reply.text if reply else None)
+        )
+        output: OutputT = self.shape.convert(result)
+        return output
+
+
+def checked_concurrency(options: Options) -> int:
+    limit = options.get("max_concurrency", DEFAULT_CONCURRENCY)
+    if not isinstance(limit, int) or limit < 1:
+        raise SetupError(f"max_concurrency must be a whole number from 1, not {limit!r}")
+    return limit
+
+
+def mark_refused(error: WorkflowError, run_id: str | None) -> None:
+    """Give an error that came before the run began the trace and the id that every error has."""
+    error.trace, error.run_id = [Failed.by(error).render()], run_id
+
+
+def _unable(client: object, method: str, step: str) -> SetupError:
+    user = "the emit block" if step == EMIT else f"step '{step}'"
+    if client is None:
+        return SetupError(
+            f"{user} calls a model, and there is no llm_client: pass AnthropicClient(), "
+            "OpenAICompatClient() or, for made-up replies, DryRunClient()"
+        )
+    return SetupError(f"{user} needs a client with {method}(), which {type(client).__name__} lacks")

@@ -1,0 +1,1 @@
+"""Regular expressions with a time limit, and texts that match them."""

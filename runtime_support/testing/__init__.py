@@ -1,0 +1,1 @@
+"""Clients that need no model: made-up, scripted and replayed replies."""

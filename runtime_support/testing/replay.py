@@ -1,0 +1,178 @@
+"""A client that answers with the replies of a stored run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from typing import TYPE_CHECKING
+
+from ..contracts.replies import with_bare_schema
+from ..core import events as e
+from ..core.adapter import as_model_client
+from ..core.calls import AgentTurn, ModelRequest
+from ..core.client import ModelClient
+from ..core.site import EMIT
+from ..errors import LLMError, StoreError
+from ..trace import TraceEvent
+
+if TYPE_CHECKING:
+    from ..store import RunStore
+
+
+@dataclass
+class _Recording:
+    """What one site asked first, and the replies that it got."""
+
+    model: str
+    prompt: str
+    system: str | None
+    is_agent: bool
+    replies: list[AgentTurn] = field(default_factory=list)
+    observations: list[str] = field(default_factory=list)
+    """What an agent's tools answered."""
+
+
+class ReplayClient(ModelClient):
+    """Gives each step the replies that it got in a stored run, as long as it asks the same.
+
+    A call that is new, or whose model, prompt, system text or tool results have changed, goes to
+    `fallback`, or else fails and says what changed. With `ignore_changes`, a step gets its old
+    replies whatever it asks. `replayed` and `missed` list the sites of the calls of each kind.
+
+    A run with this client is a dry run, with a real fallback too. Tools with side effects are not
+    called, unless `skips_effects` is False. One client serves one run at a time.
+    """
+
+    dry_run = True
+
+    def __init__(
+        self,
+        store: RunStore,
+        run_id: str,
+        *,
+        fallback: object = None,
+        ignore_changes: bool = False,
+        skips_effects: bool = True,
+    ) -> None:
+        if (run := store.get_run(run_id)) is None:
+            raise StoreError(f"there is no run {run_id} in {store.path}")
+        self.inputs = run.inputs
+        self.replayed: list[str] = []
+        self.missed: list[str] = []
+        self.skips_effects = skips_effects
+        self._run_id = run_id
+        self._fallback = as_model_client(fallback)
+        self._has_fallback = fallback is not None
+        self._ignore_changes = ignore_changes
+        self._recordings = _recordings(store.load_events(run_id))
+        self._progress: dict[str, tuple[str, int]] = {}
+        """For each site, the first prompt of the step under way and the retries since."""
+
+    def respond(self, request: ModelRequest) -> AgentTurn:
+        return self._replay(request) or self._fallback.respond(request)
+
+    async def arespond(self, request: ModelRequest) -> AgentTurn:
+        return self._replay(request) or await self._fallback.arespond(request)
+
+    def _replay(self, request: ModelRequest) -> AgentTurn | None:
+        found = self._find(request)
+        if isinstance(found, AgentTurn):
+            self.replayed.append(request.site)
+            if request.stream is not None and found.text:
+                request.stream.write(found.text)
+            return found
+        self.missed.append(request.site)
+        if not self._has_fallback:
+            raise LLMError(
+                f"run {self._run_id} has no reply to replay: {found}. "
+                "Give ReplayClient a fallback= client to answer such calls"
+            )
+        return None
+
+    def _find(self, request: ModelRequest) -> AgentTurn | str:
+        """The recorded reply, or why there is none."""
+        prompt, index = self._position(request)
+        recorded = self._recordings.get(request.site)
+        if recorded is None or recorded.is_agent != (request.messages is not None):
+            return "it has no such step"
+        if not self._ignore_changes and (change := _change(recorded, request, prompt)):
+            return change
+        if index < len(recorded.replies):
+            return AgentTurn(recorded.replies[index].text, recorded.replies[index].tool_calls)
+        return f"the step did not get as far as call {index + 1} in it"
+
+    def _position(self, request: ModelRequest) -> tuple[str, int]:
+        """The step's first prompt, and how many replies it has had."""
+        if request.messages is not None:
+            return request.prompt, sum(each["role"] == "assistant" for each in request.messages)
+        first, retries = self._progress.get(request.site, (request.prompt, 0))
+        is_retry = _is_retry(request.prompt, first)
+        position = (first, retries + 1) if is_retry else (request.prompt, 0)
+        self._progress[request.site] = position
+        return position
+
+
+def _is_retry(prompt: str, first: str) -> bool:
+    return prompt.startswith(f"{first}\n\nYour previous reply ")
+
+
+def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | None:
+    results = [each["content"] for each in request.messages or () if each["role"] == "tool"]
+    if recorded.prompt == with_bare_schema(prompt, request.schema):
+        prompt = recorded.prompt
+    pairs = [
+        ("model", recorded.model, request.model),
+        ("prompt", recorded.prompt, prompt),
+        ("system text", recorded.system or "", request.system or ""),
+        *(
+            ("result of a tool", *pair)
+            for pair in zip(recorded.observations, results, strict=False)
+        ),
+    ]
+    for subject, old, new in pairs:
+        if old != new:
+            start = max(0, len(commonprefix([old, new])) - 20)
+            return f"the {subject} has changed, from {old[start:][:80]!r} to {new[start:][:80]!r}"
+    return None
+
+
+def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
+    """By site. Where a resumed run started a step again, the last start counts."""
+    found: dict[str, _Recording] = {}
+    for event in map(e.parse_event, events):
+        recorded = found.get(event.site)
+        match event:
+            case e.ModelCalled() if recorded and _is_retry(event.prompt, recorded.prompt):
+                pass
+            case e.ModelCalled() | e.AgentStarted():
+                is_agent = isinstance(event, e.AgentStarted)
+                found[event.site] = _Recording(event.model, event.prompt, event.system, is_agent)
+            case e.Produced() if emit := found.get(f"{event.site}/{EMIT}"):
+                # The output of a `call` step is the reply to its workflow's `emit llm`.
+                emit.replies.append(AgentTurn(str(event.output)))
+            case _ if recorded is None:
+                pass
+            case e.AgentReplied():
+                recorded.replies.append(AgentTurn(event.text, event.tool_calls))
+            case e.ToolCalled(for_model=True):
+                recorded.observations.append(event.result.value)
+            case e.ToolDenied():
+                recorded.observations.append(event.result)
+            case e.Rejected() if not recorded.is_agent:
+                recorded.replies.append(AgentTurn(event.reply))
+            case e.RouteChose(resumed=False):
+                recorded.replies.append(AgentTurn(event.reply or event.label))
+            case e.Produced():
+                recorded.replies.append(AgentTurn(event.reply or _reply_of(event.output, recorded)))
+            case e.Emitted():
+                recorded.replies.append(AgentTurn(str(event.output)))
+    return found
+
+
+def _reply_of(output: object, recorded: _Recording) -> str:
+    """A reply that gives this output, where the trace holds nothing but the output."""
+    if isinstance(output, str) and "JSON schema" not in recorded.prompt:
+        return output
+    return json.dumps(output, ensure_ascii=False)
