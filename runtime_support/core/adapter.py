@@ -10,7 +10,7 @@ from typing import Any
 
 from ..contracts.values import plain
 from ..trace import add_usage
-from .calling import call_async, call_blocking
+from .calling import call_async, settled
 from .calls import AgentTurn, ModelRequest, ToolCall
 from .client import PLAIN_CALL, ModelClient, PlainCall
 
@@ -53,11 +53,11 @@ class Adapter(ModelClient):
         call = PlainCall(self.inner, request)
         name, keywords = self._method(call)
         if not name:
-            turn: AgentTurn = self.inner.respond(request)
+            turn: AgentTurn = settled(self.inner.respond(request))
             return turn
         token = PLAIN_CALL.set(call)
         try:
-            return _as_turn(call, name, call_blocking(getattr(self.inner, name), **keywords))
+            return _as_turn(call, name, settled(getattr(self.inner, name)(**keywords)))
         finally:
             PLAIN_CALL.reset(token)
 
@@ -79,19 +79,18 @@ class Adapter(ModelClient):
     def _method(self, call: PlainCall) -> tuple[str, dict[str, Any]]:
         """The plain method for a request and its keywords, or no name if `respond` takes it."""
         request = call.request
-        keywords: dict[str, Any]
+        keywords: dict[str, Any] = {"model": request.model, "prompt": call.prompt}
+        name = "complete"
         if request.messages is not None:
             messages = [{"role": "user", "content": call.prompt}, *request.messages[1:]]
-            name, keywords = "agent_step", {"messages": messages, "tools": [*request.tools]}
+            name = "agent_step"
+            keywords = {"model": request.model, "messages": messages, "tools": [*request.tools]}
         elif (
             request.options
             and callable(getattr(self.inner, "route", None))
             and not self._inherits("route")
         ):
-            name, keywords = "route", {"prompt": call.prompt, "options": [*request.options]}
-        else:
-            name, keywords = "complete", {"prompt": call.prompt}
-        keywords["model"] = request.model
+            name, keywords["options"] = "route", [*request.options]
         return "" if self._responds and self._inherits(name) else name, keywords
 
     def _inherits(self, method: str) -> bool:
@@ -132,7 +131,7 @@ def _as_turn(call: PlainCall, method: str, reply: Any) -> AgentTurn:
     if method == "agent_step":
         turn = checked_turn(reply)
     elif isinstance(reply, str):
-        turn = AgentTurn(str.__str__(reply))
+        turn = AgentTurn(reply if type(reply) is str else str.__str__(reply))
     else:
         raise TypeError(f"the client's {method}() returned {type(reply).__name__}, not str")
     if call.inner_turns:

@@ -42,7 +42,7 @@ class Agent(ModelStep[T]):
         request = self.request(ctx, site, given, system)
         request.tools = [ctx.executor.tool_spec(tool) for tool in self.tools]
         asked = request.model, request.prompt, system
-        ctx.record(AgentStarted(site, *asked, self.tools, self.max_iters))
+        ctx.record(AgentStarted, site, *asked, self.tools, self.max_iters)
 
         messages: list[Message] = [{"role": "user", "content": request.prompt}]
         ids: set[str] = set()
@@ -53,7 +53,7 @@ class Agent(ModelStep[T]):
             kept = ctx.recall(request)
             reply = kept or await ctx.call_model(request)
             said = reply.text, reply.tool_calls
-            ctx.record(AgentReplied(site, reply.usage, turn, *said, kept is not None))
+            ctx.record(AgentReplied, site, reply.usage, turn, *said, kept is not None)
             turn += 1
             calls = _with_distinct_ids(reply.tool_calls, ids)
             messages.append(_assistant_message(reply, calls))
@@ -69,12 +69,12 @@ class Agent(ModelStep[T]):
                 if violations:
                     rejections += 1
                     retries += turn > spent
-                    ctx.record(Rejected(site, None, reply.text, rejections, violations))
+                    ctx.record(Rejected, site, None, reply.text, rejections, violations)
                     if retries > self.retries:
                         raise self.broken(violations)
                     messages.append({"role": "user", "content": contract.feedback(violations)})
                     continue
-            ctx.record(AgentFinished(site, turn, self.shape.snapshot(output)))
+            ctx.record(AgentFinished, site, turn, self.shape.snapshot(output))
             accepted: T = output
             return accepted
         raise ContractError(
@@ -87,7 +87,7 @@ class Agent(ModelStep[T]):
             return result
         code = "tool-not-allowed"
         denial = f"error: {code}: tool '{call.name}' is not available to this agent"
-        ctx.record(ToolDenied(site, call.name, call.arguments, code, denial))
+        ctx.record(ToolDenied, site, call.name, call.arguments, code, denial)
         return denial
 
 

@@ -24,7 +24,7 @@ class AsyncioExecutor(LocalExecutor):
     def __init__(
         self, config: Config, before_call: Callable[[], Awaitable[object]] | None = None
     ) -> None:
-        self.config = config
+        super().__init__(config)
         self._before_call = before_call
 
     async def pause(self) -> None:

@@ -1,15 +1,19 @@
 """The executor of `run`. It never suspends, so a whole workflow runs with no event loop."""
 
+from __future__ import annotations
+
 import contextvars
-import threading
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..regex.match import fullmatch
-from .calling import call_blocking, drive
-from .calls import ModelRequest
+from .calling import call_blocking, drive, settled
+from .calls import AgentTurn, ModelRequest
 from .executor import WORKERS_PER_CALL, LocalExecutor, Work
+
+if TYPE_CHECKING:
+    import threading
 
 T = TypeVar("T")
 
@@ -28,8 +32,11 @@ class BlockingExecutor(LocalExecutor):
                 raise self.stopped
             return call_blocking(function, *args, **kwargs)
 
-    def respond(self, request: ModelRequest) -> Awaitable[Any]:
-        return self.invoke(self.config.client.respond, request)
+    def respond(self, request: ModelRequest) -> Any:
+        if self._gate:
+            return self.invoke(self.config.client.respond, request)
+        turn = self.config.client.respond(request)
+        return turn if type(turn) is AgentTurn else self.invoke(settled, turn)
 
     async def matches(self, pattern: str, text: str) -> bool:
         return fullmatch(pattern, text)
@@ -41,6 +48,8 @@ class BlockingExecutor(LocalExecutor):
         if workers <= 1:
             await work()
             return
+        import threading  # Most runs have no parallel work, and would wait for it at import.
+
         if self._gate is None:
             limit = self.config.max_concurrency
             self._gate = threading.Semaphore(limit)

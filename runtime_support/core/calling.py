@@ -8,6 +8,8 @@ from .calls import AgentTurn
 
 T = TypeVar("T")
 
+STOP_ITERATION = "it raised StopIteration, as a mock does when it runs out"
+
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends."""
@@ -22,7 +24,11 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
 
 def call_blocking(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call on this thread. If the function is async, wait for it on the background loop."""
-    value = _call(function, args, kwargs)
+    return settled(_call(function, args, kwargs))
+
+
+def settled(value: Any) -> Any:
+    """What a function returned, waited for if it is awaitable."""
     if type(value) in (AgentTurn, str) or not isawaitable(value):
         return value
     from .background import wait_for
@@ -44,4 +50,4 @@ def _call(function: Callable[..., T], args: Any, kwargs: Any) -> T:
     try:
         return function(*args, **kwargs)
     except StopIteration as error:  # It would break the coroutine that it passes through.
-        raise RuntimeError("it raised StopIteration, as a mock does when it runs out") from error
+        raise RuntimeError(STOP_ITERATION) from error

@@ -3,19 +3,22 @@
 Each parallel branch and each called workflow gets a context of its own.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.replies import with_bare_schema
 from ..tools.calls import ToolRequest, ToolResult
+from ..trace import Usage
 from .calls import AgentTurn, ModelRequest
-from .events import Event, Log, ToolCalled
+from .events import Event, Log, ModelCalled, ToolCalled
 from .executor import Executor
 from .journal import MISSING
 from .site import Site
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class Context:
@@ -23,11 +26,8 @@ class Context:
     """The context that this one branched from, whose finished steps it can read."""
     order: tuple[int, ...] = ()
     """Where this branch's events go in program order."""
-    calls = ""
-    """The steps that called this workflow, such as `summary/`."""
-    passes = ""
-    """The passes of the enclosing loops, such as `[3]`."""
-    emit_reply: AgentTurn | None = None
+    emit_usage: Usage | None = None
+    emit_reply: str | None = None
     """The reply to `emit llm`, which the event of the workflow's output reports."""
     _tool_calls: "_ToolCalls | None" = None
 
@@ -35,8 +35,14 @@ class Context:
         self.executor = executor
         self.log = log
         self.outputs: dict[str, Any] = {}
-        watched = executor.journal or executor.config.listeners
-        self.record: Callable[[Event], None] = self._announce if watched else log.append
+        self.calls = ""
+        """The steps that called this workflow, such as `summary/`."""
+        self.passes = ""
+        """The passes of the enclosing loops, such as `[3]`."""
+        self._watched = executor.journal or executor.config.listeners
+        self.call_model: Callable[[ModelRequest], Awaitable[AgentTurn]] = (
+            partial(self._kept, executor.model) if executor.journal else executor.model
+        )
 
     def site(self, step: str) -> Site:
         return Site(f"{self.calls}{step}{self.passes}")
@@ -59,8 +65,12 @@ class Context:
         child.calls, child.order = f"{self.site(step)}/", self.order
         return child
 
-    def _announce(self, event: Event) -> None:
-        self.log.append(event)
+    def record(self, kind: Callable[[*Ts], Event], *fields: *Ts) -> None:
+        """Add an event. Unless somebody wants it now, it is made only when the trace is read."""
+        if not self._watched:
+            self.log.append((kind, fields))
+            return
+        self.log.append(event := kind(*fields))
         if journal := self.executor.journal:
             journal.record(event, (*self.order, len(self.log) - 1))
         for listener in self.executor.config.listeners:
@@ -78,6 +88,19 @@ class Context:
         """
         return bool(self.order or self.executor.config.listeners)
 
+    def ask(
+        self,
+        site: Site,
+        request: ModelRequest,
+        labels: Sequence[str] | None = None,
+        attempt: int = 1,
+    ) -> Awaitable[AgentTurn]:
+        """Trace a model call, then replay or make it. A route gives its labels and attempt."""
+        kept = self.recall(request) if self.executor.journal else None
+        model, prompt, system = request.model, request.prompt, request.system
+        self.record(ModelCalled, site, model, prompt, system, kept is not None, labels, attempt)
+        return _ready(kept) if kept else self.call_model(request)
+
     def recall(self, request: ModelRequest) -> AgentTurn | None:
         """The reply that an earlier attempt got, if it got one."""
         if not (journal := self.executor.journal):
@@ -87,10 +110,6 @@ class Context:
             prompt = with_bare_schema(request.prompt, request.schema)
             reply = journal.recall(replace(request, prompt=prompt))
         return reply
-
-    def call_model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
-        executor = self.executor
-        return self._kept(executor.model, request) if executor.journal else executor.model(request)
 
     async def use_tool(
         self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool = False
@@ -105,7 +124,7 @@ class Context:
         result = replayed or await self._kept(self.executor.tool, request)
         if result.failed:
             self._tool_calls.failed.append(request)
-        self.record(ToolCalled(site, tool, arguments, result, for_model, replayed is not None))
+        self.record(ToolCalled, site, tool, arguments, result, for_model, replayed is not None)
         return result.value
 
     async def matches(self, pattern: str, text: str) -> bool:
@@ -124,6 +143,10 @@ class Context:
             await journal.commit()
         kept: T = result
         return kept
+
+
+async def _ready(turn: AgentTurn) -> AgentTurn:
+    return turn
 
 
 class _ToolCalls:

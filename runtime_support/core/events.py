@@ -5,7 +5,7 @@ one, and `parse_event` reads one back. The messages and keys are protocol, and s
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
@@ -21,7 +21,9 @@ T = TypeVar("T")
 
 @dataclass_transform()
 def _event(kind: type[T]) -> type[T]:
-    return dataclass(slots=True, eq=False, repr=False)(kind)
+    """A dataclass with only its `__init__`, since every generated module waits for these."""
+    kind.__doc__ = kind.__doc__ or kind.__name__
+    return dataclass(eq=False, repr=False)(kind)
 
 
 @_event
@@ -297,17 +299,18 @@ class Rendered(Event):
         return self.event
 
 
-Log: TypeAlias = "list[Event | Log]"
-"""Events in program order. A list inside a log is the log of a parallel branch."""
+Log: TypeAlias = "list[Event | tuple[Callable[..., Event], tuple[Any, ...]] | Log]"
+"""Events in program order, each made already or as its class and fields. A list inside a log is
+the log of a parallel branch."""
 
 
-def render(log: Iterable["Event | Log"]) -> list[TraceEvent]:
+def render(log: Log) -> list[TraceEvent]:
     events: list[TraceEvent] = []
     for entry in log:
         if isinstance(entry, list):
             events += render(entry)
         else:
-            events.append(entry.render())
+            events.append((entry[0](*entry[1]) if isinstance(entry, tuple) else entry).render())
     return events
 
 

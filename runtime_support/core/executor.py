@@ -16,6 +16,7 @@ from ..limits import MAX_TEXT_CHARS
 from ..tools.calls import ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
 from .adapter import checked_turn
+from .calling import STOP_ITERATION
 from .calls import AgentTurn, ApprovalRequest, ModelRequest
 from .config import Config, Subject
 from .journal import Journal
@@ -29,7 +30,6 @@ WORKERS_PER_CALL = 16
 
 
 class Executor(ABC):
-    journal: Journal | None = None
     identity = ""
     """What tells this run's idempotency keys from those of every other."""
     stopped: BaseException | None = None
@@ -37,9 +37,10 @@ class Executor(ABC):
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.journal: Journal | None = None
 
     @abstractmethod
-    def model(self, request: ModelRequest) -> Awaitable[AgentTurn]: ...
+    async def model(self, request: ModelRequest) -> AgentTurn: ...
 
     @abstractmethod
     async def tool(self, request: ToolRequest) -> ToolResult: ...
@@ -90,8 +91,8 @@ class LocalExecutor(Executor):
         """Call the application's code, sync or async, within the run's limit on calls."""
 
     @abstractmethod
-    def respond(self, request: ModelRequest) -> Awaitable[Any]:
-        """Call the client, within the run's limit on calls."""
+    def respond(self, request: ModelRequest) -> Any:
+        """Call the client, within the run's limit on calls: its turn, or an awaitable of that."""
 
     @abstractmethod
     async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
@@ -103,13 +104,12 @@ class LocalExecutor(Executor):
     def tool_spec(self, name: str) -> ToolSpec:
         return self.config.tools[name].spec
 
-    def model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
-        work = self._model(request)
-        return self.observed(request, work) if self.config.observers else work
-
-    async def _model(self, request: ModelRequest) -> AgentTurn:
+    async def model(self, request: ModelRequest, is_observed: bool = False) -> AgentTurn:
+        if self.config.observers and not is_observed:
+            return await self.observed(request, self.model(request, is_observed=True))
         try:
-            turn: AgentTurn = await self.respond(request)
+            given = self.respond(request)
+            turn: AgentTurn = given if type(given) is AgentTurn else await given
             if request.messages is not None:
                 turn = checked_turn(turn)
             size = len(turn.text)
@@ -173,6 +173,8 @@ def unanswerable(step: str) -> SetupError:
 
 
 def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
+    if isinstance(error, StopIteration):
+        error = RuntimeError(STOP_ITERATION)
     cause = str(error) if isinstance(error, LLMError) else describe_error(error)
     where = "emit" if request.step == EMIT else f"step '{request.step}'"
     failure = LLMError(f"the model call of {where} failed: {cause}")

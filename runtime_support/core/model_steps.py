@@ -11,7 +11,7 @@ from ..errors import ContractError
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
 from .calls import ModelRequest, ModelSettings
 from .context import Context
-from .events import ModelCalled, Produced, Rejected, Resumed, RouteChose
+from .events import Produced, Rejected, Resumed, RouteChose
 from .site import EMIT, Site
 from .steps import TEXT, Step
 
@@ -38,7 +38,7 @@ class ModelStep(Step[str, T]):
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
-        self._stated = [*settings.items()]
+        self._stated = settings
 
     def request(self, ctx: Context, site: Site, prompt: str, system: str | None) -> ModelRequest:
         """The step's first request, with the contract after the prompt."""
@@ -47,8 +47,9 @@ class ModelStep(Step[str, T]):
         models = ctx.executor.config.models
         model = models.get(self.model, models.get("*", self.model)) if models else self.model
         request = ModelRequest(model, prompt, self.name, site, system)
-        for name, value in self._stated:
-            setattr(request, name, value)
+        if self._stated:
+            for name, value in self._stated.items():
+                setattr(request, name, value)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
@@ -72,22 +73,21 @@ class LLM(ModelStep[T]):
         request = first = self.request(ctx, site, given, system)
         attempt = 1
         while True:
-            kept = ctx.recall(request)
-            ctx.record(ModelCalled(site, request.model, request.prompt, system, kept is not None))
-            reply = kept or await ctx.call_model(request)
+            reply = await ctx.ask(site, request)
             if contract is None:
                 output: Any = without_reasoning(reply.text)
                 break
             output, violations = await contract.judge(ctx, self.name, reply.text)
             if not violations:
                 break
-            ctx.record(Rejected(site, reply.usage, reply.text, attempt, violations))
+            ctx.record(Rejected, site, reply.usage, reply.text, attempt, violations)
             if attempt > self.retries:
                 raise self.broken(violations)
             attempt += 1
             feedback = contract.feedback(violations, reply.text)
             request = replace(first, prompt=f"{first.prompt}\n\n{feedback}")
-        ctx.record(Produced(site, reply.usage, self.shape.snapshot(output), reply.text))
+        traced = output if type(output) is str else self.shape.snapshot(output)
+        ctx.record(Produced, site, reply.usage, traced, reply.text)
         accepted: T = output
         return accepted
 
@@ -99,11 +99,8 @@ class EmitLLM(ModelStep[str]):
         super().__init__(EMIT, model=model)
 
     async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> str:
-        request = self.request(ctx, site, given, system)
-        kept = ctx.recall(request)
-        ctx.record(ModelCalled(site, request.model, given, system, kept is not None))
-        reply = kept or await ctx.call_model(request)
-        ctx.emit_reply = reply
+        reply = await ctx.ask(site, self.request(ctx, site, given, system))
+        ctx.emit_usage, ctx.emit_reply = reply.usage, reply.text
         return without_reasoning(reply.text)
 
 
@@ -131,16 +128,13 @@ class Route(ModelStep[T]):
         request = self.request(ctx, site, given, system)
         attempt = 1
         while True:
-            kept = ctx.recall(request)
-            asked = request.model, request.prompt, system
-            ctx.record(ModelCalled(site, *asked, kept is not None, labels, attempt))
-            reply = kept or await ctx.call_model(request)
+            reply = await ctx.ask(site, request, labels, attempt)
             if (label := self.choice.labels.find(reply.text)) is not None:
                 ctx.record(
-                    RouteChose(site, reply.usage, label, self.arms[label], False, reply.text)
+                    RouteChose, site, reply.usage, label, self.arms[label], False, reply.text
                 )
                 break
-            ctx.record(Rejected(site, reply.usage, reply.text, attempt, (), labels))
+            ctx.record(Rejected, site, reply.usage, reply.text, attempt, (), labels)
             if attempt > self.retries:
                 if self.otherwise is None:
                     raise ContractError(
@@ -148,7 +142,7 @@ class Route(ModelStep[T]):
                         f"in two replies, and has no else; the last was {reply.text[:200]!r}"
                     )
                 label = without_reasoning(reply.text).strip()
-                ctx.record(RouteChose(site, None, label, self.otherwise, False))
+                ctx.record(RouteChose, site, None, label, self.otherwise, False)
                 break
             attempt += 1
             feedback = "Your previous reply was not one of the allowed labels."
@@ -159,7 +153,7 @@ class Route(ModelStep[T]):
 
     def restore(self, ctx: Context, site: Site, saved: object) -> T:
         label = str(saved)
-        ctx.record(Resumed(site, saved, is_route=True))
-        ctx.record(RouteChose(site, None, label, self.arms.get(label, self.otherwise), True))
+        ctx.record(Resumed, site, saved, True)
+        ctx.record(RouteChose, site, None, label, self.arms.get(label, self.otherwise), True)
         output: T = self.shape.convert(saved)
         return output

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, TypeVarTuple
 
 from ..contracts.values import join, plain, show
 from ..errors import ContractError, LimitError, SkippedStepError, WorkflowError
 from ..limits import DEFAULT_LOOP_LIMIT
-from .agent import Agent
 from .config import StepRun
 from .context import Context
 from .events import LoopStopped, TermEvaluated
 from .journal import MISSING
-from .model_steps import LLM, EmitLLM, Route
+from .model_steps import EmitLLM
 from .parallel import Branch, Group, fan_out
 from .site import EMIT
-from .steps import AnyStep, Approval, Given, Step, ToolStep
+from .steps import AnyStep, Given, Step
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -26,24 +25,6 @@ Ts = TypeVarTuple("Ts")
 
 class Run(Context):
     # Steps
-
-    def llm(self, step: LLM[T], prompt: str, *, system: str | None = None) -> Awaitable[T]:
-        return self.step(step, prompt, system)
-
-    def route(self, step: Route[T], prompt: str, *, system: str | None = None) -> Awaitable[T]:
-        return self.step(step, prompt, system)
-
-    def agent(self, step: Agent[T], prompt: str, *, system: str | None = None) -> Awaitable[T]:
-        return self.step(step, prompt, system)
-
-    def tool(self, step: ToolStep[T], arguments: Mapping[str, object]) -> Awaitable[T]:
-        return self.step(step, arguments)
-
-    def call(self, step: Step[Given, T], inputs: Given) -> Awaitable[T]:
-        return self.step(step, inputs)
-
-    def approve(self, step: Approval, question: str) -> Awaitable[bool]:
-        return self.step(step, question)
 
     async def step(self, step: Step[Given, T], given: Given, system: str | None = None) -> T:
         """Run any step, or take its output from a checkpoint."""
@@ -70,12 +51,15 @@ class Run(Context):
         self.outputs[step.name] = output
         return output
 
+    llm = route = agent = tool = call = approve = step
+    """Generated code names the kind of step, for its reader."""
+
     # Emits
 
     def term(self, source: str, value: object) -> str:
         """One term of `emit text`, traced under the name of its source."""
         text = value if type(value) is str else show(value)
-        self.record(TermEvaluated(self.site(EMIT) if self.calls else EMIT, source, text))
+        self.record(TermEvaluated, self.site(EMIT) if self.calls else EMIT, source, text)
         return text
 
     def emit_text(self, *terms: str) -> str:
@@ -175,7 +159,7 @@ class Loop:
             return True
         ctx.passes = self._outer
         if condition:
-            ctx.record(LoopStopped(ctx.site("<while>"), self._limit))
+            ctx.record(LoopStopped, ctx.site("<while>"), self._limit)
         return False
 
 

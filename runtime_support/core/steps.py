@@ -40,7 +40,7 @@ class Step(ABC, Generic[Given, T]):
 
     def restore(self, ctx: Context, site: Site, saved: object) -> T:
         """The output that a checkpoint stands for."""
-        ctx.record(Resumed(site, saved, is_route=False))
+        ctx.record(Resumed, site, saved, False)
         output: T = self.shape.convert(saved)
         return output
 
@@ -61,7 +61,7 @@ class ToolStep(Step[Mapping[str, object], T]):
         self, ctx: Context, site: Site, given: Mapping[str, object], system: str | None
     ) -> T:
         result = await ctx.use_tool(self.name, self.tool.name, plain(given))
-        ctx.record(Produced(site, None, result))
+        ctx.record(Produced, site, None, result)
         output: T = self.shape.convert(result)
         return output
 
@@ -77,10 +77,10 @@ class Approval(Step[str, bool]):
         self.certain = certain
 
     async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> bool:
-        ctx.record(ApprovalRequested(site, join(given)))
+        ctx.record(ApprovalRequested, site, join(given))
         await ctx.commit()
         executor = ctx.executor
         request = ApprovalRequest(given, self.name, site, executor.config.run_id)
         answer = await executor.approve(request)
-        ctx.record(Produced(site, None, answer))
+        ctx.record(Produced, site, None, answer)
         return answer

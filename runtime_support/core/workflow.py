@@ -6,7 +6,7 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Generic, NoReturn, Protocol, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypedDict, TypeVar
 
 from ..contracts.inputs import InputSpec
 from ..contracts.shapes import Shape
@@ -28,7 +28,9 @@ from .result import Result
 from .run import Run
 from .site import EMIT, Site
 from .steps import AnyStep, Approval, Step
-from .streaming import StreamEvent, stream
+
+if TYPE_CHECKING:
+    from .streaming import StreamEvent
 
 InputsT = TypeVar("InputsT", bound=Mapping[str, object])
 OutputT = TypeVar("OutputT")
@@ -94,7 +96,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.inputs = InputSpec(inputs, defaults)
         self.output = Shape(output)
         self.steps = {step.name: step for step in steps}
-        self._opening = [ContextSet(EMIT, *item) for item in (context or {}).items()]
+        self._context = [*(context or {}).items()]
         self._approvals = [s.name for s in steps if isinstance(s, Approval) and s.certain]
 
         declared = {tool.name: tool for tool in tools}
@@ -134,6 +136,8 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
     async def astream(
         self, inputs: InputsT, client: object, tools: object, options: Options
     ) -> AsyncGenerator[StreamEvent | Result[OutputT, StepsT], None]:
+        from .streaming import stream
+
         inputs, config = self.prepare(inputs, client, tools, options)
         start = partial(self.start, inputs=inputs, store=options.get("store"))
         async with aclosing(stream(config, start)) as events:
@@ -230,21 +234,19 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         """Run the flow on checked inputs."""
         ctx, config = Run(executor, []), executor.config
         try:
-            for event in self._opening:
-                ctx.record(event)
+            for name, value in self._context:
+                ctx.record(ContextSet, EMIT, name, value)
             work = self.flow(ctx, inputs)
             if config.observers:
                 work = executor.observed(WorkflowRun(self.name, self.fingerprint), work)
             output = await work
-            kept, reply = self.output.snapshot(output), ctx.emit_reply
+            kept = self.output.snapshot(output)
             if kept is not output:
                 output = self.output.convert(kept)
-            ctx.record(
-                Emitted(EMIT, reply.usage if reply else None, kept, reply.text if reply else None)
-            )
+            ctx.record(Emitted, EMIT, ctx.emit_usage, kept, ctx.emit_reply)
         except WorkflowError as error:
             if not isinstance(error, Suspended):
-                ctx.record(Failed.by(error))
+                ctx.record(Failed.by, error)
             error.trace, error.run_id = render(ctx.log), config.run_id
             raise
         outputs: Any = ctx.outputs
@@ -279,14 +281,11 @@ class Call(Step[InputsT, OutputT]):
         self, ctx: Context, site: Site, given: InputsT, system: str | None
     ) -> OutputT:
         workflow = self.workflow
-        ctx.record(WorkflowCalled(site, workflow.name, plain(given)))
+        ctx.record(WorkflowCalled, site, workflow.name, plain(given))
         inner = ctx.inside(self.name)
         assert isinstance(inner, Run)
         result = plain(await workflow.flow(inner, workflow.inputs.check(given)))
-        reply = inner.emit_reply
-        ctx.record(
-            Produced(site, reply.usage if reply else None, result, reply.text if reply else None)
-        )
+        ctx.record(Produced, site, inner.emit_usage, result, inner.emit_reply)
         output: OutputT = self.shape.convert(result)
         return output
 

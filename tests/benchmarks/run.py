@@ -111,7 +111,9 @@ def peers():
     compileall.compile_dir(SCRATCH.name, quiet=1)
     heading("Work", *CONTENDERS)
     compare("5 chained steps, instant client", each("chain"))
-    compare("The same, reading the whole trace", each("traced", but=["LangGraph", "Burr", "floor"]))
+    ours_only = ["LangGraph", "Burr", "floor"]
+    compare("The same, on a plain `complete` object", each("plain", but=ours_only))
+    compare("The same, reading the whole trace", each("traced", but=ours_only))
     compare("The same, each with `matches`", each("matches"))
     compare("The same, durable", each("durable"))
     with provider() as url:

@@ -19,19 +19,31 @@ def runner(name, verb="run"):
     return partial(getattr(library, f"{verb}_program"), library.parse_program(w.SOURCES[name]))
 
 
-def chain(name="chain"):
-    run, client = runner(name), w.Instant()
+def instant():
+    """A client that answers at once, in each library's own protocol."""
+    if ENGINE == "original":
+        return w.Instant()
+
+    class Instant(library.ModelClient):
+        def respond(self, request):
+            return library.AgentTurn(w.REPLY)
+
+    return Instant()
+
+
+def chain(name="chain", make_client=instant):
+    run, client = runner(name), make_client()
     assert run(INPUTS, llm_client=client).output == w.REPLY
     return w.best(lambda: run(INPUTS, llm_client=client))
 
 
 def traced():
-    run, client = runner("chain"), w.Instant()
+    run, client = runner("chain"), instant()
     return w.best(lambda: [event.data for event in run(INPUTS, llm_client=client).trace])
 
 
 def durable():
-    client = w.Instant()
+    client = instant()
     with tempfile.TemporaryDirectory() as folder:
         store = library.RunStore(f"{folder}/runs.db")
         if ENGINE == "module":
@@ -60,4 +72,6 @@ def http(url):
     return w.best_of_many_async(one)
 
 
-w.report({"matches": partial(chain, "matches"), **globals()})
+w.report(
+    {"plain": partial(chain, "chain", w.Instant), "matches": partial(chain, "matches"), **globals()}
+)
