@@ -41,7 +41,9 @@ class ContractProver:
 
     def warnings(self, program: n.Program) -> Iterator[Diagnostic]:
         for step in statements_in(program.steps):
-            if isinstance(step, n.LlmStep) and (reason := self._contradiction(step.expect)):
+            if not (isinstance(step, n.LlmStep) and step.expect):
+                continue
+            if reason := self._contradiction(step.expect):
                 message = f"no reply can satisfy the contract of step {quote(step.name.text)}"
                 hint = "loosen or remove one of the rules; as it is, the step always fails"
                 yield Diagnostic(

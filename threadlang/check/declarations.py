@@ -221,9 +221,15 @@ class Declarations:
 
 
 def _base_name(node: n.TypeNode) -> str:
-    while isinstance(node, n.ListType | n.NullableType):
-        node = node.item if isinstance(node, n.ListType) else node.inner
-    return node.name if isinstance(node, n.NamedType) else ""
+    match node:
+        case n.NamedType(name):
+            return name
+        case n.ListType(inner) | n.NullableType(inner):
+            return _base_name(inner)
+        case n.LabelsType():
+            return ""
+        case _:
+            assert_never(node)
 
 
 def _shape(tool: ToolSignature) -> object:

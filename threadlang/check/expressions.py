@@ -230,7 +230,7 @@ class ExpressionChecker(Scope):
     def _unfilled(self, text: str, span: Span) -> None:
         """Warns of `${inputs.name}` in a plain string, which a model would get as it stands."""
         source = self.report.source
-        if source is None or source.text.startswith('"""', span.start):
+        if "${" not in text or source is None or source.text.startswith('"""', span.start):
             return
         for hole in _HOLE.finditer(text):
             is_reference = hole[1] in ("inputs", "context", "steps") and "." in hole[0]
@@ -240,46 +240,60 @@ class ExpressionChecker(Scope):
                 return
 
     def _operation(self, node: n.Operation, depth: int) -> Type:
-        operator, operands = node.operator, node.operands
-        if operator == "+":
-            for operand in operands:
-                self.infer(operand, _inside("+", operand, depth))
-            written = self.report.remarks.additions
-            sums = [self._addition(*pair) for pair in pairwise(operands) if pair[0].span in written]
-            return UNKNOWN if UNKNOWN in sums else Scalar.STRING
+        match node.operator:
+            case "+":
+                return self._joined_text(node, depth)
+            case "&&" | "||":
+                self._short_circuit(node, depth)
+                for operand in node.operands:
+                    self.require(operand, Scalar.BOOL, f"an operand of `{node.operator}`")
+                return Scalar.BOOL
+            case "??":
+                types = self._short_circuit(node, depth)
+                joined = self._join(node.operands, types, "the operands of `??`")
+                self.types[id(node)] = joined
+                if self._misfit(node, joined) and not self._misfit(node, types[0]):
+                    joined = self.types[id(node)] = types[0]  # As in `labels ?? ["low"]`.
+                return joined if self.require(node, joined, "the `??`") else UNKNOWN
+            case _:
+                assert_never(node.operator)
+
+    def _short_circuit(self, node: n.Operation, depth: int) -> list[Type]:
+        """What each operand can give, in a chain that may stop at any of them."""
         certain, excused = self.certain, self.excused
         types = []
-        for operand in operands:
-            catches = operator == "??" and operand is not operands[-1]
+        for operand in node.operands:
+            catches = node.operator == "??" and operand is not node.operands[-1]
             self.excused = excused or catches
-            type_ = self.infer(operand, _inside(operator, operand, depth))
+            type_ = self.infer(operand, _inside(node.operator, operand, depth))
             types.append(non_null(type_) if catches else type_)
             self.certain = False
         # Under an outer `??`, a skipped step in any operand abandons what follows as well.
         self.certain, self.excused = certain and not excused, excused
-        if operator != "??":
-            for operand in operands:
-                self.require(operand, Scalar.BOOL, f"an operand of `{operator}`")
-            return Scalar.BOOL
-        joined = self.types[id(node)] = self._join(operands, types, "the operands of `??`")
-        if self._misfit(node, joined) and not self._misfit(node, types[0]):
-            joined = self.types[id(node)] = types[0]  # As in `labels ?? ["low"]`.
-        return joined if self.require(node, joined, "the `??`") else UNKNOWN
+        return types
 
-    def _addition(self, left: n.Expr, right: n.Expr) -> Type:
+    def _joined_text(self, node: n.Operation, depth: int) -> Type:
         """Refuses a `+` that reads as arithmetic, or as making one list of two."""
-        types = [non_null(self.types[id(side)]) for side in (left, right)]
-        if all(type_ in NUMBERS for type_ in types):
-            fault, fix = "add numbers", "have a tool work out the `sum`, or count with `len(items)`"
-        elif all(isinstance(type_, ListOf) for type_ in types):
-            fault = "combine lists"
-            fix = "have a tool `flatten` them, or collect with `let items = for ... { yield item }`"
-        else:
-            return Scalar.STRING
-        hint = f'{fix}; for text, write `"""${{a}}${{b}}"""`'
-        span = Span(left.span.start, right.span.end)
-        self.report.error(span, f"`+` joins text, and does not {fault}", hint)
-        return UNKNOWN
+        for operand in node.operands:
+            self.infer(operand, _inside("+", operand, depth))
+        type_: Type = Scalar.STRING
+        for left, right in pairwise(node.operands):
+            if left.span not in self.report.remarks.additions:
+                continue
+            first, second = non_null(self.types[id(left)]), non_null(self.types[id(right)])
+            if first in NUMBERS and second in NUMBERS:
+                fault = "add numbers"
+                fix = "have a tool work out the `sum`, or count with `len(items)`"
+            elif isinstance(first, ListOf) and isinstance(second, ListOf):
+                fault = "combine lists"
+                fix = "have a tool `flatten` them, or use `let items = for ... { yield item }`"
+            else:
+                continue
+            hint = f'{fix}; for text, write `"""${{a}}${{b}}"""`'
+            span = Span(left.span.start, right.span.end)
+            self.report.error(span, f"`+` joins text, and does not {fault}", hint)
+            type_ = UNKNOWN
+        return type_
 
     def _comparison(self, node: n.Comparison, depth: int) -> Type:
         operator, sides = node.operator, (node.left, node.right)
@@ -358,21 +372,36 @@ def _is_string(node: n.Expr) -> bool:
 
 def _parts(node: n.Expr, expected: Type) -> list[tuple[n.Expr, Type]] | None:
     """The places within a list literal or a `??` that `expected` reaches."""
-    inner = non_null(expected)
-    if isinstance(node, n.ListExpr) and isinstance(inner, ListOf):
-        return [(item, inner.item) for item in node.items]
-    if isinstance(node, n.Operation) and node.operator == "??":
-        *leading, last = node.operands
-        optional = nullable(expected)
-        return [*((operand, optional) for operand in leading), (last, expected)]
-    return None
+    match node:
+        case n.Constant() | n.Variable() | n.StepRef() | n.InputRef() | n.ContextRef():
+            return None
+        case n.ListExpr(items):
+            inner = non_null(expected)
+            return [(item, inner.item) for item in items] if isinstance(inner, ListOf) else None
+        case n.Operation("??", [*leading, last]):
+            optional = nullable(expected)
+            return [*((operand, optional) for operand in leading), (last, expected)]
+        case n.Operation() | n.Comparison() | n.Negation():
+            return None
+        case n.FieldAccess() | n.FunctionCall() | n.RecordExpr():
+            return None
+        case _:
+            assert_never(node)
 
 
 def _inside(operator: str, operand: n.Expr, depth: int) -> int:
     """The bracket depth of an operand: one more if it binds no tighter than its operator."""
-    if isinstance(operand, n.Operation | n.Comparison):
-        return depth + (PRECEDENCE[operand.operator] <= PRECEDENCE[operator])
-    return depth + (isinstance(operand, n.Negation) and PRECEDENCE["!"] <= PRECEDENCE[operator])
+    match operand:
+        case n.Constant() | n.StepRef() | n.InputRef() | n.Variable() | n.ContextRef():
+            return depth
+        case n.FieldAccess() | n.FunctionCall() | n.ListExpr() | n.RecordExpr():
+            return depth
+        case n.Operation() | n.Comparison():
+            return depth + (PRECEDENCE[operand.operator] <= PRECEDENCE[operator])
+        case n.Negation():
+            return depth + (PRECEDENCE["!"] <= PRECEDENCE[operator])
+        case _:
+            assert_never(operand)
 
 
 def _choices(names: Collection[str], what: str) -> str:

@@ -16,8 +16,7 @@ class BlockPaths:
     block: n.Block
     successors: list[list[int]]
     """Empty for a statement that is never reached or never ends."""
-    parent: tuple[BlockPaths, int] | None
-    """The block and statement that this block is in."""
+    parent: Home | None
     position: int = 0
     """The statement being checked; the block's length once all are."""
     steps_before: list[int] = field(default_factory=list)
@@ -90,6 +89,10 @@ class BlockPaths:
                     f"{fix}; if both are meant to run, say so with a `then` to {sibling}",
                     f"path: {_jump(route, choices[arm])}, and on into {sibling}",
                 )
+
+
+Home = tuple[BlockPaths, int]
+"""Where something is: a block, and the index of a statement in it."""
 
 
 def _jump(step: n.Step, choice: int) -> str:

@@ -1,7 +1,6 @@
 """Resolves the names that an expression reads: context values, inputs, steps and variables."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 from ..source import quote
 from ..syntax import nodes as n
@@ -10,7 +9,7 @@ from ..syntax.walk import statements_in
 from .declarations import Declarations
 from .flow import Binding, State, Variables
 from .index import Definition, Kind, Symbol
-from .paths import BlockPaths
+from .paths import Home
 from .relations import UNKNOWN, describe
 from .types import Scalar, Type
 
@@ -18,14 +17,13 @@ _MAX_PATHS_SHOWN = 100
 """Finding a path takes time in proportion to the block, so later warnings go without."""
 
 
-@dataclass(frozen=True, slots=True)
-class KnownStep:
+class KnownStep(NamedTuple):
     number: int
     name: n.Name
     type: Type
     optional_type: Type
     """That of `steps.name.output?`."""
-    home: tuple[BlockPaths, int]
+    home: Home
 
 
 class Scope:
@@ -37,6 +35,12 @@ class Scope:
         self.state = State()
         self.variables = Variables(hints)
         self.steps: dict[str, KnownStep] = {}
+        """Those checked so far."""
+        self.all_steps = {
+            step.name.text: step.name
+            for step in statements_in(program.steps)
+            if isinstance(step, n.Step)
+        }
         self.hidden = 0
         """The steps that belong to parallel work that this point cannot see."""
         self.unconditional = 0
@@ -49,11 +53,6 @@ class Scope:
         self.excused = False
         """Whether a `??` catches the read of a step that did not run."""
         self._paths_shown = 0
-
-    @cached_property
-    def all_steps(self) -> dict[str, n.Name]:
-        found = statements_in(self.program.steps)
-        return {step.name.text: step.name for step in found if isinstance(step, n.Step)}
 
     def symbol(self, kind: Kind, name: str) -> Symbol:
         """That of a step, input or context value of this workflow."""

@@ -11,12 +11,10 @@ from ..syntax.jumps import successors, targets
 from ..syntax.names import RESERVED
 from .declarations import Declarations
 from .flow import Binding, State
-from .paths import BlockPaths
+from .paths import BlockPaths, Home
 from .relations import UNKNOWN, assignable, describe, is_void, join, list_of, non_null
 from .steps import StepChecker
 from .types import ListOf, Scalar, Type
-
-Home = tuple[BlockPaths, int]
 
 _UNDECIDED = (Scalar.NOTHING, ListOf(Scalar.NOTHING))
 """What `null` and `[]` say of a variable that starts as one. Its next value says the rest."""
@@ -46,7 +44,9 @@ class StatementChecker(StepChecker):
         for index, statement in enumerate(block):
             paths.position = index
             paths.steps_before.append(len(self.steps))
-            self.state = arriving.pop(index, self.state._replace(live=False))
+            self.state = (
+                arriving.pop(index) if index in arriving else self.state._replace(live=False)
+            )
             if self.state.live:
                 last_reached = index
             elif was_live:
@@ -108,6 +108,8 @@ class StatementChecker(StepChecker):
 
     def _statement(self, statement: n.Statement, home: Home) -> None:
         match statement:
+            case _ if isinstance(statement, n.Step):
+                self.step(statement, home)
             case n.Let():
                 self._let(statement, home)
             case n.If():
@@ -127,8 +129,6 @@ class StatementChecker(StepChecker):
                 self._parallel(statement, home)
             case n.Return():
                 self._return(statement)
-            case _ if isinstance(statement, n.Step):
-                self.step(statement, home)
             case _:
                 assert_never(statement)
 

@@ -11,14 +11,14 @@ from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
 from .index import Definition, Symbol
-from .paths import BlockPaths
+from .paths import Home
 from .relations import UNKNOWN, assignable, describe, nullable, spell
 from .scope import KnownStep
 from .types import Scalar, Type
 
 
 class StepChecker(ExpressionChecker):
-    def step(self, step: n.Step, home: tuple[BlockPaths, int]) -> None:
+    def step(self, step: n.Step, home: Home) -> None:
         name = step.name
         self.report.name(name.text, name.span)
         if name.text == n.END:
@@ -42,6 +42,8 @@ class StepChecker(ExpressionChecker):
 
     def _output(self, step: n.Step) -> Type:
         match step:
+            case n.LlmStep() | n.AgentStep() | n.RouteStep():
+                return self._model_step(step)
             case n.ApproveStep():
                 self.infer(step.question)
                 return Scalar.BOOL
@@ -52,8 +54,6 @@ class StepChecker(ExpressionChecker):
                 return tool.returns if tool else UNKNOWN
             case n.CallStep():
                 return self._call(step)
-            case n.LlmStep() | n.AgentStep() | n.RouteStep():
-                return self._model_step(step)
             case _:
                 assert_never(step)
 

@@ -65,7 +65,8 @@ class Cursor:
         return token
 
     def peek(self, distance: int = 1) -> Token:
-        return self.tokens[min(self.index + distance, len(self.tokens) - 1)]
+        index = self.index + distance
+        return self.tokens[index if index < len(self.tokens) else -1]
 
     def accept(self, text: str) -> bool:
         if self.token.text != text:
@@ -85,13 +86,14 @@ class Cursor:
         token = self.advance()
         return n.Name(token.text, span=token.span)
 
-    def name_after_dot(self, what: str, form: str) -> n.Name:
-        """The name is empty where it has not been typed yet."""
+    def word_after_dot(self, what: str, form: str) -> tuple[str, Span]:
+        """The word is empty where it has not been typed yet."""
         doubtful = self.at_keyword_line()
         self.keyword_after_dot |= doubtful
-        if self.at_name() and not (doubtful and self._dots_may_dangle):
-            return self.name(what, form)
-        return n.Name("", span=self.gap(what, f"write {form}"))
+        if self.token.kind == "name" and not (doubtful and self._dots_may_dangle):
+            token = self.advance()
+            return token.text, token.span
+        return "", self.gap(what, f"write {form}")
 
     def string(self, what: str, form: str) -> n.Name:
         if self.token.kind != "string":
@@ -239,8 +241,9 @@ class Cursor:
         text = self.token.text
         if text == "emit":
             return self.peek().text in EMITS and self.peek(2).text[:1] in ("{", '"')
-        named = text in ("step", "thread") and self.peek().kind == "name"
-        return named and self.peek(2).text == "{"
+        return (
+            text in ("step", "thread") and self.peek().kind == "name" and self.peek(2).text == "{"
+        )
 
     def at_end_of_body(self) -> bool:
         """Whether a pair of braces that holds no statements ends here, or should have."""

@@ -31,16 +31,10 @@ def _is_join(node: n.Expr) -> bool:
 
 
 class ExpressionParser(Cursor):
-    def at_expression(self) -> bool:
-        token = self.token
-        if token.kind == "mark":
-            return token.text in ("(", "[", "!")
-        return token.kind != "eof" and token.text not in _NOT_VALUES
-
     def expression(self, depth: int = 0, floor: int = 1) -> n.Expr:
         """`depth` counts the brackets around it; `floor` is the loosest operator to take."""
         first = self.token
-        value = self._negation(depth)
+        value = self._negation(depth) if first.text == "!" else self._operand(depth)
         while (level := PRECEDENCE.get(self.token.text, 0)) >= floor:
             mark = self.token.text
             if mark in _CHAINS:
@@ -65,35 +59,37 @@ class ExpressionParser(Cursor):
         marks = []
         while self.token.text == "!":
             marks.append(self.advance())
-        operand = self.token
-        value = self._atom(depth)
-        fields = []
-        while self.accept("."):
-            fields.append(self.name_after_dot("a field name", "`value.field`"))
-        if fields:
-            value = field_access(value, fields, self.since(operand))
-        if self.token.text == "[":
-            hint = "reach a list's items with `for item in list { ... }`"
-            raise self.fail(self.token.span, "there is no indexing", hint)
+        value = self._operand(depth)
         # Any run of `!` means the same as one or two of them.
         for mark in reversed(marks[: 2 - len(marks) % 2]):
             value = n.Negation(value, span=self.since(mark))
         return value
 
+    def _operand(self, depth: int) -> n.Expr:
+        first = self.token
+        value = self._atom(depth)
+        fields = []
+        while self.accept("."):
+            word, span = self.word_after_dot("a field name", "`value.field`")
+            fields.append(n.Name(word, span=span))
+        if self.token.text == "[":
+            hint = "reach a list's items with `for item in list { ... }`"
+            raise self.fail(self.token.span, "there is no indexing", hint)
+        return field_access(value, fields, self.since(first)) if fields else value
+
     def _atom(self, depth: int) -> n.Expr:
         token = self.token
-        if not self.at_expression() or token.kind == "bad":
-            hint = 'write a value, such as `"text"`, `inputs.name` or `steps.name.output`'
-            return placeholder(self.gap("an expression", hint))
-        if token.kind == "string":
-            self.advance()
-            return n.Constant(string_value(token), span=token.span)
-        if token.kind == "name":
+        if token.kind == "name" and token.text not in _NOT_VALUES:
             return self._named(depth)
-        if isinstance(token, Template):
-            return self._template(token, depth)
+        if token.kind == "string":
+            return n.Constant(string_value(self.advance()), span=token.span)
         if token.kind == "number":
             return self.number()
+        if isinstance(token, Template):
+            return self._template(token, depth)
+        if token.text not in ("(", "["):
+            hint = 'write a value, such as `"text"`, `inputs.name` or `steps.name.output`'
+            return placeholder(self.gap("an expression", hint))
         self._enter_bracket(depth)
         if token.text == "[":
             items = self.separated(lambda: self.expression(depth + 1), "]", "`[a, b]`")
@@ -128,8 +124,7 @@ class ExpressionParser(Cursor):
     def _reference(self, root: Token) -> n.Expr:
         form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
         self.expect(".", form)
-        word = self.name_after_dot("a name", form)
-        name, self.places[root.start, "name"] = word.text, word.span
+        name, self.places[root.start, "name"] = self.word_after_dot("a name", form)
         if not name:
             return placeholder(self.since(root))
         if root.text == "context":

@@ -8,9 +8,7 @@ def targets(statement: n.Statement) -> list[n.Name]:
     if isinstance(statement, n.RouteStep):
         arms = [arm.target for arm in statement.arms]
         return [*arms, statement.otherwise] if statement.otherwise else arms
-    if isinstance(statement, n.Step) and statement.then:
-        return [statement.then]
-    return []
+    return [statement.then] if isinstance(statement, n.Step) and statement.then else []
 
 
 def successors(block: n.Block) -> list[list[int]]:

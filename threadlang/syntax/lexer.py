@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from ..source import Diagnostic, Source, Span, quote
+from .names import is_name
 
 MAX_SYNTAX_ERRORS = 200
 
@@ -24,6 +25,8 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_WHOLE_TOKENS = frozenset({"name", "mark", "string", "number"})
+"""The kinds that `_TOKEN` matches to their end."""
 _TEMPLATE_TEXT = re.compile(r'(?:[^"\\$]++|\\.?|"(?!"")|"(?=""")|\$(?!\{))*+', re.DOTALL)
 _CLOSED_ON_A_LATER_LINE = re.compile(
     r'"(?:[^"\\]++|\\.)*+"(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+$)', re.DOTALL | re.MULTILINE
@@ -87,10 +90,11 @@ class Lexer:
         text = self.source.text
         tokens: list[Token] = []
         comments: list[Token] = []
-        while found := _TOKEN.match(text, position):
+        matches = _TOKEN.finditer(text, position)
+        while True:
+            found = next(matches)
             kind = found.lastgroup or "other"
-            word = found[kind]
-            position = found.end()
+            word, position = found[kind], found.end()
             token = Token(kind, word, position - len(word), position)
             if kind == "comment":
                 comments.append(token)
@@ -100,17 +104,16 @@ class Lexer:
             if kind == "eof" or (in_hole and word in ("}", '"""')):
                 token.kind = "eof"
                 return [*tokens, token]
-            if kind == "template":
-                token = self._template(token.start)
-            elif kind == "other" or (kind == "name" and not (word[0].isalpha() or word[0] == "_")):
-                if len(self.errors) >= MAX_SYNTAX_ERRORS:
-                    break
-                token = self._bad_token(token.start)
-            position = token.end
+            if kind in _WHOLE_TOKENS and (kind != "name" or word.isascii() or is_name(word)):
+                tokens.append(token)
+                continue
+            if kind != "template" and len(self.errors) >= MAX_SYNTAX_ERRORS:
+                self.garbled.append(range(position, len(text) + 1))
+                return [*tokens, Token("eof", "", len(text), len(text))]
+            token = (self._template if kind == "template" else self._bad_token)(token.start)
+            matches = _TOKEN.finditer(text, token.end)
             if token.kind != "comment":
                 tokens.append(token)
-        self.garbled.append(range(position, len(text) + 1))
-        return [*tokens, Token("eof", "", len(text), len(text))]
 
     def _template(self, start: int) -> Template:
         text = self.source.text
@@ -191,6 +194,8 @@ def _unescape(raw: str, escapes: dict[str, str]) -> str:
 
 def _dedent(texts: list[str]) -> tuple[list[str], str]:
     """Drops the common indentation and the first and last line breaks; also gives the former."""
+    if not any("\n" in part for part in texts):
+        return texts, ""
     head, newline, last_line = texts[-1].rpartition("\n")
     if newline and not last_line.strip(" \t"):
         texts[-1] = head

@@ -9,6 +9,7 @@ from .lexer import Token
 from .steps import StepParser
 
 _STATEMENTS = ("step", "let", "if", "for", "while", "parallel", "return")
+_STATEMENT_HINT = f"a statement starts with one of {', '.join(_STATEMENTS)}"
 _FOR_FORM = "`for item in list { ... }`"
 _WHILE_FORM = "`while condition limit 5 { ... }`"
 
@@ -56,10 +57,9 @@ class StatementParser(StepParser):
             raise self.fail(first.span, "`yield` cannot stand here", hint)
         if first.text == "else" and not self.braces_pair_up():
             raise self.expected("`}`", "close the block of the `if` before its `else`")
-        hint = f"a statement starts with one of {', '.join(_STATEMENTS)}"
-        if self.at_name() and self.peek().text == "=" and first.text not in _STATEMENTS:
+        if first.text not in _STATEMENTS and self.at_name() and self.peek().text == "=":
             raise self.expected("a statement", "write `let name = value`, also to rebind a name")
-        match self.keyword(self._candidates(), "a statement", hint):
+        match self.keyword(self._candidates(), "a statement", _STATEMENT_HINT):
             case "step":
                 return self.step(first)
             case "let":

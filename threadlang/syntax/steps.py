@@ -1,6 +1,8 @@
 """Parses a step and its body."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
@@ -22,6 +24,9 @@ _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
 _KINDS = (*_ITEMS, "tool", "call", "approve")
 _RULES = ("one_of", "matches", "max_chars", "nonempty", "check")
 _STEP_FORM = '`step name { llm "model" { "prompt" } }`'
+
+_Unplaced = Callable[..., n.Step]
+"""Makes a step, given its `span` and `head`, which are known only at its last brace."""
 
 
 @dataclass(slots=True)
@@ -49,19 +54,18 @@ class StepParser(ExpressionParser):
         opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
-        step: n.Step
         if kind in _ITEMS:
-            step = self._model_step(name, kind)
+            build = self._model_step(name, kind)
         elif kind == "approve":
-            step = self._approve_step(name)
+            build = self._approve_step(name)
         else:
-            step = self._invocation(name, kind)
+            build = self._invocation(name, kind)
         if self.token.text in _ALL_ITEMS:
             raise self.expected("`}`", f"move it inside the braces of the `{kind}`")
         if not self.at_end_of_body():
             raise self.expected("`}`", hint)
         self.close(opener)
-        return replace(step, span=self.since(first), head=name.span)
+        return build(span=self.since(first), head=name.span)
 
     def braced_expression(self, form: str) -> n.Expr:
         opener = self.open(form)
@@ -71,7 +75,7 @@ class StepParser(ExpressionParser):
         self.close(opener)
         return value
 
-    def _model_step(self, name: n.Name, kind: str) -> n.Step:
+    def _model_step(self, name: n.Name, kind: str) -> _Unplaced:
         form = f'`{kind} "model" {{ "prompt" }}`'
         model = self.string("a model name", form).text
         opener = self.open(form)
@@ -90,14 +94,13 @@ class StepParser(ExpressionParser):
             self.unsure.add(name.text)
         settings = tuple(body.settings[word] for word in MODEL_SETTINGS if word in body.settings)
         if kind == "route":
-            return n.RouteStep(
-                name, model, prompt, tuple(body.arms), body.jump, body.system, settings
-            )
+            arms = tuple(body.arms)
+            return partial(n.RouteStep, name, model, prompt, arms, body.jump, body.system, settings)
         shared = (body.jump, body.system, settings, body.returns, body.numbers.get("retries"))
         if kind == "llm":
-            return n.LlmStep(name, model, prompt, body.rules, *shared)
+            return partial(n.LlmStep, name, model, prompt, body.rules, *shared)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
-        return n.AgentStep(name, model, prompt, body.tools, max_iters, *shared)
+        return partial(n.AgentStep, name, model, prompt, body.tools, max_iters, *shared)
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
@@ -198,7 +201,7 @@ class StepParser(ExpressionParser):
             case _:
                 return n.Check(self.name("a tool's name", "`check tool`"), span=self.since(first))
 
-    def _approve_step(self, name: n.Name) -> n.Step:
+    def _approve_step(self, name: n.Name) -> _Unplaced:
         opener = self.open('`approve { "question" }`')
         question = as_text(self.expression())
         self.start_item()
@@ -206,9 +209,9 @@ class StepParser(ExpressionParser):
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a question with `+`")
         self.close(opener)
-        return n.ApproveStep(name, question, then)
+        return partial(n.ApproveStep, name, question, then)
 
-    def _invocation(self, name: n.Name, kind: str) -> n.Step:
+    def _invocation(self, name: n.Name, kind: str) -> _Unplaced:
         form = f"`{kind} name {{ argument = value }}`"
         callee = self.name("a tool's name" if kind == "tool" else "a workflow's name", form)
         opener = self.open(form)
@@ -229,5 +232,5 @@ class StepParser(ExpressionParser):
         if len(self.errors) > errors and self.surplus() < 0:
             raise Abandon  # The `}` here may be the one too many.
         self.close(opener)
-        build = n.ToolStep if kind == "tool" else n.CallStep
-        return build(name, callee, tuple(arguments), then)
+        node = n.ToolStep if kind == "tool" else n.CallStep
+        return partial(node, name, callee, tuple(arguments), then)

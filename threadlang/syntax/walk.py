@@ -10,6 +10,8 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
     """In source order, each before those inside it."""
     for statement in block:
         yield statement
+        if isinstance(statement, n.Step):
+            continue
         match statement:
             case n.If(clauses, otherwise):
                 for clause in clauses:
@@ -19,7 +21,7 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
                 yield from statements_in(body)
             case n.Parallel(members):
                 yield from statements_in(members)
-            case _ if isinstance(statement, n.Step | n.Let | n.Return):
+            case n.Let() | n.Return():
                 pass
             case _:
                 assert_never(statement)
