@@ -5,7 +5,6 @@ Each parallel branch and each called workflow gets a context of its own.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.replies import with_bare_schema
@@ -40,9 +39,6 @@ class Context:
         self.passes = ""
         """The passes of the enclosing loops, such as `[3]`."""
         self._watched = executor.journal or executor.config.listeners
-        self.call_model: Callable[[ModelRequest], Awaitable[AgentTurn]] = (
-            partial(self._kept, executor.model) if executor.journal else executor.model
-        )
 
     def site(self, step: str) -> Site:
         return Site(f"{self.calls}{step}{self.passes}")
@@ -96,10 +92,16 @@ class Context:
         attempt: int = 1,
     ) -> Awaitable[AgentTurn]:
         """Trace a model call, then replay or make it. A route gives its labels and attempt."""
-        kept = self.recall(request) if self.executor.journal else None
+        journal = self.executor.journal
+        kept = self.recall(request) if journal else None
         model, prompt, system = request.model, request.prompt, request.system
         self.record(ModelCalled, site, model, prompt, system, kept is not None, labels, attempt)
+        if not journal:
+            return self.executor.model(request)
         return _ready(kept) if kept else self.call_model(request)
+
+    def call_model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
+        return self._kept(self.executor.model, request)
 
     def recall(self, request: ModelRequest) -> AgentTurn | None:
         """The reply that an earlier attempt got, if it got one."""
