@@ -1,9 +1,7 @@
 """The questions that a run waits on, and their answers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
 
 from ..core.answers import choose_site
 from ..core.events import ApprovalRequested
@@ -11,9 +9,6 @@ from . import records
 from .errors import WrongState
 from .history import History
 from .log import now, pack
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 
 def ask(db: Connection, run: int, waiting: Mapping[str, str]) -> bool:

@@ -1,26 +1,21 @@
 """One attempt at a stored run: who owns it, and the journal that its steps write to."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
+from sqlite3 import Connection
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
 from ..errors import StoreError
 from ..tools.calls import ToolRequest, ToolResult
 from . import approvals, log, records
+from .database import Database
 from .errors import RunBusy, RunCancelled, StoreLocked, StoreUnusable
 from .history import History
 from .journal import LogJournal, as_stored
 from .log import Item
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-
-    from .database import Database
-    from .owners import Owners
+from .owners import Owners
 
 T = TypeVar("T")
 
@@ -39,10 +34,13 @@ class Attempt(LogJournal):
     writing_tools: Collection[str] = ()
     """The store is synced before and after each call of these, so a power loss repeats no write
     that has finished, and cannot give one in flight another key or other arguments."""
-    identity: str | None = None
+    deferred: Callable[[Connection], None] | None = None
+    """Creates the run as part of its first commit."""
     owner: str | None = None
     run = 0
-    released = False
+    settled = False
+    """Whether the run's row is known to name this attempt no longer."""
+    _released = False
 
     def __init__(self, database: Database, owners: Owners, run_id: str) -> None:
         super().__init__()
@@ -54,17 +52,22 @@ class Attempt(LogJournal):
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
         self._started = monotonic()
-        self._ended = self._unwritable = False
+        self._unwritable = False
         self._items_to_sync = self._items_synced = 0
 
     # Owning the run
 
-    def create(self, db: Connection, row: records.Row) -> None:
+    def create(self, db: Connection, row: records.Row) -> str:
+        """Become the owner of a new run, and give its identity."""
         self.owner = self._owners.hold(self.run_id, self)
-        created = log.now()
         row = {**row, "id": self.run_id, "status": "running", "owner": self.owner}
-        row["identity"] = self.identity = self.database.identity(db, row)
-        self.run = records.insert(db, {**row, "created_at": created, "updated_at": created})
+        self.run, identity = self.database.add_run(db, row)
+        return identity
+
+    def _create_if_deferred(self, db: Connection) -> None:
+        # A first commit that was interrupted may or may not have been stored.
+        if self.deferred and not (self.run and records.find(db, self.run_id)):
+            self.deferred(db)
 
     def take(self, db: Connection, row: records.Row) -> None:
         """Become the owner of an unfinished run."""
@@ -76,7 +79,6 @@ class Attempt(LogJournal):
         self._owners.clear_away(row["owner"])
         self.owner = self._owners.hold(self.run_id, self)
         self.run = row["number"]
-        self.identity = row["identity"]
         self.continue_from(History.load(db, self.run))
         self._written = self.history.commits, 0
         if self.has_approver:  # It gets the open questions, so nobody else may answer them.
@@ -99,6 +101,7 @@ class Attempt(LogJournal):
         waiting: Mapping[str, str] | None = None,
     ) -> None:
         """Store what is left, and give up the run. An interrupted run has no `status`."""
+        self._create_if_deferred(db)
         query = "SELECT queued, cancelling FROM runs WHERE number = ? AND owner = ?"
         if not (found := db.execute(query, (self.run, self.owner)).fetchone()):
             raise self._lost()
@@ -112,17 +115,13 @@ class Attempt(LogJournal):
             status, error = "cancelled", None
         elif status is None:
             status, error = ("pending", None) if queued else ("cancelled", error)
-        rows, start = self._written
-        if items := self.items[start:]:
-            position = log.span(self.run)[0] + rows
-            log.append(db, position, len(self.history.attempts) + 1, as_stored(items))
+        if items := self.items[self._written[1] :]:
+            log.append(db, *self._next_row(), as_stored(items))
         records.settle(db, self.run, self.metrics(status), output=output, error=error)
-        self._ended = True
 
-    def release(self, *, recorded: bool) -> None:
-        """`recorded` says that the run's row is known not to name this attempt."""
-        self.released = True
-        self._owners.drop(self.run_id, self, recorded=recorded)
+    def release(self) -> None:
+        self._released, self.deferred = True, None
+        self._owners.drop(self.run_id, self, recorded=self.settled)
 
     def _lost(self) -> StoreError:
         return RunBusy(
@@ -131,13 +130,15 @@ class Attempt(LogJournal):
         )
 
     async def write(self, work: Callable[..., T], *args: Any) -> T:
-        """Do work as one transaction, such as `create`, `take` or `settle`."""
-        result: T = await self._retry(self.database.writer.transact, work, *args)
-        if self._ended and (
-            self._items_to_sync or monotonic() - self._started > _WORTH_A_SYNC_SECONDS
-        ):
+        """Do work as one transaction."""
+        return await self._retry(self.database.writer.transact, work, *args)
+
+    async def end(self, status: str | None, **outcome: Any) -> None:
+        """`settle` as a transaction of its own."""
+        await self.write(partial(self.settle, **outcome), status)
+        self.settled = True
+        if self._items_to_sync or monotonic() - self._started > _WORTH_A_SYNC_SECONDS:
             await self.offload(self.database.sync)
-        return result
 
     async def _retry(self, operation: Callable[..., T], *args: Any) -> T:
         """Try until the database is free, without blocking an event loop."""
@@ -185,16 +186,21 @@ class Attempt(LogJournal):
     def _commit(self) -> None:
         writer = self.database.writer
         with writer.turn:
-            if self.released:
+            if self._released:
                 raise StoreError(f"this attempt at run {self.run_id} has ended")
             rows, start = self._written
             if items := self.items[start:]:
-                writer.transact(self._append, rows, items)
+                writer.transact(self._append, items)
                 self._written = rows + 1, start + len(items)
+                self.deferred = None
 
-    def _append(self, db: Connection, rows: int, items: list[Item]) -> None:
-        attempt = len(self.history.attempts) + 1
-        row = (self.run << 32) + rows, attempt, log.pack(as_stored(items))
+    def _next_row(self) -> tuple[int, int]:
+        """Its position in the log, and the number of this attempt."""
+        return (self.run << 32) + self._written[0], len(self.history.attempts) + 1
+
+    def _append(self, db: Connection, items: list[Item]) -> None:
+        self._create_if_deferred(db)
+        row = *self._next_row(), log.pack(as_stored(items))
         if not db.execute(_APPEND, (*row, self.run, self.owner)).rowcount:
             if records.require(db, self.run_id)["owner"] != self.owner:
                 raise self._lost()

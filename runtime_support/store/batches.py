@@ -1,16 +1,12 @@
 """What a store remembers of the rows of batches. Each function works inside a transaction."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any
 
 from .log import pack, unpack
 from .records import STATUSES
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 _DAY_MS = 24 * 3600 * 1000
 

@@ -9,21 +9,20 @@ from __future__ import annotations
 
 import atexit
 import os
+import sqlite3
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from sqlite3 import Connection
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from ..errors import StoreError
 from . import schema
 from .errors import READ_ONLY, StoreUnusable, explain, not_a_store, unusable
 from .locks import ConnectionLocks, close_idle_files
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 T = TypeVar("T")
 
@@ -38,8 +37,6 @@ _registry = threading.RLock()
 
 def connect(path: str, mode: str = "rw") -> Connection:
     """Connect to a file that exists."""
-    import sqlite3
-
     uri = f"{Path(path).as_uri()}?mode={mode}"
     return sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
 
@@ -272,8 +269,6 @@ class Writer(Channel):
             self._file.check_in_place(self._log if self._connection else None)
 
     def _upkeep(self, db: Connection) -> None:
-        import sqlite3
-
         self.check_in_place()
         if self._needs_room or self._file.log_size() > _LOG_BYTES:
             self._needs_room = False  # After a checkpoint, the log's space is used again.

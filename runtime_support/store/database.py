@@ -6,19 +6,19 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..errors import StoreError
-from . import schema
+from . import records, schema
 from .channels import Reader, StoreFile, Writer
 from .errors import READ_ONLY, StoreLocked, not_a_store, unusable
+from .log import now
 
 if TYPE_CHECKING:
-    from sqlite3 import Connection
-
     from .upgrade import OriginalStore
 
 T = TypeVar("T")
@@ -84,17 +84,20 @@ class Database:
     def write(self, work: Callable[..., T], *args: Any) -> T:
         return self._when_free(lambda: self.writer.transact(work, *args))
 
-    def identity(self, db: Connection, row: Mapping[str, Any]) -> str:
-        """What a new run's idempotency keys are made from.
+    def add_run(self, db: Connection, row: records.Row) -> tuple[int, str]:
+        """Store a new run. Give its number, and the identity that its idempotency keys come from.
 
-        The same run gets the same in this store, even after it was pruned or a backup was
+        The same run gets the same identity in this store, even after it was pruned or a backup was
         restored, and another in any other store, even in a copy of this one.
         """
-        if (scope := self.writer.cache.get("scope")) is None:
+        cache = self.writer.cache
+        if "scope" not in cache:
             (store,) = db.execute("SELECT id FROM store").fetchone()
-            scope = self.writer.cache["scope"] = store.encode() + os.fsencode(self.path)
-        parts = scope, f"{row['fingerprint']}:{row['id']}".encode(), row["inputs"]
-        return hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
+            cache["scope"] = store.encode() + os.fsencode(self.path)
+        parts = cache["scope"], f"{row['fingerprint']}:{row['id']}".encode(), row["inputs"]
+        identity, created = hashlib.sha256(b"\0".join(parts)).hexdigest()[:32], now()
+        added = {"identity": identity, "created_at": created, "updated_at": created}
+        return records.insert(db, row | added), identity
 
     def open_for_writing(self) -> None:
         """Refuse a read-only store, or upgrade one of 0.14, ahead of the first write."""

@@ -1,12 +1,10 @@
 """Running a workflow against a store: claim the run, execute it, and settle how it ended."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any
 
 from ..contracts.values import plain
 from ..core.events import Log, Rendered
@@ -20,9 +18,6 @@ from .errors import RunMismatch
 from .history import History
 from .log import canonical, pack, sha256, unpack
 
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-
 
 async def execute(
     workflow: AnyWorkflow, executor: LocalExecutor, inputs: Mapping[str, object], attempt: Attempt
@@ -31,84 +26,82 @@ async def execute(
     config, run_id = executor.config, attempt.run_id
     attempt.offload, attempt.has_approver = executor.offload, config.approver is not None
     attempt.writing_tools = [name for name, tool in config.tools.items() if tool.spec.side_effects]
-    recorded = False
     try:
         try:
-            claim = _Claim(workflow, workflow.is_dry(config), plain(inputs, math.inf))
-            if config.run_id is None:
-                await attempt.write(claim.create, attempt)
-                executor.config = config._replace(run_id=run_id)
-            elif finished := await attempt.write(claim.find, attempt):
+            claim = _Claim(workflow, executor, attempt, plain(inputs, math.inf))
+            executor.config = config._replace(run_id=run_id)
+            if config.run_id is None and not config.listeners:
+                attempt.deferred = claim.create  # Until its first call, nobody can know of it.
+            elif finished := await attempt.write(claim.find):
                 return finished
         except WorkflowError as error:
             mark_refused(error, config.run_id)
             raise
         executor.journal = attempt
-        executor.identity = attempt.identity or f"{workflow.fingerprint}:{run_id}"
         result = await workflow.execute(executor, inputs)
         attempt.finish(plain(result.step_outputs, math.inf))
-        settle = partial(attempt.settle, output=plain(result.output))
         try:
-            await attempt.write(settle, "completed")
+            await attempt.end("completed", output=plain(result.output))
         except StoreError as error:
             error.trace, error.run_id = result.trace, run_id
             raise
-        recorded = True
         return result
     except BaseException as ending:
-        if attempt.run:
-            try:
-                await attempt.write(_settle_early, attempt, ending)
-                recorded = True
-            except StoreError as error:
-                # A run that is not stored as waiting cannot be approved. Otherwise the first
-                # cause matters most, and the run resumes as it would after a crash.
-                if isinstance(ending, Suspended):
-                    error.trace, error.run_id = ending.trace, run_id
-                    raise
+        if attempt.run or (attempt.deferred and not isinstance(ending, StoreError)):
+            await _end_early(attempt, ending)
         raise
     finally:
-        attempt.release(recorded=recorded)
+        attempt.release()
 
 
-def _settle_early(db: Connection, attempt: Attempt, ending: BaseException) -> None:
-    if isinstance(ending, Suspended):
-        attempt.settle(db, "waiting", waiting=ending.waiting)
-    elif isinstance(ending, Exception):
-        error = str(ending) if isinstance(ending, WorkflowError) else describe_error(ending)
-        attempt.settle(db, "failed", error=error)
-    else:
-        attempt.settle(db, None, error=f"interrupted by {type(ending).__name__}")
+async def _end_early(attempt: Attempt, ending: BaseException) -> None:
+    try:
+        if isinstance(ending, Suspended):
+            await attempt.end("waiting", waiting=ending.waiting)
+        elif isinstance(ending, Exception):
+            cause = str(ending) if isinstance(ending, WorkflowError) else describe_error(ending)
+            await attempt.end("failed", error=cause)
+        else:
+            await attempt.end(None, error=f"interrupted by {type(ending).__name__}")
+    except StoreError as error:
+        # A run that is not stored as waiting cannot be approved. Otherwise the first cause
+        # matters most, and the run resumes as it would after a crash.
+        if isinstance(ending, Suspended):
+            error.trace, error.run_id = ending.trace, attempt.run_id
+            raise
 
 
 class _Claim:
-    """What a run is bound to."""
+    """Binds a run to its workflow, its inputs and its kind of client."""
 
-    def __init__(self, workflow: AnyWorkflow, dry: bool | None, inputs: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        workflow: AnyWorkflow,
+        executor: LocalExecutor,
+        attempt: Attempt,
+        inputs: dict[str, Any],
+    ) -> None:
         self.workflow = workflow
-        self.dry = dry
+        self.executor = executor
+        self.attempt = attempt
+        self.dry = workflow.is_dry(executor.config)
         self.inputs = inputs
 
-    def create(self, db: Connection, attempt: Attempt) -> None:
-        workflow, cache = self.workflow, attempt.database.writer.cache
-        key = workflow.name, workflow.fingerprint, workflow.source
-        if (described := cache.get(key)) is None:
-            definition = workflow.definition
-            records.keep_text(db, definition.decode() if definition else None, key[1])
-            described = {
-                "program_name": workflow.name,
-                "fingerprint": workflow.fingerprint,
-                "program_sha256": records.keep_text(db, workflow.source),
-                "ir_version": records.ir_version(definition),
-            }
-        attempt.create(db, {**described, "dry": self.dry, "inputs": pack(self.inputs)})
-        cache[key] = described
+    def create(self, db: Connection) -> None:
+        workflow, cache = self.workflow, self.attempt.database.writer.cache
+        fingerprint, source = key = workflow.fingerprint, workflow.source
+        if key not in cache:
+            cache[key] = records.keep_texts(db, fingerprint, workflow.definition, source)
+        row = {"program_name": workflow.name, "fingerprint": fingerprint, **cache[key]}
+        row |= {"dry": self.dry, "inputs": pack(self.inputs)}
+        self.executor.identity = self.attempt.create(db, row)
 
-    def find(self, db: Connection, attempt: Attempt) -> Result[Any, Any] | None:
+    def find(self, db: Connection) -> Result[Any, Any] | None:
         """Create or take the run, or give its result if it has completed."""
+        attempt, fingerprint = self.attempt, self.workflow.fingerprint
         row = records.find(db, attempt.run_id)
         if row is None:
-            self.create(db, attempt)
+            self.create(db)
             return None
         if problems := self._differences(row):
             raise RunMismatch(f"run {row['id']} cannot resume: {'; '.join(problems)}")
@@ -119,8 +112,10 @@ class _Claim:
             db.execute("UPDATE runs SET cancelling = 0 WHERE number = ?", [attempt.run])
         db.execute(
             "UPDATE runs SET dry = coalesce(dry, ?), fingerprint = ? WHERE number = ?",
-            (self.dry, self.workflow.fingerprint, attempt.run),
+            (self.dry, fingerprint, attempt.run),
         )
+        # A run of version 1.0 has no identity, and keeps the keys that it had.
+        self.executor.identity = row["identity"] or f"{fingerprint}:{attempt.run_id}"
         return None
 
     def _differences(self, row: records.Row) -> list[str]:

@@ -1,5 +1,7 @@
 """The refusals and failures of a store."""
 
+import sqlite3
+
 from ..errors import StoreError
 
 READ_ONLY = "it is read-only, or its directory is"
@@ -52,8 +54,6 @@ def not_a_store(name: str) -> StoreError:
 
 def explain(error: BaseException, name: str) -> StoreError | None:
     """What an error of SQLite or of the system means for the store."""
-    import sqlite3
-
     code: str = getattr(error, "sqlite_errorname", "")
     if isinstance(error, BlockingIOError) or code.startswith(
         ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")

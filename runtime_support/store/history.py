@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any
 
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
@@ -13,9 +14,6 @@ from ..tools.calls import ToolRequest, ToolResult
 from ..trace import TraceEvent
 from . import log
 from .log import Item
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 
 class History:

@@ -1,11 +1,9 @@
 """Turning the tables that threadlang 0.14 wrote into today's."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
 
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest
@@ -16,9 +14,6 @@ from .errors import not_a_store
 from .history import History
 from .log import Item
 from .records import Row
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 _TABLES = ("events", "step_outputs", "llm_journal", "runs")
 

@@ -12,22 +12,18 @@ The key of a kept result is the number of an agent's turn, and else a digest of 
 Rows are only ever added. All else that is known of a run's progress is worked out from them.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any
 
 import msgspec
 
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..tools.calls import ToolRequest, ToolResult
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 Item = Sequence[Any]
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import glob
 import os
+import sqlite3
 import threading
 import time
 import weakref
@@ -116,8 +117,6 @@ class Owners:
 
 def _is_held(path: str) -> bool:
     """Only a read is tried, so that two who ask at once do not take each other for the owner."""
-    import sqlite3
-
     try:
         with closing(connect(path, "ro")) as db:
             db.execute("PRAGMA schema_version")

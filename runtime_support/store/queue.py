@@ -1,46 +1,32 @@
 """The queue, which is the store's pending runs. Each function is one transaction."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
 
 from . import records
 from .errors import QueueFull, RunBusy, RunMismatch, WrongState
 from .log import canonical, span, unpack
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-
-    from .owners import Owners
+from .owners import Owners
 
 _PRUNED_AT_ONCE = 200
 
 
-def add(
-    db: Connection,
-    row: records.Row,
-    definition: str | None,
-    source: str | None,
-    max_pending: int | None,
-) -> str:
+def submitted_before(db: Connection, row: records.Row) -> str | None:
+    """The id of the run that has this row's idempotency key."""
     query = "SELECT * FROM runs WHERE idempotency_key = ?"
     for first in records.select(db, query, [row["idempotency_key"]]):
         if _request(first) != _request(row):
             raise RunMismatch("this idempotency key was used for another workflow or other inputs")
         return str(first["id"])
-    _check_room(db, max_pending)
-    records.keep_text(db, definition, row["fingerprint"])
-    records.insert(db, row | {"program_sha256": records.keep_text(db, source)})
-    return str(row["id"])
+    return None
 
 
 def _request(row: records.Row) -> tuple[str, str]:
     return row["fingerprint"], canonical(unpack(row["inputs"]))
 
 
-def _check_room(db: Connection, max_pending: int | None) -> None:
+def check_room(db: Connection, max_pending: int | None) -> None:
     pending = sum(count for *_, count in records.groups(db, "pending", None))
     if max_pending is not None and pending >= max_pending:
         raise QueueFull(f"the queue is full: {pending:,} runs are pending")
@@ -88,7 +74,7 @@ def requeue(
             f"run {run_id} was started from a compiled module, so the store does not have its "
             "definition; resume it with that module"
         )
-    _check_room(db, max_pending)
+    check_room(db, max_pending)
     db.execute("UPDATE runs SET queued = 1, module = ? WHERE number = ?", (module, row["number"]))
     records.move(db, row["number"], "pending")
 

@@ -1,23 +1,18 @@
 """A run's row, read and written. Each function works inside its caller's transaction."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any
 
 from ..core.metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack
+from .owners import Owners
 from .schema import TOTALS
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-
-    from .owners import Owners
 
 STATUSES = ("pending", "running", "waiting", "completed", "failed", "cancelled")
 
@@ -115,15 +110,19 @@ def keep_text(db: Connection, text: str | None, name: str | None = None) -> str 
     return name
 
 
+def keep_texts(
+    db: Connection, fingerprint: str, definition: bytes | None, source: str | None
+) -> Row:
+    """Store a workflow's definition and source, and give what a run's row says of them."""
+    keep_text(db, definition.decode() if definition else None, fingerprint)
+    version = unpack(definition).get("ir_version") if definition else None
+    return {"program_sha256": keep_text(db, source), "ir_version": version}
+
+
 def load_text(db: Connection, name: str | None) -> str | None:
     found = db.execute("SELECT body FROM texts WHERE sha256 = ?", [name]).fetchone()
     text: str | None = unpack(found[0]) if found else None
     return text
-
-
-def ir_version(definition: bytes | None) -> str | None:
-    version: str | None = unpack(definition).get("ir_version") if definition else None
-    return version
 
 
 _counts = attrgetter(*COUNTS)

@@ -1,16 +1,12 @@
 """The tables of a store, and how to tell whether a file has them."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, Literal
+from sqlite3 import Connection
+from typing import Literal
 
 from ..core.metrics import COUNTS, SUMMED
 from ..errors import StoreError
 from .errors import not_a_store
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
 VERSION = 2

@@ -1,13 +1,13 @@
 """`RunStore`: the runs in one SQLite file."""
 
-from __future__ import annotations
-
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from sqlite3 import Connection
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar
 
 from ..contracts.values import plain
 from ..core.executor import LocalExecutor
@@ -21,10 +21,6 @@ from .database import Database
 from .history import History
 from .owners import Owners
 from .records import ApprovalRecord, Row, RunRecord
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-    from tempfile import TemporaryDirectory
 
 T = TypeVar("T")
 
@@ -47,9 +43,7 @@ class RunStore:
     ) -> None:
         self.path = name = os.fspath(path)
         if name == ":memory:":
-            import tempfile
-
-            self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            self._scratch = TemporaryDirectory(ignore_cleanup_errors=True)
             name = os.path.join(self._scratch.name, "runs.db")
         self.database = Database(name, create=create, timeout=timeout)
         self.owners = Owners(self.database.path)
@@ -205,31 +199,30 @@ class RunStore:
         """
         if definition is None and module is None:
             raise ValueError("a queued run needs a definition or the name of a module")
-        created = log.now()
+        run_id = records.new_run_id()
         row = {
-            "id": records.new_run_id(),
+            "id": run_id,
             "program_name": program_name,
             "status": "pending",
             "queued": True,
             "module": module,
             "dry": dry,
             "fingerprint": fingerprint,
-            "ir_version": records.ir_version(definition),
             "idempotency_key": None if idempotency_key is None else log.pack(idempotency_key),
-            "created_at": created,
-            "updated_at": created,
             "inputs": log.pack(plain(inputs, math.inf)),
         }
-        text = None if definition is None else definition.decode()
 
         def add(db: Connection) -> str:
-            row["identity"] = self.database.identity(db, row)
-            return queue.add(db, row, text, source, max_pending)
+            if first := queue.submitted_before(db, row):
+                return first
+            queue.check_room(db, max_pending)
+            self.database.add_run(db, row | records.keep_texts(db, fingerprint, definition, source))
+            return run_id
 
-        run_id = self.database.write(add)
+        queued_id = self.database.write(add)
         if sync:
             self.sync()
-        return run_id
+        return queued_id
 
     def sync(self) -> None:
         """Make all that is stored so far survive a power loss."""
@@ -260,7 +253,7 @@ class RunStore:
             return record
         finally:
             for attempt in attempts:
-                attempt.release(recorded=False)
+                attempt.release()
 
     def release(self, run_id: str, *, error: str | None = None) -> None:
         """Give back a claimed run that never started: as failed with `error`, else as pending.
@@ -269,12 +262,11 @@ class RunStore:
         that workers do not take it up for ever.
         """
         if attempt := self.claimed.pop(run_id, None):
-            recorded = False
             try:
                 status = None if error is None else "failed"
                 self.database.write(lambda db: attempt.settle(db, status, error=error))
-                recorded = True
+                attempt.settled = True
             finally:
-                attempt.release(recorded=recorded)
+                attempt.release()
         elif error is not None:
             self.database.write(queue.fail_if_abandoned, self.owners, run_id, error)

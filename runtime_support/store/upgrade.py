@@ -1,7 +1,5 @@
 """A store of threadlang 0.14: read through a converted copy, and upgraded by the first write."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import os
