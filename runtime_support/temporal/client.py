@@ -2,19 +2,16 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from temporalio import exceptions
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import (
-    Client,
-    WorkflowExecutionDescription,
-    WorkflowExecutionStatus,
-)
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 
+from ..contracts.values import plain
 from ..core.background import wait_for
 from ..core.config import Config, refuse_unrepeatable
 from ..core.result import Result
@@ -22,15 +19,13 @@ from ..core.workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refuse
 from ..errors import SetupError, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
 from . import payloads
-from .execution import request_for
-from .history import Start, read_start, used_tool_or_asked
+from .history import Past, Start, read_start
 from .remote_run import RemoteRun
 from .routing import task_queue
-from .server import connect, translate_errors
+from .server import check_namespace, connect, translate_errors
 
 OutputT = TypeVar("OutputT")
 StepsT = TypeVar("StepsT")
-
 
 _NOT_RESTARTED = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
 
@@ -63,7 +58,9 @@ async def start(
     try:
         flow.with_options(Config(), {**settings, "run_id": run_id})
         refuse_unrepeatable(tool.spec for tool in flow.tools.values() if tool)
-        request = request_for(flow, inputs, settings)
+        checked = plain(flow.inputs.check(inputs), math.inf)
+        request = {"inputs": checked, "options": settings}
+        payloads.pack(request, "the run's input")
     except WorkflowError as error:
         mark_refused(error, run_id)
         raise
@@ -82,7 +79,7 @@ async def start(
 
     with translate_errors(client, run_id):
         if flow.tools:
-            request["key_scope"] = await _key_scope(client, request["inputs"])
+            request["key_scope"] = await _key_scope(client, checked)
         try:
             try:
                 execution = await begin(request, WorkflowIDReusePolicy.REJECT_DUPLICATE)
@@ -90,12 +87,12 @@ async def start(
                 latest = await client.get_workflow_handle(run_id).describe()
                 if latest.status in _NOT_RESTARTED:
                     raise
-                request |= await _carried_over(client, flow, latest, dry_run, request["inputs"])
+                request |= await _carried_over(client, flow, latest, dry_run, checked)
                 execution = await begin(request, WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY)
         except exceptions.WorkflowAlreadyStartedError:
             found = await attach(client, flow, run_id, dry_run=dry_run)
             started = await read_start(client, found.handle)
-            _require_same_run(flow, run_id, started, dry_run, request["inputs"])
+            _require_same_run(flow, run_id, started, dry_run, checked)
             return found
     pinned = client.get_workflow_handle(run_id, run_id=execution, result_type=RawValue)
     return RemoteRun(client, flow, pinned, dry_run)
@@ -106,9 +103,7 @@ async def _key_scope(client: Client, inputs: Mapping[str, object]) -> str:
 
     An id can come round in another namespace or server, or once retention has removed its run.
     """
-    request = DescribeNamespaceRequest(namespace=client.namespace)
-    namespace = await client.workflow_service.describe_namespace(request, retry=True)
-    text = json.dumps([namespace.namespace_info.id, inputs], sort_keys=True)
+    text = json.dumps([await check_namespace(client), inputs], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -122,11 +117,15 @@ async def _carried_over(
     """What a new execution's request takes from one that failed, if that left a mark outside."""
     handle = client.get_workflow_handle(ended.id, run_id=ended.run_id)
     started = await read_start(client, handle)
-    earlier = started.request.get("earlier", [])
-    if not (earlier or await used_tool_or_asked(client, handle)):
+    before, past = started.request, await Past.read(client, handle)
+    if not ("earlier" in before or past.left_a_mark):
         return {}
     _require_same_run(flow, ended.id, started, dry_run, inputs)
-    return {"key_scope": started.request.get("key_scope"), "earlier": [*earlier, ended.run_id]}
+    return {
+        "key_scope": before.get("key_scope"),
+        "earlier": [*before.get("earlier", ()), ended.run_id],
+        "spent_turns": before.get("spent_turns", {}) | past.spent_turns,
+    }
 
 
 async def attach(

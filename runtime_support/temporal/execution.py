@@ -4,7 +4,6 @@ An outcome carries its trace only if that is small. For the rest, the caller rep
 which holds every call already.
 """
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -16,7 +15,7 @@ from ..contracts.values import plain
 from ..core.config import Config
 from ..core.events import Log, Rendered
 from ..core.result import Result
-from ..core.workflow import AnyWorkflow, Options, checked_concurrency
+from ..core.workflow import AnyWorkflow, checked_concurrency
 from ..errors import InputError, LimitError, WorkflowError, describe_error
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
 from ..trace import TraceEvent
@@ -71,8 +70,7 @@ class Execution:
             models=options.get("models"),
             max_concurrency=checked_concurrency(options),
         )
-        for_calls = {key: given[key] for key in ("key_scope", "earlier") if key in given}
-        self._executor = TemporalExecutor(config, for_calls, self.concurrent)
+        self._executor = TemporalExecutor(config, given, self.concurrent)
         return await flow.execute(self._executor, flow.inputs.check(given.get("inputs", {})))
 
     @workflow.signal(name=ANSWER)
@@ -98,13 +96,6 @@ def workflow_class(
     made = type(Execution.__name__, (Execution,), {**members, "run": Execution.run})
     made.__module__ = __name__
     return workflow.defn(name=task_queue(flow, dry_run=dry_run), sandboxed=False)(made)
-
-
-def request_for(flow: AnyWorkflow, inputs: object, options: Options) -> dict[str, Any]:
-    """The argument of a run, checked as its worker will check it."""
-    request = {"inputs": plain(flow.inputs.check(inputs), math.inf), "options": options}
-    payloads.pack(request, "the run's input")
-    return request
 
 
 def to_result(flow: AnyWorkflow, sent: dict[str, Any], run_id: str) -> Result[Any, Any]:

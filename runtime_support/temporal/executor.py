@@ -7,6 +7,7 @@ from the client or the tools of the worker that happens to replay it.
 from __future__ import annotations
 
 import asyncio
+from collections import Counter
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
@@ -67,13 +68,14 @@ _ENCLOSING: ContextVar[tuple[_BranchTasks, ...]] = ContextVar(
 
 
 class TemporalExecutor(Executor):
-    def __init__(
-        self, config: Config, sent_with_calls: dict[str, object], concurrent: bool
-    ) -> None:
+    def __init__(self, config: Config, request: dict[str, Any], concurrent: bool) -> None:
         super().__init__(config)
         self._concurrent = concurrent
-        self.sent_with_calls = sent_with_calls
-        """What a worker needs of the run's request: its `key_scope` and `earlier` executions."""
+        self._for_workers: dict[str, object] = {
+            key: request[key] for key in ("key_scope", "earlier") if key in request
+        }
+        self._spent_turns: dict[str, int] = request.get("spent_turns", {})
+        self._tool_calls: Counter[str] = Counter()
         self._budget = Budget()
         self._stopwatch = Stopwatch()
         self._tasks = 0
@@ -93,17 +95,22 @@ class TemporalExecutor(Executor):
     def can_overlap(self) -> bool:
         return self._may_overlap
 
+    def spent_turns(self, site: str) -> int:
+        return self._spent_turns.get(site, 0)
+
     def tool_spec(self, name: str) -> ToolSpec:
         """Only the name. The worker that makes the call has the tool, and describes it."""
         return ToolSpec(name, "", {})
 
     async def model(self, request: ModelRequest) -> AgentTurn:
-        call = {"model": payloads.from_request(request), **self.sent_with_calls}
+        call = {"model": payloads.from_request(request), **self._for_workers}
         sent = payloads.pack(call, "the request to the model")
         return payloads.to_turn(await self._call(request, sent))
 
     async def tool(self, request: ToolRequest) -> ToolResult:
-        call = {"tool": payloads.non_default_fields(request), **self.sent_with_calls}
+        call = {"tool": payloads.non_default_fields(request), **self._for_workers}
+        call["position"] = self._tool_calls[request.site]
+        self._tool_calls[request.site] += 1
         sent = payloads.pack(call, f"the call of tool '{request.tool}'")
         reply = await self._call(request, sent)
         return ToolResult(reply["result"], reply.get("failed"), reply["skipped"])

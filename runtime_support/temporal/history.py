@@ -10,7 +10,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payloads
@@ -26,7 +26,7 @@ _CACHE_SECONDS = 60
 Call = Mapping[str, Any]
 """What an activity is sent: a request under `model` or `tool`."""
 Replies = dict[str, dict[bytes, RawValue]]
-"""By site, the reply to each call's digest."""
+"""By site, the reply to each call's digest. A site that must ask afresh has none."""
 
 
 @dataclass
@@ -46,15 +46,41 @@ async def read_start(client: Client, handle: WorkflowHandle[Any, Any]) -> Start:
     return Start(started.workflow_type.name, request if isinstance(request, dict) else {})
 
 
-async def used_tool_or_asked(client: Client, handle: WorkflowHandle[Any, Any]) -> bool:
-    """Whether the execution began a tool call or put a question to a person."""
-    async for event in handle.fetch_history_events():
-        if event.HasField("workflow_properties_modified_event_attributes"):
-            return True
-        sent = event.activity_task_scheduled_event_attributes.input
-        if sent.payloads and "tool" in payloads.unpack(await _decoded(client, sent)):
-            return True
-    return False
+class Past:
+    """What an execution that has ended leaves to the next."""
+
+    def __init__(self) -> None:
+        self.replies: Replies = {}
+        self.left_a_mark = False
+        """Whether it began a tool call or put a question to a person."""
+        self.spent_turns: dict[str, int] = {}
+        """If replies failed the run, how many turns the agent at each site had taken."""
+
+    @classmethod
+    async def read(cls, client: Client, handle: WorkflowHandle[Any, Any]) -> Self:
+        past = cls()
+        scheduled: dict[int, Call] = {}
+        turns: dict[str, int] = {}
+        async for event in handle.fetch_history_events():
+            if (sent := event.activity_task_scheduled_event_attributes.input).payloads:
+                call = scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
+                past.left_a_mark |= "tool" in call
+            elif (done := event.activity_task_completed_event_attributes).scheduled_event_id:
+                call = scheduled.pop(done.scheduled_event_id)
+                site, digest = _identify(call)
+                past.replies.setdefault(site, {})[digest] = await _decoded(client, done.result)
+                if "messages" in call.get("model", ()):
+                    turns[site] = turns.get(site, 0) + 1
+            elif event.HasField("workflow_properties_modified_event_attributes"):
+                past.left_a_mark = True
+            elif event.HasField("workflow_execution_failed_event_attributes"):
+                failure = event.workflow_execution_failed_event_attributes.failure
+                known = payloads.to_error(await client.data_converter.decode_failure(failure))
+                if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
+                    past.spent_turns = turns
+                    if blamed not in turns:  # Its replies would only be rejected again.
+                        past.replies[blamed] = {}
+        return past
 
 
 class EarlierReplies:
@@ -82,39 +108,21 @@ async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Repli
     replies: Replies = {}
     for execution in executions:
         try:
-            await _add_replies(
-                client, client.get_workflow_handle(run_id, run_id=execution), replies
-            )
+            past = await Past.read(client, client.get_workflow_handle(run_id, run_id=execution))
         except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:  # Retention has removed it.
-                raise
+            if error.status == RPCStatusCode.NOT_FOUND:  # Retention has removed it.
+                continue
+            raise
+        for site, found in past.replies.items():
+            replies[site] = replies.get(site, {}) | found if found else {}
     return replies
-
-
-async def _add_replies(client: Client, handle: WorkflowHandle[Any, Any], replies: Replies) -> None:
-    scheduled: dict[int, Call] = {}
-    rejectable: dict[str, list[bytes]] = {}  # By site, the calls since its agent last used a tool.
-    async for event in handle.fetch_history_events():
-        if (sent := event.activity_task_scheduled_event_attributes.input).payloads:
-            scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
-        elif (done := event.activity_task_completed_event_attributes).scheduled_event_id:
-            call = scheduled.pop(done.scheduled_event_id)
-            site, digest = _identify(call)
-            replies.setdefault(site, {})[digest] = await _decoded(client, done.result)
-            rejectable.setdefault(site, []).append(digest)
-            if call.get("tool", {}).get("for_model"):
-                del rejectable[site]
-        elif event.HasField("workflow_execution_failed_event_attributes"):
-            failure = event.workflow_execution_failed_event_attributes.failure
-            known = payloads.to_error(await client.data_converter.decode_failure(failure))
-            if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
-                for digest in rejectable.get(blamed, ()):  # They would only be rejected again.
-                    replies[blamed].pop(digest, None)
 
 
 def _identify(call: Call) -> tuple[str, bytes]:
     """A call's site and digest. A finished call stands even if the run now has another model."""
     request: dict[str, Any] = {**(call.get("tool") or call["model"]), "model": None}
+    if "tool" in call:  # The repeat of a failed call has that call's number, and its own reply.
+        request["number"] = call.get("position", request.get("number", 0))
     return request["site"], hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
 
 

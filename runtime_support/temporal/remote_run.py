@@ -83,18 +83,18 @@ class RemoteRun(Generic[OutputT, StepsT]):
         return outcome
 
     async def _outcome(self) -> ResultOrError:
+        error = None
         try:
             sent = payloads.unpack(await self.handle.result())
         except WorkflowFailureError as failure:
             if not (known := payloads.to_error(failure.cause)):
                 return self._stopped(failure.cause)
             error, sent = known
-            if "trace" not in sent:
-                return await self._replayed()
-            error.trace = to_events(sent)
-            return error
         if "trace" not in sent:
             return await self._replayed()
+        if error:
+            error.trace = to_events(sent)
+            return error
         return to_result(self._flow, sent, self.run_id)
 
     def _stopped(self, cause: BaseException) -> TemporalError:

@@ -83,11 +83,12 @@ def translate_errors(client: Client, run_id: str | None = None) -> Iterator[None
         raise failure from error
 
 
-async def check_namespace(client: Client) -> None:
-    """Fail now, and plainly, if a worker could not use this client."""
+async def check_namespace(client: Client) -> str:
+    """The id of the client's namespace. It fails plainly if a worker could not use the client."""
     with translate_errors(client):
         request = DescribeNamespaceRequest(namespace=client.namespace)
-        await client.workflow_service.describe_namespace(request, retry=True)
+        described = await client.workflow_service.describe_namespace(request, retry=True)
+    return described.namespace_info.id
 
 
 async def describe_running(handle: WorkflowHandle[Any, Any]) -> WorkflowExecutionDescription:

@@ -126,16 +126,13 @@ def _final_errors() -> Iterator[None]:
 
 @contextmanager
 def _heartbeats() -> Iterator[None]:
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            activity.heartbeat()
 
-    def beat() -> None:
-        nonlocal timer
-        timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
-        activity.heartbeat()
-
-    timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
+    beating = asyncio.create_task(beat())
     try:
         yield
     finally:
-        timer.cancel()
+        beating.cancel()

@@ -129,6 +129,53 @@ def test_keys_follow_the_namespace_and_the_inputs_when_the_id_is_free_again(addr
     within(60, scenario())
 
 
+AGENT = """
+tool pay(sum: string) -> string writes idempotent
+thread Agent { steps {
+  step a { agent "m" { tools [pay] "Pay." max_iters 2 returns int } }
+} emit value { steps.a.output } }"""
+SEND = rt.ToolCall("1", "pay", {"sum": "5"})
+
+
+def test_an_agent_that_failed_its_run_goes_on_with_a_new_allowance(address):
+    world, run_id = World(), unique()
+    replies = [SEND, SEND, "x", ConnectionError(), "y", "z", "7"]
+    model = rt.ScriptedClient({"a": replies})
+
+    async def scenario():
+        async with serving(address, flow_of(AGENT), model, world.tools) as served:
+            for problem, calls in ("max_iters", 2), ("ConnectionError", 4), ("rejected", 5):
+                with pytest.raises(rt.WorkflowError, match=problem):
+                    await served.run(run_id=run_id)
+                assert len(model.requests) == calls
+            assert (await served.run(run_id=run_id)).output == 7
+        assert (len(model.requests), len(world.keys)) == (len(replies), 2)
+
+    within(60, scenario())
+
+
+def test_a_failed_call_and_its_repeat_each_keep_their_own_result(address):
+    world, run_id = World(), unique()
+    model = rt.ScriptedClient({"a": [SEND, SEND, "7"]})
+
+    def pay(sum):
+        world.down = not world.keys
+        return world.pay(sum)
+
+    async def scenario():
+        async with serving(address, flow_of(AGENT), model, {"pay": pay}) as served:
+            with pytest.raises(rt.ContractError):
+                await served.run(run_id=run_id)
+            assert (await served.run(run_id=run_id)).output == 7
+        results = [
+            each["content"] for each in model.requests[-1].messages if "tool_call_id" in each
+        ]
+        assert results[0].startswith("error") and results[1:] == ["paid"]
+        assert world.keys == [world.keys[0]] * 2
+
+    within(60, scenario())
+
+
 def key_in_release_1_0(flow, run_id):
     call = [f"{flow.fingerprint}:{run_id}", "send", 0, "pay", {"sum": "1"}]
     return hashlib.sha256(json.dumps(call).encode()).hexdigest()
