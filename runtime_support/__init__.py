@@ -54,12 +54,12 @@ _FOR_THE_COMPILER = {
     "core.config": "Config Observer StepRun Subject",
     "core.events": "Rejected parse_event",
     "core.executor": "LocalExecutor",
-    "core.journal": "MISSING",
     "core.model_steps": "ModelStep",
     "core.site": "EMIT Site",
     "core.steps": "AnyStep",
     "core.streaming": "listening",
     "core.workflow": "PROTOCOL AnyWorkflow",
+    "store.journal": "LogJournal",
     "clients": "PROVIDERS",
     "clients.remote": "RemoteClient",
 }
@@ -109,7 +109,6 @@ if TYPE_CHECKING:
     from .core.events import parse_event as parse_event
     from .core.executor import LocalExecutor as LocalExecutor
     from .core.importing import import_workflow as import_workflow
-    from .core.journal import MISSING as MISSING
     from .core.metrics import AggregateMetrics as AggregateMetrics
     from .core.metrics import ProbeRunData as ProbeRunData
     from .core.metrics import RunMetrics as RunMetrics
@@ -158,6 +157,7 @@ if TYPE_CHECKING:
     from .store import StoreLocked as StoreLocked
     from .store import StoreUnusable as StoreUnusable
     from .store import WrongState as WrongState
+    from .store.journal import LogJournal as LogJournal
     from .testing.dry_run import DryRunClient as DryRunClient
     from .testing.replay import ReplayClient as ReplayClient
     from .testing.scripted import ScriptedClient as ScriptedClient

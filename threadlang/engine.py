@@ -31,10 +31,13 @@ _workflows = IdentityCache[AnyWorkflow]()
 def workflow_of(program: Program) -> AnyWorkflow:
     """The program, ready to run like the `WORKFLOW` of its generated module."""
     if (workflow := _workflows.get(program)) is None:
-        definition = canonical_ir_bytes(compile_program(program))
-        workflow = _build(lower(program))
+        classes = RecordClasses()
+        built: dict[str, AnyWorkflow] = {}
+        for name, lowered in lower(program).closure().items():
+            built[name] = _build(lowered, classes, built)
+        workflow = built[program.name]
         workflow.source = program.source.text if program.source else None
-        workflow.definition = definition
+        workflow.definition = canonical_ir_bytes(compile_program(program))
         _workflows.put(program, workflow)
     return workflow
 
@@ -90,17 +93,11 @@ def run_durable(
     return DurableRun(result.run_id, result)
 
 
-def _build(root: x.Program) -> AnyWorkflow:
-    classes = RecordClasses()
-    built: dict[str, AnyWorkflow] = {}
-    for name, program in root.closure().items():
-        built[name] = _build_one(program, classes, built)
-    return built[root.workflow]
-
-
-def _build_one(
-    program: x.Program, classes: RecordClasses, imported: Mapping[str, AnyWorkflow]
+def _build(
+    program: x.Program, classes: RecordClasses, built: dict[str, AnyWorkflow]
 ) -> AnyWorkflow:
+    """`built` has the workflows that it imports."""
+
     def make(value: Any) -> Any:
         if isinstance(value, x.Construct):
             return value.of(*map(make, value.args), **make(value.keywords))
@@ -111,7 +108,7 @@ def _build_one(
         if isinstance(value, ToolSignature):
             return tools[value.name]
         if isinstance(value, x.Program):
-            return imported[value.workflow]
+            return built[value.workflow]
         return classes.annotation(value) if isinstance(value, types.Type) else value
 
     def performer(node: x.Invoke) -> Perform:

@@ -92,3 +92,8 @@ def test_a_bad_old_file(cli, write, content, cause):
         write("saved", content)
     done = cli("plan", "old.thread", "--against", "saved")
     assert (done.code, done.out) == (2, "") and cause in done.err
+
+
+def test_json_of_an_emit_that_calls_a_model(cli, write):
+    done = cli("plan", write("e.thread", 'thread T { emit llm "m" { "x" } }'), "--json")
+    assert json.loads(done.out)["critical_path"]["stages"] == [{"steps": ["<emit>"], "times": 1}]

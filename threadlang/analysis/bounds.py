@@ -4,8 +4,7 @@ The execution IR will not do here: it lays tangled jumps out as a row of guarded
 run takes them all. Conditions are not evaluated, so either side of each counts as possible.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, assert_never
 
 from msgspec import Struct
@@ -18,7 +17,7 @@ from ..execir.lower_steps import tools_named
 from ..execir.overlap import waves
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
-from ..syntax.walk import statements_in
+from ..syntax.walk import imported_workflows, statements_in
 
 
 class Stage(Struct):
@@ -53,35 +52,28 @@ class _Ways(NamedTuple):
     out: Path | None = None
 
 
-class Measure(ABC):
-    """A cost that adds up along a path. A subclass says what each step costs."""
+class Measure:
+    """A cost that adds up along a path, given that of each step and of an `emit llm`."""
 
-    emit_cost = 0
-
-    def __init__(self) -> None:
+    def __init__(self, cost: Callable[[n.Step], int], emit_cost: int = 0) -> None:
+        self._cost, self._emit_cost = cost, emit_cost
         self._known: dict[str, Path] = {}
 
     def of(self, program: n.Program) -> Path:
         """The costliest path through the workflow and those that it calls."""
-        if program.name not in self._known:
-            for each in program.imports:
-                self.of(each.program)
-            self.enter(program)
-            ways = self._block(program.steps)
-            cost = self.emit_cost if isinstance(program.emit, n.EmitLlm) else 0
-            emitted = _then(ways.through, Path(cost, (Stage([EMIT], 1),)))
-            self._known[program.name] = _worst([emitted, ways.out]) or FREE
+        for each in (*imported_workflows(program), program):
+            self._known[each.name] = self.workflow(each)
         return self._known[program.name]
 
-    def enter(self, program: n.Program) -> None:  # noqa: B027
-        """Prepare for the statements of one workflow."""
-
-    @abstractmethod
-    def cost(self, step: n.Step) -> int: ...
+    def workflow(self, program: n.Program) -> Path:
+        ways = self._block(program.steps)
+        cost = self._emit_cost if isinstance(program.emit, n.EmitLlm) else 0
+        emitted = _then(ways.through, Path(cost, (Stage([str(EMIT)], 1),)))
+        return _worst([emitted, ways.out]) or FREE
 
     def step(self, step: n.Step) -> Path:
         called = isinstance(step, n.CallStep) and self._known[step.workflow.text]
-        return Path(called.cost if called else self.cost(step), (Stage([step.name.text], 1),))
+        return Path(called.cost if called else self._cost(step), (Stage([step.name.text], 1),))
 
     def together(self, members: list[Path]) -> Path:
         return Path(sum(member.cost for member in members), tuple(members))
@@ -130,52 +122,45 @@ class Measure(ABC):
         return _Ways(Path(one.cost * passes, (one,), passes), _then(earlier, ways.out))
 
 
-class ModelCalls(Measure):
-    emit_cost = 1
-
-    def cost(self, step: n.Step) -> int:
-        match step:
-            case n.RouteStep():
-                return 1 + DEFAULT_RETRIES
-            case n.LlmStep():
-                return 1 + _retries(step) if step.expect or step.returns else 1
-            case n.AgentStep():
-                return step.max_iters + (_retries(step) if step.returns else 0)
-            case n.ToolStep() | n.CallStep() | n.ApproveStep():
-                return 0
-        assert_never(step)
+def model_calls(step: n.Step) -> int:
+    match step:
+        case n.RouteStep():
+            return 1 + DEFAULT_RETRIES
+        case n.LlmStep():
+            return 1 + _retries(step) if step.expect or step.returns else 1
+        case n.AgentStep():
+            return step.max_iters + (_retries(step) if step.returns else 0)
+        case n.ToolStep() | n.CallStep() | n.ApproveStep():
+            return 0
+    assert_never(step)
 
 
-class DirectToolCalls(Measure):
+def direct_tool_calls(step: n.Step) -> int:
     """The calls of `tool` steps and `check` rules."""
-
-    def cost(self, step: n.Step) -> int:
-        match step:
-            case n.LlmStep():
-                return (1 + _retries(step)) * len(tools_named(step))
-            case n.ToolStep():
-                return 1
-            case n.AgentStep() | n.RouteStep() | n.CallStep() | n.ApproveStep():
-                return 0
-        assert_never(step)
+    match step:
+        case n.LlmStep():
+            return (1 + _retries(step)) * len(tools_named(step))
+        case n.ToolStep():
+            return 1
+        case n.AgentStep() | n.RouteStep() | n.CallStep() | n.ApproveStep():
+            return 0
+    assert_never(step)
 
 
-class AgentToolTurns(Measure):
+def agent_tool_turns(step: n.Step) -> int:
     """The turns in which an agent may call tools, any number of them."""
-
-    def cost(self, step: n.Step) -> int:
-        return step.max_iters if isinstance(step, n.AgentStep) and step.tools else 0
+    return step.max_iters if isinstance(step, n.AgentStep) and step.tools else 0
 
 
-class CriticalPath(ModelCalls):
+class CriticalPath(Measure):
     """Model calls that must wait for one another, however many may be in flight."""
 
     def __init__(self, lowered: Mapping[str, x.Program]) -> None:
-        super().__init__()
+        super().__init__(model_calls, emit_cost=1)
         self._lowered = lowered
         self._overlapped: dict[str, Path] = {}
 
-    def enter(self, program: n.Program) -> None:
+    def workflow(self, program: n.Program) -> Path:
         # A path takes all the steps of a group or none, so one step can stand for its wave.
         steps = {s.name.text: s for s in statements_in(program.steps) if isinstance(s, n.LlmStep)}
         self._overlapped = {}
@@ -185,9 +170,10 @@ class CriticalPath(ModelCalls):
                 for node, wave in zip(group.steps, waves(group.steps), strict=True):
                     members.setdefault(wave, []).append(node.step)
                 for names in members.values():
-                    cost = max(self.cost(steps[name]) for name in names)
+                    cost = max(model_calls(steps[name]) for name in names)
                     self._overlapped |= dict.fromkeys(names, FREE)
                     self._overlapped[names[0]] = Path(cost, (Stage(names, 1),))
+        return super().workflow(program)
 
     def step(self, step: n.Step) -> Path:
         return self._overlapped.get(step.name.text) or super().step(step)

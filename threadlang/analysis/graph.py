@@ -8,10 +8,11 @@ from runtime_support.limits import DEFAULT_LOOP_LIMIT
 from ..check import facts_of
 from ..execir.lower_steps import tools_named
 from ..execir.lower_values import ValueLowerer
+from ..execir.values import spell
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
 from ..terminal import printable
-from .wording import shortened, written
+from .wording import shortened
 
 _LONGEST_LINE = 80
 
@@ -160,4 +161,4 @@ class _Chart:
         self._nodes.append("  " * self._depth + text)
 
     def _written(self, expr: n.Expr) -> str:
-        return written(self._values.value(expr))
+        return spell(self._values.value(expr))

@@ -1,6 +1,6 @@
 """What a workflow can do over all its paths, as the document that `plan --json` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
@@ -13,7 +13,7 @@ from ..execir import lower
 from ..execir.lower_steps import tools_named
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, statements_in
-from .bounds import AgentToolTurns, CriticalPath, DirectToolCalls, ModelCalls, Stage
+from .bounds import CriticalPath, Measure, Stage, agent_tool_turns, direct_tool_calls, model_calls
 from .hashes import flow_hash, part_hash
 from .reach import reached
 
@@ -80,8 +80,9 @@ def plan_of(program: n.Program) -> Plan:
     approvals = []
     for workflow in workflows:
         prefix = "" if workflow is program else f"{workflow.name}."
-        for kind, declarations in _declarations(workflow).items():
-            parts |= {f"{kind} {prefix}{each.name.text}": part_hash(each) for each in declarations}
+        parts |= {f"context value {prefix}{c.name.text}": part_hash(c) for c in workflow.context}
+        parts |= {f"type {prefix}{r.name.text}": part_hash(r) for r in workflow.records}
+        parts |= {f"declaration of {prefix}{t.name.text}": part_hash(t) for t in workflow.tools}
         for own_name, step in _steps(workflow):
             name = prefix + own_name
             parts[f"step {name}"] = part_hash(step)
@@ -97,10 +98,10 @@ def plan_of(program: n.Program) -> Plan:
                 if tool.effects != "reads" and (workflow.name, own_name) in unapproved:
                     tool.unapproved_steps.append(name)
 
-    direct, turns = DirectToolCalls().of(program).cost, AgentToolTurns().of(program).cost
+    direct = Measure(direct_tool_calls).of(program).cost
+    turns = Measure(agent_tool_turns).of(program).cost
     critical = CriticalPath(lowered.closure()).of(program)
     defaults = lowered.defaults or {}
-    called = {workflow for workflow, _ in possible}
     return Plan(
         format=FORMAT,
         workflow=program.name,
@@ -113,12 +114,12 @@ def plan_of(program: n.Program) -> Plan:
             for name, given in lowered.inputs.items()
         },
         output=spell(lowered.output),
-        workflows=sorted(called - {program.name}),
+        workflows=sorted({workflow for workflow, _ in possible} - {program.name}),
         models=sorted(models),
         tools=dict(sorted(tools.items())),
         approvals=approvals,
         unapproved_writes=sorted(name for name, tool in tools.items() if tool.unapproved_steps),
-        max_model_calls=ModelCalls().of(program).cost,
+        max_model_calls=Measure(model_calls, emit_cost=1).of(program).cost,
         max_tool_calls=None if turns else direct,
         max_direct_tool_calls=direct,
         max_agent_tool_turns=turns,
@@ -133,16 +134,6 @@ def _steps(workflow: n.Program) -> Iterator[tuple[str, n.Step | n.Emit]]:
         if isinstance(statement, n.Step):
             yield statement.name.text, statement
     yield EMIT, workflow.emit
-
-
-def _declarations(
-    workflow: n.Program,
-) -> dict[str, Sequence[n.ContextValue | n.RecordDecl | n.ToolDecl]]:
-    return {
-        "context value": workflow.context,
-        "type": workflow.records,
-        "declaration of": workflow.tools,
-    }
 
 
 def _effects(workflows: list[n.Program]) -> dict[str, Effects]:

@@ -17,6 +17,7 @@ from typing import assert_never
 from runtime_support import EMIT
 
 from ..check import facts_of
+from ..check.relations import may_be_null
 from ..check.types import Scalar
 from ..execir import values as v
 from ..execir.lower_values import ValueLowerer
@@ -156,13 +157,15 @@ class _Walk:
         return self._value(self._lowerer.value(expr), state)
 
     def _value(self, value: v.Value, state: int) -> int:
+        if isinstance(value, v.Computed):
+            return ANY if value.type is Scalar.BOOL or may_be_null(value.type) else OTHER
         match value:
             case v.Lit(True):
                 return TRUE
             case v.Lit(False):
                 return FALSE
-            case v.Lit(None):
-                return NULL
+            case v.Lit(constant):
+                return NULL if constant is None else OTHER
             case v.Ref([v.INPUTS, name]):
                 return self._inputs.get(name, ANY)
             case v.Ref([name]):
@@ -176,12 +179,8 @@ class _Walk:
                 present = self._value(inner, state) if SKIPPED not in steps else 0
                 absent = self._value(otherwise, state) if reduce(or_, steps) & SKIPPED else 0
                 return present | absent
-            case v.Field() | v.Ref() | v.Leaf():
+            case v.Field() | v.Ref():
                 return ANY
-            case v.Lit() | v.Join() | v.ListOf() | v.RecordOf():
-                return OTHER
-            case v.Call():
-                return OTHER if value.type in (Scalar.INT, Scalar.FLOAT, Scalar.STRING) else ANY
         assert_never(value)
 
 

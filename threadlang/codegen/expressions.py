@@ -61,8 +61,6 @@ class Expressions:
             case v.Ref() | v.Field():
                 guards, code = self._path(value)
                 return _conditional(self._widened(code, value.type, expected), guards, Code("None"))
-            case v.Leaf(inner):
-                return self._code(inner)
             case v.Not(inner):
                 return _negated(self._code(inner))
             case v.BinOp("??", x, y):

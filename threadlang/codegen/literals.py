@@ -21,9 +21,7 @@ def _escape(text: str) -> str:
 
 
 def literal(value: object) -> str:
-    """A scalar, or a list of them, on one line."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
+    """A scalar, on one line."""
     return f'"{_escape(value)}"' if isinstance(value, str) else repr(value)
 
 

@@ -153,18 +153,9 @@ def _typed_dict(names: Names, name: str, items: Mapping[str, x.Input]) -> views.
     return views.TypedDict(name, pairs, as_class)
 
 
-def _called(names: Names) -> list[x.Program]:
-    """This workflow and those that its steps run."""
-    found = {names.program.workflow: names.program}
-    for program in reversed(names.workflows.values()):
-        for step in program.steps.values() if program.workflow in found else ():
-            found |= {a.workflow: a for a in step.definition.args if isinstance(a, x.Program)}
-    return [*found.values()]
-
-
 def _tool_methods(names: Names) -> list[views.Function]:
     methods: dict[str, views.Function] = {}
-    for program in _called(names):
+    for program in names.program.called().values():
         for name, method in method_names(program.tools).items():
             tool = program.tools[name]
             keywords = keyword_names(tool)
@@ -180,7 +171,8 @@ def _tool_methods(names: Names) -> list[views.Function]:
 
 
 def _client_parameter(names: Names) -> str:
-    kinds = {step.definition.of for program in _called(names) for step in program.steps.values()}
+    called = names.program.called().values()
+    kinds = {step.definition.of for program in called for step in program.steps.values()}
     completes = kinds & {rt.LLM, rt.Route, rt.EmitLLM}
     if rt.Agent in kinds:
         return "rt.FullClient" if completes else "rt.AgentLLMClient"

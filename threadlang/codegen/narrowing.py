@@ -5,22 +5,21 @@ The language allows it. So the generator follows what mypy may have learnt, and 
 comparison as a call of `rt.equal`.
 """
 
+from typing import assert_never
+
 from ..check import types as t
 from ..execir import nodes
 from ..execir import values as v
-from ..execir.dump import dump_value
 
 Knowledge = dict[str, frozenset[object] | None]
 """For each path, the literals that it cannot be, or None if mypy may know more than that."""
 
 
 def path_of(value: v.Value) -> str | None:
-    match value:
-        case v.Ref():
-            return dump_value(value)
-        case v.Field(base, name):
-            return (path := path_of(base)) and f"{path}.{name}"
-    return None
+    """The name and fields by which mypy knows a value, if it is no more than those."""
+    if isinstance(value, v.Field):
+        return (path := path_of(value.value)) and f"{path}.{value.name}"
+    return ".".join(value.path) if isinstance(value, v.Ref) else None
 
 
 def assuming(known: Knowledge, condition: v.Value, truth: bool) -> Knowledge:
@@ -60,10 +59,13 @@ def _learn(known: Knowledge, condition: v.Value, truth: bool | None) -> None:
                         known[path] = excluded | {other.value}
                     else:
                         known[path] = None
-        case _:  # mypy may learn anything about what any other condition reads.
+        case _ if isinstance(condition, v.Lit | v.Ref | v.Field | v.BinOp | v.IfRan | v.Computed):
+            # mypy may learn anything about what these read.
             for operand in (condition, *v.operands(condition)):
                 if path := path_of(operand):
                     known[path] = None
+        case _:
+            assert_never(condition)
 
 
 def comparable(known: Knowledge, x: v.Value, y: v.Value) -> bool:

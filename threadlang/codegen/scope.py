@@ -11,7 +11,7 @@ from collections.abc import Hashable
 
 from ..check.types import Scalar, Type
 from ..execir import values as v
-from ..execir.nodes import is_step, step_name
+from ..execir.nodes import step_name
 from .literals import literal
 from .names import Names
 from .narrowing import Knowledge
@@ -102,10 +102,10 @@ class Scope:
             return self._input(ref)
         if bind.startswith(v.CONTEXT):
             return self.names.context[bind.removeprefix(v.CONTEXT)]
-        if code := self.assigned.get(bind if is_step(ref) else (bind, ref.type)):
+        if code := self.assigned.get(bind if v.is_step(ref) else (bind, ref.type)):
             self._read[code] += 1
             return code
-        if is_step(ref):
+        if v.is_step(ref):
             if self.caller and self.has_run(bind):
                 name = self.names.local(f"{step_name(bind)}_output", bind)
                 return self._parameter(name, ref.type, self.caller.read(ref))

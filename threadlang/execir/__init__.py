@@ -17,5 +17,10 @@ InvokeAgent = InvokeModel
 """The name that goes with `Invoker.invoke_agent`."""
 
 
+def Leaf(value: Value) -> Value:
+    """A value as a condition, which any value can be."""
+    return value
+
+
 def Len(value: Value) -> Call:
     return Call("len", [value])

@@ -9,28 +9,10 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import assert_never
 
-import runtime_support as rt
-
 from ..check import types as t
 from ..check.facts import ToolSignature
 from . import nodes as x
 from . import values as v
-
-_CLASSES: dict[object, str] = {
-    rt.LLM: "LLM",
-    rt.Route: "Route",
-    rt.Agent: "Agent",
-    rt.EmitLLM: "EmitLLM",
-    rt.ToolStep: "ToolStep",
-    rt.Call: "Call",
-    rt.Approval: "Approval",
-    rt.OneOf: "OneOf",
-    rt.Matches: "Matches",
-    rt.MaxChars: "MaxChars",
-    rt.NonEmpty: "NonEmpty",
-    rt.Check: "Check",
-}
-"""What the text calls each, whatever the runtime comes to call it."""
 
 
 def digest(program: x.Program) -> str:
@@ -73,73 +55,47 @@ def _node(node: x.Node) -> list[tuple[str, x.Block]]:
         case x.Approve(bind, args):
             return [(_call(bind, "approve", args), ())]
         case x.Let(bind, value):
-            return [(f"let {bind} = {dump_value(value)}", ())]
+            return [(f"let {bind} = {_value(value)}", ())]
         case x.Branch(cond, then, otherwise):
-            return [(f"if {dump_value(cond)}", then), *[("else", otherwise)] * bool(otherwise)]
+            return [(f"if {_value(cond)}", then), *[("else", otherwise)] * bool(otherwise)]
         case x.Match(route, cases, otherwise):
             arms = [(f"case {' | '.join(map(_literal, c.labels))}", c.body) for c in cases]
             default = [] if otherwise is None else [("case else", otherwise)]
             return [(f"match {_node(route)[0][0]}", ()), *arms, *default]
         case x.Loop(var, collection, body, parallel, limit, bind):
-            heading = f"{'parallel ' * parallel}for {var} in {dump_value(collection)}"
+            heading = f"{'parallel ' * parallel}for {var} in {_value(collection)}"
             heading += "" if limit is None else f" limit {limit}"
             return [(f"let {bind} = {heading}" if bind else heading, body)]
         case x.While(cond, limit, body):
-            return [(f"while {dump_value(cond)} limit {limit}", body)]
+            return [(f"while {_value(cond)} limit {limit}", body)]
         case x.Fork(branches):
             return [("fork", ()), *[(f"branch {each.bind}", each.nodes) for each in branches]]
         case x.Overlap(steps):
             return [("overlap", steps)]
         case x.Yield(value):
-            return [(f"yield {dump_value(value)}", ())]
+            return [(f"yield {_value(value)}", ())]
         case x.Return(value):
-            return [(f"return {dump_value(value)}", ())]
+            return [(f"return {_value(value)}", ())]
         case x.EmitText(terms):
-            return [(f"emit text {', '.join(dump_value(value) for _, value in terms)}", ())]
+            return [(f"emit text {', '.join(_value(value) for _, value in terms)}", ())]
         case x.EmitModel(prompt):
-            return [(f"emit llm {dump_value(prompt)}", ())]
+            return [(f"emit llm {_value(prompt)}", ())]
     assert_never(node)
 
 
 def _call(bind: str, target: str, args: Mapping[str, v.Value]) -> str:
-    return f"{bind} = " * bool(bind) + f"{target}({_arguments(args)})"
+    given = ", ".join(f"{name} = {_value(value)}" for name, value in args.items())
+    return f"{bind} = " * bool(bind) + f"{target}({given})"
 
 
-def _arguments(args: Mapping[str, v.Value]) -> str:
-    return ", ".join(f"{name} = {dump_value(value)}" for name, value in args.items())
-
-
-def dump_value(value: v.Value) -> str:
-    match value:
-        case v.Lit(constant):
-            return _literal(constant)
-        case v.Ref(path):
-            return ".".join(path)
-        case v.Field(inner, name):
-            return f"{dump_value(inner)}.{name}"
-        case v.Leaf(inner):
-            return dump_value(inner)
-        case v.Not(inner):
-            return f"!{dump_value(inner)}"
-        case v.BinOp(op, left, right):
-            return f"({dump_value(left)} {op} {dump_value(right)})"
-        case v.IfRan(binds, inner, otherwise):
-            return f"({dump_value(inner)} if ran {', '.join(binds)} else {dump_value(otherwise)})"
-        case v.Join(parts):
-            return f"text({', '.join(map(dump_value, parts))})"
-        case v.Call(function, arguments):
-            return f"{function}({', '.join(map(dump_value, arguments))})"
-        case v.ListOf(items):
-            return f"[{', '.join(map(dump_value, items))}]"
-        case v.RecordOf(record, fields):
-            return f"{record.name}({_arguments(fields)})"
-    assert_never(value)
+def _value(value: v.Value) -> str:
+    return v.spell(value, exact=True)
 
 
 def _setting(value: object) -> str:
     if isinstance(value, x.Construct):
         keywords = [f"{name}={_setting(item)}" for name, item in value.keywords.items()]
-        return f"{_CLASSES[value.of]}({', '.join([*map(_setting, value.args), *keywords])})"
+        return f"{value.of.__name__}({', '.join([*map(_setting, value.args), *keywords])})"
     if isinstance(value, list):
         return f"[{', '.join(map(_setting, value))}]"
     if isinstance(value, ToolSignature):

@@ -51,8 +51,6 @@ class Evaluators:
             case v.Field(base, name):
                 record = self.of(base)
                 return lambda scope: self._field(record(scope), name)
-            case v.Leaf(inner):
-                return self.of(inner)
             case v.Not(inner):
                 operand = self.of(inner)
                 return lambda scope: not operand(scope)

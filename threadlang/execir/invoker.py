@@ -1,6 +1,6 @@
 """Running a program's control flow on its own, with an object of the caller's for the effects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, assert_never
 
@@ -36,22 +36,20 @@ class Interp:
     """The limit of a loop that states none."""
     max_concurrency: int = DEFAULT_CONCURRENCY
 
-    @property
-    def _config(self) -> Config:
-        return Config(max_concurrency=self.max_concurrency)
-
     def run(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
         """The value that the program returns, or None."""
-        return drive(self._run(BlockingExecutor(self._config), program, inputs))
+        return drive(self._run(BlockingExecutor, program, inputs))
 
     async def arun(self, program: x.Program, inputs: Mapping[str, Any]) -> Any:
         from runtime_support import AsyncioExecutor  # Slow to import.
 
-        return await self._run(AsyncioExecutor(self._config), program, inputs)
+        return await self._run(AsyncioExecutor, program, inputs)
 
     async def _run(
-        self, executor: LocalExecutor, program: x.Program, inputs: Mapping[str, Any]
+        self, kind: Callable[[Config], LocalExecutor], program: x.Program, inputs: Mapping[str, Any]
     ) -> Any:
+        executor = kind(Config(max_concurrency=self.max_concurrency))
+
         def performer(node: x.Invoke) -> Perform:
             (name, target), step = _method(node), x.step_name(node.bind)
             return lambda ctx, args: executor.invoke(

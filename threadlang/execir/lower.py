@@ -15,7 +15,7 @@ from ..syntax.jumps import successors
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
 from .lower_steps import define, tools_named
-from .lower_values import ValueLowerer, constant, source_of, terms
+from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .structure import Vertex, structure
 from .values import STEP, Lit, Ref
@@ -86,14 +86,15 @@ class _Lowerer:
         )
 
     def emit(self, emit: n.Emit) -> x.Node:
+        values = self.values
         match emit:
             case n.EmitText(value):
-                lowered = [(source_of(term), self.values.value(term)) for term in terms(value)]
+                lowered = [(values.source_of(term), values.value(term)) for term in terms(value)]
                 return x.EmitText(lowered, pos=emit.span)
             case n.EmitLlm(_, prompt):
-                return x.EmitModel(self.values.text(prompt), pos=emit.span)
+                return x.EmitModel(values.text(prompt), pos=emit.span)
             case n.EmitValue(value):
-                return x.Return(self.values.value(value), pos=emit.span)
+                return x.Return(values.value(value), pos=emit.span)
         assert_never(emit)
 
     def block(self, block: n.Block, depth: int) -> tuple[list[x.Node], bool]:
@@ -102,7 +103,8 @@ class _Lowerer:
         for statement, targets in zip(block, successors(block), strict=True):
             nodes, continues = self.statement(statement, depth)
             name = statement.name.text if isinstance(statement, n.Step) else ""
-            labels = _labels(statement) if isinstance(statement, n.RouteStep) else None
+            arms = statement.arms if isinstance(statement, n.RouteStep) else None
+            labels = None if arms is None else [arm.label.text for arm in arms]
             vertices.append(Vertex(name, nodes, targets if continues else (), labels))
         nodes, continues = structure(vertices, f"{NEXT}{depth}", _share(_ROUTE_DEPTH, depth))
         return (self.overlap(nodes) if depth == 0 else nodes), continues
@@ -201,10 +203,6 @@ class _Lowerer:
 
 def _share(shares: Sequence[int], depth: int) -> int:
     return shares[min(depth, len(shares) - 1)]
-
-
-def _labels(route: n.RouteStep) -> list[str]:
-    return [arm.label.text for arm in route.arms]
 
 
 def _certain_steps(body: x.Block) -> set[str]:

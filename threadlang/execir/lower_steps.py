@@ -35,10 +35,8 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
             tools = tools_named(step) or None
             turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
             typed = {"returns": step.returns and output, "retries": step.retries}
-            method, made = (
-                "agent",
-                _model_step(rt.Agent, step, tools=tools, max_iters=turns, **typed),
-            )
+            made = _model_step(rt.Agent, step, tools=tools, max_iters=turns, **typed)
+            method = "agent"
         case _:
             assert_never(step)
     return DefinedStep(made, method, output)

@@ -16,24 +16,6 @@ def terms(expr: n.Expr) -> Sequence[n.Expr]:
     return expr.operands if isinstance(expr, n.Operation) and expr.operator == "+" else (expr,)
 
 
-def source_of(term: n.Expr) -> str:
-    """How the trace names a term of `emit text`."""
-    match term:
-        case n.Constant(str()):
-            return "string"
-        case n.ContextRef(name):
-            return f"context.{name}"
-        case n.InputRef(name):
-            return f"inputs.{name}"
-        case n.StepRef(name, optional):
-            return f"steps.{name}.output{'?' if optional else ''}"
-        case n.Variable(name):
-            return name
-        case n.FieldAccess(value, fields):
-            return ".".join([source_of(value), *(field.text for field in fields)])
-    return "expression"
-
-
 def constant(expr: n.Expr) -> object:
     if isinstance(expr, n.ListExpr):
         return [constant(item) for item in expr.items]
@@ -51,6 +33,21 @@ class ValueLowerer:
 
     def arguments(self, arguments: Sequence[n.Argument]) -> dict[str, v.Value]:
         return {argument.name.text: self.value(argument.value) for argument in arguments}
+
+    def source_of(self, term: n.Expr) -> str:
+        """How the trace names a term of `emit text`."""
+        match term:
+            case n.FieldAccess(record, fields):
+                return ".".join([self.source_of(record), *(field.text for field in fields)])
+            case n.ContextRef() | n.InputRef() | n.StepRef() | n.Variable():
+                return v.spell(self.value(term))
+            case n.Constant(value):
+                return "string" if isinstance(value, str) else "expression"
+            case n.Operation() | n.Comparison() | n.Negation():
+                return "expression"
+            case n.FunctionCall() | n.ListExpr() | n.RecordExpr():
+                return "expression"
+        assert_never(term)
 
     def value(self, expr: n.Expr) -> v.Value:
         type_, pos = self.facts.type_of(expr), expr.span
@@ -117,7 +114,7 @@ def _field_type(of: t.Type, name: str) -> t.Type:
 
 
 def _plain_step_reads(value: v.Value) -> Iterator[str]:
-    if isinstance(value, v.Ref) and value.path[0].startswith(v.STEP):
+    if isinstance(value, v.Ref) and v.is_step(value):
         yield value.path[0]
     for operand in [value.otherwise] if isinstance(value, v.IfRan) else v.operands(value):
         yield from _plain_step_reads(operand)

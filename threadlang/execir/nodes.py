@@ -9,7 +9,7 @@ from typing import Any, assert_never
 from ..check.facts import ToolSignature
 from ..check.types import Record, Scalar, Type
 from ..tree import Frozen
-from .values import STEP, Positioned, Ref, Typed, Value
+from .values import STEP, Positioned, Typed, Value
 
 
 class InvokeModel(Positioned):
@@ -190,6 +190,14 @@ class Program(Frozen):
         """This workflow and all that it imports, each once, imports first."""
         return {**self.imports, self.workflow: self}
 
+    def called(self) -> dict[str, Program]:
+        """This workflow and those that its steps run, directly or not, callers first."""
+        found = {self.workflow: self}
+        for program in reversed(self.closure().values()):
+            for step in program.steps.values() if program.workflow in found else ():
+                found |= {a.workflow: a for a in step.definition.args if isinstance(a, Program)}
+        return found
+
 
 def step_name(bind: str) -> str:
     return bind.removeprefix(STEP)
@@ -260,7 +268,3 @@ def always_exits(block: Block) -> bool:
     if isinstance(last, Branch | Match):
         return all(map(always_exits, blocks_in(last)[isinstance(last, Match) :]))
     return isinstance(last, Exit)
-
-
-def is_step(ref: Ref) -> bool:
-    return ref.path[0].startswith(STEP)

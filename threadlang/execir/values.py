@@ -1,13 +1,20 @@
-"""The operands and conditions of the execution IR. None of them has an effect."""
+"""The operands and conditions of the execution IR. None of them has an effect.
+
+An expression that is a function of its operands needs no class here: it lowers to a `Call`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field
-from typing import Literal
+from typing import Literal, assert_never
+
+from runtime_support import compact
 
 from ..check.types import Record, Scalar, Type
 from ..source import Span
+from ..syntax.build import PRECEDENCE
+from ..syntax.nodes import ComparisonOperator
 from ..tree import Frozen
 
 INPUTS = "inputs"
@@ -16,7 +23,7 @@ STEP = "steps."
 """What a step's name follows, as the name that its output is bound to."""
 CONTEXT = "context."
 
-Operator = Literal["==", "!=", "<", "<=", ">", ">=", "&&", "||", "??"]
+Operator = ComparisonOperator | Literal["&&", "||", "??"]
 
 
 class Positioned(Frozen):
@@ -43,12 +50,6 @@ class Field(Typed):
 
     value: Value
     name: str
-
-
-class Leaf(Typed):
-    """A value as a condition. Any value may also stand there directly."""
-
-    value: Value
 
 
 class Not(Typed):
@@ -94,7 +95,9 @@ class RecordOf(Typed):
     """Those left out are null."""
 
 
-Value = Lit | Ref | Field | Leaf | Not | BinOp | IfRan | Join | Call | ListOf | RecordOf
+Computed = Join | Call | ListOf | RecordOf
+"""The values that always evaluate all their operands. No analysis needs to know more of them."""
+Value = Lit | Ref | Field | Not | BinOp | IfRan | Computed
 
 
 def operands(value: Value) -> list[Value]:
@@ -116,3 +119,51 @@ def refs(*values: Value) -> Iterator[Ref]:
             yield value
         else:
             yield from refs(*operands(value))
+
+
+def is_step(ref: Ref) -> bool:
+    return ref.path[0].startswith(STEP)
+
+
+def spell(value: Value, *, exact: bool = False, within: int = 0) -> str:
+    """A value as the source would write it, for labels and reports.
+
+    `exact` leaves out nothing that the value does. That text goes into the digest, so it never
+    changes. `within` is the precedence of the operator that the value is an operand of.
+    """
+
+    def inner(operand: Value, within: int = 0) -> str:
+        return spell(operand, exact=exact, within=within)
+
+    def chain(op: str, *operands: Value) -> str:
+        own = PRECEDENCE[op]
+        text = f" {op} ".join(inner(each, own + (own == PRECEDENCE["=="])) for each in operands)
+        return f"({text})" if exact or own < within else text
+
+    match value:
+        case Lit(constant):
+            return compact(constant)
+        case Ref(path):
+            return ".".join(path) + (".output" if is_step(value) and not exact else "")
+        case Field(record, name):
+            return f"{inner(record, PRECEDENCE['.'])}.{name}"
+        case Not(operand):
+            return f"!{inner(operand, PRECEDENCE['!'])}"
+        case BinOp(op, left, right):
+            return chain(op, left, right)
+        case IfRan(binds, first, second) if exact:
+            return f"({inner(first)} if ran {', '.join(binds)} else {inner(second)})"
+        case IfRan(_, Ref() as step, Lit("" | None)):
+            return f"{inner(step)}?"
+        case IfRan(_, first, second):
+            return inner(first, within) if second == Lit(None) else chain("??", first, second)
+        case Join(parts):
+            return f"text({', '.join(map(inner, parts))})" if exact else chain("+", *parts)
+        case Call(function, arguments):
+            return f"{function}({', '.join(map(inner, arguments))})"
+        case ListOf(items):
+            return f"[{', '.join(map(inner, items))}]"
+        case RecordOf(record, fields):
+            given = ", ".join(f"{name} = {inner(item)}" for name, item in fields.items())
+            return f"{record.name}({given})"
+    assert_never(value)

@@ -1,6 +1,5 @@
 """Running a scenario through the control flow alone, to see which way its decisions go."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -9,12 +8,11 @@ from typing import Any, assert_never
 import runtime_support as rt
 from runtime_support import BlockingExecutor, Config, Shape, drive
 
-from ..check.types import Type
 from ..execir import nodes as x
 from ..execir.interp import Interpreter, Perform
 from ..execir.records import RecordClasses
 from .probes import BEGIN, END, PASS, SEVERAL, Decision, Probes, Way, passes
-from .scenario import Scenario, StepTable, inputs_of
+from .scenario import Answers, Scenario, StepTable, inputs_of
 
 MAX_MOVES = 20_000
 """Steps and passes in a run. A longer one is cut at its next step, or dropped if none is near."""
@@ -41,114 +39,94 @@ class Walk:
 
 
 class Explorer:
+    """Gives each step the scenario's output, and notes what the probes say."""
+
     def __init__(self, table: StepTable) -> None:
         self.table = table
-        self.probes = {name: Probes(each) for name, each in table.program.closure().items()}
         self.walk = Walk(Scenario({}, {}))
-        self.moves = 0
+        self.decisions: list[Decision] = []
+        self._moves = 0
+        self._passes: dict[Decision, int] = {}
+        self._flows: dict[str, Perform] = {}
         classes = RecordClasses()
-        self.shape: Callable[[Type], Shape] = cache(lambda type_: Shape(classes.annotation(type_)))
-        self.flows = {
-            name: Interpreter(_Steps(self, probes).performer, classes).flow(probes.program)
-            for name, probes in self.probes.items()
-        }
-
-    def decisions(self) -> list[Decision]:
-        called = {workflow for workflow, _ in self.table.answers} | {self.table.program.workflow}
-        called |= {
-            each.step.workflow.name
-            for each in self.table.answers.values()
-            if isinstance(each.step, rt.Call)
-        }
-        return [
-            decision
-            for name, probes in self.probes.items()
-            if name in called
-            for decision in (*probes.routes.values(), *probes.decisions.values())
-        ]
+        self._shape = cache(lambda type_: Shape(classes.annotation(type_)))
+        for name, program in table.program.called().items():
+            probes = Probes(program)
+            self.decisions += *probes.routes.values(), *probes.decisions.values()
+            interpreter = Interpreter(partial(self._performer, probes), classes)
+            self._flows[name] = interpreter.flow(probes.program)
 
     def explore(self, scenario: Scenario) -> Walk | None:
         """None if the run is too long and cannot be cut."""
-        self.walk, self.moves = Walk(scenario), 0
-        executor = BlockingExecutor(Config(max_concurrency=1))
-        program = self.table.program
+        self.walk, self._moves = Walk(scenario), 0
         try:
             with suppress(rt.WorkflowError):
-                inputs = self.table.workflow.inputs.check(inputs_of(scenario, program))
-                for name, value in inputs.items():
-                    inputs[name] = self.shape(program.inputs[name].type).convert(value)
-                drive(self.enter(program.workflow, rt.Run(executor, []), inputs))
+                drive(self._run(rt.Run(BlockingExecutor(Config(max_concurrency=1)), [])))
         except _TooLong:
             return None
         return self.walk
 
-    async def enter(self, workflow: str, ctx: rt.Run, inputs: Any) -> Any:
-        return await self.flows[workflow](ctx, inputs)
+    async def _run(self, ctx: rt.Run) -> None:
+        program = self.table.program
+        inputs = self.table.workflow.inputs.check(inputs_of(self.walk.scenario, program))
+        for name, value in inputs.items():
+            inputs[name] = self._shape(program.inputs[name].type).convert(value)
+        await self._flows[program.workflow](ctx, inputs)
 
-    def move(self) -> None:
-        self.moves += 1
-        if self.moves > 2 * MAX_MOVES:
-            raise _TooLong
-
-
-class _Steps:
-    """Gives each step of one workflow the scenario's output, and notes what the probes say."""
-
-    def __init__(self, explorer: Explorer, probes: Probes) -> None:
-        self._explorer = explorer
-        self._probes = probes
-        self._passes: dict[str, int] = {}
-
-    def performer(self, node: x.Invoke) -> Perform:
+    def _performer(self, probes: Probes, node: x.Invoke) -> Perform:
         step = x.step_name(node.bind)
         match node:
             case x.InvokeTool(_, key) if step.startswith("<"):
-                return partial(self._probe, step, key)
+                return partial(self._probe, step, probes.decisions.get(key))
             case x.InvokeWorkflow(_, workflow):
-                return partial(self._call, step, workflow)
+                return partial(self._call, step, probes.program.imports[workflow])
             case x.InvokeModel() | x.InvokeTool() | x.Approve():
-                return partial(self._answer, step)
+                answers = self.table.answers[probes.program.workflow, step]
+                return partial(self._answer, answers, probes.routes.get(step))
         assert_never(node)
 
-    async def _answer(self, step: str, ctx: rt.Run, _args: Any) -> Any:
-        explorer, site = self._explorer, ctx.site(step)
-        explorer.move()
-        if explorer.moves > MAX_MOVES:
-            explorer.walk.scenario = replace(explorer.walk.scenario, cut=site)
+    async def _answer(self, answers: Answers, route: Decision | None, ctx: rt.Run, _: Any) -> Any:
+        walk, site = self.walk, ctx.site(answers.step.name)
+        self._move()
+        if self._moves > MAX_MOVES:
+            walk.scenario = replace(walk.scenario, cut=site)
             raise rt.LimitError
-        answers = explorer.table.answers[self._probes.program.workflow, step]
-        if (answer := answers.given(explorer.walk.scenario, site)) is None:
-            explorer.walk.stuck = site
+        if (answer := answers.given(walk.scenario, site)) is None:
+            walk.stuck = site
             raise rt.ContractError
-        explorer.walk.sites.append(site)
-        if route := self._probes.routes.get(step):
-            self._note(ctx, route, [answer.output if answer.output in answers.step.arms else None])
+        walk.sites.append(site)
+        if route:
+            self._note(ctx, route, [answer.output if answer.output in route.ways else None])
             return answer.output
-        return explorer.shape(answers.type).convert(answer.output)
+        return self._shape(answers.type).convert(answer.output)
 
-    async def _probe(self, step: str, key: str, ctx: rt.Run, args: Any) -> None:
+    async def _probe(self, step: str, decision: Decision | None, ctx: rt.Run, args: Any) -> None:
         if step == PASS:
-            self._explorer.move()
-            self._passes[key] = self._passes.get(key, 0) + 1
-            if key:  # A `while` may never come to its end, so say what is known already.
-                known: list[Way] = [SEVERAL] if self._passes[key] > 1 else []
-                self._note(ctx, self._probes.decisions[key], known)
-        elif step == BEGIN:
-            self._passes[key] = 0
+            self._move()
+        if decision is None:  # The passes of a `for`, whose number was known before the first.
+            return
+        if step == BEGIN:
+            self._passes[decision] = 0
+        elif step == PASS:  # A `while` may never come to its end, so say what is known already.
+            self._passes[decision] += 1
+            self._note(ctx, decision, [SEVERAL] if self._passes[decision] > 1 else [])
+        elif step == END:
+            self._note(ctx, decision, [passes(self._passes[decision])])
         else:
-            decision = self._probes.decisions[key]
-            ended = step == END
-            found = [passes(self._passes[key])] if ended else decision.judge(args["values"])
-            self._note(ctx, decision, [*found])
+            self._note(ctx, decision, decision.judge(args["values"]))
 
-    async def _call(self, step: str, workflow: str, ctx: rt.Run, args: Any) -> Any:
-        self._explorer.move()
-        called = self._probes.program.imports[workflow]
+    async def _call(self, step: str, called: x.Program, ctx: rt.Run, args: Any) -> Any:
+        self._move()
         left_out = dict.fromkeys(called.inputs) | dict(called.defaults or {})
-        return await self._explorer.enter(workflow, ctx.inside(step), left_out | args)
+        return await self._flows[called.workflow](ctx.inside(step), left_out | args)
+
+    def _move(self) -> None:
+        self._moves += 1
+        if self._moves > 2 * MAX_MOVES:
+            raise _TooLong
 
     def _note(self, ctx: rt.Run, decision: Decision, ways: list[Way]) -> None:
-        walk = self._explorer.walk
+        walk = self.walk
         walk.reached.setdefault(decision, ctx.calls)
         walk.ways.update((decision, way) for way in ways)
         walk.repeats = walk.repeats or bool(ctx.passes) or "[" in ctx.calls

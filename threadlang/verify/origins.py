@@ -1,9 +1,10 @@
 """Which of a scenario's values a decision depends on, and what else is worth trying for them."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from runtime_support import Site
 
@@ -18,21 +19,6 @@ _MAX_LEADS = 200
 _MAX_CHANGES = 64
 _MAX_LENGTH = 100_001
 _MISS = "<no label>"
-
-
-class _Frame(NamedTuple):
-    """A workflow, as some chain of `call` steps reaches it."""
-
-    workflow: str
-    calls: str = ""
-
-
-class _Lead(NamedTuple):
-    """A part of a value, which may lead to something that a scenario chooses."""
-
-    value: v.Value
-    path: tuple[str, ...]
-    frame: _Frame
 
 
 class _Index:
@@ -58,8 +44,9 @@ class _Index:
                     self._set("", value, around)
                 case x.EmitText(terms):
                     self._set("", v.Join([value for _, value in terms]), around)
-                case x.Yield(value) if yields_to:
-                    self._set(yields_to, v.ListOf([value]), around)
+                case x.Yield(value):
+                    if yields_to:
+                        self._set(yields_to, v.ListOf([value]), around)
                 case x.Loop(variable, items):
                     self.collections.setdefault(variable, []).append(items)
                     inside, target = [*around, items], node.bind
@@ -67,10 +54,14 @@ class _Index:
                     inside = [*around[-3:], condition]
                 case x.Match(route):
                     inside = [*around[-3:], v.Ref((route.bind,))]
-                case x.InvokeWorkflow(bind):
-                    self.calls[x.step_name(bind)] = node
-            if isinstance(node, x.Invoke):
-                self.deciders[node.bind] = around
+                case x.InvokeModel() | x.InvokeTool() | x.InvokeWorkflow() | x.Approve():
+                    if isinstance(node, x.InvokeWorkflow):
+                        self.calls[x.step_name(node.bind)] = node
+                    self.deciders[node.bind] = around
+                case x.Fork() | x.Overlap() | x.EmitModel():
+                    pass
+                case _:
+                    assert_never(node)
             for inner in x.blocks_in(node):
                 self._read(inner, inside, target)
 
@@ -79,18 +70,34 @@ class _Index:
         self.deciders.setdefault(name, []).extend(around)
 
 
+class _Frame(NamedTuple):
+    """A workflow, as some chain of `call` steps reaches it."""
+
+    names: _Index
+    calls: str = ""
+    called_from: "tuple[_Frame, x.InvokeWorkflow] | None" = None
+
+
+class _Lead(NamedTuple):
+    """A part of a value, which may lead to something that a scenario chooses."""
+
+    value: v.Value
+    path: tuple[str, ...]
+    frame: _Frame
+
+
 class Origins:
     def __init__(self, root: x.Program) -> None:
-        self._root = root
-        self._indexes = {name: _Index(each) for name, each in root.closure().items()}
+        self._indexes = {name: _Index(each) for name, each in root.called().items()}
+        self._root = _Frame(self._indexes[root.workflow])
 
     def changes(self, decision: Decision, calls: str) -> list[Choices]:
         """Changes to a scenario that may turn the decision, the likeliest first."""
-        frame = _Frame(decision.program.workflow, Site(calls).without_passes)
+        frame = reduce(self._enter, Site(calls).path[:-1], self._root)
         if isinstance(route := decision.subject, x.InvokeModel):
             key = Key(f"{v.STEP}{frame.calls}{route.step}")
             return [{key: _MISS if arm is None else arm} for arm in decision.ways]
-        sources, literals = self._trace(decision.operands, frame)
+        sources, literals = self._trace(_Lead(decision.decided_by, (), frame))
         limits = [decision.limit] if decision.limit else []
         columns = [[*_tries(key, type_, literals, limits)] for key, type_ in sources.items()]
         rows = range(max(map(len, columns), default=0))
@@ -103,56 +110,49 @@ class Origins:
         ]
         return [*singly[:_MAX_CHANGES], *together]
 
-    def _trace(
-        self, operands: Sequence[v.Value], frame: _Frame
-    ) -> tuple[dict[Key, t.Type], list[Any]]:
-        """The parts of a scenario that the operands depend on, and the literals on the way."""
+    def _enter(self, frame: _Frame, step: str) -> _Frame:
+        call = frame.names.calls[step]
+        return _Frame(self._indexes[call.workflow], f"{frame.calls}{step}/", (frame, call))
+
+    def _trace(self, start: _Lead) -> tuple[dict[Key, t.Type], list[Any]]:
+        """The parts of a scenario that a value depends on, and the literals on the way."""
         sources: dict[Key, t.Type] = {}
         literals: dict[tuple[type, Any], None] = {}
-        leads = deque(_Lead(operand, (), frame) for operand in operands)
+        leads = deque([start])
         seen: dict[object, _Lead] = {}  # It holds each lead, so that no id is used again.
         while leads and len(seen) < _MAX_LEADS:
             lead = leads.popleft()
             value, path, frame = lead
-            if (identity := (id(value), path, frame)) in seen:
+            if (identity := (id(value), path, frame.calls)) in seen:
                 continue
             seen[identity] = lead
-            program = self._indexes[frame.workflow].program
-            match value:
-                case v.Lit(literal):
-                    literals[type(literal), literal] = None
-                case v.Ref([name]) if name.startswith(v.CONTEXT):
-                    literals[str, program.context[name.removeprefix(v.CONTEXT)]] = None
-                case v.Ref([v.INPUTS, name]) if not frame.calls:
-                    sources |= _parts(Key(v.INPUTS, (name,)), program.inputs[name].type, path)
-                case v.Ref([name]) if x.is_step(value) and not self._is_call(name, frame):
-                    step = x.step_name(name)
-                    key = Key(f"{v.STEP}{frame.calls}{step}")
-                    sources |= _parts(key, program.steps[step].output, path)
-                case _:
-                    leads += islice(self._follow(lead), _MAX_LEADS)
+            if isinstance(value, v.Lit):
+                literals[type(value.value), value.value] = None
+            elif isinstance(value, v.Ref) and (source := _source(value, frame)):
+                sources |= _parts(*source, path)
+            else:
+                leads += islice(self._follow(lead), _MAX_LEADS)
         return sources, [literal for _, literal in literals]
-
-    def _is_call(self, bind: str, frame: _Frame) -> bool:
-        return x.step_name(bind) in self._indexes[frame.workflow].calls
 
     def _follow(self, lead: _Lead) -> Iterator[_Lead]:
         value, path, frame = lead
-        index = self._indexes[frame.workflow]
         match value:
-            case v.Ref([v.INPUTS, name]):
-                caller, call = self._caller(frame)
+            case v.Ref([v.INPUTS, name]) if frame.called_from:
+                caller, call = frame.called_from
                 if name in call.args:
                     yield _Lead(call.args[name], path, caller)
-            case v.Ref([name]):
-                if x.is_step(value):
-                    step = x.step_name(name)
-                    frame = _Frame(index.calls[step].workflow, f"{frame.calls}{step}/")
-                    index, name = self._indexes[frame.workflow], ""
-                yield from (_Lead(each, path, frame) for each in index.values.get(name, ()))
-                for items in index.collections.get(name, ()):
+            case v.Ref([name]) if name.startswith(v.CONTEXT):
+                text = frame.names.program.context[name.removeprefix(v.CONTEXT)]
+                yield _Lead(v.Lit(text), (), frame)
+            case v.Ref():
+                name = value.path[0]
+                if v.is_step(value):
+                    frame, name = self._enter(frame, x.step_name(name)), ""
+                names = frame.names
+                yield from (_Lead(each, path, frame) for each in names.values.get(name, ()))
+                for items in names.collections.get(name, ()):
                     yield _Lead(items, (ITEM, *path), frame)
-                yield from (_Lead(each, (), frame) for each in index.deciders.get(name, ()))
+                yield from (_Lead(each, (), frame) for each in names.deciders.get(name, ()))
             case v.Field(record, name):
                 yield _Lead(record, (name, *path), frame)
             case v.RecordOf(_, fields) if path and path[0] in fields:
@@ -160,21 +160,26 @@ class Origins:
             case v.ListOf(items):
                 yield _Lead(v.Lit(len(items)), (), frame)
                 yield from (_Lead(item, path[1:], frame) for item in items)
+            case v.BinOp("??", first, second):
+                yield from (_Lead(first, path, frame), _Lead(second, path, frame))
             case v.IfRan(binds, first, second):
                 yield from (_Lead(first, path, frame), _Lead(second, path, frame))
                 for bind in binds:
-                    yield from (_Lead(each, (), frame) for each in index.deciders.get(bind, ()))
+                    yield from (_Lead(d, (), frame) for d in frame.names.deciders.get(bind, ()))
+            case _ if isinstance(value, v.Lit | v.Not | v.BinOp | v.Computed):
+                yield from (_Lead(operand, (), frame) for operand in v.operands(value))
             case _:
-                kept = path if isinstance(value, v.BinOp) and value.op == "??" else ()
-                yield from (_Lead(operand, kept, frame) for operand in v.operands(value))
+                assert_never(value)
 
-    def _caller(self, frame: _Frame) -> tuple[_Frame, x.InvokeWorkflow]:
-        *outer, last = frame.calls.split("/")[:-1]
-        workflow = self._root.workflow
-        for step in outer:
-            workflow = self._indexes[workflow].calls[step].workflow
-        caller = _Frame(workflow, "".join(f"{step}/" for step in outer))
-        return caller, self._indexes[workflow].calls[last]
+
+def _source(ref: v.Ref, frame: _Frame) -> tuple[Key, t.Type] | None:
+    """The value from outside that a name stands for, unless the workflow works it out."""
+    program, step = frame.names.program, x.step_name(ref.path[0])
+    if ref.path[0] == v.INPUTS and not frame.called_from:
+        return Key(v.INPUTS, (ref.path[1],)), program.inputs[ref.path[1]].type
+    if v.is_step(ref) and step not in frame.names.calls:
+        return Key(f"{v.STEP}{frame.calls}{step}"), program.steps[step].output
+    return None
 
 
 def omissions(program: x.Program) -> list[Choices]:
@@ -229,8 +234,10 @@ def _tries(key: Key, type_: t.Type, literals: list[Any], limits: list[int]) -> I
             values = [*near, 0, 1, -1, 1_000_000]
         case t.Scalar.FLOAT:
             values = [*map(float, [*numbers, *near, 0, 1, -1, 1_000_000])]
-        case _:
+        case t.Scalar() | t.Nullable() | t.Record():
             values = [False, True]
+        case _:
+            assert_never(type_)
     # A part exists only if nothing on the way to it is null.
     depth = len(key.path) + (-1 if key.path[-1:] == (IS_NULL,) else 1)
     solid = {Key(key.origin, (*key.path[:end], IS_NULL)): False for end in range(depth)}

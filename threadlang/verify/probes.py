@@ -7,11 +7,10 @@ which lets the search satisfy a long condition one operand at a time.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
-from ..analysis.wording import written
 from ..execir import nodes as x
 from ..execir import values as v
 
@@ -20,7 +19,7 @@ Way = str | bool | int | None
 """One way that a decision can go."""
 
 NONE, ONE, SEVERAL, TOO_MANY = "no pass", "one pass", "several passes", "its limit"
-PRESENT, ABSENT = "a value", "null"
+_SIGNS = ("below", "equal", "above")
 BEGIN, PASS, END = "<begin>", "<pass>", "<end>"
 """The probes around and in a loop, which count its passes."""
 
@@ -30,38 +29,36 @@ class Decision:
     """A place where a run can go more than one way."""
 
     kind: Kind
-    program: x.Program
-    subject: x.Node | v.Value
-    operands: Sequence[v.Value]
+    workflow: str
+    subject: x.InvokeModel | x.Loop | x.While | v.Value
+    decided_by: v.Value
     ways: Sequence[Way]
     """Those that coverage counts. A route's `else` is None."""
     extras: Sequence[Way] = ()
-    """More that are worth a run: a loop's limit, and the sign of an ordering."""
+    """More that are worth a run: a loop's limit, the sign of an ordering, either side of `??`."""
     limit: int = 0
 
     def judge(self, values: Sequence[Any]) -> list[Way]:
-        match self.subject:
-            case x.Loop():
-                count = len(values[0] or ())
-                return [TOO_MANY] if count > self.limit else [passes(count)]
-            case v.BinOp("??") | v.IfRan():
-                return [ABSENT if values[0] is None else PRESENT]
-            case v.BinOp("<" | "<=" | ">" | ">="):
-                holds, left, right = values
-                return [holds, "below" if left < right else "above" if left > right else "equal"]
+        """The ways that it went, given the values of its probe."""
+        if isinstance(self.subject, x.Loop):
+            count = len(values[0] or ())
+            return [TOO_MANY if count > self.limit else passes(count)]
+        if self.extras == _SIGNS:
+            holds, left, right = values
+            return [holds, "below" if left < right else "above" if left > right else "equal"]
         return [values[0]]
 
     def describe(self, way: Way) -> str:
+        if isinstance(self.subject, v.Value):
+            return f"{v.spell(self.subject)} being {'true' if way else 'false'}"
         match self.subject:
             case x.InvokeModel(_, name):
                 return f"route {name} " + ("else" if way is None else f'on "{way}"')
             case x.Loop(variable, items):
-                return f"for {variable} in {written(items)} with {way}"
+                return f"for {variable} in {v.spell(items)} with {way}"
             case x.While(condition):
-                return f"while {written(condition)} with {way}"
-            case condition:
-                assert isinstance(condition, v.Value)
-                return f"{written(condition)} being {'true' if way else 'false'}"
+                return f"while {v.spell(condition)} with {way}"
+        assert_never(self.subject)
 
 
 def passes(count: int) -> str:
@@ -72,7 +69,7 @@ class Probes:
     """One workflow with its probes. Each calls the tool that is its key in `decisions`."""
 
     def __init__(self, program: x.Program) -> None:
-        self._source = program
+        self._workflow, self._steps = program.workflow, program.steps
         self.decisions: dict[str, Decision] = {}
         self.routes: dict[str, Decision] = {}
         self.program = replace(program, body=self._block(program.body))
@@ -85,19 +82,22 @@ class Probes:
             case x.Branch(condition):
                 before = [] if _is_guard(condition) else self._condition(condition)
             case x.Match(route):
-                settings = self._source.steps[route.step].definition.keywords
+                settings = self._steps[route.step].definition.keywords
                 arms: Any = settings["arms"]
                 ways = [*arms, *[None] * ("otherwise" in settings)]
-                self.routes[route.step] = Decision("arms", self._source, route, [], ways)
-                before = self._node(route)[:-1]
+                output = v.Ref((route.bind,))
+                self.routes[route.step] = Decision("arms", self._workflow, route, output, ways)
+                before = self._inside_all(x.values_in(route))
             case x.Loop():
                 return self._for(node)
             case x.While():
                 return self._while(node)
             case x.Overlap(steps):
                 return self._block(steps)
+            case _ if isinstance(node, x.Simple | x.Fork):
+                before = self._inside_all(x.values_in(node))
             case _:
-                before = [probe for value in x.values_in(node) for probe in self._inside(value)]
+                assert_never(node)
         return [*before, x.with_blocks(node, self._block)]
 
     def _for(self, loop: x.Loop) -> list[x.Node]:
@@ -106,13 +106,13 @@ class Probes:
         if not isinstance(items, v.ListOf):
             limit = DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit
             counts = (NONE, ONE, SEVERAL)[: limit + 1]
-            decision = Decision("loops", self._source, loop, [items], counts, [TOO_MANY], limit)
+            decision = Decision("loops", self._workflow, loop, items, counts, [TOO_MANY], limit)
             before.append(self._probe(decision, items))
         return [*before, replace(loop, body=[x.InvokeTool(PASS, ""), *self._block(loop.body)])]
 
     def _while(self, loop: x.While) -> list[x.Node]:
         counts = (NONE, ONE, SEVERAL)[: loop.limit + 1]
-        key = self._add(Decision("loops", self._source, loop, [loop.cond], counts))
+        key = self._add(Decision("loops", self._workflow, loop, loop.cond, counts))
         test = self._condition(loop.cond)
         body = [x.InvokeTool(PASS, key), *self._block(loop.body), *test]
         return [*test, x.InvokeTool(BEGIN, key), replace(loop, body=body), x.InvokeTool(END, key)]
@@ -123,36 +123,38 @@ class Probes:
             return self._condition(value.x)
         if isinstance(value, v.Lit) or (isinstance(value, v.BinOp) and value.op != "??"):
             return self._inside(value)
-        whole = Decision(
-            "conditions", self._source, v.Leaf(value, pos=value.pos), [value], [True, False]
-        )
+        whole = Decision("conditions", self._workflow, value, value, [True, False])
         return [*self._inside(value), self._probe(whole, value)]
 
     def _inside(self, value: v.Value) -> list[x.Node]:
         """Probes for the decisions in a value. None reads what the value itself would not."""
+        if isinstance(value, v.Lit | v.Ref | v.Field | v.Not | v.Computed):
+            return self._inside_all(v.operands(value))
         match value:
             case v.BinOp("&&" | "||" as op, left, right):
                 undecided = left if op == "&&" else v.Not(left)
                 return [*self._condition(left), x.Branch(undecided, self._condition(right))]
             case v.BinOp("??", left, right):
-                second = x.Branch(v.BinOp("==", left, v.Lit(None)), self._inside(right))
-                return [*self._inside(left), self._fallback(value, left), second]
+                is_null = v.BinOp("==", left, v.Lit(None))
+                second = x.Branch(is_null, self._inside(right))
+                return [*self._inside(left), self._fallback(value, is_null), second]
+            case v.BinOp(op, left, right):
+                signs = _SIGNS if op in ("<", "<=", ">", ">=") else ()
+                test = Decision("conditions", self._workflow, value, value, [True, False], signs)
+                return [*self._inside_all([left, right]), self._probe(test, value, left, right)]
             case v.IfRan(binds, first, second):
-                ran = v.IfRan(binds, v.Lit(True), v.Lit(None))
+                ran = v.IfRan(binds, v.Lit(True), v.Lit(False))
                 either = x.Branch(ran, self._inside(first), self._inside(second))
                 return [self._fallback(value, ran), either]
-        found = [probe for operand in v.operands(value) for probe in self._inside(operand)]
-        if isinstance(value, v.BinOp):
-            signs = [] if value.op in ("==", "!=") else ["below", "equal", "above"]
-            operands = [value.x, value.y]
-            decision = Decision("conditions", self._source, value, operands, [True, False], signs)
-            found.append(self._probe(decision, value, *operands))
-        return found
+        assert_never(value)
 
-    def _fallback(self, subject: v.Value, operand: v.Value) -> x.Node:
+    def _inside_all(self, values: Sequence[v.Value]) -> list[x.Node]:
+        return [probe for value in values for probe in self._inside(value)]
+
+    def _fallback(self, subject: v.Value, test: v.Value) -> x.Node:
         """`??` and `?` are often written where only one side can occur, so neither side counts."""
-        decision = Decision("conditions", self._source, subject, [operand], [], [PRESENT, ABSENT])
-        return self._probe(decision, operand)
+        decision = Decision("conditions", self._workflow, subject, test, [], [True, False])
+        return self._probe(decision, test)
 
     def _probe(self, decision: Decision, *values: v.Value) -> x.Node:
         return x.InvokeTool("<probe>", self._add(decision), {"values": v.ListOf(values)})

@@ -6,20 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, assert_never
 
 import runtime_support as rt
-from runtime_support import (
-    BlockingExecutor,
-    Config,
-    Contract,
-    ModelStep,
-    Site,
-    compact,
-    drive,
-    plain,
-)
+from runtime_support import compact, drive, plain
 
 from ..check import types as t
 from ..execir import nodes as x
-from ..execir.values import INPUTS
+from ..execir.values import INPUTS, STEP
 
 ITEM, IS_NULL, OMITTED = "[]", "?", "<omitted>"
 
@@ -38,6 +29,8 @@ class Key(NamedTuple):
 
 
 Choices = Mapping[Key, object]
+Place = tuple[str, str]
+"""A workflow and one of its steps."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +47,6 @@ class Scenario:
 
     def at(self, site: str) -> Choices:
         return self.later if "[" in site and re.search(r"\[[1-9]", site) else self.first
-
-
-def origin_of(site: str) -> str:
-    return f"steps.{Site(site).without_passes}"
 
 
 class Sampler:
@@ -118,16 +107,18 @@ class Answers:
     def __init__(self, step: Any, type_: t.Type) -> None:
         self.step = step
         self.type = type_
-        self.contract: Contract | None = None
+        self.contract: rt.Contract | None = None
         """Without its `check` rules, whose tools are stand-ins."""
-        if isinstance(step, ModelStep) and step.contract:
+        if isinstance(step, rt.ModelStep) and step.contract:
             rules = step.contract.rules
-            self.contract = Contract(rules, step.contract.shape and step.contract.shape.annotation)
+            self.contract = rt.Contract(
+                rules, step.contract.shape and step.contract.shape.annotation
+            )
         self._judged: dict[str, Answer | None] = {}
 
     def given(self, scenario: Scenario, site: str) -> Answer | None:
         """None if no reply was found that satisfies the contract."""
-        origin, contract = origin_of(site), self.contract
+        origin, contract = STEP + rt.Site(site).without_passes, self.contract
         value = Sampler(scenario, origin, site).value(self.type)
         if contract is None:
             return Answer(value, value)
@@ -145,7 +136,7 @@ class Answers:
         tries = ("<a wrong reply>", "", too_long, "0", "\x00\n\x00")
         return next((reply for reply in tries if not self._judge(reply)), None)
 
-    def _usual(self, contract: Contract) -> Answer | None:
+    def _usual(self, contract: rt.Contract) -> Answer | None:
         if contract.labels:
             return next(filter(None, map(self._judge, contract.labels.labels)), None)
         schema = contract.shape.schema if contract.shape else None
@@ -160,10 +151,9 @@ class Answers:
     def _judge(self, reply: str) -> Answer | None:
         assert self.contract
         if reply not in self._judged:
+            ctx = rt.Run(rt.BlockingExecutor(rt.Config()), [])
             try:
-                output, faults = drive(
-                    self.contract.judge(rt.Run(BlockingExecutor(Config()), []), "", reply)
-                )
+                output, faults = drive(self.contract.judge(ctx, "", reply))
                 self._judged[reply] = None if faults else Answer(reply, plain(output))
             except rt.LimitError:
                 self._judged[reply] = None
@@ -176,28 +166,22 @@ class StepTable:
     def __init__(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
         self.program = program
         self.workflow = workflow
-        self.answers: dict[tuple[str, str], Answers] = {}
-        """By workflow and step."""
-        self._add(program, workflow)
-        self._places: dict[str, tuple[str, str]] = {}
+        self.answers: dict[Place, Answers] = {}
+        programs = program.called()
+        owners = [each.workflow for each in workflow.all_steps if isinstance(each, rt.Call)]
+        for owner in (workflow, *owners):
+            for name, step in owner.steps.items():
+                self.answers[owner.name, name] = Answers(
+                    step, programs[owner.name].steps[name].output
+                )
 
-    def _add(self, program: x.Program, workflow: rt.Workflow[Any, Any, Any]) -> None:
-        for name, step in workflow.steps.items():
-            if (program.workflow, name) in self.answers:
-                return
-            self.answers[program.workflow, name] = Answers(step, program.steps[name].output)
-            if isinstance(step, rt.Call):
-                self._add(program.imports[step.workflow.name], step.workflow)
-
-    def place(self, site: str) -> tuple[str, str]:
-        """The workflow and step of a site. A site that the source lacks raises `KeyError`."""
-        if site not in self._places:
-            *calls, name = Site(site).path
-            workflow = self.program.workflow
-            for call in calls:
-                workflow = self.answers[workflow, call].step.workflow.name
-            self._places[site] = workflow, name
-        return self._places[site]
+    def place(self, site: str) -> Place:
+        """A site that the source lacks raises `KeyError`."""
+        *calls, name = rt.Site(site).path
+        workflow = self.program.workflow
+        for call in calls:
+            workflow = self.answers[workflow, call].step.workflow.name
+        return workflow, name
 
     def at(self, site: str) -> Answers:
         return self.answers[self.place(site)]

@@ -24,7 +24,7 @@ class Search:
         self._explorer = explorer
         self._origins = Origins(explorer.table.program)
         self._open: dict[Decision, set[Way]] = {
-            each: {*each.ways, *each.extras} for each in explorer.decisions()
+            each: {*each.ways, *each.extras} for each in explorer.decisions
         }
         self._changes: dict[tuple[Decision, str], list[Choices]] = {}
         self._exhausted: Counter[Decision] = Counter()

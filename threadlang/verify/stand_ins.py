@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import runtime_support as rt
-from runtime_support import CURRENT_CALL, MISSING, ToolRequest, sample_json
+from runtime_support import CURRENT_CALL, ToolRequest, sample_json
 
 from .explorer import MAX_MOVES
 from .scenario import Scenario, StepTable
@@ -112,33 +112,17 @@ def describe_request(request: rt.ModelRequest) -> dict[str, Any]:
     return {name: value for name, value in asdict(request).items() if value not in (None, ())}
 
 
-class Checkpoints:
-    """A `Journal` that keeps the outputs of finished steps in memory, from attempt to attempt."""
-
-    def __init__(self) -> None:
-        self.outputs: dict[str, object] = {}
-
-    def restore(self, site: str) -> Any:
-        return self.outputs.get(site, MISSING)
+class Checkpoints(rt.LogJournal):
+    """A store's journal with no store. Only the outputs of steps last from attempt to attempt."""
 
     def checkpoint(self, site: str, output: object) -> None:
-        self.outputs[site] = output
+        self.history.outputs[site] = output
 
-    def recall(self, request: object) -> Any:
-        return None
-
-    def spent_turns(self, site: str) -> int:
-        return 0
+    def record(self, event: object, order: object) -> None:
+        """A run's trace is compared, so its log is not needed."""
 
     def answer(self, request: object) -> None:
-        return None
+        """The approver is asked each time."""
 
-    def record(self, event: object, order: object) -> None: ...
-
-    def begin(self, request: object) -> None: ...
-
-    def keep(self, request: object, result: object) -> None: ...
-
-    def give_up(self, site: str) -> None: ...
-
-    async def commit(self) -> None: ...
+    async def commit(self) -> None:
+        self.items.clear()

@@ -7,16 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import runtime_support as rt
-from runtime_support import (
-    EMIT,
-    AnyWorkflow,
-    AsyncioExecutor,
-    BlockingExecutor,
-    Rejected,
-    compact,
-    drive,
-    parse_event,
-)
+from runtime_support import EMIT, compact, drive
 
 from ..analysis.wording import shortened
 from ..engine import workflow_of
@@ -27,11 +18,9 @@ from ..syntax.walk import imported_workflows
 from .explorer import MAX_MOVES, Explorer, Walk
 from .outcome import Difference, Outcome, between, first_difference, observe
 from .probes import Decision, Way
-from .scenario import Scenario, StepTable, inputs_of
+from .scenario import Place, Scenario, StepTable, inputs_of
 from .search import Search
 from .stand_ins import Checkpoints, StandIns
-
-Place = tuple[str, str]
 
 KINDS = ("steps", "arms", "conditions", "loops", "retries", "failures", "resume points")
 
@@ -95,7 +84,7 @@ class _Trials:
 
     def _play(self, walk: Walk) -> None:
         """A plain run and, for the steps that are new, one with retries and one with failures."""
-        seen = {parse_event(event).site for event in self._compare(walk.scenario).trace}
+        seen = {rt.parse_event(event).site for event in self._compare(walk.scenario).trace}
         sites = [site for site in walk.sites if site in seen or site.endswith(EMIT)]
         if len(sites) == len(walk.sites):
             self._covered |= {(each.kind, (each, way)) for each, way in walk.ways}
@@ -111,7 +100,7 @@ class _Trials:
         new = {each[:2][-1]: place for place, each in visits.items()}
         if any(self._retries(place) or self._is(place, rt.Agent) for place in new.values()):
             for event in self._compare(walk.scenario, wrong_first=True).trace:
-                if isinstance(rejection := parse_event(event), Rejected):
+                if isinstance(rejection := rt.parse_event(event), rt.Rejected):
                     self._covered.add(("retries", self._table.place(rejection.site)))
         if new:
             self._resume(walk.scenario, [site for site in sites if site in new])
@@ -139,7 +128,7 @@ class _Trials:
     ) -> Outcome:
         """Make one run three ways, and give the interpreter's outcome if they agree."""
         self._report.runs += 1
-        resumed = len(journals[0].outputs) if journals else 0
+        resumed = len(journals[0].history.outputs) if journals else 0
         outcomes = []
         for index, way in enumerate(("interpreter", "run", "arun")):
             stand_ins = StandIns(self._table, scenario, wrong_first=wrong_first, failing=failing)
@@ -179,7 +168,7 @@ class _Trials:
         workflow = self._reference if way == "interpreter" else self._module["WORKFLOW"]
         options: Any = {"approver": stand_ins.approver, "max_concurrency": 1}
         inputs, config = workflow.prepare(inputs, stand_ins, stand_ins.tools(), options)
-        executor = (AsyncioExecutor if way == "arun" else BlockingExecutor)(config)
+        executor = (rt.AsyncioExecutor if way == "arun" else rt.BlockingExecutor)(config)
         executor.journal = journal
         work = workflow.start(executor, inputs)
         return self._runner.run(work) if way == "arun" else drive(work)
@@ -198,7 +187,7 @@ class _Trials:
             if not self._is(place, rt.Call):
                 kinds = ["steps", "failures", "resume points", *["retries"] * self._retries(place)]
                 yield from ((kind, place, partial(self._name, place)) for kind in kinds)
-        for decision in self._explorer.decisions():
+        for decision in self._explorer.decisions:
             for way in decision.ways:
                 yield decision.kind, (decision, way), partial(self._where, decision, way)
 
@@ -213,14 +202,14 @@ class _Trials:
         return f"step {place[1] if place[0] == self._reference.name else '.'.join(place)}"
 
     def _where(self, decision: Decision, way: Way) -> str:
-        workflow = decision.program.workflow
+        workflow = decision.workflow
         source, offset = self._sources[workflow], decision.subject.pos.start
         line = f"line {line_of(source.text, offset)}" if source and offset else ""
         where = " ".join(filter(None, [workflow * (workflow != self._reference.name), line]))
         return decision.describe(way) + (f" ({where})" if where else "")
 
 
-def _declared(workflow: AnyWorkflow) -> dict[str, object]:
+def _declared(workflow: rt.AnyWorkflow) -> dict[str, object]:
     tools = {
         f"the declaration of tool {name}": tool
         and vars(tool.spec) | {"returns": tool.returns.schema}
