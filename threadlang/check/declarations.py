@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -18,9 +18,7 @@ from .relations import UNKNOWN, list_of, nullable
 from .reporter import Reporter
 from .types import Field, Labels, Record, Scalar, Type, depth_of
 
-_SCALARS = {
-    scalar.value: scalar for scalar in (Scalar.STRING, Scalar.INT, Scalar.FLOAT, Scalar.BOOL)
-}
+_SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
 _OTHER_SPELLINGS = {"str": "string", "text": "string", "number": "float", "boolean": "bool"}
 
 
@@ -31,13 +29,7 @@ class Report:
     facts: Facts
     """Where there are errors, what they touch is missing or has the type `UNKNOWN`."""
     diagnostics: tuple[Diagnostic, ...]
-    workflows: Mapping[str, n.Program]
-    """Every workflow that it imports, directly or not."""
-    tools: Mapping[str, tuple[str, ToolSignature]]
-    """Its tools and those of `workflows`, each with a workflow that declares it."""
-    import_depth: int
-    index: Index
-    partial_records: Set[str]
+    declared: Declarations
     incomplete: bool
     """Whether a syntax error cost part of the file."""
 
@@ -49,7 +41,9 @@ class Declarations:
         self._workflow = program.name
         self.imports: dict[str, Report] = {}
         self.workflows: dict[str, n.Program] = {}
+        """Every workflow that it imports, directly or not."""
         self.all_tools: dict[str, tuple[str, ToolSignature]] = {}
+        """Its tools and those of `workflows`, each with a workflow that declares it."""
         self.import_depth = 0
         self._imported_records: dict[str, list[Record]] = {}
         self.partial_imports = report.remarks.lacks_imports or any(r.incomplete for r in imports)
@@ -61,6 +55,7 @@ class Declarations:
         self._record_nodes = {record.name.text: record for record in reversed(program.records)}
         report.distinct((record.name for record in program.records), "type")
         self._declare_records(program.records)
+        report.partial_records |= self.records.keys() & report.remarks.unsure
 
         report.distinct((tool.name for tool in program.tools), "tool")
         self.tools = {tool.name.text: self._tool(tool) for tool in program.tools}
@@ -79,17 +74,17 @@ class Declarations:
             self.index.add(symbol, value.name.span, Definition(value.span, Scalar.STRING))
 
     def _import(self, node: n.Import, imported: Report) -> None:
-        program = node.program
-        for name, workflow in (*imported.workflows.items(), (program.name, program)):
+        program, theirs = node.program, imported.declared
+        for name, workflow in (*theirs.workflows.items(), (program.name, program)):
             if name == self._workflow or self.workflows.setdefault(name, workflow) is not workflow:
                 message = f"this import brings in a second workflow named {quote(name)}"
                 self.report.error(node.anchor, message, "rename one of the threads")
-        for owner, tool in imported.tools.values():
+        for owner, tool in theirs.all_tools.values():
             self._share_tool(owner, tool, node.anchor)
-        if imported.import_depth == MAX_NESTING:
+        if theirs.import_depth == MAX_NESTING:
             self.report.error(node.anchor, *too_deep("imports"))
-        self.report.partial_records |= imported.partial_records
-        self.import_depth = max(self.import_depth, imported.import_depth + 1)
+        self.report.partial_records |= theirs.report.partial_records
+        self.import_depth = max(self.import_depth, theirs.import_depth + 1)
         if self.imports.setdefault(program.name, imported) is imported:
             for record in imported.facts.records:
                 self._imported_records.setdefault(record.name, []).append(record)

@@ -56,16 +56,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
-    return Report(
-        facts,
-        tuple(in_source_order(found)),
-        declared.workflows,
-        declared.all_tools,
-        declared.import_depth,
-        declared.index,
-        report.partial_records | (declared.records.keys() & remarks.unsure),
-        incomplete=bool(remarks.unsure),
-    )
+    return Report(facts, tuple(in_source_order(found)), declared, bool(remarks.unsure))
 
 
 class _WorkflowChecker(StatementChecker):

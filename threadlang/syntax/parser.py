@@ -163,9 +163,8 @@ class _FileParser(StatementParser):
         form = "`type Name { field: string }`"
         name = self.name("the type's name", form)
         fields = self._members(self.open(form), name.text, is_input=False)
-        self._records.append(
-            n.RecordDecl(name, fields, doc, span=self.since(first), head=name.span)
-        )
+        record = n.RecordDecl(name, fields, doc, span=self.since(first), head=name.span)
+        self._records.append(record)
 
     def _tool(self, first: Token, doc: str) -> None:
         form = "`tool name(parameter: string) -> string`"

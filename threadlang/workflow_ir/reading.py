@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from ..source import Diagnostic, IRCompileError, Span, quote
@@ -41,16 +42,14 @@ def read_document(text: str) -> Value:
         raise refusal("$", f"the document {error}") from None
 
 
+@dataclass(slots=True)
 class Value:
     """A JSON value and the path to it."""
 
-    __slots__ = ("data", "depth", "path")
-
-    def __init__(self, data: object, path: str, depth: int = 0) -> None:
-        self.data = data
-        self.path = path
-        self.depth = depth
-        """How many objects it is in."""
+    data: object
+    path: str
+    depth: int = 0
+    """How many objects it is in."""
 
     @property
     def span(self) -> Span:
@@ -82,9 +81,8 @@ class Value:
         """Refuses any other key. A missing one is refused when it is read."""
         for key in self._members():
             if key not in keys:
-                raise self.refusal(
-                    f"unknown key {quote(key)}", Speller().hint(key, keys, "remove it")
-                )
+                hint = Speller().hint(key, keys, "remove it")
+                raise self.refusal(f"unknown key {quote(key)}", hint)
 
     def items(self, at_least: int = 0) -> Iterable[Value]:
         if not isinstance(self.data, list):

@@ -1,12 +1,13 @@
 """`threadlang.ir/v1`: the document for a program that has only strings, model steps and jumps."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from ..source import IRCompileError
 from ..syntax import nodes as n
 from ..syntax.build import operation
-from .forms import Form, OneOf, many, optional, scalar, text_of
+from .forms import Form, OneOf, Reader, many, optional, scalar, text_of
 from .reading import Value
 
 IR_VERSION = "threadlang.ir/v1"
@@ -14,51 +15,39 @@ LANGUAGE_VERSION = "threadlang/v0.12"
 
 Json = dict[str, Any]
 
-_NAME, _TEXT, _JUMP = Value.name, Value.text, optional(Value.name)
+_FIELDS = {"step_name": "name", "next_target": "then", "else_target": "otherwise"}
+"""The keys that the nodes, and so version 2, know by another name."""
+
+
+def _form(node: Callable[..., n.Node], kind: str, /, **keys: Reader) -> Form:
+    def build(**members: object) -> n.Node:
+        return node(**{_FIELDS.get(key, key): value for key, value in members.items()})
+
+    return Form(build, kind, **keys)
+
+
+_NAME, _TEXT, _INT, _JUMP = Value.name, Value.text, scalar(int), optional(Value.name)
 _TERM = OneOf(
-    Form(n.Constant, "literal", value=_TEXT),
-    Form(n.ContextRef, "context_ref", name=_TEXT),
-    Form(n.InputRef, "input_ref", name=_TEXT),
-    Form(
-        lambda step_name, **rest: n.StepRef(step_name, **rest),
-        "step_ref",
-        step_name=_TEXT,
-        optional=scalar(bool),
-    ),
+    _form(n.Constant, "literal", value=_TEXT),
+    _form(n.ContextRef, "context_ref", name=_TEXT),
+    _form(n.InputRef, "input_ref", name=_TEXT),
+    _form(n.StepRef, "step_ref", step_name=_TEXT, optional=scalar(bool)),
 )
 _TERMS = text_of(
     Form(lambda terms, span: operation("+", terms, span), None, terms=many(_TERM.read, 1)).read
 )
 _RULE = OneOf(
-    Form(n.OneOf, "one_of", values=many(_NAME, 1)),
-    Form(n.Matches, "matches", pattern=_TEXT),
-    Form(n.MaxChars, "max_chars", limit=scalar(int)),
-    Form(n.NonEmpty, "nonempty"),
+    _form(n.OneOf, "one_of", values=many(_NAME, 1)),
+    _form(n.Matches, "matches", pattern=_TEXT),
+    _form(n.MaxChars, "max_chars", limit=_INT),
+    _form(n.NonEmpty, "nonempty"),
 )
 _ASKING = {"name": _NAME, "model": _TEXT, "prompt": _TERMS}
+_ARMS = many(Form(n.Arm, None, label=_NAME, target=_NAME).read)
 _STEP = OneOf(
-    Form(
-        lambda next_target, **rest: n.LlmStep(then=next_target, **rest),
-        "llm",
-        **_ASKING,
-        expect=many(_RULE.read),
-        next_target=_JUMP,
-    ),
-    Form(
-        lambda next_target, **rest: n.AgentStep(then=next_target, **rest),
-        "agent",
-        **_ASKING,
-        tools=many(_NAME),
-        max_iters=scalar(int),
-        next_target=_JUMP,
-    ),
-    Form(
-        lambda else_target, **rest: n.RouteStep(otherwise=else_target, **rest),
-        "route",
-        **_ASKING,
-        arms=many(Form(n.Arm, None, label=_NAME, target=_NAME).read),
-        else_target=_JUMP,
-    ),
+    _form(n.LlmStep, "llm", **_ASKING, expect=many(_RULE.read), next_target=_JUMP),
+    _form(n.AgentStep, "agent", **_ASKING, tools=many(_NAME), max_iters=_INT, next_target=_JUMP),
+    _form(n.RouteStep, "route", **_ASKING, arms=_ARMS, else_target=_JUMP),
 )
 _EMIT = OneOf(
     Form(
@@ -109,19 +98,18 @@ def from_v2(document: Json, program: n.Program) -> Json | None:
 
 
 def _step(step: Json) -> Json:
-    if step["kind"] not in _STEP.forms:
-        return step
-    jumps = {"next_target": step.get("then"), "else_target": step.get("otherwise")}
-    found = step | jumps | {"prompt": _terms(step["prompt"])}
-    return {key: found[key] for key in ("kind", *_STEP.forms[step["kind"]].keys)}
+    if step["kind"] in _STEP.forms:
+        step = step | {"prompt": _terms(step["prompt"])}
+    return _older(step, _STEP)
 
 
 def _terms(expression: Json) -> Json:
     terms = expression["operands"] if expression.get("operator") == "+" else [expression]
-    return {"terms": [*map(_term, terms)]}
+    return {"terms": [_older(term, _TERM) for term in terms]}
 
 
-def _term(term: Json) -> Json:
-    if term["kind"] != "step_ref":
-        return term
-    return {"kind": "step_ref", "step_name": term["name"], "optional": term["optional"]}
+def _older(newer: Json, place: OneOf) -> Json:
+    """With the keys of version 1. A kind that it lacks stays as it is, for `decode` to refuse."""
+    if form := place.forms.get(newer["kind"]):
+        return {key: newer[_FIELDS.get(key, key)] for key in ("kind", *form.keys)}
+    return newer

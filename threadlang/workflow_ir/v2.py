@@ -53,6 +53,7 @@ _BUILDERS: dict[type[n.Node], Callable[..., n.Node]] = {
 _TYPES, _EXPRESSIONS, _STATEMENTS, _MEMBERS, _BOUND = (OneOf() for _ in range(5))
 _TYPE, _EXPR, _BLOCK = _TYPES.read, _EXPRESSIONS.read, many(_STATEMENTS.read)
 _NAME, _TEXT, _INT, _BOOL = Value.name, Value.text, scalar(int), scalar(bool)
+_CHAIN, _COMPARISON = choice(*get_args(n.ChainOperator)), choice(*get_args(n.ComparisonOperator))
 _PROMPT = text_of(_EXPR)
 _ARGUMENTS = many(_form(n.Argument, "Argument", None, name=_NAME, value=_EXPR).read)
 
@@ -71,21 +72,8 @@ _EXPRESSIONS.add(
     _form(n.InputRef, "InputRef", "input_ref", name=_TEXT),
     _form(n.StepRef, "StepRef", "step_ref", name=_TEXT, optional=_BOOL),
     _form(n.Variable, "Variable", "variable", name=_TEXT),
-    _form(
-        n.Operation,
-        "Operation",
-        "operation",
-        operator=choice(*get_args(n.ChainOperator)),
-        operands=many(_EXPR, 1),
-    ),
-    _form(
-        n.Comparison,
-        "Comparison",
-        "comparison",
-        operator=choice(*get_args(n.ComparisonOperator)),
-        left=_EXPR,
-        right=_EXPR,
-    ),
+    _form(n.Operation, "Operation", "operation", operator=_CHAIN, operands=many(_EXPR, 1)),
+    _form(n.Comparison, "Comparison", "comparison", operator=_COMPARISON, left=_EXPR, right=_EXPR),
     _form(n.Negation, "Negation", "not", operand=_EXPR),
     _form(n.FieldAccess, "FieldAccess", "field", value=_EXPR, fields=many(_NAME, 1)),
     _LEN,
@@ -109,35 +97,17 @@ _SETTINGS: dict[str, Reader | Later] = {
     **{name: Later(optional(scalar(rule.type)), None) for name, rule in MODEL_SETTINGS.items()},
     "max_tokens": optional(_INT),  # Released with the format, so always present.
 }
-_TYPED: dict[str, Reader] = {"returns": optional(_TYPE), "retries": optional(_INT)}
+_TYPED = {"then": _THEN, **_SETTINGS, "returns": optional(_TYPE), "retries": optional(_INT)}
+_INVOKING = {"arguments": _ARGUMENTS, "then": _THEN}
 _ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME).read)
 _MEMBERS.add(
+    _form(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED),
     _form(
-        n.LlmStep,
-        "LlmStep",
-        "llm",
-        **_ASKING,
-        expect=many(_RULES.read),
-        then=_THEN,
-        **_SETTINGS,
-        **_TYPED,
-    ),
-    _form(
-        n.AgentStep,
-        "AgentStep",
-        "agent",
-        **_ASKING,
-        tools=many(_NAME),
-        max_iters=_INT,
-        then=_THEN,
-        **_SETTINGS,
-        **_TYPED,
+        n.AgentStep, "AgentStep", "agent", **_ASKING, tools=many(_NAME), max_iters=_INT, **_TYPED
     ),
     _form(n.RouteStep, "RouteStep", "route", **_ASKING, arms=_ARMS, otherwise=_THEN, **_SETTINGS),
-    _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, arguments=_ARGUMENTS, then=_THEN),
-    _form(
-        n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, arguments=_ARGUMENTS, then=_THEN
-    ),
+    _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, **_INVOKING),
+    _form(n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, **_INVOKING),
     _form(n.ApproveStep, "ApproveStep", "approve", name=_NAME, question=_PROMPT, then=_THEN),
     _form(n.Let, "Let", "let", name=_NAME, value=_BOUND.read),
 )
