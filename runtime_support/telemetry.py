@@ -14,8 +14,7 @@ except ImportError as error:
     raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
 
 from .clients.remote import RemoteClient
-from .clients.reply_text import well_formed
-from .contracts.values import compact, plain, show
+from .contracts.values import compact, plain, show, well_formed
 from .core.adapter import unwrapped
 from .core.calls import AgentTurn, Message, ModelRequest
 from .core.config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
@@ -146,7 +145,7 @@ def _operation(operation: str, target: str, details: Attributes) -> tuple[str, A
 def _provider(client: object) -> Attributes:
     if not isinstance(client, RemoteClient):
         return {"gen_ai.provider.name": type(client).__name__}
-    origin = urlsplit(client._endpoint.name)
+    origin = urlsplit(client.address)
     return {
         "gen_ai.provider.name": _PROVIDER_HOSTS.get(origin.hostname or "", client.protocol),
         "server.address": origin.hostname,
@@ -166,7 +165,7 @@ def _tokens(config: Config, usage: Usage | None) -> Attributes:
         "gen_ai.usage.cache_read.input_tokens": read,
         "gen_ai.usage.cache_creation.input_tokens": created,
     }
-    return {key: count for key, count in counts.items() if count is not None}
+    return _exportable(counts)
 
 
 def _sent(subject: Subject) -> Attributes:

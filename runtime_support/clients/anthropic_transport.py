@@ -6,11 +6,11 @@ from importlib import import_module
 import anthropic
 import httpx2
 
+from ..contracts.values import well_formed
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import from_connection
 from .loop_session import LoopSession
-from .reply_text import well_formed
 from .transport import Transport
 from .wire import Json
 
@@ -53,7 +53,7 @@ class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
                     exchange.feed(chunk)
         except anthropic.APIStatusError as error:
             exchange.start(error.status_code, error.response.headers)
-            exchange.feed(_error_body(error))
+            exchange.feed(json.dumps(error.body).encode())
         except _CONNECTION_ERRORS as error:
             raise from_connection(error, in_body=response is not None) from None
 
@@ -63,7 +63,3 @@ def _sendable(body: Json) -> Json:
     text = json.dumps(body, ensure_ascii=False)
     repaired = well_formed(text)
     return body if repaired == text else dict(json.loads(repaired))
-
-
-def _error_body(error: anthropic.APIStatusError) -> bytes:
-    return json.dumps(error.body).encode()

@@ -6,7 +6,6 @@ from collections import defaultdict
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import Failure, truncated
-from .reply_text import reply_of
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -18,6 +17,7 @@ from .wire import (
     counts,
     parse_arguments,
     state_of,
+    text_of,
 )
 
 _MAX_PAUSES = 8
@@ -119,7 +119,7 @@ class AnthropicWire(Wire):
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         keep = calls and any(block["type"] not in ("text", "tool_use") for block in blocks)
         state = {"anthropic": [_skeleton(block) for block in blocks]} if keep else None
-        return AgentTurn(reply_of(text, calls_tools=bool(calls)), calls, provider_state=state)
+        return AgentTurn(text, calls, provider_state=state)
 
 
 def _skeleton(block: Json) -> Json:
@@ -138,7 +138,7 @@ def _assistant_blocks(message: Message) -> list[Json]:
         for call_id, name, arguments in calls_of(message)
     )
     blocks = []
-    for block in state_of(message, "anthropic") or [{"type": "text", "text": message.get("text")}]:
+    for block in state_of(message, "anthropic") or [{"type": "text", "text": text_of(message)}]:
         if block["type"] == "tool_use":
             block = next(calls, None)
         if block and (block["type"] != "text" or (block["text"] or "").strip()):

@@ -4,12 +4,15 @@ A transport sends `wire.body()`, passes the response to `start` and `feed`, and 
 `Failure` it waits for `retry_delay` and goes round again.
 """
 
+import codecs
 import json
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
+from ..contracts.reasoning import without_reasoning
+from ..contracts.values import well_formed
 from ..core.calls import AgentTurn
 from ..core.streaming import StreamedText
 from ..errors import LLMError
@@ -18,15 +21,11 @@ from ..trace import Usage
 from . import failures
 from .endpoint import Endpoint
 from .failures import Failure
-from .reply_text import ReplyFilter
 from .wire import Assembler, Json, Wire
 
 ATTEMPTS = 4
 FIRST_DELAY = 0.5
 _ERROR_BYTES = 16_384
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 
 class Exchange:
@@ -37,7 +36,6 @@ class Exchange:
         self._deadline = time.monotonic() + timeout
         self._failures: list[Failure] = []
         self._usage: Usage = {}
-        self._filter = ReplyFilter()
         sink = wire.request.stream
         self._streamed = (
             None if sink is None else StreamedText(sink.write, lambda _: sink.withdraw())
@@ -54,6 +52,8 @@ class Exchange:
         if status == 200 and "text/event-stream" in headers.get("content-type", ""):
             self._stream = self.wire.assembler()
             self._event = bytearray()
+            # It holds back the first of a surrogate pair, whose second is in the next piece.
+            self._decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
 
     def feed(self, chunk: bytes) -> None:
         self._buffer += chunk
@@ -70,13 +70,23 @@ class Exchange:
             if self.wire.adapt(self._status, body.lower()):
                 return None
             raise failures.from_status(self._status, self._headers, body, self._endpoint)
-        document = self._document(self._buffer) if self._stream is None else self._end(self._stream)
-        turn = _shaped(self._turn, document)
-        if turn is not None:
-            self.wire.keep_adaptations()
-            turn.usage = self._usage or None
-            if self._streamed:
-                self._streamed.finish(turn.text)
+        if self._stream:
+            self._end(self._stream)
+        with _reading_a_message():
+            document = self._stream.document() if self._stream else self._document(self._buffer)
+            for name, count in self.wire.usage(document).items():
+                self._usage[name] = self._usage.get(name, 0) + count
+            if (turn := self.wire.turn(document)) is None:
+                return None
+        turn.text, turn.usage = well_formed(turn.text), self._usage or None
+        if not turn.tool_calls:
+            try:
+                without_reasoning(turn.text)  # Only to see that a reply follows the reasoning.
+            except LLMError as error:
+                raise Failure(str(error)) from None
+        self.wire.keep_adaptations()
+        if self._streamed:
+            self._streamed.finish(turn.text)
         return turn
 
     def retry_delay(self, failure: Failure) -> float:
@@ -94,7 +104,6 @@ class Exchange:
             late = f"waiting {delay:.1f} s to retry would pass the timeout of {self._timeout:g} s"
             raise self._error(f"{cause}; {late}") from None
         if self._streamed:
-            self._filter = ReplyFilter()
             self._streamed.withdraw()
         return delay
 
@@ -108,11 +117,6 @@ class Exchange:
         error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
         error.usage = self._usage or None
         return error
-
-    def _turn(self, document: Json) -> AgentTurn | None:
-        for name, count in self.wire.usage(document).items():
-            self._usage[name] = self._usage.get(name, 0) + count
-        return self.wire.turn(document)
 
     def _document(self, data: bytearray) -> Json:
         try:
@@ -135,9 +139,12 @@ class Exchange:
             if data == b"[DONE]":
                 stream.complete = True
                 continue
-            piece = _shaped(stream.add, self._document(data))
+            with _reading_a_message():
+                piece = stream.add(self._document(data))
             if piece and self._streamed:
-                self._streamed.write(self._filter.feed(piece))
+                self._streamed.write(
+                    self._decoder.decode(piece.encode("utf-16-le", "surrogatepass"))
+                )
 
     def _events(self, lines: list[bytearray]) -> Iterator[bytearray]:
         """The data of the server-sent events that these lines complete."""
@@ -151,18 +158,18 @@ class Exchange:
                 if data:
                     yield data
 
-    def _end(self, stream: Assembler) -> Json:
+    def _end(self, stream: Assembler) -> None:
         # Some servers leave out the last blank line.
         if bytes(self._buffer.strip()) in (b"", b"data: [DONE]"):
             self._read_lines(stream, [self._buffer, bytearray()])
         if not stream.complete:
             raise Failure(failures.CUT_OFF, transient=True)
-        return _shaped(lambda whole: whole.document(), stream)
 
 
-def _shaped(read: Callable[[S], T], source: S) -> T:
+@contextmanager
+def _reading_a_message() -> Iterator[None]:
     try:
-        return read(source)
+        yield
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise Failure(
             "the reply is JSON but holds no well-formed message; "

@@ -7,7 +7,6 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import Failure, truncated
-from .reply_text import reply_of
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -18,6 +17,7 @@ from .wire import (
     calls_of,
     counts,
     state_of,
+    text_of,
 )
 
 
@@ -35,8 +35,8 @@ class OpenAIWire(Wire):
         if request.system:
             messages.insert(0, {"role": "system", "content": request.system})
         body: Json = {"model": request.model, "messages": messages}
-        if self.max_tokens or not self._quirk("default limit"):
-            modern = self._is_openai or self._quirk("limit name")
+        if self.max_tokens or not self._refused("default limit"):
+            modern = self._is_openai or self._refused("max_tokens")
             name = "max_completion_tokens" if modern else "max_tokens"
             body[name] = self.max_tokens or DEFAULT_MAX_TOKENS
         if request.tools:
@@ -58,7 +58,7 @@ class OpenAIWire(Wire):
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         if request.stream is not None:
             body["stream"] = True
-            if not self._quirk("stream_options"):
+            if not self._refused("stream_options"):
                 body["stream_options"] = {"include_usage": True}
         self._sent = body
         return body
@@ -66,13 +66,13 @@ class OpenAIWire(Wire):
     def adapt(self, status: int, complaint: str) -> bool:
         if status in (400, 422):
             if "stream_options" in complaint and "stream_options" in self._sent:
-                return self._try("stream_options", "omit")
+                return self._try_without("stream_options")
             unsupported = "unsupported" in complaint or "not supported" in complaint
             if unsupported and "max_completion_tokens" in complaint and "max_tokens" in self._sent:
-                return self._try("limit name", "max_completion_tokens")
+                return self._try_without("max_tokens")
             about_limit = ("max_tokens", "max_completion_tokens", "maximum context length")
             if not self.max_tokens and self._limit() and any(s in complaint for s in about_limit):
-                return self._try("default limit", "omit")
+                return self._try_without("default limit")
         return super().adapt(status, complaint)
 
     def assembler(self) -> Assembler:
@@ -106,7 +106,7 @@ class OpenAIWire(Wire):
             self._tool_call(e.get("id"), e["function"]["name"], e["function"].get("arguments"))
             for e in entries
         )
-        text = reply_of(_text(message.get("content")), calls_tools=bool(calls))
+        text = _text(message.get("content"))
         return AgentTurn(text, calls, provider_state=_state(message) if calls else None)
 
     def _limit(self) -> int | None:
@@ -116,14 +116,10 @@ class OpenAIWire(Wire):
 def _message(message: Message) -> Json:
     role = message["role"]
     if role == "tool":
-        return {
-            "role": role,
-            "tool_call_id": message["tool_call_id"],
-            "content": message["content"],
-        }
+        return {key: message[key] for key in ("role", "tool_call_id", "content")}
     if role != "assistant":
         return {"role": role, "content": message["content"]}
-    sent: Json = {"role": role, "content": message.get("text") or ""}
+    sent: Json = {"role": role, "content": text_of(message)}
     state = state_of(message, "openai") or {}
     if "reasoning_content" in state:
         sent["reasoning_content"] = state["reasoning_content"]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import threading
 from abc import abstractmethod
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
+from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
 from ..errors import LLMError
@@ -37,7 +39,7 @@ class RemoteClient(ModelClient):
         self.max_tokens = max_tokens
         self.timeout = min(timeout, threading.TIMEOUT_MAX)
         self._endpoint = endpoint
-        self._quirks: Quirks = {}
+        self._quirks: Quirks = set()
         self._transport: Transport[Any] | None = None
         self._lock = threading.Lock()
 
@@ -65,6 +67,11 @@ class RemoteClient(ModelClient):
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
         return await self._call(request)
+
+    def _respond_to_plain(self, asked: ModelRequest) -> AgentTurn:
+        """Code that calls `complete`, `route` or `agent_step` may have no run to drop reasoning."""
+        turn = super()._respond_to_plain(asked)
+        return replace(turn, text=reply_or_nothing(turn.text))
 
     async def _call(self, request: ModelRequest) -> AgentTurn:
         """Both ways of calling end here, so a subclass may replace either with the other."""

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
 from ..trace import Usage
@@ -16,8 +17,8 @@ DEFAULT_MAX_TOKENS = 16_384
 
 Json = dict[str, Any]
 
-Quirks = dict[tuple[str, str], str]
-"""What a server has been seen to refuse: `(model, subject)` to what is sent in its place."""
+Quirks = set[tuple[str, str]]
+"""What a server has been seen to refuse: a model, and a part of the request."""
 
 _MAX_QUIRKS = 1024
 
@@ -59,7 +60,7 @@ class Wire(ABC):
         self.request = request
         self.max_tokens = request.max_tokens or max_tokens
         self._quirks = quirks
-        self._on_trial: Quirks = {}
+        self._on_trial: Quirks = set()
         self._sent_schema = ""
 
     @abstractmethod
@@ -79,24 +80,24 @@ class Wire(ABC):
         """Change the body after the server refused it, if there is anything else to try."""
         blames_schema = re.search("schema|response_format|output_config|grammar", complaint)
         if self._sent_schema and (status in (400, 422) or status in (500, 501) and blames_schema):
-            return self._try(self._sent_schema, "omit")
+            return self._try_without(self._sent_schema)
         return False
 
     def keep_adaptations(self) -> None:
         """Spare later calls the refusals that this one has got past."""
-        if self._on_trial:
-            if len(self._quirks) > _MAX_QUIRKS:
-                self._quirks.clear()
-            self._quirks.update(self._on_trial)
+        if len(self._quirks) > _MAX_QUIRKS:
+            self._quirks.clear()
+        self._quirks.update(self._on_trial)
 
-    def _quirk(self, subject: str) -> str | None:
-        key = (self.request.model, subject)
-        return self._on_trial.get(key) or self._quirks.get(key)
+    def _refused(self, part: str) -> bool:
+        key = (self.request.model, part)
+        return key in self._on_trial or key in self._quirks
 
-    def _try(self, subject: str, replacement: str) -> bool:
-        key = (self.request.model, subject)
+    def _try_without(self, part: str) -> bool:
+        """False if this call has tried that already."""
+        key = (self.request.model, part)
         untried = key not in self._on_trial
-        self._on_trial[key] = replacement
+        self._on_trial.add(key)
         return untried
 
     def _messages(self) -> Sequence[Message]:
@@ -111,7 +112,7 @@ class Wire(ABC):
             return None
         schema = dict(self.request.schema)
         text = json.dumps(schema)
-        if self._quirk(text):
+        if self._refused(text):
             return None
         self._sent_schema = text
         return schema
@@ -155,6 +156,11 @@ def calls_of(message: Message) -> list[tuple[str, str, Json]]:
         (call.id, alias(call.name), {} if isinstance(call.arguments, str) else dict(call.arguments))
         for call in calls
     ]
+
+
+def text_of(message: Message) -> str:
+    """What an assistant said. Its reasoning is left out, or every later turn would pay for it."""
+    return reply_or_nothing(message.get("text") or "")
 
 
 def state_of(message: Message, provider: str) -> Any:

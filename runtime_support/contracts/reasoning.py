@@ -44,8 +44,6 @@ def without_reasoning(text: str, *, free_text: bool = True) -> str:
     marks = MARKS if free_text else _WITH_PLAIN_TAGS
     pieces = ReasoningFilter(marks)
     text = pieces.feed(text) + pieces.rest()
-    if pieces.unfinished:
-        raise LLMError(pieces.unfinished)
     openings = {closing: opening for opening, closing in marks.items()}
     for _, mark in zip(range(_MOST_MENTIONS), _CLOSING.finditer(text), strict=False):
         before, after = text[: mark.start()], text[mark.end() :]
@@ -58,6 +56,14 @@ def without_reasoning(text: str, *, free_text: bool = True) -> str:
         if text.startswith(opening):
             return text.removeprefix(opening).rstrip().removesuffix(closing).strip()
     return text
+
+
+def reply_or_nothing(text: str) -> str:
+    """The reply in a text, which is empty if the text ends while the model is reasoning."""
+    try:
+        return without_reasoning(text)
+    except LLMError:
+        return ""
 
 
 def _is_mention(before: str, after: str, free_text: bool) -> bool:
@@ -93,11 +99,6 @@ class ReasoningFilter:
         self._skipped: list[str] = []
         """The text since the last closing mark, which is the reply if it proves no reasoning."""
 
-    @property
-    def unfinished(self) -> str:
-        """Once `rest` is called: why the text has no reply, if it has none."""
-        return self._closing and f"the model stopped while reasoning, before {self._closing}"
-
     def feed(self, piece: str) -> str:
         """The text that this piece adds to the reply."""
         if self._replying:
@@ -126,14 +127,13 @@ class ReasoningFilter:
                 return "".join(skipped) + text[at:]
 
     def rest(self) -> str:
-        """What was held back, once the text has ended."""
+        """What was held back, once the text has ended. Raises `LLMError` if that is reasoning."""
         text = "".join(self._skipped) + self._held
         if self._closing:
             # Reasoning starts right after its mark or on a new line, unlike "<think> is a tag".
             opening = next(mark for mark, end in self._marks.items() if end == self._closing)
             if not re.match(" [a-z]", text.partition(opening)[2]):
-                return ""
-            self._closing = ""
+                raise LLMError(f"the model stopped while reasoning, before {self._closing}")
         return text
 
     def _wait(self, text: str, start: int, end: int) -> str:

@@ -1,4 +1,4 @@
-"""Reading a model's reply: which label it names, or which value it holds.
+"""Reading a typed reply: which value it holds.
 
 A reply is read when it has one reading. Otherwise the `Mismatch` tells the model what to mend:
 nothing is guessed, rounded or completed.
@@ -6,7 +6,7 @@ nothing is guessed, rounded or completed.
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -14,13 +14,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from ..errors import LLMError
 from ..limits import MAX_INT
+from .labels import LabelSet
 from .reasoning import without_reasoning
 from .reply_json import Members, Passage, passages, read_sloppy, read_strict
 from .shapes import Mismatch, Shape, is_record, non_null
 from .values import compact, json_name
 
-_PUNCTUATION = "\"'`.,:;!"
-_DECORATION = _PUNCTUATION + "*_“”‘’„«»‹›「」『』。，：；！、 \t\r\n"
 _NUMBER = r"[-+]?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]{1,4})?"
 _DRESSED = re.compile(rf"[*`]*+((?i:true|false|null)|None$|{_NUMBER})[*`]*+\.?[*`]*+")
 _MOST_PASSAGES = 100
@@ -28,44 +27,6 @@ _SEVERAL = "reply holds more than one JSON value; give exactly one"
 
 Reader = Callable[[Any, str], Any]
 """Turns what `read_sloppy` gave, at a path, into the JSON that it stands for in one type."""
-
-
-class LabelSet:
-    """The labels of a route or `one_of`."""
-
-    def __init__(self, labels: Sequence[str]) -> None:
-        self.labels = tuple(labels)
-        self._whole = {label.casefold(): label for label in labels}
-        self._trimmed: list[tuple[str, dict[str, str | None]]] = []
-        for noise in (_PUNCTUATION, _DECORATION):
-            owners: dict[str, str | None] = {}
-            for label in labels:
-                if key := _trim(label, noise):
-                    owners[key] = None if key in owners else label
-            self._trimmed.append((noise, owners))
-
-    def find(self, reply: str) -> str | None:
-        """The label that a reply is, after any reasoning, or None if not just one."""
-        if (label := self.match(reply)) is not None:
-            return label
-        try:
-            return self.match(without_reasoning(reply, free_text=False))
-        except LLMError:
-            return None
-
-    def match(self, reply: str) -> str | None:
-        """The label that a text is, ignoring ever more noise."""
-        for whole in (reply.casefold(), reply.strip().casefold()):
-            if whole in self._whole:
-                return self._whole[whole]
-        for noise, owners in self._trimmed:
-            if (key := _trim(reply, noise)) in owners:
-                return owners[key]
-        return None
-
-
-def _trim(text: str, noise: str) -> str:
-    return text.strip().strip(noise).strip().casefold()
 
 
 def wrapper_of(schema: dict[str, Any]) -> str | None:
@@ -89,15 +50,6 @@ def asked_schema(schema: dict[str, Any]) -> dict[str, Any]:
     outer = {"type": "object", "properties": {key: inner}, "required": [key]}
     definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
     return {**outer, "additionalProperties": False, **definitions}
-
-
-def with_bare_schema(prompt: str, schema: Mapping[str, Any] | None) -> str:
-    """A prompt as runs stored by 1.0 have it, with no wrapper around its `asked_schema`."""
-    if schema is None or len(properties := schema.get("properties", {})) != 1:
-        return prompt
-    (bare,) = properties.values()
-    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
-    return prompt.replace(f"schema: {compact(schema)}", f"schema: {compact(bare | definitions)}")
 
 
 class ReplyType:
@@ -185,7 +137,10 @@ class ReplyType:
                 data = data[self._wrapper]
             return self._clean.from_json(data)
         data, path = self._unwrapped(self._parsed(text))
-        return self._shape.from_json(self._reader(data, path), path)
+        try:
+            return self._shape.from_json(self._reader(data, path), path)
+        except RecursionError:
+            raise Mismatch("reply holds no valid JSON (it is nested too deeply)") from None
 
     def _parsed(self, text: str) -> Any:
         is_open = text.count('"') % 2 or text.count("```") % 2  # So it may be cut off.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ..limits import MAX_SLOPPY_JSON_CHARS
 from .shapes import Mismatch
 
 _MAX_DEPTH = 200
@@ -64,6 +65,8 @@ def read_sloppy(text: str) -> Any:
     """
     import pyjson5
 
+    if len(text) > MAX_SLOPPY_JSON_CHARS:
+        return _read_long(text)
     try:
         text.encode()
         return _restored(pyjson5.decode(_TOKEN.sub(_rewritten, text), maxdepth=_MAX_DEPTH))
@@ -78,6 +81,24 @@ def read_sloppy(text: str) -> Any:
     except (ValueError, ArithmeticError):
         problem = "a malformed number or character"
     raise Mismatch(f"reply holds no valid JSON ({problem})")
+
+
+def _read_long(text: str) -> Any:
+    """Rewriting so many tokens would take seconds, so only standard JSON is read."""
+    import json
+
+    import msgspec
+
+    if _LOST_BACKSLASH.search(text):
+        raise Mismatch(_BACKSLASHES)
+    try:
+        msgspec.json.decode(text)  # Unlike `json`, it refuses NaN and lone surrogates.
+        return json.loads(text, object_pairs_hook=Members, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError):
+        raise Mismatch(
+            f"reply holds no valid JSON (over {MAX_SLOPPY_JSON_CHARS:,} characters, it must be "
+            "standard JSON, with double quotes and no comments or trailing commas)"
+        ) from None
 
 
 def _rewritten(token: re.Match[str]) -> str:

@@ -5,13 +5,16 @@ The sentences here reach models, so they are protocol.
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import LLMError
+from .labels import LabelSet
 from .reasoning import without_reasoning
-from .replies import LabelSet, ReplyType
 from .shapes import Mismatch, Shape
 from .values import compact, plain
+
+if TYPE_CHECKING:
+    from .replies import ReplyType
 
 
 class Caller(Protocol):
@@ -93,11 +96,18 @@ class Contract:
     def __init__(self, rules: Sequence[Rule], returns: object) -> None:
         self.rules = [rule for rule in rules if not isinstance(rule, Check)]
         self.shape = None if returns is None else Shape(returns)
-        self._type = self.shape and ReplyType(self.shape)
         self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
         self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
         self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
         self.checks = [rule for rule in rules if isinstance(rule, Check)]
+
+    @cached_property
+    def _type(self) -> "ReplyType | None":
+        if self.shape is None:
+            return None
+        from .replies import ReplyType  # Loading it takes 5 ms, which untyped steps are spared.
+
+        return ReplyType(self.shape)
 
     @property
     def schema(self) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """Made-up values that satisfy a contract or a JSON schema."""
 
-import json
 import math
 import re
 import time
@@ -12,6 +11,7 @@ from typing import Any
 from ..errors import LimitError
 from ..limits import MAX_REGEX_SECONDS
 from ..regex.match import fullmatch
+from .values import compact
 
 _TEXT = "dry-run"
 _RICH_VALUES, _RICH_DEPTH = 2_000, 40  # past these, lists are empty and nullable values null
@@ -84,8 +84,10 @@ def json_replies(
 ) -> Iterator[str]:
     """JSON texts that are valid for the schema, best first, for a caller with further rules."""
     values = [sample_json(schema), *schema.get("enum", ())]
-    yield from map(_compact, values)
-    yield _compact(_Sampler(schema, 0).value(schema, 0))
+    yield from map(compact, values)
+    yield compact(_Sampler(schema, 0).value(schema, 0))
+    import json
+
     from jsonschema import Draft202012Validator
 
     for shape in ((), (r'"[\w ]*"',)):
@@ -93,10 +95,6 @@ def json_replies(
             text = sample_text([*patterns, *shape], max_chars) or ""
             if Draft202012Validator(schema).is_valid(json.loads(text)):
                 yield text
-
-
-def _compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 class _Sampler:

@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Never, get_args, get_origin
 
 from ..limits import MAX_INT, MAX_TEXT_CHARS
-from .values import Snapshot, json_name, plain, too_long
+from .values import Snapshot, compact, json_name, plain, too_long
 
 _SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 NoneType = type(None)
@@ -232,6 +232,15 @@ def schema_of(root: Any) -> dict[str, Any]:
     count(root)
     schema = of(root)
     return {**schema, "$defs": dict(shared.values())} if shared else schema
+
+
+def with_bare_schema(prompt: str, schema: Mapping[str, Any] | None) -> str:
+    """A prompt as runs stored by 1.0 have it, with no `{"value": ...}` around the schema."""
+    if schema is None or len(properties := schema.get("properties", {})) != 1:
+        return prompt
+    (bare,) = properties.values()
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return prompt.replace(f"schema: {compact(schema)}", f"schema: {compact(bare | definitions)}")
 
 
 def _described(schema: dict[str, Any], description: str | None) -> dict[str, Any]:

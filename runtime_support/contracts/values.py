@@ -77,6 +77,13 @@ def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def well_formed(text: str) -> str:
+    """Join surrogate pairs, and replace lone surrogates, which UTF-8 cannot carry."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def show(value: object) -> str:
     """A value as text: a string as it is, null as nothing, and any other as compact JSON."""
     if isinstance(value, str):

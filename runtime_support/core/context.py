@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar, TypeVarTuple
 
-from ..contracts.replies import with_bare_schema
+from ..contracts.shapes import with_bare_schema
 from ..tools.calls import ToolRequest, ToolResult
 from ..trace import Usage
 from .calls import AgentTurn, ModelRequest

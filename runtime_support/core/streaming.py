@@ -3,15 +3,16 @@
 For each call, the deltas that stand add up to the reply exactly, whatever the client streamed.
 """
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import get_ident
 from typing import Any, TypeAlias, TypeVar
 
-from ..contracts.reasoning import ReasoningFilter, without_reasoning
-from ..errors import LLMError
+from ..contracts.reasoning import ReasoningFilter, reply_or_nothing
 from ..trace import TraceEvent
+from .asyncio_executor import AsyncioExecutor
 from .calls import AgentTurn, ModelRequest
 from .config import Config, Observer, StepRun, Subject
 from .events import Event, Rejected
@@ -88,10 +89,7 @@ class _Reply:
 
     def finish(self, text: str) -> None:
         """Reasoning with no opening mark is known only now, so it is withdrawn here."""
-        reply = ""
-        with suppress(LLMError):  # The text is all reasoning, which the step will report.
-            reply = without_reasoning(text)
-        self._text.finish(reply)
+        self._text.finish(reply_or_nothing(text))
 
 
 class _Tap(Observer):
@@ -138,10 +136,6 @@ async def stream(
     config: Config, start: Callable[[LocalExecutor], Coroutine[Any, Any, T]]
 ) -> AsyncGenerator[StreamEvent | T, None]:
     """The events of a run and then its result. Closing this cancels the run."""
-    import asyncio
-
-    from .asyncio_executor import AsyncioExecutor
-
     loop, thread = asyncio.get_running_loop(), get_ident()
     queue: asyncio.Queue[StreamEvent | asyncio.Event | None] = asyncio.Queue()
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from ..contracts.samples import json_replies, matches_all, sample_arguments, sample_text
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..core.client import ModelClient
 from ..errors import LLMError
-from ..tools.calls import ToolSpec
 
 
 class DryRunClient(ModelClient):
@@ -22,43 +22,23 @@ class DryRunClient(ModelClient):
         if request.messages is not None:
             latest = {message["role"]: message.get("content", "") for message in request.messages}
             if request.tools and "tool" not in latest:
-                return AgentTurn("", (_call(request.tools[0]),), made_up=True)
+                tool = request.tools[0]
+                call = ToolCall("call_0", tool.name, sample_arguments(tool.parameters))
+                return AgentTurn("", (call,), made_up=True)
             subject = latest.get("tool", latest.get("user", ""))
-        text = f"[dry-run:{request.model}] {subject}"
-        if _has_contract(request):
-            text = _passing_reply(request, text)
-        if request.stream is not None and text:
-            request.stream.write(text)
-        return AgentTurn(text, made_up=True)
+        return AgentTurn(_reply(request, f"[dry-run:{request.model}] {subject}"), made_up=True)
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
-        if not request.patterns:
-            return self.respond(request)
-        import asyncio
-        from dataclasses import replace
-
-        # Matching and searching may take seconds.
-        turn = await asyncio.to_thread(self.respond, replace(request, stream=None))
-        if request.stream is not None and turn.text:
-            request.stream.write(turn.text)
-        return turn
+        if request.patterns:  # Matching and searching may take seconds, so they get a thread.
+            return await super().arespond(request)
+        return self.respond(request)
 
 
-def _call(tool: ToolSpec) -> ToolCall:
-    from ..contracts.samples import sample_arguments
-
-    return ToolCall("call_0", tool.name, sample_arguments(tool.parameters))
-
-
-def _has_contract(request: ModelRequest) -> bool:
-    return bool(request.patterns) or not (
-        request.options is None and request.schema is None and request.max_chars is None
-    )
-
-
-def _passing_reply(request: ModelRequest, usual: str) -> str:
+def _reply(request: ModelRequest, usual: str) -> str:
+    """The first candidate that passes the step's rules."""
     for reply in _candidates(request, usual):
-        if _passes(request, reply.strip()):
+        fits = request.max_chars is None or len(reply.strip()) <= request.max_chars
+        if fits and matches_all(request.patterns, reply.strip()):
             return reply
     rules = [f"matches {pattern!r}" for pattern in request.patterns]
     if request.options:
@@ -75,8 +55,6 @@ def _passing_reply(request: ModelRequest, usual: str) -> str:
 
 def _candidates(request: ModelRequest, usual: str) -> Iterator[str]:
     if request.schema is not None:
-        from ..contracts.samples import json_replies
-
         yield from json_replies(request.schema, request.patterns, request.max_chars)
     elif request.options is not None:
         yield from request.options or [""]
@@ -84,17 +62,5 @@ def _candidates(request: ModelRequest, usual: str) -> Iterator[str]:
         yield usual
         if request.max_chars is not None:
             yield usual[: request.max_chars]
-        from ..contracts.samples import sample_text
-
         if (found := sample_text(request.patterns, request.max_chars)) is not None:
             yield found
-
-
-def _passes(request: ModelRequest, reply: str) -> bool:
-    if request.max_chars is not None and len(reply) > request.max_chars:
-        return False
-    if not request.patterns:
-        return True
-    from ..contracts.samples import matches_all
-
-    return matches_all(request.patterns, reply)

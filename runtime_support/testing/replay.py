@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
-from ..contracts.replies import with_bare_schema
+from ..contracts.shapes import with_bare_schema
 from ..core import events as e
 from ..core.adapter import as_model_client
 from ..core.calls import AgentTurn, ModelRequest
@@ -80,8 +80,6 @@ class ReplayClient(ModelClient):
         found = self._find(request)
         if isinstance(found, AgentTurn):
             self.replayed.append(request.site)
-            if request.stream is not None and found.text:
-                request.stream.write(found.text)
             return found
         self.missed.append(request.site)
         if not self._has_fallback:

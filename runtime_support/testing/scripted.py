@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import math
 import re
 import threading
 from collections import Counter
 from collections.abc import Mapping
 
-from ..contracts.values import json_name
+from ..contracts.values import plain
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..core.client import ModelClient
 from ..errors import LLMError
@@ -92,12 +93,6 @@ def _as_turn(reply: object, request: ModelRequest) -> AgentTurn:
         case type() if issubclass(reply, BaseException):
             raise reply()
     try:
-        return AgentTurn(json.dumps(reply, ensure_ascii=False, default=_fields))
-    except (TypeError, ValueError) as error:
+        return AgentTurn(json.dumps(plain(reply, math.inf), ensure_ascii=False))
+    except (TypeError, RecursionError) as error:
         raise LLMError(f"ScriptedClient's reply for {_name(request)} is no JSON: {error}") from None
-
-
-def _fields(record: object) -> dict[str, object]:
-    if not dataclasses.is_dataclass(record) or isinstance(record, type):
-        raise TypeError(f"it holds a value of type {type(record).__name__}")
-    return {json_name(field): getattr(record, field.name) for field in dataclasses.fields(record)}

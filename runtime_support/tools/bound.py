@@ -5,6 +5,7 @@ from collections.abc import AsyncIterable, Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
+from ..contracts.samples import sample_json
 from ..contracts.shapes import Mismatch
 from ..contracts.values import compact, plain, too_long
 from ..errors import describe_error
@@ -98,8 +99,6 @@ class BoundTool:
 
     def placeholder(self, request: ToolRequest) -> Any:
         """What stands for the result of `call` in a dry run."""
-        from ..contracts.samples import sample_json
-
         if self._declared and self._declared.returns.annotation is not str:
             return self._result(sample_json(self._declared.returns.schema), request)
         return f"[dry-run] {self.left_out}"

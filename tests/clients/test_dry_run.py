@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from runtime_support.contracts.samples import sample_json, sample_text
 from runtime_support.core.calls import AgentTurn, ModelRequest, ToolCall
+from runtime_support.core.streaming import Delta
 from runtime_support.errors import LimitError, LLMError
 from runtime_support.testing.dry_run import DryRunClient
 from runtime_support.tools.calls import ToolSpec
-from tests.provider import Sink
+from tests.support import load_module, thread
 
 USER = {"role": "user", "content": "hi"}
 TOOL = ToolSpec(
@@ -140,8 +141,12 @@ def test_types_that_multiply_stay_bounded(wrap):
         assert len(json.dumps(value)) < 100_000
 
 
-@pytest.mark.parametrize("patterns", [(), [r"\d"]])
-def test_the_reply_is_streamed(patterns):
-    sink = Sink()
-    request = ModelRequest("m", "p", patterns=patterns, stream=sink)
-    assert asyncio.run(DryRunClient().arespond(request)).text == sink.text != ""
+@pytest.mark.parametrize("rules", ["", 'expect { matches "[0-9]" }'])
+def test_the_reply_is_streamed(rules):
+    flow = load_module(thread(f'step a {{ llm "m" {{ "p" {rules} }} }}', "text { steps.a.output }"))
+
+    async def events():
+        return [each async for each in flow.astream({}, llm_client=DryRunClient())]
+
+    *heard, result = asyncio.run(events())
+    assert "".join(e.text for e in heard if isinstance(e, Delta)) == result.output != ""

@@ -1,11 +1,10 @@
+import asyncio
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from runtime_support.clients.reply_text import ReplyFilter, reply_of
 from runtime_support.core.calls import AgentTurn, ModelRequest
+from runtime_support.core.streaming import Delta
 from runtime_support.errors import LLMError
 from runtime_support.limits import MAX_REPLY_BYTES
 from tests.provider import KEY, USAGE, Raw, Reply, Sink, event_stream
@@ -58,20 +57,31 @@ def test_a_call_and_what_it_sends(provider, shape, ask):
 def test_the_text_of_a_reply(provider, shape, ask, text, reply):
     provider.script = [Reply(text, thinking="hidden")]
     sink = Sink()
-    assert ask(provider.client(shape)).text == reply
-    assert ask(provider.client(shape), stream=sink).text == reply
+    as_sent = text if text.isascii() else reply
+    assert ask(provider.client(shape)).text == as_sent
+    assert ask(provider.client(shape), stream=sink).text == as_sent
+    assert provider.client(shape).complete("m", "hi") == reply
     assert sink.withdrawals == 0
 
 
-FRAGMENTS = ["<think>", "</think>", "<thinking>", "</thinking>", "<", " ", "a", "\ud83d", "\ude00"]
+def test_the_trace_has_the_reply_as_sent_and_the_stream_has_no_reasoning(provider, shape):
+    provider.script = [sent := "<think>is it a bug?</think>billing"]
+    flow = load_module(thread('step a { llm "m" { "p" } }', "text { steps.a.output }"))
+
+    async def events():
+        return [each async for each in flow.astream({}, llm_client=provider.client(shape))]
+
+    *heard, result = asyncio.run(events())
+    assert result.output == "".join(e.text for e in heard if isinstance(e, Delta)) == "billing"
+    assert [e.data["reply"] for e in result.trace if "reply" in e.data] == [sent]
 
 
-@settings(derandomize=True, max_examples=300)
-@given(st.lists(st.sampled_from(FRAGMENTS)).map("".join), st.integers(1, 12))
-def test_pieces_give_the_same_reply_as_the_whole(text, size):
-    pieces = ReplyFilter()
-    streamed = "".join(pieces.feed(text[at : at + size]) for at in range(0, len(text), size))
-    assert streamed + pieces.rest() == reply_of(text, calls_tools=True)
+def test_marked_reasoning_is_not_sent_back(provider, shape, ask):
+    user = {"role": "user", "content": "hi"}
+    said = {"role": "assistant", "text": "<think>Hm.</think>Looking.", "tool_calls": []}
+    ask(provider.client(shape), messages=[user, said, user])
+    content = provider.requests[0].body["messages"][1]["content"]
+    assert content in ("Looking.", [{"type": "text", "text": "Looking."}])
 
 
 def test_a_prompt_with_a_lone_surrogate_is_sent(provider, shape, ask):

@@ -6,14 +6,16 @@ from dataclasses import make_dataclass
 from typing import Literal
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime_support.contracts.reasoning import MARKS, without_reasoning
-from runtime_support.contracts.replies import LabelSet, ReplyType
+from runtime_support.contracts.labels import LabelSet
+from runtime_support.contracts.reasoning import MARKS, ReasoningFilter, without_reasoning
+from runtime_support.contracts.replies import ReplyType
 from runtime_support.contracts.shapes import Mismatch, Shape
 from runtime_support.contracts.values import plain
 from runtime_support.errors import LLMError
+from runtime_support.limits import MAX_SLOPPY_JSON_CHARS
 from tests.support import examples
 
 
@@ -202,6 +204,19 @@ def test_a_huge_reply_is_refused_with_a_short_violation(piece):
     assert len(str(caught.value)) < 300
 
 
+def test_only_standard_json_is_read_past_the_limit_on_sloppy_json():
+    gap = " " * MAX_SLOPPY_JSON_CHARS
+    assert plain(read(N, f'{{"N": 3.0,{gap}"other": 1}}')) == {"n": 3}
+    for members, problem in [
+        ("n: 3", "must be standard JSON"),
+        ('"n": 3, "other": NaN', "must be standard JSON"),
+        ('"n": 3, "n": 4', "given twice"),
+        (r'"n": 3, "other": "C:\temp"', "backslash"),
+    ]:
+        with pytest.raises(Mismatch, match=problem):
+            ReplyType(Shape(N)).read(f"{{{gap}{members}}}")
+
+
 Item = record(name=str, count=int | None, level=Level)
 Basket = record(items=list[Item], total=float, paid=bool)
 TEXTS = st.text("ab \n\\\"'{}[]:,/*`#é") | st.sampled_from(['\n{"n": 1}\n', "\n[]\n", "\n```\n"])
@@ -301,3 +316,14 @@ def test_a_label_is_never_picked_from_reasoning_or_a_sentence():
     assert labels.find("<think>hardware") is labels.find("Not </think> hardware") is None
     with pytest.raises(LLMError, match="stopped while reasoning"):
         without_reasoning("<think>\nhardware")
+
+
+FRAGMENTS = ["<think>", "</think>", "<thinking>", "</thinking>", "<", " ", "a"]
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS)).map("".join), st.integers(1, 12))
+def test_pieces_give_the_same_reply_as_the_whole(text, size):
+    pieces = ReasoningFilter()
+    streamed = "".join(pieces.feed(text[at : at + size]) for at in range(0, len(text), size))
+    assert streamed == ReasoningFilter().feed(text)

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 import runtime_support as rt
-from runtime_support.contracts.replies import LabelSet
+from runtime_support.contracts.labels import LabelSet
 from tests.support import Replies, load_module, thread
 
 ONE_STEP = thread('step a { llm "m" { inputs.x } }', "text { steps.a.output }")

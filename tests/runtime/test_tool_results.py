@@ -190,8 +190,10 @@ def test_only_a_described_tool_is_known_to_have_no_effects(run):
     def dry(tool, before=""):
         return run(before + AGENT, llm_client=rt.DryRunClient(), tools={"f": tool}).output
 
-    assert "f may have side effects, and was not called" in dry(f)
-    assert "@rt.tool(side_effects=False)" in dry(f)
+    with pytest.warns(UserWarning, match="dry run: f may have side effects"):
+        told = dry(f)
+    assert "f may have side effects, and was not called" in told
+    assert "@rt.tool(side_effects=False)" in told
     assert dry(f, "tool f() -> string ") == "[dry-run:m] called"
     assert dry(rt.FunctionTool(rt.ToolSpec("f", "", {}), lambda _: f())) == "[dry-run:m] called"
     assert dry(rt.tool(side_effects=False)(f)) == "[dry-run:m] called"

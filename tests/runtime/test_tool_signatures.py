@@ -240,3 +240,29 @@ def test_a_dry_run_unfolds_a_recursive_type_once(run):
     f = taking(Tree)
     run(agent(), llm_client=rt.DryRunClient(), tools=[f])
     assert f.got == [{"size": 1, "below": [{"size": 1}]}]
+
+
+class Seat(pydantic.BaseModel):
+    row: int
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (int, True),
+        (float | None, False),
+        (Annotated[int, Field(le=8)], True),
+        (list[int], ["2", True]),
+        (Seat | None, {"row": True}),
+    ],
+)
+def test_a_bool_is_no_number(ask, hint, given):
+    f = taking(hint)
+    assert "at `$.x" in ask(f, {"x": given})[0]
+    assert f.got == []
+
+
+def test_a_bool_is_taken_where_the_hint_allows_one(ask):
+    f = taking(tuple[int | bool, int])
+    ask(f, {"x": [True, 3.0]})
+    assert repr(f.got) == "[(True, 3)]"
