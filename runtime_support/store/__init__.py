@@ -6,10 +6,11 @@
 | `database.py`, `channels.py`, `locks.py` | The file, the connections to it, and their locks |
 | `schema.py`, `legacy.py`, `upgrade.py` | Its tables, and stores of 0.14 |
 | `owners.py` | Whether the owner of a run lives |
-| `log.py`, `timeline.py` | What a run appends, and the folds over it |
+| `log.py`, `history.py`, `timeline.py` | What a run appends, and what is read from that |
 | `records.py` | A run's row, read and written |
-| `attempt.py`, `durable.py` | One attempt at a run: its journal, and its start and end |
+| `journal.py`, `attempt.py`, `durable.py` | One attempt at a run: its items, commits and ending |
 | `queue.py`, `approvals.py` | Runs that wait for a worker, or for a person |
+| `batches.py` | Which runs are the rows of a batch |
 """
 
 from . import batches

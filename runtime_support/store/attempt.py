@@ -10,8 +10,8 @@ from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
 from ..errors import StoreError
 from ..tools.calls import ToolRequest, ToolResult
 from . import approvals, log, records
-from .database import Database
-from .errors import RunBusy, RunCancelled, StoreLocked, StoreUnusable
+from .database import Database, Offload
+from .errors import RunBusy, RunCancelled, StoreUnusable
 from .history import History
 from .journal import LogJournal, as_stored
 from .log import Item
@@ -28,7 +28,7 @@ _WORTH_A_SYNC_SECONDS = 0.1
 class Attempt(LogJournal):
     """The `Journal` of a run that this process owns. Its commits take turns."""
 
-    offload: Callable[..., Awaitable[object]]
+    offload: Offload
     """The executor's way of sleeping while the database is locked."""
     has_approver = False
     writing_tools: Collection[str] = ()
@@ -140,18 +140,15 @@ class Attempt(LogJournal):
         if self._items_to_sync or monotonic() - self._started > _WORTH_A_SYNC_SECONDS:
             await self.offload(self.database.sync)
 
-    async def _retry(self, operation: Callable[..., T], *args: Any) -> T:
+    def _retry(self, operation: Callable[..., T], *args: Any) -> Awaitable[T]:
         """Try until the database is free, without blocking an event loop."""
         if supervisor := self.database.supervisor:
-            return await supervisor.write(partial(self._try_supervised, operation, *args))
-        try:
-            return operation(*args)
-        except StoreLocked:
-            return await self.database.retry(self.offload, operation, *args)
+            return supervisor.write(partial(self._try_supervised, operation, *args))
+        return self.database.when_free(self.offload, operation, *args)
 
     async def _try_supervised(self, operation: Callable[..., T], *args: Any) -> T:
         try:
-            result = await self.database.retry(self.offload, operation, *args)
+            result = await self.database.when_free(self.offload, operation, *args)
         except StoreUnusable:
             self._unwritable = True
             raise

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from ..core.calling import drive
 from ..errors import StoreError
 from . import records, schema
 from .channels import Reader, StoreFile, Writer
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .upgrade import OriginalStore
 
 T = TypeVar("T")
+Offload = Callable[..., Awaitable[object]]
 
 _LITTLE_ROOM = 1_000_000
 _TRIAL_BYTES = 64_000
@@ -78,11 +80,11 @@ class Database:
             schema.create_tables(db)
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
-        transact = self._original.read if self._original else self._reader.transact
-        return self._when_free(lambda: transact(work, *args))
+        reader = self._original or self._reader
+        return self._block(lambda: reader.transact(work, *args))
 
     def write(self, work: Callable[..., T], *args: Any) -> T:
-        return self._when_free(lambda: self.writer.transact(work, *args))
+        return self._block(lambda: self.writer.transact(work, *args))
 
     def add_run(self, db: Connection, row: records.Row) -> tuple[int, str]:
         """Store a new run. Give its number, and the identity that its idempotency keys come from.
@@ -101,7 +103,7 @@ class Database:
 
     def open_for_writing(self) -> None:
         """Refuse a read-only store, or upgrade one of 0.14, ahead of the first write."""
-        self._when_free(self.writer.open)
+        self._block(self.writer.open)
 
     # Waiting for the lock
 
@@ -114,31 +116,20 @@ class Database:
         finally:
             _timeout.reset(token)
 
-    def _pauses(self) -> Iterator[float]:
-        """How long to sleep before each further try, until the timeout has passed."""
-        deadline, pause = time.monotonic() + _timeout.get(self.timeout), 0.0002
-        while time.monotonic() < deadline:
-            yield pause
-            pause = min(pause * 1.5, 0.01)
-
-    def _when_free(self, operation: Callable[[], T]) -> T:
-        for pause in self._pauses():
-            try:
-                return operation()
-            except StoreLocked:
-                time.sleep(pause)
-        return operation()
-
-    async def retry(
-        self, offload: Callable[..., Awaitable[object]], operation: Callable[..., T], *args: Any
-    ) -> T:
+    async def when_free(self, offload: Offload, operation: Callable[..., T], *args: Any) -> T:
         """Try until the database is free or the timeout has passed. `offload` does the sleeping."""
-        for pause in self._pauses():
+        deadline, pause = time.monotonic() + _timeout.get(self.timeout), 0.0002
+        while True:
             try:
                 return operation(*args)
             except StoreLocked:
-                await offload(time.sleep, pause)
-        return operation(*args)
+                if time.monotonic() >= deadline:
+                    raise
+            await offload(time.sleep, pause)
+            pause = min(pause * 1.5, 0.01)
+
+    def _block(self, operation: Callable[[], T]) -> T:
+        return drive(self.when_free(_on_this_thread, operation))
 
     # The disk
 
@@ -163,7 +154,7 @@ class Database:
 
     def check_health(self) -> None:
         """Raise a `StoreError` unless the file is in its place and can be written."""
-        import shutil
+        import shutil  # Slow to import, and only a server needs it.
 
         self.writer.check_in_place()
         if not self._file.writable:
@@ -183,6 +174,10 @@ class Database:
         self.writer.close()
         with suppress(StoreError):
             self.sync()  # There is nothing to do unless others keep the log in use.
+
+
+async def _on_this_thread(function: Callable[..., T], *args: Any) -> T:
+    return function(*args)
 
 
 def _flush(descriptor: int) -> None:

@@ -141,7 +141,7 @@ def settle(
     error: str | None = None,
     time: int | None = None,
 ) -> None:
-    """Leave a run without an owner, in the status of `metrics`, which must fold its whole log."""
+    """Leave a run without an owner, in the status of `metrics`, which must cover its whole log."""
     outcome = pack(output) if metrics.ok else None, None if error is None else pack(error)
     observed = microseconds(metrics.duration_ms), metrics.input_tokens, metrics.output_tokens
     db.execute(
@@ -240,7 +240,7 @@ def page(
 
 
 def aggregate(db: Connection) -> AggregateMetrics:
-    """The totals that triggers keep, with running runs folded as they stand."""
+    """The totals that triggers keep, with running runs counted as they stand."""
     tallies = [
         tally(program, History.load(db, run).metrics("running"))
         for run, program in db.execute(

@@ -149,8 +149,6 @@ class RunStore:
         self, run_id: str, *, site: str | None = None, approved: bool = True
     ) -> ApprovalRecord:
         """Record an answer for good. A server's run that was waiting becomes pending."""
-        if not isinstance(approved, bool):
-            raise TypeError(f"approved must be True or False, not {approved!r}")
         answer = self.database.write(approvals.answer, run_id, site, approved)
         self.sync()
         return answer

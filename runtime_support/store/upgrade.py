@@ -35,7 +35,7 @@ class OriginalStore:
         writer.before_opening = self._upgrade
         reader.disconnect()
 
-    def read(self, work: Callable[..., T], *args: Any) -> T:
+    def transact(self, work: Callable[..., T], *args: Any) -> T:
         """The file is open only meanwhile, so that a reader does not pass for the original."""
         with self._reader.turn:
             try:

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from temporalio import exceptions
@@ -67,29 +68,29 @@ async def start(
     run_id, version = run_id or os.urandom(16).hex(), task_queue(flow, dry_run=dry_run)
 
     async def begin(sent: dict[str, Any], reuse: WorkflowIDReusePolicy) -> str | None:
-        handle = await client.start_workflow(
-            version,
-            payloads.pack(sent, "the run's input"),
-            id=run_id,
-            task_queue=options.get("task_queue") or version,
-            result_type=RawValue,
-            id_reuse_policy=reuse,
-        )
-        return handle.result_run_id
+        """The id of the new execution, or None if the run's id is taken."""
+        with suppress(exceptions.WorkflowAlreadyStartedError):
+            handle = await client.start_workflow(
+                version,
+                payloads.pack(sent, "the run's input"),
+                id=run_id,
+                task_queue=options.get("task_queue") or version,
+                result_type=RawValue,
+                id_reuse_policy=reuse,
+            )
+            return handle.result_run_id
+        return None
 
     with translate_errors(client, run_id):
         if flow.tools:
             request["key_scope"] = await _key_scope(client, checked)
-        try:
-            try:
-                execution = await begin(request, WorkflowIDReusePolicy.REJECT_DUPLICATE)
-            except exceptions.WorkflowAlreadyStartedError:
-                latest = await client.get_workflow_handle(run_id).describe()
-                if latest.status in _NOT_RESTARTED:
-                    raise
+        execution = await begin(request, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        if execution is None:
+            latest = await client.get_workflow_handle(run_id).describe()
+            if latest.status not in _NOT_RESTARTED:
                 request |= await _carried_over(client, flow, latest, dry_run, checked)
                 execution = await begin(request, WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY)
-        except exceptions.WorkflowAlreadyStartedError:
+        if execution is None:
             found = await attach(client, flow, run_id, dry_run=dry_run)
             started = await read_start(client, found.handle)
             _require_same_run(flow, run_id, started, dry_run, checked)

@@ -135,3 +135,16 @@ def test_a_conversation_goes_on_after_its_answers_were_rejected(run, store):
         run(source, llm_client=rt.ScriptedClient({"a": [SEND, "x", "y"]}), **keywords)
     assert run(source, llm_client=rt.ScriptedClient({"a": ["z", "7"]}), **keywords).output == 7
     assert (len(tools.keys), store.run_metrics("r").contract_violations) == (1, 3)
+
+
+def test_a_run_without_an_id_is_stored_by_its_first_call_or_its_failure(run, store):
+    def pay(to):
+        (record,) = store.list_runs()
+        return record.status
+
+    assert run(PAY, {"to": "ada"}, tools={"pay": pay}, store=store).step_outputs == {"a": "running"}
+    inside = "inputs { xs: [string] }"
+    loop = thread('for x in inputs.xs limit 1 { step a { llm "m" { x } } }', inside=inside)
+    with pytest.raises(rt.LimitError) as caught:
+        run(loop, {"xs": ["one", "two"]}, llm_client=rt.DryRunClient(), store=store)
+    assert store.get_run(caught.value.run_id).status == "failed"
