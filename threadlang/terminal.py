@@ -1,6 +1,7 @@
 """Writing text that a model or a user chose. Results go to stdout, and all else to stderr."""
 
 import io
+import json
 import re
 import sys
 
@@ -24,6 +25,10 @@ def note(message: str, *, end: str = "\n") -> None:
 def write_result(text: str) -> None:
     """Print a result: exactly to a file or a pipe, and as `printable` text to a terminal."""
     print(printable(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def count(number: int, noun: str) -> str:

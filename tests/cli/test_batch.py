@@ -133,3 +133,31 @@ def test_a_waiting_row_says_how_to_approve_it(cli, write):
     for words in re.findall(r"with: threadlang (approve .*)", err):
         assert cli(*shlex.split(words)).code == 0
     assert cli(*BATCH).code == 0
+
+
+@posix
+def test_a_full_disk_stops_the_batch_and_it_goes_on_when_there_is_room(write, spawn, cli):
+    import resource
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    write("rows.jsonl", "".join(f'{{"topic": "{n}"}}\n' for n in range(20)))
+    write("out.jsonl", "earlier")
+    with Provider("one", "two", "x" * 600_000, "fine") as provider:
+        words = ["threadlang", *BATCH, "--concurrency", "1", *real(provider)]
+        full = spawn(*words, preexec_fn=little_room)
+        assert full.code == 1 and "disk is full" in full.err and len(provider.requests) == 3
+        assert Path("out.jsonl").read_text() == "earlier"
+        assert cli(*shlex.split(full.err.split("continue with: ")[1])[1:]).code == 0
+    assert outputs() == ["two", *["fine"] * 19] and len(provider.requests) == 41
+
+
+def test_a_tool_that_a_dry_run_leaves_out_is_named_once(write, cli):
+    write("two.thread", thread('step a { agent "m" { tools [save] max_iters 3 "Go" } }'))
+    write("mine.py", 'def save(text: str) -> str:\n    """Save."""\n    raise SystemExit(9)\n')
+    probe = ["run", "two.thread", "--probe=3", "--store=runs.db"]
+    for words in (["run", "two.thread"], probe, BATCH):
+        done = cli(*words, "--dry-run", "--tools=mine.py")
+        (line,) = [line for line in done.err.splitlines() if "save" in line]
+        assert done.code == 0 and line.startswith("warning: dry run: save may have side effects")

@@ -96,8 +96,8 @@ def test_a_wrong_file_is_refused_before_any_row_runs(batch, rows, message):
 
 
 def test_results_in_csv_keep_text_as_text(batch):
-    guarded = ["=1+1", " @SUM(A1)", "-2", "007", "3.10", "1e5", "1" * 16, "1/2", "'quoted"]
-    plain = ["42", "0.5", 'é, "x";\ny']
+    guarded = ["=1+1", " @SUM(A1)", "-2+3", "\t=A1", "+A1"]
+    plain = ["42", "-2", "+4930123", "007", "3.10", "1e5", "1" * 16, "1/2", "'tis", 'é, "x";\ny']
     rows = "".join(json.dumps({"item": item, "count": -3}) + "\n" for item in guarded + plain)
     assert batch(rows + "{}", "-o", "out.csv", name="rows.jsonl").code == 1
     with open("out.csv", encoding="utf-8-sig", newline="") as file:
@@ -106,7 +106,7 @@ def test_results_in_csv_keep_text_as_text(batch):
     assert {(row["status"], row["output.count"], row["output.tags"]) for row in results} == {
         ("completed", "-3", "[]")
     }
-    assert (invalid["line"], invalid["error"]) == ("13", "missing input: item")
+    assert (invalid["line"], invalid["error"]) == ("16", "missing input: item")
 
 
 @pytest.mark.parametrize("number", ["3.10", "0.00001", "-0", "1E3", "1e999"])

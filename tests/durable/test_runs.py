@@ -184,8 +184,8 @@ def test_a_probe_counts_misses_apart_from_labels(store):
         parse_program(thread('step r { route "m" { "p" on "a" -> end else -> end } }'))
     )
     replies = Replies("a", "x", "x", None, "a")
-    runner = Runner(workflow, replies, None, {"max_concurrency": 1}, store)
-    report = asyncio.run(run_probe(runner, {}, 4, print)).to_dict()
+    config = workflow.configure(replies, None, {"max_concurrency": 1}, durable=True)
+    report = asyncio.run(run_probe(Runner(workflow, config, store), {}, 4)).to_dict()
     assert (report["failure_rate"], report["route_violations"]) == (0.25, 2)
     assert (report["steps"][0]["label_counts"], report["steps"][0]["misses"]) == ({"a": 2}, 1)
     assert Counter(run.status for run in store.list_runs()) == {"completed": 3, "failed": 1}

@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 from runtime_support import StoreError
 from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.store import RunStore
 
 from ..engine import workflow_of
-from ..experiments.batch import prepare, run_batch
 from ..experiments.many import Outcome, Runner
 from ..experiments.reruns import Plan, RerunRefused
 from ..experiments.results import result_writer
@@ -25,10 +24,10 @@ from ..experiments.rows import Row, UnreadableRows, read_rows
 from ..files import replacing
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, report
-from .flags import BackendFlags, WorkflowFlags, flag
-from .loading import locate_tools
-from .running import print_question, until_terminated
-from .shell import as_argument, shell_line, this_program
+from .flags import BackendFlags, WorkflowFlags
+from .loading import load_tools, locate_tools
+from .running import until_terminated
+from .shell import print_question, this_command
 from .sources import FromIR, SourceFile, load_program, refuse_to_replace
 
 
@@ -44,7 +43,9 @@ def batch(
     concurrency: Annotated[
         int, Option(metavar="N", min=1, help="The most rows that run at once.")
     ] = DEFAULT_CONCURRENCY,
-    rerun: Annotated[bool, Option(help="Run every row anew, and repeat its writes.")] = False,
+    rerun: Annotated[
+        bool, Option(help="Run every row anew, and repeat its writes.", once=True)
+    ] = False,
     keep: Annotated[bool, Option(help="Keep rows that finished with other settings.")] = False,
     from_ir: FromIR = False,
 ) -> int:
@@ -56,19 +57,14 @@ def batch(
         raise UsageError("--store is empty")
     if output != "-":
         _check_output(output, {"SOURCE": source, "--inputs": inputs, "--store": store})
-    options, tools = settings.options(workflow), settings.load_tools()
+    options, tools = settings.options(workflow), load_tools(settings.tools)
     client = provider.client_for(workflow)
+    config = workflow.configure(client, tools, options, durable=True)
     home = os.path.dirname(os.path.realpath(store))  # A project may move, with its store.
     shaping = {
         **provider.describe(client),
         "--tools": settings.tools and _relative(locate_tools(settings.tools), home),
     }
-    again = [
-        *(*this_program(), "batch", as_argument(source), *["--from-ir"] * from_ir),
-        *("--inputs", inputs, "--store", store, *flag("-o", output, default="-")),
-        *flag("--concurrency", concurrency, default=DEFAULT_CONCURRENCY),
-        *(*provider.words(), *settings.words(), *["--keep"] * keep),
-    ]
     statuses: Counter[str] = Counter()
     reused, plan = 0, None
 
@@ -81,7 +77,7 @@ def batch(
             problem = outcome.error or f"run {outcome.run_id} waits for approval"
             note(f"{inputs}:{row.line}: {problem}")
         for site, question in outcome.waiting.items():
-            print_question(site, question, [outcome.run_id, "--store", store])
+            print_question(site, question, outcome.run_id, "--store", store)
         advance()
 
     def rows() -> Iterator[Row]:
@@ -94,17 +90,15 @@ def batch(
             if not next(rows(), None):
                 raise UnreadableRows("holds no rows")
             with RunStore(store) as stored:
-                runner = Runner(workflow, client, tools, options, stored)
-                earlier: Any = "rerun" if rerun else "keep" if keep else None
-                this = prepare(runner, _relative(source, home), shaping, earlier)
-                plan = Plan(this, rows())
+                runner, path = Runner(workflow, config, stored), _relative(source, home)
+                plan = Plan(runner, rows(), path, shaping, rerun=rerun, keep=keep)
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
-                write = result_writer(results, output, workflow.output, bool(this.dry))
+                write = result_writer(results, output, workflow.output, bool(plan.dry))
                 with _progress(len(plan.runs) + len(plan.problems)) as advance:
-                    until_terminated(run_batch(runner, plan, rows(), concurrency, deliver, on_busy))
+                    until_terminated(plan.run(rows(), concurrency, deliver, on_busy))
                 results.flush()
-                if not (statuses["waiting"] or (this.writes and statuses["failed"])):
+                if not (statuses["waiting"] or (plan.writes and statuses["failed"])):
                     plan.end_rerun()
     except UnreadableRows as error:
         raise UsageError(f"--inputs {inputs} {error}") from None
@@ -113,13 +107,14 @@ def batch(
     except (KeyboardInterrupt, StoreError) as error:
         code = report(error)
         if plan or isinstance(error, KeyboardInterrupt):
-            note(f"continue with: {shell_line([*again, *['--rerun'] * (rerun and not plan)])}")
+            more = ["--rerun"] if rerun and not plan else []
+            note(f"continue with: {this_command(*more)}")
         return code
     tally = [f"{number} {status}" for status, number in sorted(statuses.items())]
     tally += [f"{reused} reused from the store"] * bool(reused)
-    note(", ".join([count(statuses.total(), "row"), *tally]) + " (dry run)" * bool(this.dry))
+    note(", ".join([count(statuses.total(), "row"), *tally]) + " (dry run)" * bool(plan.dry))
     if statuses["completed"] < statuses.total():
-        note(f"continue with: {shell_line(again)}")
+        note(f"continue with: {this_command()}")
     return (
         FAILED if statuses["failed"] or statuses["invalid"] else WAITING * ("waiting" in statuses)
     )

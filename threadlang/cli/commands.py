@@ -14,10 +14,12 @@ import inspect
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from types import UnionType
-from typing import Any, Literal, NoReturn, Union, get_args, get_origin
+from typing import Any, NoReturn, Union, get_args, get_origin
 
 import click
 
@@ -25,8 +27,6 @@ from runtime_support import Suspended, WorkflowError
 
 from .. import __version__
 from ..terminal import note, use_utf8
-
-Command = Callable[..., int | None]
 
 FAILED = 1
 BAD_USAGE = 2
@@ -46,7 +46,10 @@ class Terminated(KeyboardInterrupt):
 
 
 class Option:
-    """A flag. Without `names`, the parameter `max_tokens` is `--max-tokens`."""
+    """A flag. Without `names`, the parameter `max_tokens` is `--max-tokens`.
+
+    `once` leaves it out of the command that is printed for going on after a stop.
+    """
 
     def __init__(
         self,
@@ -55,9 +58,10 @@ class Option:
         help: str | None = None,
         min: int | None = None,
         max: int | None = None,
-        choices: tuple[str, ...] = (),
+        choices: Sequence[str] = (),
+        once: bool = False,
     ) -> None:
-        self.names = names
+        self.names, self.once = names, once
         self.settings: dict[str, Any] = {"metavar": metavar, "help": help}
         if min is not None:
             self.settings["type"] = click.IntRange(min, max)
@@ -69,7 +73,11 @@ class Argument(Option):
     """A parameter that is given by its position."""
 
 
-def as_command(function: Command) -> click.Command:
+class OnceOption(click.Option):
+    """What click is given for an `Option` with `once`."""
+
+
+def as_command(function: Callable[..., int | None]) -> click.Command:
     def call(**values: Any) -> NoReturn:
         try:
             code = _call_with(function, values)
@@ -80,7 +88,7 @@ def as_command(function: Command) -> click.Command:
             code = report(error)
         sys.exit(code or 0)
 
-    parameters = [*map(_for_click, parameters_of(function))]
+    parameters = [*map(_for_click, _parameters_of(function))]
     command = click.Command(None, callback=call, params=parameters, help=function.__doc__)
     return _with_version(command)
 
@@ -127,6 +135,8 @@ def run_program(program: click.Command, name: str) -> NoReturn:
     """Parse this process's arguments, call the command and exit."""
     use_utf8()
     signal.signal(signal.SIGTERM, _terminate)
+    warn_once = cache(lambda text: note(f"warning: {text}"))
+    warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
     program.main(sys.argv[1:], name, help_option_names=["-h", "--help"])
 
 
@@ -159,8 +169,7 @@ def _for_click(parameter: inspect.Parameter) -> click.Parameter:
         kind = get_args(kind)[0]
     if repeats := get_origin(kind) is list:
         kind = get_args(kind)[0]
-    is_choice = get_origin(kind) is Literal
-    settings = {"type": click.Choice(get_args(kind)) if is_choice else kind, **option.settings}
+    settings = {"type": kind, **option.settings}
     if parameter.default is parameter.empty:
         settings["required"] = True
     elif parameter.default is not None:
@@ -169,7 +178,8 @@ def _for_click(parameter: inspect.Parameter) -> click.Parameter:
         return click.Argument([parameter.name], nargs=-1 if repeats else 1, **settings)
     names = option.names or [f"--{parameter.name.replace('_', '-')}"]
     is_flag = kind is bool or None
-    return click.Option([*names, parameter.name], is_flag=is_flag, multiple=repeats, **settings)
+    make = OnceOption if option.once else click.Option
+    return make([*names, parameter.name], is_flag=is_flag, multiple=repeats, **settings)
 
 
 def _members(target: Callable[..., object]) -> list[inspect.Parameter]:
@@ -180,9 +190,9 @@ def _is_group(parameter: inspect.Parameter) -> bool:
     return isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
 
 
-def parameters_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
+def _parameters_of(target: Callable[..., object]) -> Iterator[inspect.Parameter]:
     for parameter in _members(target):
-        yield from parameters_of(parameter.annotation) if _is_group(parameter) else [parameter]
+        yield from _parameters_of(parameter.annotation) if _is_group(parameter) else [parameter]
 
 
 def _call_with(target: Callable[..., Any], values: dict[str, Any]) -> Any:

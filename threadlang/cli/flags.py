@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 import runtime_support as rt
-from runtime_support import LLMError, ModelClient, Options, Workflow
+from runtime_support import AnyWorkflow, LLMError, ModelClient, Options
 from runtime_support.limits import DEFAULT_CONCURRENCY
 
 from .commands import Option, UsageError
-from .loading import load_tools
 
 DEFAULT_TIMEOUT = 120.0
 _BACKENDS = ("dry-run", *rt.PROVIDERS)
@@ -55,9 +54,7 @@ class BackendFlags:
 
     def client(self) -> ModelClient:
         if self.dry:
-            from runtime_support import DryRunClient
-
-            return DryRunClient()
+            return rt.DryRunClient()
         provider: Callable[..., ModelClient] = getattr(
             rt, rt.PROVIDERS[self.backend or "anthropic"]
         )
@@ -71,27 +68,19 @@ class BackendFlags:
             others = "or choose --backend openai, or --dry-run for made-up replies"
             raise LLMError(f"{error}; {others}") from None
 
-    def client_for(self, workflow: Workflow[Any, Any, Any]) -> ModelClient | None:
+    def client_for(self, workflow: AnyWorkflow) -> ModelClient | None:
         """A workflow that calls no model needs no provider. A dry run still spares its tools."""
         return self.client() if workflow.models or self.dry else None
 
     def describe(self, client: ModelClient | None) -> dict[str, str | None]:
         """The flags that shape this client's replies, with the environment's part and no secret."""
-        from runtime_support import RemoteClient
-
-        if not isinstance(client, RemoteClient):
+        if not isinstance(client, rt.RemoteClient):
             return {}
         return {
             "--backend": self.backend or "anthropic",
             "--base-url": client.address,
             "--max-tokens": str(self.max_tokens) if self.max_tokens else None,
         }
-
-    def words(self) -> list[str]:
-        """These flags as they are typed."""
-        if self.dry:
-            return ["--dry-run"]
-        return _as_typed(replace(self, base_url=self.base_url and _without_secrets(self.base_url)))
 
 
 @dataclass
@@ -107,10 +96,7 @@ class WorkflowFlags:
         int, Option(metavar="N", min=1, help="The most calls in flight in one run.")
     ] = DEFAULT_CONCURRENCY
 
-    def load_tools(self) -> object:
-        return None if self.tools is None else load_tools(self.tools)
-
-    def options(self, workflow: Workflow[Any, Any, Any] | None = None) -> Options:
+    def options(self, workflow: AnyWorkflow | None = None) -> Options:
         """The run's options. With a workflow, a `--model` that would change nothing is refused."""
         models = {}
         for text in self.model or ():
@@ -122,25 +108,3 @@ class WorkflowFlags:
                 raise UsageError(f"--model: no step calls {old!r} (the models are: {known})")
             models[old] = new
         return {"models": models or None, "max_concurrency": self.max_concurrency}
-
-    def words(self) -> list[str]:
-        """These flags as they are typed."""
-        return _as_typed(self)
-
-
-def _as_typed(group: BackendFlags | WorkflowFlags) -> list[str]:
-    words = []
-    for field in fields(group):
-        given = getattr(group, field.name)
-        for value in given if isinstance(given, list) else [given]:
-            words += flag(f"--{field.name.replace('_', '-')}", value, field.default)
-    return words
-
-
-def flag(name: str, value: object, default: object = None) -> list[str]:
-    return [] if value == default else [name, str(value)]
-
-
-def _without_secrets(url: str) -> str:
-    """A URL for a printed command. Gateways take keys in the query, and logs keep commands."""
-    return "THE-SAME-URL" if "?" in url or "@" in url else url

@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-from runtime_support import Workflow, describe_error
+from runtime_support import AnyWorkflow, Workflow, describe_error
 
 from .commands import UsageError
 
 
-def load_tools(reference: str) -> object:
+def load_tools(reference: str | None) -> object:
     """A module by dotted name or path or, after a colon, one of its attributes.
 
     An attribute that is a class or a function is called, and gives the tools.
     """
+    if reference is None:
+        return None
     where, attribute = _split(reference)
     with _blaming(f"--tools {reference}"):
         if _is_path(where):
@@ -51,7 +52,7 @@ def _is_path(where: str) -> bool:
     return where.endswith(".py") or "/" in where or os.sep in where
 
 
-def load_workflow(path: Path) -> Workflow[Any, Any, Any]:
+def load_workflow(path: Path) -> AnyWorkflow:
     """The workflow of a generated module."""
     if path.suffix == ".thread":
         raise UsageError(f"{path} is a source: give the module that `threadlang compile` makes")

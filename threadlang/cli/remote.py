@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from runtime_support import AnyWorkflow, Options, Result
 
 from ..terminal import note
 from .commands import UsageError
-from .running import RunFlags, print_question
-from .shell import shell_line
+from .flags import BackendFlags
+from .running import RunFlags
+from .shell import print_question, shell_line, this_command
 
 try:
     from runtime_support import temporal
@@ -38,22 +38,18 @@ async def connect(address: str | None, log_level: str = "ERROR") -> Client:
 
 
 def run_remotely(
-    workflow: AnyWorkflow,
-    inputs: dict[str, Any],
-    options: Options,
-    flags: RunFlags,
-    command: Sequence[str],
+    workflow: AnyWorkflow, inputs: dict[str, Any], options: Options, flags: RunFlags
 ) -> Result[Any, Any]:
     """Start or rejoin a run, and wait for it. An interruption ends only the waiting."""
     dry, server = flags.provider.dry, ["--temporal", flags.temporal]
     run_id, started = flags.resume or os.urandom(16).hex(), False
-    if flags.settings.tools or (flags.provider.words() and not dry):
+    if flags.settings.tools or (flags.provider != BackendFlags() and not dry):
         note("warning: the workers choose the backend and the tools; these flags do not reach them")
     if not flags.resume:
         workflow.inputs.check(inputs)
 
     def ask(site: str, question: str) -> None:
-        print_question(site, question, [run_id, *server])
+        print_question(site, question, run_id, *server)
 
     async def follow() -> Result[Any, Any]:
         nonlocal started
@@ -78,9 +74,9 @@ def run_remotely(
         return asyncio.run(follow())
     except (KeyboardInterrupt, temporal.Unreachable):
         if started:
-            again = [*command, *server, "--resume", run_id, *(["--dry-run"] if dry else [])]
+            again = this_command(*server, "--resume", run_id)
             stop = ["temporal", "workflow", "cancel", "-w", run_id, "--address", flags.temporal]
-            note(f"the run goes on; wait for it again with: {shell_line(again)}")
+            note(f"the run goes on; wait for it again with: {again}")
             note(f"or cancel it with: {shell_line(stop)}")
         raise
 

@@ -9,7 +9,6 @@ from ..engine import workflow_of
 from ..syntax.nodes import Program
 from .commands import Option, UsageError
 from .running import RunFlags, run_workflow
-from .shell import as_argument, this_program
 from .sources import FromIR, SourceFile, load_program, refuse_to_replace
 
 
@@ -28,8 +27,7 @@ def run(
             raise UsageError("--emit-ir cannot go with --store, --resume or --probe")
         _write_ir(load_program(source, from_ir), source, emit_ir)
         return 0
-    command = [*this_program(), "run", as_argument(source), *(["--from-ir"] if from_ir else [])]
-    return run_workflow(workflow_of(load_program(source, from_ir)), flags, command)
+    return run_workflow(workflow_of(load_program(source, from_ir)), flags)
 
 
 def _write_ir(program: Program, source: str, target: str) -> None:

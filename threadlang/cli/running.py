@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import sys
@@ -24,16 +23,15 @@ from runtime_support import (
     plain,
 )
 
-from ..terminal import note, printable, write_result
+from ..terminal import as_json, note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
 from .flags import BackendFlags, WorkflowFlags
 from .inputs import read_inputs
-from .shell import shell_line, this_program, threadlang_program
+from .loading import load_tools
+from .shell import print_question, this_command
 
 if TYPE_CHECKING:
     from runtime_support.store import RunStore
-
-    from ..experiments.many import Runner
 
 T = TypeVar("T")
 
@@ -42,33 +40,41 @@ T = TypeVar("T")
 class RunFlags:
     pairs: Annotated[
         list[str] | None,
-        Option("--input", metavar="NAME=VALUE", help="An input; JSON unless a string. Repeatable."),
+        Option(
+            "--input",
+            metavar="NAME=VALUE",
+            help="An input; JSON unless a string. Repeatable.",
+            once=True,
+        ),
     ] = None
     inputs_file: Annotated[
-        str | None, Option("--inputs", metavar="FILE", help="A JSON object of inputs; - is stdin.")
+        str | None,
+        Option("--inputs", metavar="FILE", help="A JSON object of inputs; - is stdin.", once=True),
     ] = None
     provider: BackendFlags
     settings: WorkflowFlags
     store: Annotated[
-        str | None, Option(metavar="PATH", help="Keep the run in this store, so it can resume.")
+        str | None,
+        Option(metavar="PATH", help="Keep the run in this store, so it can resume.", once=True),
     ] = None
     temporal: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Run on this Temporal server's workers.")
+        str | None,
+        Option(metavar="HOST:PORT", help="Run on this Temporal server's workers.", once=True),
     ] = None
     resume: Annotated[
         str | None,
-        Option(metavar="RUN_ID", help="Continue a run of --store, or rejoin one on --temporal."),
+        Option(
+            metavar="RUN_ID",
+            help="Continue a run of --store, or rejoin one on --temporal.",
+            once=True,
+        ),
     ] = None
     probe: Annotated[
         int | None, Option(metavar="N", min=1, help="Run N times into --store; report stability.")
     ] = None
-    stream: Annotated[
-        bool, Option("--stream", help="Print replies to stderr as they are generated.")
-    ] = False
-    trace: Annotated[bool, Option("--trace", help="Print the run's events to stderr.")] = False
-    metrics: Annotated[
-        bool, Option("--metrics", help="Print the run's metrics to stderr, as JSON.")
-    ] = False
+    stream: Annotated[bool, Option(help="Print replies to stderr as they come.", once=True)] = False
+    trace: Annotated[bool, Option(help="Print the run's events to stderr.", once=True)] = False
+    metrics: Annotated[bool, Option(help="Print the run's metrics to stderr.", once=True)] = False
 
     def __post_init__(self) -> None:
         for name, value in (("--store", self.store), ("--resume", self.resume)):
@@ -87,62 +93,55 @@ def run_module(workflow: AnyWorkflow) -> NoReturn:
     """The command line of a generated module."""
 
     def command(flags: RunFlags) -> int:
-        return run_workflow(workflow, flags, this_program())
+        return run_workflow(workflow, flags)
 
     command.__doc__ = f"Run the {workflow.name} workflow.\n\n{_describe_inputs(workflow)}"
     run_program(as_command(command), f"python {os.path.basename(sys.argv[0])}")
 
 
-def run_workflow(workflow: AnyWorkflow, flags: RunFlags, command: Sequence[str]) -> int:
-    """Run as the flags say, and give the exit code. `command` and flags would run it again."""
+def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
+    """Run as the flags say, and give the exit code."""
     inputs = read_inputs(workflow.inputs, flags.inputs_file, flags.pairs or ())
     options = flags.settings.options(workflow)
     if flags.temporal is not None:
         from .remote import run_remotely
 
         try:
-            return _print_result(
-                flags, None, run_remotely(workflow, inputs, options, flags, command)
-            )
+            return _print_result(flags, None, run_remotely(workflow, inputs, options, flags))
         except WorkflowError as error:
             _print_details(flags, None, error.run_id, error.trace, "failed")
             raise
-    tools = flags.settings.load_tools()
-    client = flags.provider.client_for(workflow)
+    tools, client = load_tools(flags.settings.tools), flags.provider.client_for(workflow)
     if not flags.resume:
         workflow.inputs.check(inputs)
+    config = workflow.configure(client, tools, options, durable=flags.store is not None)
     if flags.store is None:
-        inputs, config = workflow.prepare(inputs, client, tools, options)
-        return _run_once(workflow, inputs, config, None, flags, command)
+        return _run_once(workflow, inputs, config, None, flags)
 
     from runtime_support.store import RunStore, new_run_id
 
     if flags.resume and not os.path.exists(flags.store):
         raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
     with RunStore(flags.store, create=not flags.resume) as store:
-        options["store"] = store
         if flags.probe:
-            from ..experiments.many import Runner
-
-            return _probe(Runner(workflow, client, tools, options, store), inputs, flags.probe)
+            return _probe(workflow, inputs, config, store, flags.probe)
         if flags.resume:
             if (record := store.get_run(flags.resume)) is None:
                 raise UsageError(f"{flags.store} has no run {flags.resume!r}")
             inputs = {**record.inputs, **inputs}
-        options["run_id"] = flags.resume or new_run_id()
-        inputs, config = workflow.prepare(inputs, client, tools, options)
-        return _run_once(workflow, inputs, config, store, flags, command)
+        config = config._replace(run_id=flags.resume or new_run_id())
+        return _run_once(workflow, inputs, config, store, flags)
 
 
-def _probe(runner: Runner, inputs: dict[str, Any], runs: int) -> int:
+def _probe(
+    workflow: AnyWorkflow, inputs: dict[str, Any], config: Config, store: RunStore, runs: int
+) -> int:
+    from ..experiments.many import Runner
     from ..experiments.probe import run_probe
 
-    def announce(number: int, run_id: str) -> None:
-        note(f"probe run {number}/{runs}: {run_id}")
-
     with redirect_stdout(sys.stderr):
-        stability = until_terminated(run_probe(runner, inputs, runs, announce))
-    write_result(_as_json(stability.to_dict()))
+        stability = until_terminated(run_probe(Runner(workflow, config, store), inputs, runs))
+    write_result(as_json(stability.to_dict()))
     return 0
 
 
@@ -170,9 +169,8 @@ def _run_once(
     config: Config,
     store: RunStore | None,
     flags: RunFlags,
-    command: Sequence[str],
 ) -> int:
-    executor = BlockingExecutor(config)
+    inputs, executor = workflow.inputs.check(inputs), BlockingExecutor(config)
     try:
         if store:
             note(f"run_id: {config.run_id}")
@@ -188,15 +186,18 @@ def _run_once(
         with suppress(StoreError):  # The first cause matters more than the metrics.
             _print_details(flags, store, config.run_id, getattr(error, "trace", ()), "failed")
         code = report(error)
-        if store and config.run_id:
-            _print_next_steps(flags, command, config.run_id, error)
+        if isinstance(error, Suspended):
+            for site, question in error.waiting.items():
+                print_question(site, question, config.run_id, "--store", flags.store)
+        if store:
+            note(f"resume with: {this_command('--store', flags.store, '--resume', config.run_id)}")
         return code
     return _print_result(flags, store, result)
 
 
 def _print_result(flags: RunFlags, store: RunStore | None, result: Result[Any, Any]) -> int:
     output = result.output
-    write_result(output if isinstance(output, str) else _as_json(plain(output)))
+    write_result(output if isinstance(output, str) else as_json(plain(output)))
     if flags.trace or flags.metrics:
         _print_details(flags, store, result.run_id, result.trace, "completed")
     return 0
@@ -224,28 +225,7 @@ def _print_details(
         from runtime_support import compute_metrics
 
         stored = store.run_metrics(run_id) if store and run_id else None
-        note(_as_json((stored or compute_metrics(events, status=status)).to_dict()))
-
-
-def _print_next_steps(
-    flags: RunFlags, command: Sequence[str], run_id: str, error: BaseException
-) -> None:
-    store = ["--store", flags.store]
-    if isinstance(error, Suspended):
-        for site, question in error.waiting.items():
-            print_question(site, question, [run_id, *store])
-    again = [*command, *store, "--resume", run_id, *flags.provider.words(), *flags.settings.words()]
-    note(f"resume with: {shell_line(again)}")
-
-
-def print_question(site: str, question: str, approve_words: Sequence[object]) -> None:
-    approve = shell_line([*threadlang_program(), "approve", *approve_words, "--site", site])
-    quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
-    note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2)
+        note(as_json((stored or compute_metrics(events, status=status)).to_dict()))
 
 
 def _describe_inputs(workflow: AnyWorkflow) -> str:

@@ -1,12 +1,11 @@
 """`threadlang serve`, which is also `threadlang-serve`."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
 
-from runtime_support import AnyWorkflow, SetupError
+from runtime_support import SetupError
 
 from .. import server
 from ..server.settings import (
@@ -18,7 +17,7 @@ from ..server.settings import (
 )
 from .commands import Option, UsageError, as_command, run_program
 from .flags import BackendFlags, WorkflowFlags
-from .loading import load_workflow
+from .loading import load_tools, load_workflow
 
 
 @dataclass(kw_only=True)
@@ -53,27 +52,20 @@ class ServeFlags:
 
 def serve(flags: ServeFlags) -> None:
     """Serve the HTTP API and the dashboard, and run what is queued."""
-    serve_with(flags, ())
-
-
-def serve_with(flags: ServeFlags, workflows: Iterable[AnyWorkflow]) -> None:
-    """Serve as the flags say, with an application's own workflows."""
     if not flags.store:
         raise UsageError("--store is empty")
     token = os.environ.get(flags.auth_token_env) or None
     if token is None and flags.auth_token_env != TOKEN_VARIABLE:
         raise UsageError("--auth-token-env names an environment variable that is not set")
-    provider = flags.provider
-    workflows = [*workflows, *map(load_workflow, flags.workflow or ())]
-    default = provider == BackendFlags()
+    workflows = [*map(load_workflow, flags.workflow or ())]
     try:
         server.serve(
             flags.store,
             host=flags.host,
             port=flags.port,
             n_workers=flags.workers,
-            llm_client=None if default else provider.client(),
-            tools=flags.settings.load_tools(),
+            llm_client=None if flags.provider == BackendFlags() else flags.provider.client(),
+            tools=load_tools(flags.settings.tools),
             auth_token=token,
             max_pending=flags.max_pending,
             max_retained=flags.max_retained,

@@ -7,6 +7,11 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
+import click
+
+from ..terminal import note, printable
+from .commands import OnceOption
+
 
 def shell_line(words: Iterable[object]) -> str:
     """One command, quoted for this platform's shell."""
@@ -14,13 +19,31 @@ def shell_line(words: Iterable[object]) -> str:
     return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
 
 
-def as_argument(path: os.PathLike[str] | str) -> str:
-    """A path that cannot be taken for a flag."""
-    text = os.fspath(path)
-    return os.path.join(os.curdir, text) if text.startswith("-") else text
+def this_command(*more: object) -> str:
+    """The command that is running, without its `once` flags or any secret, and with `more`."""
+    context = click.get_current_context()
+    arguments = [context.info_name] if context.parent else []
+    flags: list[object] = []
+    for parameter in context.command.params:
+        given = context.params.get(parameter.name)
+        if not given or given == parameter.default or isinstance(parameter, OnceOption):
+            continue
+        if isinstance(parameter, click.Argument):  # A path, which must not be taken for a flag.
+            arguments.append(os.path.join(os.curdir, given) if given.startswith("-") else given)
+        else:
+            for value in given if parameter.multiple else [given]:
+                flags += _as_typed(parameter.opts[0], value)
+    return shell_line([*_this_program(), *arguments, *more, *flags])
 
 
-def this_program() -> list[str]:
+def print_question(site: str, question: str, *approve_words: object) -> None:
+    program = ["threadlang"] if shutil.which("threadlang") else [sys.executable, "-m", "threadlang"]
+    approve = shell_line([*program, "approve", *approve_words, "--site", site])
+    quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
+    note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
+
+
+def _this_program() -> list[str]:
     """The words that started this process, without its arguments."""
     script, name = sys.argv[0], os.path.basename(sys.argv[0])
     if shutil.which(name) == script:
@@ -28,6 +51,7 @@ def this_program() -> list[str]:
     return sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
 
 
-def threadlang_program() -> list[str]:
-    """The words that start `threadlang`."""
-    return ["threadlang"] if shutil.which("threadlang") else [sys.executable, "-m", "threadlang"]
+def _as_typed(flag: str, value: object) -> list[object]:
+    if flag == "--base-url" and ("?" in str(value) or "@" in str(value)):
+        return [flag, "THE-SAME-URL"]  # Gateways take keys there, and logs keep commands.
+    return [flag] if value is True else [flag, value]

@@ -1,39 +1,45 @@
 """`threadlang runs`, `show` and `approve`."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import Annotated
 
 from runtime_support import show as as_text
-from runtime_support.store import Bar, RunNotFound, RunRecord, RunStore, Timeline, WrongState
+from runtime_support.store import (
+    STATUSES,
+    Bar,
+    RunNotFound,
+    RunRecord,
+    RunStore,
+    Timeline,
+    WrongState,
+)
 
-from ..terminal import note, printable, write_result
+from ..terminal import as_json, note, printable, write_result
 from .commands import Argument, Option, UsageError
 
 RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
 StorePath = Annotated[str, Option(metavar="PATH", help="The store.")]
 AsJSON = Annotated[bool, Option("--json", help="Print JSON.")]
-Status = Literal["pending", "running", "waiting", "completed", "failed", "cancelled"]
 
 _BAR_WIDTH = 24
 
 
 def runs(
     store: StorePath,
-    status: Annotated[Status | None, Option(help="Only runs with this status.")] = None,
+    status: Annotated[str | None, Option(help="Only this status.", choices=STATUSES)] = None,
     workflow: Annotated[str | None, Option(metavar="NAME", help="Only this workflow's.")] = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="The most runs to list.")] = 100,
     offset: Annotated[int, Option(metavar="N", min=0, help="How many runs to skip.")] = 0,
-    as_json: AsJSON = False,
+    in_json: AsJSON = False,
 ) -> None:
     """List stored runs, newest first."""
     with _open(store) as stored:
         found = stored.list_runs(limit=limit + 1, offset=offset, status=status, workflow=workflow)
     page = found[:limit]
-    if as_json:
-        _write_json([run.to_dict() for run in page])
+    if in_json:
+        write_result(as_json([run.to_dict() for run in page]))
     elif page:
         rows = [
             (run.id, run.program_name, _status(run), _time(run.created_at), _outcome(run))
@@ -46,14 +52,14 @@ def runs(
         note(f"there are more: add --offset {offset + limit}, or a higher --limit")
 
 
-def show(run_id: RunId, store: StorePath, as_json: AsJSON = False) -> None:
+def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
     """Print a stored run, with a timeline of its calls."""
     with _open(store) as stored:
         run, timeline = stored.get_run(run_id), stored.timeline(run_id)
         if run is None or timeline is None:
             raise UsageError(f"{store} has no run {run_id!r}")
         approvals = stored.load_approvals(run_id)
-        if as_json:
+        if in_json:
             details = {
                 "step_outputs": stored.load_step_outputs(run_id),
                 "approvals": [asdict(each) for each in approvals],
@@ -61,7 +67,7 @@ def show(run_id: RunId, store: StorePath, as_json: AsJSON = False) -> None:
                 "timeline": timeline.to_dict(),
                 "trace": [asdict(event) for event in stored.load_events(run_id)],
             }
-            _write_json(run.to_dict() | details)
+            write_result(as_json(run.to_dict() | details))
             return
     metrics = run.metrics
     tokens = "" if metrics.total_tokens is None else f", {metrics.total_tokens:,} tokens"
@@ -117,10 +123,6 @@ def _open(path: str) -> RunStore:
     if not os.path.exists(path):
         raise UsageError(f"there is no store at {path}")
     return RunStore(path, create=False)
-
-
-def _write_json(value: object) -> None:
-    write_result(json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def _status(run: RunRecord) -> str:

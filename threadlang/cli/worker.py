@@ -35,7 +35,7 @@ def worker(
     from .remote import connect, temporal
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
-    toolbox = None if tools is None else load_tools(tools)
+    toolbox = load_tools(tools)
     llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.models)))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 

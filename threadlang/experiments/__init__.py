@@ -4,6 +4,6 @@
 |---|---|
 | `many.py` | Durable runs, several at a time, with their outcomes in order |
 | `rows.py`, `results.py` | Reading rows and writing outcomes, as CSV or JSON lines |
-| `batch.py`, `reruns.py` | A run for each row, and which earlier run a row continues |
+| `reruns.py` | A run for each row, and which earlier run a row continues |
 | `probe.py` | How much the runs of one input differ |
 """

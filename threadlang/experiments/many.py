@@ -6,15 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from runtime_support import (
-    Options,
-    SetupError,
-    StoreError,
-    Suspended,
-    Workflow,
-    WorkflowError,
-    plain,
-)
+import runtime_support as rt
 from runtime_support.store import RunBusy, RunCancelled, RunMismatch, RunStore
 
 T = TypeVar("T")
@@ -42,10 +34,8 @@ class Outcome:
 class Runner:
     """A workflow, with all that its runs share."""
 
-    workflow: Workflow[Any, Any, Any]
-    client: object
-    tools: object
-    options: Options
+    workflow: rt.AnyWorkflow
+    config: rt.Config
     store: RunStore
 
     async def finish(
@@ -55,20 +45,20 @@ class Runner:
 
         A fault that every other run would meet too, such as a full disk, is raised.
         """
-        options: Options = {**self.options, "store": self.store, "run_id": run_id}
+        workflow, config = self.workflow, self.config._replace(run_id=run_id)
         record = self.store.get_run(run_id)
         while not (record and record.status == "completed"):
             try:
-                given = record.inputs if record else inputs
-                result = await self.workflow.arun(given, self.client, self.tools, options)
-                return Outcome(run_id, "completed", plain(result.output))
-            except Suspended as waits:
+                given = workflow.inputs.check(record.inputs if record else inputs)
+                result = await workflow.start(rt.AsyncioExecutor(config), given, self.store)
+                return Outcome(run_id, "completed", rt.plain(result.output))
+            except rt.Suspended as waits:
                 return Outcome(run_id, "waiting", waiting=waits.waiting)
             except RunBusy:
                 if on_busy:
                     on_busy()
-            except WorkflowError as error:
-                shared = isinstance(error, SetupError | StoreError)
+            except rt.WorkflowError as error:
+                shared = isinstance(error, rt.SetupError | rt.StoreError)
                 if shared and not isinstance(error, RunCancelled | RunMismatch):
                     raise
                 return Outcome(run_id, "failed", error=str(error))

@@ -1,18 +1,18 @@
-"""How stable a workflow is: run it many times on the same inputs, and fold the stored runs."""
+"""How stable a workflow is: run it many times on the same inputs, and compare the stored runs."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from runtime_support import EMIT, AnyStep, Call, ProbeRunData, Route, Site, Workflow, aggregate
-from runtime_support.limits import DEFAULT_CONCURRENCY
+from runtime_support import EMIT, AnyStep, AnyWorkflow, Call, ProbeRunData, Route, Site, aggregate
 from runtime_support.store import new_run_id
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program
+from ..terminal import note
 from .many import Runner, run_in_order
 
 
@@ -56,17 +56,13 @@ class ProbeReport:
         return report | {"output": {"distinct": distinct, "mode_frequency": frequency}}
 
 
-async def run_probe(
-    runner: Runner, inputs: Mapping[str, object], n: int, on_run: Callable[[int, str], object]
-) -> ProbeReport:
-    """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data.
-
-    `on_run` gets each run's number and id as it starts.
-    """
+async def run_probe(runner: Runner, inputs: Mapping[str, object], n: int) -> ProbeReport:
+    """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data."""
     runs: list[ProbeRunData] = []
 
     async def run(number: int) -> str:
-        on_run(number, run_id := new_run_id())
+        run_id = new_run_id()
+        note(f"probe run {number}/{n}: {run_id}")
         await runner.finish(run_id, inputs)
         return run_id
 
@@ -75,8 +71,7 @@ async def run_probe(
             outputs = runner.store.load_step_outputs(run_id)
             runs.append(ProbeRunData(record.status, record.output, outputs, record.metrics))
 
-    concurrency = runner.options.get("max_concurrency", DEFAULT_CONCURRENCY)
-    await run_in_order(range(1, n + 1), run, collect, concurrency)
+    await run_in_order(range(1, n + 1), run, collect, runner.config.max_concurrency)
     return stability(runner.workflow, runs)
 
 
@@ -85,7 +80,7 @@ def probe_report(program: Program, runs: Sequence[ProbeRunData]) -> ProbeReport:
     return stability(workflow_of(program), runs)
 
 
-def stability(workflow: Workflow[Any, Any, Any], runs: Sequence[ProbeRunData]) -> ProbeReport:
+def stability(workflow: AnyWorkflow, runs: Sequence[ProbeRunData]) -> ProbeReport:
     """Each site is reported apart, since two passes of a loop are asked different things."""
     sites: dict[str, dict[str, list[object]]] = {name: {} for name in workflow.steps}
     sites.pop(EMIT, None)
@@ -113,7 +108,7 @@ def stability(workflow: Workflow[Any, Any, Any], runs: Sequence[ProbeRunData]) -
     )
 
 
-def _step_at(workflow: Workflow[Any, Any, Any], site: str) -> AnyStep:
+def _step_at(workflow: AnyWorkflow, site: str) -> AnyStep:
     first, *inner = Site(site).path
     step = workflow.steps[first]
     for name in inner:

@@ -10,18 +10,18 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from runtime_support import InputError, InputSpec, plain, show
 from runtime_support.store import batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
 from ..terminal import count
-from .many import Runner
+from .many import Outcome, Runner, run_in_order
 from .rows import Row
 
 if TYPE_CHECKING:
@@ -33,25 +33,6 @@ Cells = tuple[tuple[str, str], ...]
 
 class RerunRefused(Exception):
     """The rows have run in another way, and the user must say what to do about that."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    runner: Runner
-    source: str
-    """The source's path, by which a workflow is known after it is renamed."""
-    settings: Mapping[str, str | None]
-    """The value of each flag that shapes results, besides `--model`. It holds no secret."""
-    dry: bool | None
-    """None if the client makes no difference to the workflow."""
-    read_only: Mapping[str, bool]
-    """Whether each tool is known to have no effects."""
-    earlier: Literal["rerun", "keep"] | None = None
-    """What the user asked to do about rows that have run."""
-
-    @property
-    def writes(self) -> bool:
-        return not (self.dry or all(self.read_only.values()))
 
 
 @dataclass(slots=True)
@@ -74,12 +55,28 @@ class RowRun:
 
 
 class Plan:
-    """The run of each valid row, by line. Making a plan lists its rows in the store."""
+    """The run of each valid row, by line. Making a plan lists its rows in the store.
 
-    def __init__(self, batch: Batch, rows: Iterable[Row]) -> None:
-        self._batch = batch
-        self._store, self._workflow = batch.runner.store, batch.runner.workflow
-        self._version = self._workflow.fingerprint, batch.runner.options.get("models") or {}
+    `source` is the workflow's path, by which it is known after it is renamed. `settings` has the
+    value of each flag that shapes results, besides `--model`, and holds no secret.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        rows: Iterable[Row],
+        source: str,
+        settings: Mapping[str, str | None],
+        *,
+        rerun: bool,
+        keep: bool,
+    ) -> None:
+        self._runner, self._store, self._workflow = runner, runner.store, runner.workflow
+        self._source, self._settings, self._rerun, self._keep = source, settings, rerun, keep
+        self._version = self._workflow.fingerprint, runner.config.models or {}
+        self._read_only = {name: tool.effect_free for name, tool in runner.config.tools.items()}
+        self.dry = self._workflow.is_dry(runner.config)
+        self.writes = not (self.dry or all(self._read_only.values()))
         self.runs: dict[int, RowRun] = {}
         self.problems: dict[int, str] = {}
         """Why each other row is invalid."""
@@ -92,6 +89,22 @@ class Plan:
             if self._store.database.write(self._save, revision):
                 return
 
+    async def run(
+        self,
+        rows: Iterable[Row],
+        concurrency: int,
+        deliver: Callable[[Row, Outcome], object],
+        on_busy: Callable[[], object],
+    ) -> None:
+        """Run the rows that the plan was made for, and deliver their outcomes in order."""
+
+        async def run_row(row: Row) -> Outcome:
+            if row.inputs is None or row.line in self.problems:
+                return Outcome(None, "invalid", error=self.problems[row.line])
+            return await self._runner.finish(self.runs[row.line].run_id, row.inputs, on_busy)
+
+        await run_in_order(rows, run_row, deliver, concurrency)
+
     def end_rerun(self) -> None:
         """From now on, `--rerun` starts these rows anew."""
         if any(run.rerun for run in self.runs.values()):
@@ -100,7 +113,7 @@ class Plan:
 
     def _first_runs(self, rows: Iterable[Row]) -> Iterable[tuple[int, RowRun]]:
         """The run that each row would get in an empty store. Its id is the one that 1.0 gives."""
-        batch, spec, (fingerprint, models) = self._batch, self._workflow.inputs, self._version
+        spec, (fingerprint, models) = self._workflow.inputs, self._version
         copies: Counter[object] = Counter()
         for row in rows:
             try:
@@ -114,10 +127,10 @@ class Plan:
             if row.json and spec.defaults is None:
                 with suppress(InvalidJSON):
                     written = read_json(row.json)  # With its numbers as numbers.
-            digest = _hash([[fingerprint, batch.dry, models or None], written])
+            digest = _hash([[fingerprint, self.dry, models or None], written])
             copies.update([digest, cells])
             run_id = digest + (f"-{copies[digest]}" if copies[digest] > 1 else "")
-            details = bool(batch.dry), fingerprint, models, batch.settings, batch.earlier == "rerun"
+            details = bool(self.dry), fingerprint, models, self._settings, self._rerun
             yield row.line, RowRun(run_id, None, cells, copies[cells], *details)
 
     def _load(self, db: Connection) -> tuple[int, list[RowRun]]:
@@ -128,7 +141,7 @@ class Plan:
             listed += [
                 RowRun(run_id, status, _cells(inputs, spec), copy, dry, fingerprint, None, None)
             ]
-        for run_id, state, details in batches.rows(db, name, self._batch.source):
+        for run_id, state, details in batches.rows(db, name, self._source):
             details["cells"] = tuple(map(tuple, details["cells"]))
             listed.append(RowRun(run_id, state, **details))
         return revision, listed
@@ -138,34 +151,34 @@ class Plan:
             return False
         kept = "cells", "copy", "dry", "fingerprint", "models", "settings", "rerun"
         rows = ((run.run_id, {k: getattr(run, k) for k in kept}) for run in self.runs.values())
-        batches.save(db, self._workflow.name, self._batch.source, rows)
+        batches.save(db, self._workflow.name, self._source, rows)
         return True
 
     def _choose(self, wanted: dict[int, RowRun], listed: list[RowRun]) -> dict[int, RowRun]:
-        batch, by_id = self._batch, {run.run_id: run for run in wanted.values()}
+        by_id = {run.run_id: run for run in wanted.values()}
         histories: dict[object, list[RowRun]] = defaultdict(list)
         for run in reversed(listed):
             if run.models is None and (same := by_id.get(run.run_id)):  # The id tells the rest.
                 run.cells, run.copy, run.models = same.cells, same.copy, same.models
-            if run.dry == bool(batch.dry):
+            if run.dry == bool(self.dry):
                 histories[run.cells, run.copy].append(run)
         found = {
             line: earlier
             for line, run in wanted.items()
             if (earlier := self._earlier(histories.pop((run.cells, run.copy), [])))
         }
-        if batch.earlier == "rerun":
+        if self._rerun:
             found = {
                 line: run
                 for line, run in found.items()
-                if run.rerun and self._is_current(run) and run.settings == batch.settings
+                if run.rerun and self._is_current(run) and run.settings == self._settings
             }
             self.continues_rerun = bool(found)
         else:
-            if batch.writes:
+            if self.writes:
                 new = {line: run for line, run in wanted.items() if line not in found}
                 self._refuse_lookalikes(new, [run for each in histories.values() for run in each])
-            if batch.earlier != "keep":
+            if not self._keep:
                 self._refuse_changes([*found.values()])
         # Another run of the same content gets the next free number.
         last: Counter[str] = Counter()
@@ -174,7 +187,7 @@ class Plan:
         chosen = {}
         for line, run in wanted.items():
             if line in found:
-                chosen[line] = replace(found[line], settings=batch.settings)
+                chosen[line] = replace(found[line], settings=self._settings)
             else:
                 last[digest := run.run_id[:32]] += 1
                 suffix = f"-{last[digest]}" if last[digest] > 1 else ""
@@ -191,17 +204,17 @@ class Plan:
             return current
         for run in history:
             can_go_on = run.status and run.fingerprint == self._workflow.fingerprint
-            kept = self._batch.earlier == "keep" and (run.status == "completed" or can_go_on)
-            if run is current or kept or (self._batch.writes and self._may_have_written(run)):
+            kept = self._keep and (run.status == "completed" or can_go_on)
+            if run is current or kept or (self.writes and self._may_have_written(run)):
                 return run
         return None
 
     def _may_have_written(self, run: RowRun) -> bool:
         if run.status in (None, "completed", "running"):
             return run.status is not None
-        timeline, read_only = self._store.timeline(run.run_id), self._batch.read_only
+        timeline = self._store.timeline(run.run_id)
         calls = timeline.bars if timeline else []
-        return any(call.kind == "tool" and not read_only.get(call.name) for call in calls)
+        return any(call.kind == "tool" and not self._read_only.get(call.name) for call in calls)
 
     def _has_results(self, run: RowRun) -> bool:
         if run.status in (None, "completed", "running"):
@@ -209,11 +222,11 @@ class Plan:
         return bool(self._store.load_step_outputs(run.run_id))
 
     def _refuse_changes(self, runs: list[RowRun]) -> None:
-        settings = self._batch.settings
+        settings = self._settings
         if others := [run for run in runs if not self._is_current(run)]:
             edited = others[0].fingerprint != self._workflow.fingerprint
             change = "another definition" if edited else "another --model"
-            writer = next(name for name, safe in self._batch.read_only.items() if not safe)
+            writer = next(name for name, safe in self._read_only.items() if not safe)
             danger = f", and tool '{writer}' would repeat its writes under new idempotency keys"
         else:
             differing = (run for run in runs if run.settings not in (None, settings))

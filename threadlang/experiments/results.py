@@ -13,14 +13,8 @@ from .many import Outcome
 
 Writer = Callable[[int, Outcome], None]
 
-_CHANGED_BY_SPREADSHEETS = re.compile(
-    r"""\s*[=+\-@＝＋－＠] | [\t\r']   # a formula, or the mark that guards one
-    | \s*( 0\d[\d.,]* | \d{16,}       # 007, or more digits than a spreadsheet keeps
-         | \d*[.,]\d*0 | [\d.]+e[+-]?\d+  # 3.10, 1e5
-         | \d\d?[-/]\d{1,4}           # 1/2, which would become a date
-    )\s*\Z""",
-    re.VERBOSE | re.IGNORECASE,
-)
+_FORMULA = re.compile(r"(?![+-][\d.,]*\Z)\s*[=+\-@＝＋－＠]")
+"""Text that a spreadsheet would run, even from between quotes. A signed number is not run."""
 
 
 def result_writer(file: TextIO, name: str, output: Shape, dry: bool) -> Writer:
@@ -60,7 +54,5 @@ def _result(line: int, outcome: Outcome, dry: bool) -> dict[str, Any]:
 
 def _cell(value: object) -> object:
     if isinstance(value, bool | list | Mapping) or (isinstance(value, int) and abs(value) >= 1e15):
-        value = compact(value)
-    return (
-        f"'{value}" if isinstance(value, str) and _CHANGED_BY_SPREADSHEETS.match(value) else value
-    )
+        return compact(value)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
