@@ -136,8 +136,9 @@ def run_program(program: click.Command, name: str) -> NoReturn:
     use_utf8()
     signal.signal(signal.SIGTERM, _terminate)
     warn_once = cache(lambda text: note(f"warning: {text}"))
-    warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
-    program.main(sys.argv[1:], name, help_option_names=["-h", "--help"])
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
+        program.main(sys.argv[1:], name, help_option_names=["-h", "--help"])
 
 
 def report(error: BaseException) -> int:

@@ -7,7 +7,7 @@
 | `api.py`, `schemas.py` | The routes and their handlers; the types of requests and replies |
 | `routes.py`, `messages.py` | Serving a table of routes; reading requests and writing JSON |
 | `openapi.py` | The OpenAPI document, derived from the table |
-| `service.py` | What the routes do: submit, resume, cancel and approve |
+| `service.py` | The parts of the server that a handler is given |
 | `catalog.py` | The workflows that the server can run |
 | `workers.py`, `storage.py` | Running queued runs; using the store from an event loop |
 | `dashboard.py`, `display.py` | The pages, and how values are shown on them |

@@ -7,9 +7,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runtime_support import AggregateMetrics, AnyWorkflow, StoreError, compact, schema_of
+import runtime_support as rt
 from runtime_support.limits import MAX_REQUEST_BYTES
 
+from ..source import DiagnosticError, quote
 from . import openapi, schemas
 from .catalog import Catalog
 from .messages import in_thread_if_large, json_response
@@ -26,22 +27,50 @@ async def submit_run(service: RunService, request: Request, body: schemas.Submis
     if key is not None and not 0 < len(key) <= MAX_KEY_CHARS:
         raise HTTPException(400, f"Idempotency-Key must have 1 to {MAX_KEY_CHARS} characters")
     workflow = await _workflow_in(service.catalog, request, body)
-    run_id = await service.submit(workflow, body.inputs, key, large=request.state.large)
+    place = service.storage.on_thread if request.state.large else service.storage.on_loop
+    run_id = await place(lambda: _enqueue(service, workflow, body.inputs, key))
+    service.workers.wake()
+    await service.storage.sync()  # The run is on the disk before its id is given.
     return json_response(
         {"run_id": run_id, "status": "pending"}, 201, {"Location": f"/runs/{run_id}"}
     )
 
 
-async def _workflow_in(catalog: Catalog, request: Request, body: schemas.Submission) -> AnyWorkflow:
+async def _workflow_in(
+    catalog: Catalog, request: Request, body: schemas.Submission
+) -> rt.AnyWorkflow:
     match body.source, body.ir, body.workflow:
         case str(source), None, None:
             return await catalog.from_source(source)
         case None, dict(), None:
-            text = await in_thread_if_large(request, lambda: compact(body.ir))
+            text = await in_thread_if_large(request, lambda: rt.compact(body.ir))
             return await catalog.from_ir(text.encode("utf-8", "backslashreplace"))
         case None, None, str(name):
             return catalog.named(name)
     raise HTTPException(400, "give exactly one of `source`, `ir` and `workflow`")
+
+
+def _enqueue(service: RunService, workflow: rt.AnyWorkflow, inputs: JSON, key: str | None) -> str:
+    if workflow.inputs.defaults is None:
+        for name, value in inputs.items():
+            if not isinstance(value, str):
+                raise rt.InputError(
+                    f"input {quote(name)} must be a string, "
+                    f"since {workflow.name} has no `inputs` block"
+                )
+    service.catalog.config_of(workflow)
+    return service.store.enqueue(
+        workflow.name,
+        workflow.inputs.check(inputs),
+        fingerprint=workflow.fingerprint,
+        dry=service.catalog.dry,
+        definition=workflow.definition,
+        source=workflow.source,
+        module=service.catalog.module_name(workflow),
+        idempotency_key=key,
+        max_pending=service.max_pending,
+        sync=False,
+    )
 
 
 def list_runs(service: RunService, _: Request, query: schemas.RunQuery) -> JSON:
@@ -63,17 +92,49 @@ def get_run_metrics(service: RunService, _: Request, run_id: str) -> JSON:
 
 
 async def resume_run(service: RunService, _: Request, run_id: str) -> JSON:
-    await service.resume(run_id)
+    """Queue an unfinished run again, if this server can finish it."""
+    workflow = await _workflow_to_resume(service.catalog, await service.find(run_id))
+    async with service.steering:
+        record = await service.find(run_id)
+        if record.status == "cancelled" and not record.error:  # An interruption has an error.
+            raise rt.WrongState(f"run {run_id} was cancelled; submit a new run")
+        module = service.catalog.module_name(workflow)
+        await service.storage.on_thread(
+            service.store.requeue, run_id, module=module, max_pending=service.max_pending
+        )
+    service.workers.wake()
     return {"run_id": run_id, "status": "pending"}
 
 
+async def _workflow_to_resume(catalog: Catalog, record: rt.RunRecord) -> rt.AnyWorkflow:
+    try:
+        if record.dry not in (None, catalog.dry):
+            was, now = ("dry", "real") if record.dry else ("real", "dry-run")
+            raise rt.SetupError(f"it is a {was} run, and this is a {now} server")
+        workflow = await catalog.of_run(record)
+        if record.definition_sha256 not in (None, workflow.fingerprint):
+            raise rt.SetupError(f"the definition of {workflow.name} has changed since it started")
+        catalog.config_of(workflow)
+    except (rt.SetupError, DiagnosticError) as error:
+        raise rt.RunMismatch(f"run {record.id} cannot resume here: {error}") from None
+    return workflow
+
+
 async def cancel_run(service: RunService, _: Request, run_id: str) -> JSON:
-    return {"run_id": run_id, "status": await service.cancel(run_id)}
+    """The status is `running` until another process that owns the run stops it."""
+    async with service.steering:
+        await service.storage.on_thread(service.store.cancel, run_id)
+    await service.workers.interrupt(run_id)
+    return {"run_id": run_id, "status": (await service.find(run_id)).status}
 
 
 async def approve_run(service: RunService, _: Request, run_id: str, body: schemas.Answer) -> JSON:
-    site, status = await service.approve(run_id, body.site, body.approved)
-    return {"run_id": run_id, "status": status, "site": site, "approved": body.approved}
+    answer = await service.storage.on_thread(
+        service.store.approve, run_id, site=body.site, approved=body.approved
+    )
+    status = (await service.find(run_id)).status
+    service.workers.wake()
+    return {"run_id": run_id, "status": status, "site": answer.site, "approved": body.approved}
 
 
 def get_metrics(service: RunService, _: Request) -> JSON:
@@ -81,9 +142,9 @@ def get_metrics(service: RunService, _: Request) -> JSON:
 
 
 def list_workflows(service: RunService, _: Request) -> JSON:
-    def described(workflow: AnyWorkflow) -> dict[str, Any]:
+    def described(workflow: rt.AnyWorkflow) -> dict[str, Any]:
         spec = workflow.inputs
-        schema = schema_of({name: shape.annotation for name, shape in spec.shapes.items()})
+        schema = rt.schema_of({name: shape.annotation for name, shape in spec.shapes.items()})
         for name, text in spec.descriptions.items():
             schema["properties"][name] = schema["properties"][name] | {"description": text}
         return {
@@ -101,7 +162,7 @@ def list_workflows(service: RunService, _: Request) -> JSON:
 async def get_health(service: RunService, _: Request) -> Response:
     try:
         await service.storage.on_loop(service.store.check_health)
-    except StoreError as error:
+    except rt.StoreError as error:
         problem = public_reason(error)
         return json_response({"ok": False, "database": "unavailable", "error": problem}, 503)
     return json_response({"ok": True, "database": "ok"})
@@ -140,7 +201,7 @@ ROUTES = [
     Route("POST", f"{_RUN}/approve", approve_run, "Answer a question that the run waits on",
           schemas.ANSWERED, (404, 409), body=schemas.Answer),
     Route("GET", _RUN, get_run, "A run and its trace", schemas.RUN, (404,)),
-    Route("GET", "/metrics", get_metrics, "The metrics of all runs", AggregateMetrics),
+    Route("GET", "/metrics", get_metrics, "The metrics of all runs", rt.AggregateMetrics),
     Route("GET", "/workflows", list_workflows, "The served workflows", schemas.WORKFLOW_LIST),
     Route("GET", "/healthz", get_health, "Whether the store works", schemas.HEALTH),
     Route("GET", "/readyz", get_readiness, "Whether runs are taken", schemas.READINESS),

@@ -10,18 +10,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from runtime_support import (
-    AnyWorkflow,
-    AsyncioExecutor,
-    Config,
-    Options,
-    Result,
-    RunRecord,
-    RunStore,
-    SetupError,
-    as_model_client,
-)
+import runtime_support as rt
+from runtime_support import AnyWorkflow, Options, RunRecord, RunStore, SetupError
 
 from ..engine import workflow_of
 from ..frontend import parse_program
@@ -42,22 +34,24 @@ class Catalog:
         self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
     ) -> None:
         self.client = client
-        self.dry = as_model_client(client).dry_run
+        self.dry = rt.as_model_client(client).dry_run
         self._tools = tools
         self._options = options
+        self._configs: WeakKeyDictionary[AnyWorkflow, rt.Config] = WeakKeyDictionary()
         self.modules: dict[str, AnyWorkflow] = {}
         for module in modules:
             if self.modules.setdefault(module.name, module) is not module:
                 raise SetupError(f"two of the workflows to serve are named {module.name}")
-            self.check(module)
+            self.config_of(module)
         self._cache: OrderedDict[str, tuple[asyncio.Future[AnyWorkflow], int]] = OrderedDict()
-        self._cached_bytes = 0
         # Small texts do not wait behind large ones, and at most two compete with the loop.
         self._small = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse")
         self._large = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse-large")
 
-    def check(self, workflow: AnyWorkflow, run_id: str | None = None) -> Config:
-        """Raise `SetupError` unless the client and tools can do all that the workflow needs."""
+    def config_of(self, workflow: AnyWorkflow) -> rt.Config:
+        """What its runs share. Raises `SetupError` unless the client and the tools will do."""
+        if config := self._configs.get(workflow):
+            return config
         if workflow.models and isinstance(self.client, Exception):
             raise SetupError(
                 f"{workflow.name} calls a model, and the server has no provider: {self.client}"
@@ -65,13 +59,15 @@ class Catalog:
         # One set of replacements serves every workflow, so each takes those that concern it.
         models = self._options.get("models") or {}
         own = {old: new for old, new in models.items() if old == "*" or old in workflow.models}
-        options = self._options | Options(models=own, run_id=run_id)
-        return workflow.configure(self.client, self._tools, options, durable=True)
+        options = self._options | Options(models=own)
+        config = workflow.configure(self.client, self._tools, options, durable=True)
+        return self._configs.setdefault(workflow, config)
 
-    async def run(self, record: RunRecord, store: RunStore) -> Result[Any, Any]:
+    async def run(self, record: RunRecord, store: RunStore) -> rt.Result[Any, Any]:
         workflow = await self.of_run(record)
+        config = self.config_of(workflow)._replace(run_id=record.id)
         # It gives way before each call, so a client that answers at once cannot hold the loop.
-        executor = AsyncioExecutor(self.check(workflow, record.id), lambda: asyncio.sleep(0))
+        executor = rt.AsyncioExecutor(config, lambda: asyncio.sleep(0))
         return await workflow.start(executor, workflow.inputs.check(record.inputs), store)
 
     def named(self, name: str) -> AnyWorkflow:
@@ -79,6 +75,9 @@ class Catalog:
             served = ", ".join(self.modules) or "none; name modules with --workflow"
             raise SetupError(f"the server has no workflow {quote(name)} (it serves: {served})")
         return self.modules[name]
+
+    def module_name(self, workflow: AnyWorkflow) -> str | None:
+        return workflow.name if self.modules.get(workflow.name) is workflow else None
 
     async def from_source(self, source: str) -> AnyWorkflow:
         text = source.encode("utf-8", "surrogatepass")
@@ -106,18 +105,13 @@ class Catalog:
             lane = self._large if len(text) > _LARGE_BYTES else self._small
             future = asyncio.get_running_loop().run_in_executor(lane, build)
             self._cache[key] = future, len(text) + _ENTRY_BYTES
-            self._cached_bytes += len(text) + _ENTRY_BYTES
-            while self._cached_bytes > _CACHED_BYTES and len(self._cache) > 1:
-                self._forget(next(iter(self._cache)))
+            while len(self._cache) > 1 and sum(n for _, n in self._cache.values()) > _CACHED_BYTES:
+                self._cache.popitem(last=False)
         try:
             return await asyncio.shield(self._cache[key][0])
         except Exception:
-            self._forget(key)
+            self._cache.pop(key, None)
             raise
-
-    def _forget(self, key: str) -> None:
-        if entry := self._cache.pop(key, None):
-            self._cached_bytes -= entry[1]
 
     def close(self) -> None:
         self._small.shutdown(cancel_futures=True)

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
-from typing import Generic, TypeVar
 from urllib.parse import parse_qs, quote, urlencode
 
 import jinja2
@@ -28,8 +27,6 @@ from .routes import Route
 from .schemas import Fields, Offset, RunFilter
 from .service import RunService
 from .settings import TOKEN_VARIABLE
-
-T = TypeVar("T")
 
 _RUNS_A_PAGE = 50
 _ROWS_A_PAGE = 300
@@ -80,10 +77,10 @@ def _link(request: Request, **changes: object) -> str:
 
 
 @dataclass
-class Slice(Generic[T]):
+class Slice:
     """One page of a list, with the links to its neighbours."""
 
-    items: Sequence[T]
+    items: Sequence[object]
     start: int
     total: int
     before: str | None
@@ -91,14 +88,14 @@ class Slice(Generic[T]):
 
 
 def _paged(
-    request: Request, name: str, start: int, items: Sequence[T], size: int, total: int
-) -> Slice[T]:
+    request: Request, name: str, start: int, items: Sequence[object], size: int, total: int
+) -> Slice:
     before = _link(request, **{name: max(0, min(start, total) - size)}) if start else None
     after = _link(request, **{name: start + size}) if start + size < total else None
     return Slice(items, start, total, before, after)
 
 
-def _cut(request: Request, name: str, start: int, items: Sequence[T]) -> Slice[T]:
+def _cut(request: Request, name: str, start: int, items: Sequence[object]) -> Slice:
     shown = items[start : start + _ROWS_A_PAGE]
     return _paged(request, name, start, shown, _ROWS_A_PAGE, len(items))
 

@@ -59,10 +59,11 @@ def serve(
     with ExitStack() as stack:
         catalog = stack.enter_context(closing(Catalog(modules, client, tools, options)))
         listener = stack.enter_context(_listen(host, port))
-        storage = stack.enter_context(closing(Storage(stack.enter_context(RunStore(store_path)))))
+        store = stack.enter_context(RunStore(store_path))
+        storage = stack.enter_context(closing(Storage(store)))
         workers = Workers(storage, catalog, n_workers, max_retained)
         config = uvicorn.Config(
-            create_app(RunService(storage, catalog, workers, max_pending), token),
+            create_app(RunService(store, storage, catalog, workers, max_pending), token),
             http=_Http,
             ws="none",
             lifespan="off",

@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from runtime_support import StoreError
 from runtime_support.store import RunStore, StoreLocked, StoreUnusable
 
 from .settings import LOCK_SECONDS
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 logger = logging.getLogger("threadlang.server")
@@ -83,12 +84,12 @@ class Storage:
         self._syncs_begun = 0
         self._syncs_done = 0
 
-    async def on_thread(self, operation: Callable[[], T]) -> T:
+    async def on_thread(self, operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For work that syncs, or that may read a great deal."""
 
         def work() -> T:
             with self.store.database.timeout_of(LOCK_SECONDS):
-                return operation()
+                return operation(*args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 

@@ -1,7 +1,6 @@
 """Taking runs from the store's queue, and running each as a task."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -12,9 +11,7 @@ from ..source import DiagnosticError
 from ..terminal import printable
 from .catalog import Catalog
 from .settings import DRAIN_SECONDS
-from .storage import Storage, public_reason
-
-logger = logging.getLogger("threadlang.server")
+from .storage import Storage, logger, public_reason
 
 _POLL_SECONDS = 0.25
 """How soon a run is seen that another process queued, approved or left behind."""
@@ -136,7 +133,7 @@ class Workers:
     async def _prune(self) -> None:
         keep = self._max_retained
         assert keep is not None
-        if deleted := await self._storage.on_thread(lambda: self._store.prune(keep)):
+        if deleted := await self._storage.on_thread(self._store.prune, keep):
             logger.warning("deleted %d completed runs, to keep the newest %d", deleted, keep)
         await asyncio.sleep(1)
 
