@@ -10,10 +10,9 @@ from ..codegen import module_name
 from ..codegen.build import Build, BuildError, State
 from ..codegen.layout import Target, mirror
 from ..source import Source
-from ..syntax.nodes import Program
 from ..terminal import count, note, printable, write_result
 from .commands import FAILED, Option, UsageError
-from .sources import Found, FromIR, Sources, Strict, find_sources, load_programs, search
+from .sources import FromIR, Sources, Strict, find_sources, load_programs, search
 
 
 def compile_(
@@ -30,17 +29,17 @@ def compile_(
 ) -> int:
     """Generate a typed Python module from each workflow: x.thread gives x_flow.py."""
     files = find_sources(sources, from_ir, may_be_empty=check)
-    to_file = bool(output and _names_a_file(output))
-    if to_file and len(files) > 1:
+    one_file = Path(output) if output and _names_a_file(output) else None
+    if one_file and len(files) > 1:
         raise UsageError(f"-o {output} is one file, and there are {len(files)} workflows")
     targets = []
     for file, program in zip(files, load_programs(files, from_ir, strict), strict=True):
         named = replace(program, source=Source("", str(file.path))) if from_ir else program
-        targets.append(Target(named, _destination(file, named, output)))
+        folder = Path(output, mirror(file.folder)) if output else file.path.parent
+        destination = one_file or folder / f"{module_name(named)}.py"
+        targets.append(Target(named, destination))
     try:
-        build = Build(
-            targets, (Path(output).parent if to_file else Path(output)) if output else None
-        )
+        build = Build(targets, one_file.parent if one_file else Path(output) if output else None)
         written = [] if check else build.write()
     except BuildError as error:
         raise UsageError(str(error)) from None
@@ -74,13 +73,6 @@ def _names_a_file(output: str) -> bool:
     if not output.endswith(".py") and os.path.exists(output):
         raise UsageError(f"-o {output} is neither a folder nor a .py file")
     return output.endswith(".py")
-
-
-def _destination(file: Found, program: Program, output: str | None) -> Path:
-    if output and _names_a_file(output):
-        return Path(output)
-    folder = Path(output, mirror(file.folder)) if output else file.path.parent
-    return folder / f"{module_name(program)}.py"
 
 
 def _report_outdated(build: Build) -> bool:

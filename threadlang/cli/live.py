@@ -7,17 +7,8 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
 
-from runtime_support import (
-    Config,
-    Delta,
-    Observer,
-    StepRun,
-    StreamEvent,
-    Subject,
-    Withdrawn,
-    listening,
-    parse_event,
-)
+import runtime_support as rt
+from runtime_support import Config
 
 from ..terminal import note, printable
 
@@ -38,23 +29,23 @@ def printing_tokens(config: Config) -> Iterator[Config]:
             note("")
         current = None
 
-    def show(event: StreamEvent) -> None:
+    def show(event: rt.StreamEvent) -> None:
         nonlocal current
         with lock:
-            if isinstance(event, Delta):
+            if isinstance(event, rt.Delta):
                 if event.site != current:
                     end_line()
                     note(f"[{event.site}] ", end="")
                     current = event.site
                 note(event.text, end="")
-            elif isinstance(event, Withdrawn):
+            elif isinstance(event, rt.Withdrawn):
                 end_line()
                 note(f"[{event.site}] (withdrawn)")
-            elif parse_event(event).site == current:
+            elif rt.parse_event(event).site == current:
                 end_line()
 
     try:
-        yield listening(config, show)
+        yield rt.listening(config, show)
     finally:
         end_line()
 
@@ -85,12 +76,12 @@ def showing_steps(config: Config) -> Iterator[Config]:
         yield config._replace(observers=(*config.observers, running))
 
 
-class _RunningSteps(Observer):
+class _RunningSteps(rt.Observer):
     def __init__(self) -> None:
         self.since: dict[str, float] = {}
 
-    async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
-        if not isinstance(subject, StepRun):
+    async def around(self, config: Config, subject: rt.Subject, work: Awaitable[T]) -> T:
+        if not isinstance(subject, rt.StepRun):
             return await work
         site = printable(subject.site)
         self.since[site] = time.monotonic()

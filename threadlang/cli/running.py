@@ -8,20 +8,10 @@ import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
-from runtime_support import (
-    AnyWorkflow,
-    BlockingExecutor,
-    Config,
-    Result,
-    StoreError,
-    Suspended,
-    TraceEvent,
-    WorkflowError,
-    drive,
-    plain,
-)
+import runtime_support as rt
+from runtime_support import AnyWorkflow, Config, WorkflowError
 
 from ..terminal import as_json, note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
@@ -29,9 +19,6 @@ from .flags import BackendFlags, WorkflowFlags
 from .inputs import read_inputs
 from .loading import load_tools
 from .shell import print_question, this_command
-
-if TYPE_CHECKING:
-    from runtime_support.store import RunStore
 
 T = TypeVar("T")
 
@@ -134,7 +121,7 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
 
 
 def _probe(
-    workflow: AnyWorkflow, inputs: dict[str, Any], config: Config, store: RunStore, runs: int
+    workflow: AnyWorkflow, inputs: dict[str, Any], config: Config, store: rt.RunStore, runs: int
 ) -> int:
     from ..experiments.many import Runner
     from ..experiments.probe import run_probe
@@ -167,26 +154,24 @@ def _run_once(
     workflow: AnyWorkflow,
     inputs: dict[str, Any],
     config: Config,
-    store: RunStore | None,
+    store: rt.RunStore | None,
     flags: RunFlags,
 ) -> int:
-    inputs, executor = workflow.inputs.check(inputs), BlockingExecutor(config)
+    inputs, executor = workflow.inputs.check(inputs), rt.BlockingExecutor(config)
     try:
         if store:
             note(f"run_id: {config.run_id}")
         with redirect_stdout(sys.stderr), _live_view(config, flags) as executor.config:
-            result = drive(workflow.start(executor, inputs, store))
+            result = rt.drive(workflow.start(executor, inputs, store))
     except (WorkflowError, KeyboardInterrupt) as error:
         if store and not executor.journal:  # It never began, and would fare no better again.
-            from runtime_support.store import RunMismatch
-
-            if isinstance(error, RunMismatch):
+            if isinstance(error, rt.RunMismatch):
                 raise UsageError(str(error)) from None
             raise
-        with suppress(StoreError):  # The first cause matters more than the metrics.
+        with suppress(rt.StoreError):  # The first cause matters more than the metrics.
             _print_details(flags, store, config.run_id, getattr(error, "trace", ()), "failed")
         code = report(error)
-        if isinstance(error, Suspended):
+        if isinstance(error, rt.Suspended):
             for site, question in error.waiting.items():
                 print_question(site, question, config.run_id, "--store", flags.store)
         if store:
@@ -195,10 +180,10 @@ def _run_once(
     return _print_result(flags, store, result)
 
 
-def _print_result(flags: RunFlags, store: RunStore | None, result: Result[Any, Any]) -> int:
+def _print_result(flags: RunFlags, store: rt.RunStore | None, result: rt.Result[Any, Any]) -> int:
     output = result.output
-    write_result(output if isinstance(output, str) else as_json(plain(output)))
-    if flags.trace or flags.metrics:
+    write_result(output if isinstance(output, str) else as_json(rt.plain(output)))
+    if flags.trace or flags.metrics:  # A trace is rendered only when it is asked for.
         _print_details(flags, store, result.run_id, result.trace, "completed")
     return 0
 
@@ -213,19 +198,17 @@ def _live_view(config: Config, flags: RunFlags) -> AbstractContextManager[Config
 
 def _print_details(
     flags: RunFlags,
-    store: RunStore | None,
+    store: rt.RunStore | None,
     run_id: str | None,
-    events: Sequence[TraceEvent],
+    events: Sequence[rt.TraceEvent],
     status: str,
 ) -> None:
     if flags.trace:
         for event in events:
             note(f"  [{event.phase}] {printable(event.message, one_line=True)}: {event.data}")
     if flags.metrics:
-        from runtime_support import compute_metrics
-
         stored = store.run_metrics(run_id) if store and run_id else None
-        note(as_json((stored or compute_metrics(events, status=status)).to_dict()))
+        note(as_json((stored or rt.compute_metrics(events, status=status)).to_dict()))
 
 
 def _describe_inputs(workflow: AnyWorkflow) -> str:

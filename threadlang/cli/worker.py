@@ -30,9 +30,7 @@ def worker(
     Namespace, TLS and API key come from the Temporal SDK's variables, such as TEMPORAL_NAMESPACE,
     or from its profile.
     """
-    from runtime_support.temporal import check_namespace
-
-    from .remote import connect, temporal
+    from .remote import connect, temporal  # Here, so that --help needs no temporalio.
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
     toolbox = load_tools(tools)
@@ -41,7 +39,7 @@ def worker(
 
     async def serve() -> None:
         client = await connect(address, "WARN")
-        await check_namespace(client)
+        await temporal.check_namespace(client)
         settings = {"llm_client": llm_client, "tools": toolbox}
         workers = [
             temporal.worker(client, flow, **settings, max_concurrent_activities=max_calls)
