@@ -1,5 +1,6 @@
 """From the execution IR to a Python module: view objects, then templates, then black."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from os import PathLike
@@ -11,11 +12,13 @@ from ..execir import lower
 from ..frontend import parse_program
 from ..syntax.nodes import Program
 from ..syntax.walk import imported_workflows
-from . import formatting
 from .files import Location, module_name
 from .module import module_view
 
 __all__ = ["compile_source", "generate", "module_name"]
+
+_GAP = re.compile(r"\n{3,}(?=\S)")
+"""Two blank lines, which the templates put around each class and function."""
 
 
 def compile_source(text: str, path: str | PathLike[str] | None = None) -> str:
@@ -40,7 +43,17 @@ def generate(
             for each in imported_workflows(program)
         }
     text = _template().render(module=module_view(lower(program), imports))
-    return formatting.formatted(text) if formatted else text
+    return _formatted(text) if formatted else text
+
+
+def _formatted(module: str) -> str:
+    """black formats twice whatever it changes, so it is given each definition on its own."""
+    import black  # A tenth of a second, which `compile --check` does without.
+    from black.mode import TargetVersion
+
+    mode = black.Mode(target_versions={TargetVersion.PY311})
+    parts = _GAP.split(module.rstrip())
+    return "\n\n".join(black.format_str(f"{part}\n", mode=mode) for part in parts)
 
 
 @cache

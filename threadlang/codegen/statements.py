@@ -222,10 +222,10 @@ class _Writer:
         before = scope.known
         arms: list[dict[Hashable, str] | None] = [{}] if node.otherwise is None else []
         patterns = [(" | ".join(map(literal, case.labels)), case.body) for case in node.cases]
+        if node.otherwise is not None:
+            patterns.append(("_", node.otherwise))
         cases = []
-        for pattern, block in patterns + (
-            [] if node.otherwise is None else [("_", node.otherwise)]
-        ):
+        for pattern, block in patterns:
             scope.known = before | {node.route.bind: None}
             body, added = self.arm(block)
             cases.append(Suite(f"case {pattern}", body))
