@@ -172,7 +172,7 @@ def test_a_run_loads_only_what_it_uses(spawn):
     words = ["-X", "importtime", "-m", "threadlang", "two.thread", "--dry-run", "--input=topic=x"]
     outcome = spawn(sys.executable, *words)
     loaded = {line.rpartition("|")[2].strip() for line in outcome.err.splitlines()}
-    assert outcome.out == DRY_TWO and "runtime_support.core.run" in loaded
+    assert outcome.out == DRY_TWO and "runtime_support.core.context" in loaded
     assert not loaded & {
         "rich",
         "black",
