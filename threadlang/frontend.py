@@ -48,13 +48,12 @@ class Analysis:
     def mentions(self, of: Symbol | None = None) -> Iterator[Mention]:
         """The definitions and uses of a symbol, or of all, in the order of `diagnostics`."""
         for file in self.files:
-            for _, mention in sorted(check(file).declared.index.mentions.items()):
-                if of in (None, mention.symbol):
-                    yield mention
+            mentions = check(file).declared.index.mentions
+            yield from (one for one in mentions if of in (None, one.symbol))
 
     def mention_at(self, offset: int) -> Mention | None:
         """The name that a cursor touches, in the file that was given."""
-        mentions = check(self.files[-1]).declared.index.mentions.values()
+        mentions = check(self.files[-1]).declared.index.mentions
         return next((one for one in mentions if one.span.start <= offset <= one.span.end), None)
 
 

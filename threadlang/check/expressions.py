@@ -296,29 +296,35 @@ class ExpressionChecker(Scope):
         return type_
 
     def _comparison(self, node: n.Comparison, depth: int) -> Type:
-        operator, sides = node.operator, (node.left, node.right)
-        left, right = (self.infer(side, _inside(operator, side, depth)) for side in sides)
-        if operator not in ("==", "!="):
-            for side, type_ in zip(sides, (left, right), strict=True):
-                if type_ not in NUMBERS and not is_void(type_):
-                    message = f"`{operator}` orders numbers, but this is {describe(type_)}"
-                    self.report.error(side.span, message, _conversion(type_, Scalar.FLOAT))
-                    break
-            return Scalar.BOOL
+        sides = node.left, node.right
+        left, right = (self.infer(side, _inside(node.operator, side, depth)) for side in sides)
+        match node.operator:
+            case "==" | "!=":
+                self._equality(node, left, right)
+            case "<" | "<=" | ">" | ">=":
+                for side, type_ in zip(sides, (left, right), strict=True):
+                    if type_ not in NUMBERS and not is_void(type_):
+                        message = f"`{node.operator}` orders numbers, but this is {describe(type_)}"
+                        self.report.error(side.span, message, _conversion(type_, Scalar.FLOAT))
+                        break
+            case _:
+                assert_never(node.operator)
+        return Scalar.BOOL
+
+    def _equality(self, node: n.Comparison, left: Type, right: Type) -> None:
         for literal, other in ((node.right, left), (node.left, right)):
             if isinstance(literal, n.Constant | n.ListExpr):
                 misfit = self._misfit(literal, other)
                 outside = misfit and isinstance(non_null(misfit[1]), Labels)
                 if not misfit or (outside and _is_string(misfit[0])):
                     self.require(literal, other, "the value compared")
-                    return Scalar.BOOL
+                    return
         if not comparable(left, right):
             hint = "compare values of one type"
             if Scalar.NULL in (left, right):
                 hint = 'only a type with `?` can be null; a skipped text step reads as `""`'
             message = f"{describe(left)} and {describe(right)} can never be equal"
             self.report.error(node.span, message, hint)
-        return Scalar.BOOL
 
     def _fields(self, node: n.FieldAccess, depth: int) -> Type:
         type_ = self.infer(node.value, _inside(".", node.value, depth))

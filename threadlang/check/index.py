@@ -1,6 +1,7 @@
 """Where each name in a file is defined and used, as the checker resolved it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..source import Source, Span
@@ -40,12 +41,23 @@ class Mention(NamedTuple):
     """None for a use."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Index:
     source: Source | None
     """None for Workflow IR, which has no text to index."""
-    mentions: dict[Span, Mention] = field(default_factory=dict)
+    entries: list[tuple[Symbol, Span, Definition | None]] = field(default_factory=list)
 
     def add(self, symbol: Symbol, span: Span, definition: Definition | None = None) -> None:
-        if self.source and (symbol.name or symbol.kind == "label"):
-            self.mentions[span] = Mention(symbol, self.source, span, definition)
+        self.entries.append((symbol, span, definition))
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        """In source order. Only an editor asks, so checking does not pay for these."""
+        if self.source is None:
+            return []
+        latest = {
+            span: Mention(symbol, self.source, span, definition)
+            for symbol, span, definition in self.entries
+            if symbol.name or symbol.kind == "label"
+        }
+        return [latest[span] for span in sorted(latest)]

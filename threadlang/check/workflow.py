@@ -21,7 +21,7 @@ from .types import Scalar, Type
 def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remarks) -> Report:
     report = Reporter(program.source, remarks)
     declared = Declarations(program, imports, report)
-    about_declarations, names_declared = len(report.diagnostics), {*declared.index.mentions}
+    about_declarations, names_declared = len(report.diagnostics), len(declared.index.entries)
     hints: dict[int, Type] = {}
     passes = 0
     while True:
@@ -36,8 +36,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
             report.error(narrow.span, message, "bind it to the same type in every arm")
             break
         del report.diagnostics[about_declarations:]
-        for span in declared.index.mentions.keys() - names_declared:
-            del declared.index.mentions[span]
+        del declared.index.entries[names_declared:]
 
     checker.variables.add_to(declared.index, program.name)
     workflow = Definition(program.span, output)

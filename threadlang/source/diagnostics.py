@@ -1,4 +1,4 @@
-"""Errors and warnings as data, and the one function that turns them into text."""
+"""Errors and warnings as data, and how they are shown."""
 
 import sys
 import unicodedata
@@ -47,7 +47,20 @@ class Diagnostic:
         return self.span.start - line_starts(self.source.text)[line - 1] + 1
 
     def __str__(self) -> str:
-        return render(self)
+        """The place and message, the source line with a caret, then the notes and the hint."""
+        source, span, line = self.source, self.span, self.line
+        path = source.path if source else None
+        if source and span and line:
+            place = [f"{path or '<source>'}:{line}:{self.column}"]
+            excerpt = _excerpt(source.text, span, line)
+        else:
+            place = [part for part in (path, span and span.json_path) if part]
+            excerpt = []
+        lines = [": ".join([*place, self.severity, self.message]), *excerpt]
+        lines += [f"  note: {note}" for note in self.notes]
+        if self.hint:
+            lines.append(f"  hint: {self.hint}")
+        return "\n".join(map(_visible, lines))
 
 
 class DiagnosticError(ValueError):
@@ -58,7 +71,7 @@ class DiagnosticError(ValueError):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return "\n\n".join(map(render, self.diagnostics))
+        return "\n\n".join(map(str, self.diagnostics))
 
 
 class ParseError(DiagnosticError):
@@ -75,23 +88,6 @@ class ParseError(DiagnosticError):
 
 class IRCompileError(DiagnosticError):
     """A Workflow IR document is not a valid workflow."""
-
-
-def render(diagnostic: Diagnostic) -> str:
-    """The place and message, the source line with a caret, then the notes and the hint."""
-    source, span, line = diagnostic.source, diagnostic.span, diagnostic.line
-    path = source.path if source else None
-    if source and span and line:
-        place = [f"{path or '<source>'}:{line}:{diagnostic.column}"]
-        excerpt = _excerpt(source.text, span, line)
-    else:
-        place = [part for part in (path, span and span.json_path) if part]
-        excerpt = []
-    lines = [": ".join([*place, diagnostic.severity, diagnostic.message]), *excerpt]
-    lines += [f"  note: {note}" for note in diagnostic.notes]
-    if diagnostic.hint:
-        lines.append(f"  hint: {diagnostic.hint}")
-    return "\n".join(map(_visible, lines))
 
 
 def in_source_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
