@@ -1,6 +1,7 @@
 """Where in a run a step is executed."""
 
 import re
+from functools import cached_property
 
 _PASS = r"\[(\d+)\]"
 
@@ -11,11 +12,10 @@ class Site(str):
     Each `/` leads into a called workflow, and each number is a pass of a loop around the step.
     """
 
-    __slots__ = ()
-
-    @property
+    @cached_property
     def step(self) -> str:
-        return self.rpartition("/")[2].partition("[")[0]
+        """Plain text, where `partition` may give back the site itself."""
+        return str(self.rpartition("/")[2].partition("[")[0])
 
     @property
     def path(self) -> list[str]:

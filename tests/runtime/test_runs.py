@@ -192,3 +192,8 @@ def test_a_reply_over_the_limit_fails_its_step_even_if_nothing_reads_it(run, opt
     with pytest.raises(rt.LimitError, match="the reply is over") as failure:
         run(thread('step a { llm "m" { "p" } }'), llm_client=client, **options)
     assert failure.value.step == "a"
+
+
+def test_a_trace_holds_plain_text(run):
+    result = run(thread('step a { llm "m" { "hi" } }'), llm_client=rt.DryRunClient())
+    assert {type(event.data["step"]) for event in result.trace if "step" in event.data} == {str}
