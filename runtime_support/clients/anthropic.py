@@ -1,18 +1,14 @@
 """A client for Claude."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .anthropic_wire import AnthropicWire
 from .endpoint import Endpoint
 from .remote import DEFAULT_TIMEOUT, RemoteClient
-
-if TYPE_CHECKING:
-    from .anthropic_transport import AnthropicTransport
+from .transport import Transport
 
 DEFAULT_BASE_URL = "https://api.anthropic.com"
 _KEY_VARIABLE = "ANTHROPIC_API_KEY"
@@ -37,12 +33,12 @@ class AnthropicClient(RemoteClient):
         if not key.strip():
             raise LLMError(f"AnthropicClient needs an API key: set {_KEY_VARIABLE} or pass api_key")
         base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL") or DEFAULT_BASE_URL
-        super().__init__(Endpoint.checked(base_url, key, _KEY_VARIABLE), max_tokens, timeout)
+        super().__init__(Endpoint(base_url, key, _KEY_VARIABLE), max_tokens, timeout)
 
     def _wire(self, request: ModelRequest) -> AnthropicWire:
         return AnthropicWire(request, self.max_tokens, self._quirks)
 
-    def _new_transport(self) -> AnthropicTransport:
+    def _new_transport(self) -> Transport[Any]:
         from .anthropic_transport import AnthropicTransport
 
         return AnthropicTransport(self._endpoint)

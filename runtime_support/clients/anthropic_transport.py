@@ -10,7 +10,6 @@ from ..contracts.values import well_formed
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import from_connection
-from .loop_session import LoopSession
 from .transport import Transport
 from .wire import Json
 
@@ -22,26 +21,27 @@ class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         import_module("anthropic.resources.messages")  # else the first call would wait for it
-        self._sdk_options: Json = {
-            "api_key": endpoint.key,
-            "base_url": endpoint.base_url,
-            "max_retries": 0,
-            "timeout": None,
-        }
-        self._http_options: Json = {
-            "follow_redirects": False,
-            "limits": httpx2.Limits(
-                max_connections=None, max_keepalive_connections=_MAX_IDLE_CONNECTIONS
-            ),
-            "proxy": self.proxy,
-            "trust_env": False,
-            "verify": httpx2.create_ssl_context(),
-        }
+        self._endpoint = endpoint
+        self._tls = httpx2.create_ssl_context()
 
-    def _open(self) -> LoopSession[anthropic.AsyncAnthropic]:
-        http = anthropic.DefaultAsyncHttpxClient(**self._http_options)
-        sdk = anthropic.AsyncAnthropic(http_client=http, **self._sdk_options)
-        return LoopSession(sdk, sdk.close)
+    def _open(self) -> anthropic.AsyncAnthropic:
+        limits = httpx2.Limits(
+            max_connections=None, max_keepalive_connections=_MAX_IDLE_CONNECTIONS
+        )
+        http = anthropic.DefaultAsyncHttpxClient(
+            follow_redirects=False,
+            limits=limits,
+            proxy=self.proxy,
+            trust_env=False,
+            verify=self._tls,
+        )
+        return anthropic.AsyncAnthropic(
+            api_key=self._endpoint.key,
+            base_url=self._endpoint.base_url,
+            http_client=http,
+            max_retries=0,
+            timeout=None,
+        )
 
     async def _send(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
         create = session.messages.with_streaming_response.create

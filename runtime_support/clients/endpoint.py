@@ -1,22 +1,15 @@
 """Where a provider is, and the rules for sending a key there."""
 
-from dataclasses import dataclass, field
+from ipaddress import ip_address
 from urllib.parse import urlsplit, urlunsplit
 
 from ..errors import LLMError
 
 
-@dataclass(frozen=True)
 class Endpoint:
     """A checked base URL and key. `name` is all of it that may appear in a message."""
 
-    name: str
-    key_variable: str
-    base_url: str = field(repr=False)
-    key: str = field(repr=False)
-
-    @classmethod
-    def checked(cls, base_url: str, key: str, key_variable: str) -> "Endpoint":
+    def __init__(self, base_url: str, key: str, key_variable: str) -> None:
         origin, key = origin_of(base_url), key.strip()
         if not (key.isascii() and key.isprintable()):
             raise LLMError(
@@ -27,7 +20,8 @@ class Endpoint:
                 f"refusing to send an API key over plain HTTP to {origin}; use https, "
                 f"or unset {key_variable} if the server needs no key"
             )
-        return cls(origin, key_variable, base_url.strip(), key)
+        self.name, self.base_url = origin, base_url.strip()
+        self.key, self.key_variable = key, key_variable
 
     def url(self, path: str) -> str:
         parts = urlsplit(self.base_url)
@@ -68,8 +62,6 @@ def origin_of(base_url: str) -> str:
 
 
 def _is_loopback(host: str) -> bool:
-    from ipaddress import ip_address
-
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -6,9 +6,12 @@ its `type`, `code` and `param` are repeated, when they look like plain identifie
 
 import json
 import re
+import socket
+import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ..limits import MAX_REPLY_BYTES
@@ -43,9 +46,6 @@ def truncated(max_tokens: int | None) -> Failure:
 
 def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
     """Describe an HTTP library's exception by its causes' types: its text may quote the reply."""
-    import socket
-    import ssl
-
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
@@ -130,8 +130,6 @@ def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import parsedate_to_datetime
-
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(ValueError):
             return max(0.0, float(headers.get(name, "")) * unit)

@@ -9,7 +9,6 @@ import aiohttp
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import from_connection
-from .loop_session import LoopSession
 from .transport import Transport
 
 # Escaping all but ASCII lets a lone surrogate in a prompt through.
@@ -24,14 +23,13 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         # aiohttp's own context has read SSL_CERT_FILE once, when it was imported.
         self._tls = self._url.startswith("http:") or ssl.create_default_context()
 
-    def _open(self) -> LoopSession[aiohttp.ClientSession]:
-        session = aiohttp.ClientSession(
+    def _open(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=None),
         )
-        return LoopSession(session, session.close)
 
     async def _send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
         data = _encode(exchange.wire.body()).encode()

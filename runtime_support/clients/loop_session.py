@@ -4,24 +4,28 @@ import asyncio
 import atexit
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
-Session = TypeVar("Session")
+
+class _Closable(Protocol):
+    async def close(self) -> None: ...
+
+
+Session = TypeVar("Session", bound=_Closable)
 
 _unclosed: set["LoopSession[Any]"] = set()
 """Keeps each session from the garbage collector, which would warn of it, until it is closed."""
 
 
 class LoopSession(Generic[Session]):
-    def __init__(self, session: Session, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, session: Session) -> None:
         self.session = session
         self.closed = False
         self.calls = 0
         self.unwanted = False
         """Whether its client has closed it. The calls in flight finish first."""
-        self._close = close
         self._loop = asyncio.get_running_loop()
         self.process = os.getpid()
         # A loop has no shutdown hook, but `asyncio.run` closes the async generators it has seen.
@@ -42,7 +46,7 @@ class LoopSession(Generic[Session]):
         if not self.closed:
             self.closed = True
             try:
-                await self._close()
+                await self.session.close()
             finally:
                 _unclosed.discard(self)
 

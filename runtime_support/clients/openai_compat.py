@@ -1,17 +1,13 @@
 """A client for any server with OpenAI's chat completions: DeepSeek, Ollama, vLLM, OpenAI itself."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ..core.calls import ModelRequest
 from .endpoint import Endpoint, origin_of
 from .openai_wire import OpenAIWire
 from .remote import DEFAULT_TIMEOUT, RemoteClient
-
-if TYPE_CHECKING:
-    from .http_transport import HttpTransport
+from .transport import Transport
 
 DEFAULT_BASE_URL = "https://api.deepseek.com/v1"
 
@@ -38,12 +34,12 @@ class OpenAICompatClient(RemoteClient):
         if self._is_openai and not os.environ.get(variable):
             variable = "OPENAI_API_KEY"
         key = os.environ.get(variable, "") if api_key is None else api_key
-        super().__init__(Endpoint.checked(base_url, key, variable), max_tokens, timeout)
+        super().__init__(Endpoint(base_url, key, variable), max_tokens, timeout)
 
     def _wire(self, request: ModelRequest) -> OpenAIWire:
         return OpenAIWire(request, self.max_tokens, self._quirks, self._is_openai)
 
-    def _new_transport(self) -> HttpTransport:
+    def _new_transport(self) -> Transport[Any]:
         from .http_transport import HttpTransport
 
         key = self._endpoint.key

@@ -156,11 +156,10 @@ def _text(content: Any) -> str:
 
 
 def _refuses(message: Json) -> bool:
-    if isinstance(parts := message.get("content"), list) and any(
-        isinstance(part, dict) and part.get("type") == "refusal" for part in parts
-    ):
-        return True
-    return bool(message.get("refusal"))
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    in_part = any(isinstance(part, dict) and part.get("type") == "refusal" for part in parts)
+    return in_part or bool(message.get("refusal"))
 
 
 def _with_lone_references(schema: Json) -> Json:

@@ -1,24 +1,23 @@
 """The base of the clients that call a provider. A subclass names a wire and a transport."""
 
-from __future__ import annotations
-
+import asyncio
+import hashlib
 import math
 import threading
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
 from ..errors import LLMError
+from . import blocking
 from .endpoint import Endpoint
 from .exchange import Exchange
+from .transport import Transport
 from .wire import Quirks, Wire
-
-if TYPE_CHECKING:
-    from .transport import Transport
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -46,8 +45,6 @@ class RemoteClient(ModelClient):
     @property
     def address(self) -> str:
         """What tells this base URL from others. Its path and query may be secret, so are hashed."""
-        import hashlib
-
         name, url = self._endpoint.name, urlsplit(self._endpoint.url(""))
         rest = (url.path + url.query).encode(errors="replace")
         return f"{name}/...{hashlib.sha256(rest).hexdigest()[:6]}" if rest else name
@@ -56,11 +53,10 @@ class RemoteClient(ModelClient):
     def _wire(self, request: ModelRequest) -> Wire: ...
 
     @abstractmethod
-    def _new_transport(self) -> Transport[Any]: ...
+    def _new_transport(self) -> Transport[Any]:
+        """Called at the first request, and only then is an HTTP library imported."""
 
     def respond(self, request: ModelRequest) -> AgentTurn:
-        from . import blocking
-
         if self._transport is None:
             self._load()
         return blocking.respond(self._call, request)
@@ -76,8 +72,6 @@ class RemoteClient(ModelClient):
     async def _call(self, request: ModelRequest) -> AgentTurn:
         """Both ways of calling end here, so a subclass may replace either with the other."""
         if (transport := self._transport) is None:
-            import asyncio
-
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
         return await transport.call(Exchange(self._wire(request), self._endpoint, self.timeout))
 

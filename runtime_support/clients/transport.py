@@ -4,15 +4,13 @@ import asyncio
 import os
 import weakref
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from ..core.calls import AgentTurn
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import Failure
-from .loop_session import LoopSession
-
-Session = TypeVar("Session")
+from .loop_session import LoopSession, Session
 
 
 class Transport(ABC, Generic[Session]):
@@ -24,7 +22,7 @@ class Transport(ABC, Generic[Session]):
         weakref.finalize(self, _close_all, self._sessions)
 
     @abstractmethod
-    def _open(self) -> LoopSession[Session]:
+    def _open(self) -> Session:
         """A session for the running loop."""
 
     @abstractmethod
@@ -59,7 +57,7 @@ class Transport(ABC, Generic[Session]):
             for other in list(self._sessions):
                 if other.is_closed():
                     self._sessions.pop(other, None)
-            held = self._sessions[loop] = self._open()
+            held = self._sessions[loop] = LoopSession(self._open())
         return held
 
     def close(self) -> None:

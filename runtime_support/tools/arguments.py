@@ -6,7 +6,7 @@ import dataclasses
 import types
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -68,9 +68,7 @@ def _for_undeclared(signature: Signature) -> Validator:
     hints = None
     if signature.named or any(p.annotation is not Any for p in parameters):
         hints = _hints(parameters)
-        schema |= {"properties": hints.schema["properties"], "required": []}
-        schema |= {key: value for key, value in hints.schema.items() if key not in schema}
-        schema["required"] = hints.schema.get("required", [])
+        schema |= {"required": [], **hints.schema}
     elif not rest:
         schema |= {"required": [], "additionalProperties": False}
     # `**kwargs` must not let in a bound argument, or one that should have come by its alias.
@@ -106,13 +104,9 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
             default = optional.get(keywords[name])
             # A model or a step leaves an argument out by giving null, so null asks for the
             # default too, unless the hint allows None.
-            if (
-                value is None
-                and default
-                and not (name in given and _takes_none(default.annotation))
-            ):
-                continue
-            values[keywords[name]] = value
+            keeps_null = default is None or (name in given and _takes_none(default.annotation))
+            if value is not None or keeps_null:
+                values[keywords[name]] = value
         if hints and not signature.validates_itself:
             asked = {k: _json_for(p, values[k]) for k, p in demanding.items() if k in values}
             values |= hints.validate(asked)
@@ -201,10 +195,7 @@ def _with_limits(
     schema: Mapping[str, Any], hinted: Mapping[str, Any], definitions: Mapping[str, Any]
 ) -> Mapping[str, Any]:
     """A declaration's schema, with the limits that the schema of the hints has in each place."""
-
-    def merged(inner: Mapping[str, Any], other: Mapping[str, Any]) -> Mapping[str, Any]:
-        return _with_limits(inner, other, definitions)
-
+    merged = partial(_with_limits, definitions=definitions)
     if "$ref" in hinted:
         hinted = definitions[hinted["$ref"].rpartition("/")[2]] | hinted
     if "anyOf" in schema:

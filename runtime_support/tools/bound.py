@@ -58,9 +58,8 @@ class BoundTool:
         """Validates, calls and reads the result: text for a model, and else JSON of the declared
         type. That all happens in one place, since a cursor or a generator belongs to the thread
         and the call that made it. What it returns may have to be awaited."""
-        if inspect.iscoroutinefunction(self._function) or inspect.isasyncgenfunction(
-            self._function
-        ):
+        function = self._function
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             self.call = self._call_async
 
     @cached_property
