@@ -16,6 +16,10 @@ def printable(text: str, *, one_line: bool = False) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def note(message: str, *, end: str = "\n") -> None:
     """Tell the user something that is not the result."""
     sys.stderr.write(printable(message) + end)

@@ -11,8 +11,7 @@ from ..execir.lower_values import ValueLowerer
 from ..execir.values import spell
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
-from ..terminal import printable
-from .wording import shortened
+from ..terminal import printable, shortened
 
 _LONGEST_LINE = 80
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import runtime_support as rt
 from runtime_support import describe_error, plain
 
-from ..analysis.wording import shortened
+from ..terminal import shortened
 from .stand_ins import StandIns, describe_request
 
 _SHOWN = 600

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import runtime_support as rt
 from runtime_support import EMIT, compact, drive
 
-from ..analysis.wording import shortened
 from ..engine import workflow_of
 from ..execir import lower
 from ..source import line_of
 from ..syntax.nodes import Program
 from ..syntax.walk import imported_workflows
+from ..terminal import shortened
 from .explorer import MAX_MOVES, Explorer, Walk
 from .outcome import Difference, Outcome, between, first_difference, observe
 from .probes import Decision, Way
