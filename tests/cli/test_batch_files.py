@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.cli.workflows import HELLO
+from tests.cli.workflows import HELLO, TYPED
 
 ORDER = """type Order { item: string, count: int, price: float?, rush: bool, tags: [string] }
 thread Orders {
@@ -114,3 +114,8 @@ def test_a_number_given_for_text_stays_as_it_was_written(batch, cli, number):
     done = batch(f'{{"name": {number}}}', source=HELLO, name="rows.jsonl")
     assert outputs(done) == [f"Hello, {number}"]
     assert cli("flow.thread", "--inputs", "rows.jsonl").out == f"Hello, {number}\n"
+
+
+def test_spaces_around_a_label_do_not_count(batch):
+    orders = outputs(batch("item, size, note\ntea, l, hot\nmilk, ,\n", source=TYPED))
+    assert [(order["size"], order["note"]) for order in orders] == [("l", " hot"), ("s", None)]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import Any, TextIO
+from typing import Any, TextIO, get_args
 
 from runtime_support import InputSpec, non_null
 from runtime_support.limits import MAX_TEXT_CHARS
@@ -170,9 +170,16 @@ def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec)
         elif not is_text(spec, name):
             if cell.strip():
                 inputs[name] = _typed(name, cell.strip(), separator, spec.shapes[name].annotation)
-        elif cell or name in spec.required:
-            inputs[name] = cell
+        elif (text := _text(cell, name, spec)) or name in spec.required:
+            inputs[name] = text
     return inputs
+
+
+def _text(cell: str, name: str, spec: InputSpec) -> str:
+    """Spaces around a string are part of it, and those around a label are not."""
+    annotation = spec.shapes[name].annotation if name in spec.shapes else str
+    labels = get_args(non_null(annotation) or annotation)
+    return cell.strip() if labels and cell not in labels else cell
 
 
 def _typed(name: str, cell: str, separator: str, annotation: object) -> Any:
