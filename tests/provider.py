@@ -5,18 +5,20 @@
         provider.requests[0].body
 
 The script is used in order and its last item repeats. An item is a text, a `Reply`, a `Raw`, or a
-function from the `Request` to one of those.
+function from the `Request` to one of those. With `account=Account(...)` it also has limits, a
+prompt cache and a bill, and reports the tokens that it really counted.
 """
 
 import json
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from runtime_support.clients.anthropic import AnthropicClient
 from runtime_support.clients.openai_compat import OpenAICompatClient
+from tests.account import CHARACTERS_A_TOKEN, Bill, Refusal
 
 KEY = "sk-test-secret"
 USAGE = {"input_tokens": 11, "output_tokens": 7}
@@ -32,6 +34,11 @@ class Reply:
     thinking: str | None = None
     cut: bool = False
     """Drop the connection most of the way through the body."""
+    seconds: float = 0
+    """How long it takes to write. A stream is steady meanwhile, and anything else is silent."""
+    bill: Bill = field(
+        default_factory=lambda: Bill(USAGE["input_tokens"], output=USAGE["output_tokens"])
+    )
 
 
 @dataclass
@@ -44,6 +51,8 @@ class Raw:
     drip: float = 0
     """Seconds between the bytes of the body."""
     cut: bool = False
+    seconds: float = 0
+    """The time over which the lines of the body are spread."""
 
 
 @dataclass
@@ -53,6 +62,10 @@ class Request:
     body: dict
     port: int
     """The client's end of the connection."""
+
+    @property
+    def shape(self):
+        return "anthropic" if self.path.endswith("/messages") else "openai"
 
     @property
     def prompt(self):
@@ -95,7 +108,11 @@ def _pieces(value):
 
 def _openai(reply, stream):
     stop = reply.stop or ("tool_calls" if reply.tools else "stop")
-    usage = {"prompt_tokens": USAGE["input_tokens"], "completion_tokens": USAGE["output_tokens"]}
+    bill = reply.bill
+    usage = {"prompt_tokens": bill.prompt, "completion_tokens": bill.output}
+    usage["total_tokens"] = bill.prompt + bill.output
+    usage["prompt_tokens_details"] = {"cached_tokens": bill.read}
+    common = {"id": "chat", "created": 0, "model": "m", "object": "chat.completion"}
     if not stream:
         message = {"role": "assistant", "content": reply.text or None}
         if reply.thinking:
@@ -105,17 +122,18 @@ def _openai(reply, stream):
             entry = {"id": call_id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(entry)
         choices = [{"index": 0, "message": message, "finish_reason": stop}]
-        return Raw(200, {"choices": choices, "usage": usage}, cut=reply.cut)
+        return Raw(200, common | {"choices": choices, "usage": usage}, cut=reply.cut)
     deltas = [{"reasoning_content": piece} for piece in _pieces(reply.thinking or "")]
     deltas += [{"content": piece} for piece in _pieces(reply.text)]
     for index, (call_id, name, arguments) in enumerate(reply.tools):
         entries = [{"id": call_id, "function": {"name": name, "arguments": ""}}]
         entries += [{"function": {"arguments": piece}} for piece in _pieces(arguments)]
         deltas += [{"tool_calls": [{"index": index, **entry}]} for entry in entries]
+    common["object"] += ".chunk"
     return event_stream(
-        *({"choices": [{"index": 0, "delta": delta}]} for delta in deltas),
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]},
-        {"choices": [], "usage": usage},
+        *(common | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas),
+        common | {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]},
+        common | {"choices": [], "usage": usage},
         "[DONE]",
         cut=reply.cut,
     )
@@ -129,10 +147,13 @@ def _anthropic(reply, stream):
     if reply.text:
         blocks.append({"type": "text", "text": reply.text})
     blocks += [{"type": "tool_use", "id": i, "name": n, "input": a} for i, n, a in reply.tools]
-    message = {"id": "msg", "type": "message", "role": "assistant", "model": "m", "usage": USAGE}
+    bill = reply.bill
+    usage = {"input_tokens": bill.input, "output_tokens": bill.output}
+    usage |= {"cache_creation_input_tokens": bill.written, "cache_read_input_tokens": bill.read}
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": "m", "usage": usage}
     if not stream:
         return Raw(200, message | {"content": blocks, "stop_reason": stop}, cut=reply.cut)
-    opening = message | {"content": [], "usage": USAGE | {"output_tokens": 1}}
+    opening = message | {"content": [], "usage": usage | {"output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
     for index, block in enumerate(blocks):
         names = [name for name in ("thinking", "signature", "text", "input") if name in block]
@@ -144,9 +165,12 @@ def _anthropic(reply, stream):
                 delta = {"type": f"{kind}_delta", key: piece}
                 events.append({"type": "content_block_delta", "index": index, "delta": delta})
         events.append({"type": "content_block_stop", "index": index})
-    usage = {"input_tokens": None, "output_tokens": USAGE["output_tokens"]}
+    usage = {"input_tokens": None, "output_tokens": bill.output}
     events.append({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage})
     return event_stream(*events, {"type": "message_stop"}, cut=reply.cut)
+
+
+_SHAPES = {"openai": _openai, "anthropic": _anthropic}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -170,9 +194,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         data = data[: len(data) * 2 // 3] if raw.cut else data
-        for piece in [data[at : at + 1] for at in range(len(data))] if raw.drip else [data]:
+        pieces = data.splitlines(keepends=True) if raw.seconds else [data]
+        for piece in [data[at : at + 1] for at in range(len(data))] if raw.drip else pieces:
             self.wfile.write(piece)
-            time.sleep(raw.drip or raw.cut * 0.02)
+            time.sleep(raw.drip or raw.cut * 0.02 or raw.seconds / len(pieces))
 
     def log_message(self, *arguments):
         pass
@@ -181,9 +206,10 @@ class _Handler(BaseHTTPRequestHandler):
 class Provider(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, *script):
+    def __init__(self, *script, account=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = list(script)
+        self.account = account
         self.requests = []
         self.anthropic_url = f"http://127.0.0.1:{self.server_port}"
         self.openai_url = f"{self.anthropic_url}/v1"
@@ -204,6 +230,12 @@ class Provider(ThreadingHTTPServer):
         return AnthropicClient(**{"base_url": self.anthropic_url, "api_key": KEY} | options)
 
     def answer(self, request):
+        bill, headers = None, {}
+        if self.account:
+            try:
+                bill, headers = self.account.serve(request)
+            except Refusal as refusal:
+                return Raw(refusal.status, refusal.body, refusal.headers)
         with self._lock:
             self.requests.append(request)
             item = self.script.pop(0) if len(self.script) > 1 else self.script[0]
@@ -211,5 +243,11 @@ class Provider(ThreadingHTTPServer):
         item = Reply(item) if isinstance(item, str) else item
         if isinstance(item, Raw):
             return item
-        render = _anthropic if request.path.endswith("/messages") else _openai
-        return render(item, request.body.get("stream", False))
+        if bill:
+            bill.output = len(item.text + json.dumps(item.tools)) // CHARACTERS_A_TOKEN + 1
+            item = replace(item, bill=bill)
+        stream = request.body.get("stream", False)
+        raw = _SHAPES[request.shape](item, stream)
+        if not stream:
+            time.sleep(item.seconds)
+        return replace(raw, headers=raw.headers | headers, seconds=item.seconds * stream)
