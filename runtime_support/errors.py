@@ -37,9 +37,72 @@ class InputError(_Located):
 
 
 class LLMError(WorkflowError):
-    """A model call failed. `usage` is what the provider billed for it, if it said."""
+    """A model call failed."""
 
     usage: Usage | None = None
+    """What the provider billed for it, if it said."""
+    status: int | None = None
+    """The HTTP status, if the provider answered with an error."""
+    request_id: str | None = None
+    """The provider's name for the request, which its support will ask for."""
+    provider_message: str | None = None
+    """The provider's own words, without the key. They may quote the prompt, so are never kept."""
+    shared = False
+    """Whether every call would fail alike, as with an outage, a bad key or no credit."""
+
+    def __init__(self, *args: object, shared: bool = False) -> None:
+        super().__init__(*args)
+        self.shared = shared
+
+    @classmethod
+    def caused_by(cls, error: BaseException, message: str) -> Self:
+        """An error that says `message`, and keeps what is known of a client's `error`.
+
+        An exception of another library is shared if it, or one that it was raised from, is a
+        failed connection or has such a status. Any other is taken to concern this call alone.
+        """
+        wrapped = cls(message)
+        if isinstance(error, LLMError):
+            for name in (*LLM_ERROR_FACTS, "provider_message"):
+                setattr(wrapped, name, getattr(error, name))
+            return wrapped
+        chain = causes_of(error)
+        wrapped.status = next(filter(None, map(_http_status, chain)), None)
+        if wrapped.status:
+            wrapped.shared = is_shared_status(wrapped.status)
+        else:
+            kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
+            wrapped.shared = not kinds.isdisjoint(_CONNECTION_ERRORS)
+        return wrapped
+
+
+LLM_ERROR_FACTS = ("usage", "status", "request_id", "shared")
+"""The attributes of an `LLMError` that are safe to keep."""
+
+# By name, so that the standard library's, requests', httpx's and the SDKs' need no import.
+_CONNECTION_ERRORS = frozenset(
+    [
+        "ConnectionError",
+        "TimeoutError",
+        "gaierror",
+        "SSLError",
+        "TransportError",
+        "APIConnectionError",
+    ]
+)
+
+
+def is_shared_status(status: int) -> bool:
+    """Whether an HTTP error is about the account, the address or the provider, not the prompt."""
+    return status not in (400, 413, 422)
+
+
+def _http_status(error: BaseException) -> int | None:
+    for holder in (error, getattr(error, "response", None)):
+        for name in ("status_code", "status"):
+            if isinstance(status := getattr(holder, name, None), int) and 300 <= status < 600:
+                return status
+    return None
 
 
 class ContractError(WorkflowError):
@@ -78,6 +141,14 @@ class Suspended(WorkflowError):
 
     def __str__(self) -> str:
         return f"the run waits for approval at {', '.join(self.waiting)}"
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """An exception, and those that led to it."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,9 +1,13 @@
 """Where a provider is, and the rules for sending a key there."""
 
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit, urlunsplit
 
 from ..errors import LLMError
+
+_HIDDEN = "[hidden]"
+_SHORTEST_TELLING_PART = 8
 
 
 class Endpoint:
@@ -27,6 +31,26 @@ class Endpoint:
         parts = urlsplit(self.base_url)
         full_path = parts.path.rstrip("/").removesuffix(path) + path
         return urlunsplit(parts._replace(path=full_path, fragment=""))
+
+    def without_secrets(self, text: str) -> str:
+        """A provider's text with no word that is the key, or shows its start or its end."""
+        secrets = [self.key] if self.key else []
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_TELLING_PART:
+                text = text.replace(secret, _HIDDEN)
+        ends = [
+            end
+            for secret in secrets
+            if len(secret) > _SHORTEST_TELLING_PART
+            for end in (secret[:_SHORTEST_TELLING_PART], secret[-_SHORTEST_TELLING_PART:])
+        ]
+
+        def shown(word: str) -> str:
+            masked = "***" in word and word.strip("*")
+            tells = masked or word in secrets or any(end in word for end in ends)
+            return _HIDDEN if tells else word
+
+        return re.sub(r"[\w*-]+", lambda word: shown(word[0]), text)
 
     def proxy(self) -> str | None:
         """The proxy that the environment names. A key in plain HTTP never goes through one."""

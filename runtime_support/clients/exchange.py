@@ -36,6 +36,7 @@ class Exchange:
         self._deadline = time.monotonic() + timeout
         self._failures: list[Failure] = []
         self._usage: Usage = {}
+        self._headers: Mapping[str, str] = {}
         sink = wire.request.stream
         self._streamed = (
             None if sink is None else StreamedText(sink.write, lambda _: sink.withdraw())
@@ -95,27 +96,29 @@ class Exchange:
         attempts = len(self._failures)
         cause = str(failure) if attempts == 1 else f"{failure} (after {attempts} attempts)"
         if not failure.transient or attempts == ATTEMPTS:
-            raise self._error(cause) from None
+            raise self._error(cause, failure) from None
         # Jitter keeps the calls of a fan-out from all coming back at the same moment.
         delay = FIRST_DELAY * 2.0 ** (attempts - 1) * random.uniform(0.5, 1)
         if failure.wait is not None:
             delay = failure.wait + delay / 4
         if delay >= self.time_left():
             late = f"waiting {delay:.1f} s to retry would pass the timeout of {self._timeout:g} s"
-            raise self._error(f"{cause}; {late}") from None
+            raise self._error(f"{cause}; {late}", failure) from None
         if self._streamed:
             self._streamed.withdraw()
         return delay
 
     def expired(self) -> LLMError:
         cause = f"timed out with no complete reply after {self._timeout:g} s (the client's timeout)"
-        return self._error(
-            f"{cause}; before that: {self._failures[-1]}" if self._failures else cause
-        )
+        if not self._failures:
+            return self._error(cause, Failure(cause, shared=True))
+        return self._error(f"{cause}; before that: {self._failures[-1]}", self._failures[-1])
 
-    def _error(self, cause: str) -> LLMError:
+    def _error(self, cause: str, failure: Failure) -> LLMError:
         error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
-        error.usage = self._usage or None
+        error.usage, error.shared = self._usage or None, failure.shared
+        error.status, error.provider_message = failure.status, failure.provider_message
+        error.request_id = failures.request_id(self._headers, self._endpoint)
         return error
 
     def _document(self, data: bytearray) -> Json:
@@ -127,9 +130,9 @@ class Exchange:
                     "the reply is not valid JSON: it is malformed or was cut off"
                 ) from None
             what = "not JSON; check the base URL" if data.strip() else "an empty HTTP body"
-            raise Failure(f"the reply is {what}") from None
+            raise Failure(f"the reply is {what}", shared=True) from None
         if not isinstance(document, dict):
-            raise Failure("the reply is JSON but not an object; check the base URL")
+            raise Failure("the reply is JSON but not an object; check the base URL", shared=True)
         if document.get("error"):
             raise failures.from_error_document(document, self._endpoint)
         return document
@@ -173,5 +176,6 @@ def _reading_a_message() -> Iterator[None]:
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise Failure(
             "the reply is JSON but holds no well-formed message; "
-            "check that the base URL suits this client"
+            "check that the base URL suits this client",
+            shared=True,
         ) from None

@@ -1,7 +1,8 @@
 """Why an attempt failed, in words that are safe to trace and store.
 
 A provider's error text can quote the key or the prompt. It is searched for known causes, and only
-its `type`, `code` and `param` are repeated, when they look like plain identifiers.
+its `type`, `code` and `param` are repeated, when they look like plain identifiers. The text
+itself travels apart, as `provider_message`.
 """
 
 import json
@@ -14,6 +15,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from ..errors import causes_of, is_shared_status
 from ..limits import MAX_REPLY_BYTES
 from .endpoint import Endpoint
 
@@ -23,15 +25,36 @@ _IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|(?:[A-Z][a-z]{2,12}){1,4}")
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|credit balance|billing_error")
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)|prompt is too long")
 _NO_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|(unknown|invalid) model|supported.{,9}model")
+_BAD_KEY = re.compile(r"api[_ ]key[_ ](is )?(not valid|invalid|expired)|(invalid|incorrect)[_ ]api")
+_BAD_SETTING = re.compile(
+    r"(unsupported|unknown|unrecognized)[_ ](parameter|request argument)|extra inputs are not"
+)
+_FLAGGED = re.compile(r"moderation|flagged|content[_ ](filter|policy)")
+_REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
+_MESSAGE_CHARS = 2000
 _PASSING_TROUBLE = re.compile(r"overloaded|rate_limit|api_error|server_error|timeout_error")
 
 
 class Failure(Exception):
-    """One attempt gave no usable reply. `wait` is the delay that the provider asked for."""
+    """One attempt gave no usable reply. `wait` is the delay that the provider asked for.
 
-    def __init__(self, cause: str, *, transient: bool = False, wait: float | None = None) -> None:
+    It is `shared` if every call would fail alike. One that is `transient` is, if it lasts.
+    """
+
+    status: int | None = None
+    provider_message: str | None = None
+
+    def __init__(
+        self,
+        cause: str,
+        *,
+        transient: bool = False,
+        shared: bool = False,
+        wait: float | None = None,
+    ) -> None:
         super().__init__(cause)
         self.transient = transient
+        self.shared = shared or transient
         self.wait = wait
 
 
@@ -46,17 +69,17 @@ def truncated(max_tokens: int | None) -> Failure:
 
 def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
     """Describe an HTTP library's exception by its causes' types: its text may quote the reply."""
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    for link in chain:
+    for link in causes_of(error):
         if isinstance(link, ssl.SSLCertVerificationError) and hasattr(link, "verify_message"):
             return Failure(
                 f"its TLS certificate was refused ({link.verify_message}); "
-                "SSL_CERT_FILE names other authorities to trust"
+                "SSL_CERT_FILE names other authorities to trust",
+                shared=True,
             )
         if isinstance(link, ssl.SSLError) and "VERSION" in (getattr(link, "reason", "") or ""):
-            return Failure("it does not speak TLS; check the base URL's scheme and port")
+            return Failure(
+                "it does not speak TLS; check the base URL's scheme and port", shared=True
+            )
         if isinstance(link, socket.gaierror):
             return Failure("the host name (or the proxy's) was not found", transient=True)
         if isinstance(link, ConnectionRefusedError):
@@ -78,7 +101,11 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     transient = status in (408, 409, 429) or (status >= 500 and status not in (501, 505))
     if _NO_CREDIT.search(complaint) or headers.get("x-should-retry") == "false":
         transient = False
-    return Failure(cause, transient=transient, wait=_retry_after(headers))
+    shared = _is_shared(status, complaint)
+    failure = Failure(cause, transient=transient, wait=_retry_after(headers))
+    failure.status, failure.shared = status, shared
+    failure.provider_message = _message(body if document is None else document, endpoint)
+    return failure
 
 
 def from_error_document(document: Mapping[str, Any], endpoint: Endpoint) -> Failure:
@@ -89,7 +116,48 @@ def from_error_document(document: Mapping[str, Any], endpoint: Endpoint) -> Fail
         return from_status(code, {}, json.dumps(document), endpoint)
     labels = _labels(document, endpoint.key)
     transient = bool(_PASSING_TROUBLE.search(labels))
-    return Failure(f"the provider reported an error{labels}", transient=transient)
+    shared = _is_shared(400, json.dumps(error).lower())
+    failure = Failure(f"the provider reported an error{labels}", transient=transient, shared=shared)
+    failure.provider_message = _message(document, endpoint)
+    return failure
+
+
+def request_id(headers: Mapping[str, str], endpoint: Endpoint) -> str | None:
+    given = next(filter(None, map(headers.get, _REQUEST_ID_HEADERS)), "")
+    return endpoint.without_secrets(given) if re.fullmatch(r"[\w.:=/+-]{1,128}", given) else None
+
+
+def _is_shared(status: int, complaint: str) -> bool:
+    if _TOO_LONG.search(complaint) or (status == 403 and _FLAGGED.search(complaint)):
+        return False
+    causes = (_NO_CREDIT, _NO_MODEL, _BAD_KEY, _BAD_SETTING)
+    return (
+        is_shared_status(status)
+        or any(cause.search(complaint) for cause in causes)
+        or _advice_on_request(complaint) is not None
+    )
+
+
+def _message(said: object, endpoint: Endpoint) -> str | None:
+    """What an error's body says. Providers nest that in several ways, and proxies send text."""
+    while isinstance(said, list | dict) and said:
+        if isinstance(said, list):
+            said = said[0]
+        else:
+            inner = filter(None, map(said.get, ("message", "error", "detail", "msg", "Message")))
+            said = next(inner, None) or json.dumps(said, ensure_ascii=False)
+    if not isinstance(said, str):
+        return None
+    return endpoint.without_secrets(said).strip()[:_MESSAGE_CHARS] or None
+
+
+def _advice_on_request(complaint: str) -> str | None:
+    """For a 400 that blames the client's settings."""
+    if re.search("max_(completion_|output_)?tokens", complaint):
+        return "the model does not accept this max_tokens"
+    if "does not support tools" in complaint:
+        return "the model cannot call tools"
+    return None
 
 
 def _labels(document: object, key: str) -> str:
@@ -115,11 +183,10 @@ def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
         return "the prompt does not fit the model's context window"
     if status in (400, 404) and _NO_MODEL.search(complaint):
         return "the provider has no such model; `--model OLD=NEW` replaces it"
-    if status == 400 and re.search("max_(completion_)?tokens", complaint):
-        return "the model does not accept this max_tokens"
-    if status == 400 and "does not support tools" in complaint:
-        return "the model cannot call tools"
+    if status == 400 and _BAD_KEY.search(complaint):
+        status = 401  # as Gemini means it
     return {
+        400: _advice_on_request(complaint),
         401: f"the API key was refused; check {endpoint.key_variable}",
         403: "the API key may not use this model or address",
         404: "check the model's name and the base URL's path",

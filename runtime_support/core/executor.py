@@ -177,6 +177,4 @@ def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
         error = RuntimeError(STOP_ITERATION)
     cause = str(error) if isinstance(error, LLMError) else describe_error(error)
     where = "emit" if request.step == EMIT else f"step '{request.step}'"
-    failure = LLMError(f"the model call of {where} failed: {cause}")
-    failure.usage = error.usage if isinstance(error, LLMError) else None
-    return failure
+    return LLMError.caused_by(error, f"the model call of {where} failed: {cause}")

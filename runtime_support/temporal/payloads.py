@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from .. import errors
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
-from ..errors import LimitError, LLMError, WorkflowError
+from ..errors import LLM_ERROR_FACTS, LimitError, LLMError, WorkflowError
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
 
 _ERRORS = {
@@ -106,7 +106,7 @@ def from_error(error: WorkflowError, **more: object) -> ApplicationError:
         "message": BaseException.__str__(error)[:_MESSAGE_CHARS],
         "step": error.step,
         "site": error.site,
-        "usage": getattr(error, "usage", None),
+        **{name: getattr(error, name, None) for name in LLM_ERROR_FACTS},
         **more,
     }
     return ApplicationError(
@@ -125,5 +125,5 @@ def to_error(failure: BaseException | None) -> tuple[WorkflowError, dict[str, An
     details = json.loads(failure.details[0])
     error = _ERRORS[failure.type](details["message"]).at(details["step"], details["site"])
     if isinstance(error, LLMError):
-        error.usage = details["usage"]
+        vars(error).update({name: details[name] for name in LLM_ERROR_FACTS if name in details})
     return error, details

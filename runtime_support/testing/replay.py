@@ -85,7 +85,8 @@ class ReplayClient(ModelClient):
         if not self._has_fallback:
             raise LLMError(
                 f"run {self._run_id} has no reply to replay: {found}. "
-                "Give ReplayClient a fallback= client to answer such calls"
+                "Give ReplayClient a fallback= client to answer such calls",
+                shared=True,
             )
         return None
 

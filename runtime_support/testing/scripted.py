@@ -61,7 +61,8 @@ class ScriptedClient(ModelClient):
             if key is None:
                 known = ", ".join(map(repr, self._replies)) or "no step"
                 raise LLMError(
-                    f"ScriptedClient has no reply for {_name(request)}, only for {known}"
+                    f"ScriptedClient has no reply for {_name(request)}, only for {known}",
+                    shared=True,
                 )
             reply = self._replies[key]
             if not isinstance(reply, list):
@@ -71,7 +72,8 @@ class ScriptedClient(ModelClient):
                 raise LLMError(
                     f"ScriptedClient has run out of replies for {_name(request)}: this is call "
                     f"{self._used[key]} and the list has {len(reply)}. A list is a series of "
-                    "replies; write a single reply that is a list as a tuple"
+                    "replies; write a single reply that is a list as a tuple",
+                    shared=True,
                 )
             return reply[self._used[key] - 1]
 
@@ -95,4 +97,5 @@ def _as_turn(reply: object, request: ModelRequest) -> AgentTurn:
     try:
         return AgentTurn(json.dumps(plain(reply, math.inf), ensure_ascii=False))
     except (TypeError, RecursionError) as error:
-        raise LLMError(f"ScriptedClient's reply for {_name(request)} is no JSON: {error}") from None
+        problem = f"ScriptedClient's reply for {_name(request)} is no JSON: {error}"
+        raise LLMError(problem, shared=True) from None

@@ -23,10 +23,10 @@ from typing import Any, NoReturn, Union, get_args, get_origin
 
 import click
 
-from runtime_support import Suspended, WorkflowError
+from runtime_support import LLMError, Suspended, WorkflowError
 
 from .. import __version__
-from ..terminal import note, use_utf8
+from ..terminal import note, printable, use_utf8
 
 FAILED = 1
 BAD_USAGE = 2
@@ -150,6 +150,11 @@ def report(error: BaseException) -> int:
         note(str(error))
         return WAITING
     note(f"error: {explain(error)}")
+    if isinstance(error, LLMError):
+        if error.provider_message:
+            note(f"the provider said: {printable(error.provider_message, one_line=True)}")
+        if error.request_id:
+            note(f"request id: {error.request_id}")
     return BAD_USAGE if isinstance(error, UsageError) else FAILED
 
 
