@@ -12,6 +12,7 @@ from .context import Context
 from .events import AgentFinished, AgentReplied, AgentStarted, Rejected, ToolDenied
 from .model_steps import ModelStep
 from .site import Site
+from .together import in_groups, use_together
 
 T = TypeVar("T")
 
@@ -57,8 +58,7 @@ class Agent(ModelStep[T]):
             turn += 1
             calls = _with_distinct_ids(reply.tool_calls, ids)
             messages.append(_assistant_message(reply, calls))
-            for call in calls:
-                result = await self._observe(ctx, site, call)
+            for call, result in zip(calls, await self._results(ctx, site, calls), strict=True):
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
             if calls:
                 continue
@@ -80,6 +80,20 @@ class Agent(ModelStep[T]):
         raise ContractError(
             f"agent step '{self.name}' was still calling tools at its max_iters of {self.max_iters}"
         )
+
+    async def _results(self, ctx: Context, site: Site, calls: Sequence[ToolCall]) -> list[str]:
+        """What the model is told of each call. Neighbours that have no effects run together."""
+
+        def may_overlap(call: ToolCall) -> bool:
+            return call.name in self.tools and ctx.executor.is_effect_free(site, call.name)
+
+        results: list[str] = []
+        for group in in_groups(calls, may_overlap):
+            if len(group) > 1:
+                results += await use_together(ctx, self.name, group)
+            else:
+                results.append(await self._observe(ctx, site, group[0]))
+        return results
 
     async def _observe(self, ctx: Context, site: Site, call: ToolCall) -> str:
         if call.name in self.tools:

@@ -117,16 +117,31 @@ class Context:
         self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool = False
     ) -> Any:
         """Replay or make a tool call, then trace it. Arguments and result are JSON."""
-        site, journal = self.site(step), self.executor.journal
+        request = self.tool_request(step, tool, arguments, for_model=for_model)
+        return self.trace_tool(request, *await self.tool_result(request))
+
+    def tool_request(
+        self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool
+    ) -> ToolRequest:
+        site = self.site(step)
         if self._tool_calls is None or self._tool_calls.site != site:
             self._tool_calls = _ToolCalls(site)
         number = self._tool_calls.number(tool, arguments)
-        request = ToolRequest(tool, arguments, step, site, number, for_model)
+        return ToolRequest(tool, arguments, step, site, number, for_model)
+
+    async def tool_result(self, request: ToolRequest) -> tuple[ToolResult, bool]:
+        """The result, and whether it is that of an earlier attempt."""
+        journal = self.executor.journal
         replayed: ToolResult | None = journal.recall(request) if journal else None
-        result = replayed or await self._kept(self.executor.tool, request)
+        return replayed or await self._kept(self.executor.tool, request), replayed is not None
+
+    def trace_tool(self, request: ToolRequest, result: ToolResult, replayed: bool) -> Any:
+        """Record a call that has ended, and give its value."""
+        assert self._tool_calls
         if result.failed:
             self._tool_calls.failed.append(request)
-        self.record(ToolCalled, site, tool, arguments, result, for_model, replayed is not None)
+        called = self._tool_calls.site, request.tool, request.arguments
+        self.record(ToolCalled, *called, result, request.for_model, replayed)
         return result.value
 
     async def matches(self, pattern: str, text: str) -> bool:

@@ -48,7 +48,7 @@ class History:
                     self._calls(event.site).is_agent = True
                 if calls := self.unfinished.get(event.site):
                     calls.see(event)
-            case "begin", _, site, kind, _:
+            case "begin", _, site, kind, *_:
                 self._calls(site).in_flight = kind
             case "kept", site, *_:
                 self._calls(site).keep(item)
@@ -105,7 +105,7 @@ class _Calls:
     def keep(self, item: Item) -> None:
         key, result = item[2], item[3]
         # Only a model's replies came over from 0.14, and they follow the whole trace.
-        is_reply = self.in_flight != "tool" or isinstance(key, int)
+        is_reply = (self.in_flight != "tool" and not item[4:]) or isinstance(key, int)
         if not (is_reply and self.is_agent):
             self._others.append(item)
         else:

@@ -71,13 +71,14 @@ class LogJournal:
     def begin(self, request: ModelRequest | ToolRequest) -> None:
         self._working.add(site := str(request.site))
         if isinstance(request, ToolRequest):
-            self.items.append(("begin", time_ns() // 1000, site, "tool", request.tool))
+            self.items.append(("begin", time_ns() // 1000, site, "tool", request.tool, request.number))
         else:
             self.items.append(("begin", time_ns() // 1000, site, "model", request.model))
 
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
         site = str(request.site)
-        self.items += ("end", time_ns() // 1000, site), ("kept", site, request, result)
+        number = (request.number,) if isinstance(request, ToolRequest) else ()
+        self.items += ("end", time_ns() // 1000, site, *number), ("kept", site, request, result)
 
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))

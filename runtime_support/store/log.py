@@ -8,6 +8,7 @@
     ["output", site, value]                                a checkpoint
     ["result", step outputs]                               the run has completed
 
+A tool call's number is added to its "begin" and "end", since an agent's calls may overlap.
 The key of a kept result is the number of an agent's turn, and else a digest of the request.
 Rows are only ever added. All else that is known of a run's progress is worked out from them.
 """

@@ -63,7 +63,8 @@ class _Builder:
         self.timeline = Timeline()
         self._attempt = 0
         self._origin = 0
-        self._open: dict[str, Bar] = {}
+        self._open: dict[tuple[Any, ...], Bar] = {}
+        """By site, and for a tool by the number of the call too."""
         self._asked: dict[str, Bar] = {}
         """By site, the last model call or approval."""
 
@@ -84,9 +85,9 @@ class _Builder:
             self.timeline.attempts.append(iso(time))
         self.advance(time)
         if kind == "begin":
-            self._open[item[2]] = self._bar(item[2], item[3], item[4], "running")
+            self._open[item[2], *item[5:]] = self._bar(item[2], item[3], item[4], "running")
         elif kind == "end":
-            self._close(item[2], "done")
+            self._close((*item[2:],), "done")
         else:
             self._event(e.parse_event(TraceEvent(*item[3:])))
 
@@ -94,7 +95,8 @@ class _Builder:
         site = event.site
         match event:
             case e.Failed():
-                self._close(site, "failed", event.message)
+                for call in [call for call in self._open if call[0] == site]:
+                    self._close(call, "failed", event.message)
             case e.ApprovalRequested():
                 self._bar(site, "approval", "", "waiting").detail = event.question
             case e.ToolDenied():
@@ -125,6 +127,6 @@ class _Builder:
             self._asked[site] = bar
         return bar
 
-    def _close(self, site: str, state: str, detail: str = "") -> None:
-        if bar := self._open.pop(site, None):
+    def _close(self, call: tuple[Any, ...], state: str, detail: str = "") -> None:
+        if bar := self._open.pop(call, None):
             bar.end_ms, bar.state, bar.detail = self.timeline.duration_ms, state, detail

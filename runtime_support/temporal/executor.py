@@ -76,6 +76,8 @@ class TemporalExecutor(Executor):
         }
         self._spent_turns: dict[str, int] = request.get("spent_turns", {})
         self._tool_calls: Counter[str] = Counter()
+        self._effect_free: dict[str, list[str]] = {}
+        """By site, what the worker that got the agent's last turn said of its tools."""
         self._budget = Budget()
         self._stopwatch = Stopwatch()
         self._tasks = 0
@@ -105,7 +107,12 @@ class TemporalExecutor(Executor):
     async def model(self, request: ModelRequest) -> AgentTurn:
         call = {"model": payloads.from_request(request), **self._for_workers}
         sent = payloads.pack(call, "the request to the model")
-        return payloads.to_turn(await self._call(request, sent))
+        reply = await self._call(request, sent)
+        self._effect_free[request.site] = reply.pop("effect_free", [])
+        return payloads.to_turn(reply)
+
+    def is_effect_free(self, site: str, tool: str) -> bool:
+        return tool in self._effect_free[site]
 
     async def tool(self, request: ToolRequest) -> ToolResult:
         call = {"tool": payloads.non_default_fields(request), **self._for_workers}

@@ -100,8 +100,12 @@ def worker(
 
 async def _perform(executor: AsyncioExecutor, sent: dict[str, Any]) -> RawValue:
     if "model" in sent:
-        turn = await executor.model(payloads.to_request(sent["model"], executor.config.tools))
-        return payloads.pack(payloads.non_default_fields(turn), "the model's reply")
+        tools = executor.config.tools
+        turn = await executor.model(asked := payloads.to_request(sent["model"], tools))
+        reply = payloads.non_default_fields(turn)
+        if len(turn.tool_calls) > 1:  # Only a worker has the tools, and can tell which may overlap.
+            reply["effect_free"] = [t.name for t in asked.tools if tools[t.name].effect_free]
+        return payloads.pack(reply, "the model's reply")
     request = ToolRequest(**sent["tool"])
     result, failed, skipped = await executor.tool(request)
     reply = {"result": result, "failed": failed, "skipped": skipped}
