@@ -50,6 +50,10 @@ class Executor(ABC):
         """A tool as it goes into an agent's request."""
 
     @abstractmethod
+    def is_effect_free(self, site: str, tool: str) -> bool:
+        """Whether a tool that the agent at `site` has just asked for is known to change nothing."""
+
+    @abstractmethod
     async def approve(self, request: ApprovalRequest) -> bool: ...
 
     @abstractmethod
@@ -103,6 +107,9 @@ class LocalExecutor(Executor):
 
     def tool_spec(self, name: str) -> ToolSpec:
         return self.config.tools[name].spec
+
+    def is_effect_free(self, site: str, tool: str) -> bool:
+        return self.config.tools[tool].effect_free
 
     async def model(self, request: ModelRequest, is_observed: bool = False) -> AgentTurn:
         if self.config.observers and not is_observed:

@@ -71,7 +71,9 @@ class LogJournal:
     def begin(self, request: ModelRequest | ToolRequest) -> None:
         self._working.add(site := str(request.site))
         if isinstance(request, ToolRequest):
-            self.items.append(("begin", time_ns() // 1000, site, "tool", request.tool, request.number))
+            self.items.append(
+                ("begin", time_ns() // 1000, site, "tool", request.tool, request.number)
+            )
         else:
             self.items.append(("begin", time_ns() // 1000, site, "model", request.model))
 

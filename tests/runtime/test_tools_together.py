@@ -12,8 +12,12 @@ FLOW = load_module(thread('step act { agent "m" { tools [ look, save, vague ] "g
 
 
 def client(*calls):
-    turn = [rt.ToolCall(f"c{n}", *call.split()[:1], {"x": call[-1]}) for n, call in enumerate(calls)]
-    return rt.ScriptedClient({"act": lambda r: "done" if r.messages[1:] else rt.AgentTurn("", turn)})
+    turn = [
+        rt.ToolCall(f"c{n}", *call.split()[:1], {"x": call[-1]}) for n, call in enumerate(calls)
+    ]
+    return rt.ScriptedClient(
+        {"act": lambda r: "done" if r.messages[1:] else rt.AgentTurn("", turn)}
+    )
 
 
 class Tools:
