@@ -12,6 +12,7 @@ _FOR_APPLICATIONS = {
     "StoreError Suspended ToolError WorkflowError",
     "trace": "TraceEvent",
     "contracts.values": "equal join show unassigned",
+    "contracts.lists": "contains first flatten join_items last numbered take total",
     "contracts.rules": "Check Matches MaxChars NonEmpty OneOf",
     "tools.calls": "ToolSpec",
     "tools.forms": "DeclaredTool FunctionTool Tool tool",
@@ -71,6 +72,14 @@ if TYPE_CHECKING:
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.inputs import InputSpec as InputSpec
+    from .contracts.lists import contains as contains
+    from .contracts.lists import first as first
+    from .contracts.lists import flatten as flatten
+    from .contracts.lists import join_items as join_items
+    from .contracts.lists import last as last
+    from .contracts.lists import numbered as numbered
+    from .contracts.lists import take as take
+    from .contracts.lists import total as total
     from .contracts.rules import Check as Check
     from .contracts.rules import Contract as Contract
     from .contracts.rules import Matches as Matches

@@ -113,6 +113,8 @@ class Maker:
         ] + [text for text, each in self.paths(env.maybe) if each == type_]
         if absent and depth < 4 and chance(rng, 50):
             return f"({rng.choice(absent)} ?? {self.value(env, type_, depth + 1)})"
+        if depth < 3 and chance(rng, 25) and (call := self.function(env, type_, depth + 1)):
+            return call
         match type_:
             case "string" if depth < 2 and chance(rng, 60):
                 return f"({self.text(env, depth + 1)})"
@@ -129,6 +131,31 @@ class Maker:
             case ("record", name, fields):
                 return f"{name}({self.arguments(env, fields, depth + 1)})"
         return literal(sample_value(rng, type_))
+
+    def function(self, env, type_, depth):
+        """A call of a built-in function that gives this type, if there is one."""
+        rng = self.rng
+        items, (_, item) = rng.choice([*self.lists(env)] or [("[1, 2]", ("list", "int"))])
+        one, one_type = rng.choice([*self.paths(env.readable)])
+        if chance(rng, 30):
+            items, item = f"[{one}, {one}]", one_type
+        if type_ == nullable(item):
+            return f"{rng.choice(['first', 'last'])}({items})"
+        if type_ == ("list", item):
+            return rng.choice([f"take({items}, inputs.count)", f"flatten([{items}, {items}])"])
+        if type_ == item and item[0] != "list":
+            return f"(first({items}) ?? {self.value(env, type_, 3)})"
+        if type_ == "bool":
+            return rng.choice(
+                [f"contains({items}, {self.value(env, item, 3)})", 'contains(inputs.text, "e")']
+            )
+        simple = {"string": f'join({items}, ", ")', "int": f"sum([len({items}), inputs.count, -1])"}
+        return simple.get(type_)
+
+    def lists(self, env):
+        for text, each in self.paths(env.readable):
+            if (listed := each[1] if each[0] == "nullable" else each)[0] == "list":
+                yield text, listed
 
     def arguments(self, env, members, depth=0):
         given = [each for each in members if each[1][0] != "nullable" or chance(self.rng, 70)]
@@ -281,15 +308,15 @@ class Maker:
 
     def loop(self, env, depth, named=False):
         rng, parallel = self.rng, chance(self.rng, 50)
-        lists = [
-            (text, listed[1])
-            for text, each in self.paths(env.readable)
-            if (listed := each[1] if each[0] == "nullable" else each)[0] == "list"
-        ]
+        lists = [(text, item) for text, (_, item) in self.lists(env)]
         items, item = rng.choice([*lists, ("[1, 2.5]", "float")])
         variable = self.fresh(self.variables)
         inner = replace(env, own=(), may_return=False) if parallel else env
-        body, inner = self.block(inner.having(variable, item), depth + 1)
+        inner = inner.having(variable, item)
+        if chance(rng, 30):
+            counter = self.fresh(self.variables)
+            inner, variable = inner.having(counter, "int"), f"{counter}, {variable}"
+        body, inner = self.block(inner, depth + 1)
         head = f"{'parallel ' * parallel}for {variable} in {items}{' limit 2' * chance(rng, 10)}"
         name = type_ = None
         if named or chance(rng, 60):

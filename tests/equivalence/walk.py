@@ -20,6 +20,16 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+FUNCTIONS = {
+    "len": lambda sized: len(sized or ""),
+    "join": lambda items, separator: separator.join(map(text, items or [])),
+    "contains": lambda whole, part: part in ([] if whole is None else whole),
+    "first": lambda items: (items or [None])[0],
+    "last": lambda items: (items or [None])[-1],
+    "take": lambda items, count: (items or [])[: max(count, 0)],
+    "flatten": lambda lists: [item for items in lists or [] for item in items or []],
+    "sum": lambda numbers: sum(filter(None, numbers or [])),
+}
 
 
 class Fails(Exception):
@@ -138,6 +148,8 @@ class Walk:
         for number, item in enumerate(items):
             inner = (self.apart() if loop.parallel else self).start_pass(loop, number)
             inner.variables[loop.variable.text] = item
+            if loop.counter:
+                inner.variables[loop.counter.text] = number + 1
             inner.block(loop.body)
             if loop.yields and (not loop.yields.condition or inner.value(loop.yields.condition)):
                 kept.append(inner.value(loop.yields.value))
@@ -200,8 +212,8 @@ class Walk:
                 for field in node.fields:
                     found = found and found[field.text]
                 return found
-            case n.FunctionCall(function="len", arguments=[sized]):
-                return len(self.value(sized) or "")
+            case n.FunctionCall():
+                return FUNCTIONS[node.function](*map(self.value, node.arguments))
             case n.ListExpr():
                 items = [self.value(each) for each in node.items]
                 return [*map(float, items)] if {*map(type, items)} == {int, float} else items

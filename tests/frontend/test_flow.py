@@ -51,7 +51,7 @@ def test_variables_that_exist(steps, expected):
         ('let x = 1 let x = "s"', "keeps the type"),
         ('let x = [] let x = [1] let x = ["s"]', "keeps the type"),
         ("let x = null let x = x.next", "has no field"),
-        ("let x = 0 let x = x + 1", "count with `len(items)`"),
+        ("let x = 0 let x = x + 1", "`sum([a, b])`"),
         ("let x = 0 let x = inputs.f", "start it as a float"),
         ("let x = inputs.xs[0]", "no indexing"),
         ("let x = 1 for x in inputs.xs {}", "keeps its type"),

@@ -127,7 +127,8 @@ class _Chart:
         if isinstance(loop, n.While):
             title, entering = f"while {self._written(loop.condition)}", "true"
         else:
-            title = f"for {loop.variable.text} in {self._written(loop.items)}"
+            names = ", ".join(name.text for name in (loop.counter, loop.variable) if name)
+            title = f"for {names} in {self._written(loop.items)}"
             title, entering = f"parallel {title}" if loop.parallel else title, "each"
         head = self._node(ends, _DECISION, binding, title, limit)
 

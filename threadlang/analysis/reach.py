@@ -137,7 +137,8 @@ class _Walk:
             rounds += 1
             head = head | state if rounds < _ROUNDS_PER_LOOP else -1
             if isinstance(loop, n.For):
-                state = self._block(loop.body, self._bind(head, loop.variable.text, ANY)) or head
+                counted = self._bind(head, loop.counter.text, OTHER) if loop.counter else head
+                state = self._block(loop.body, self._bind(counted, loop.variable.text, ANY)) or head
             elif self._expr(loop.condition, head) & TRUE:
                 state = self._block(loop.body, head) or head
         self._loops[id(loop)] = head, rounds

@@ -1,7 +1,6 @@
 """Gives every expression a type, and checks it against the type that its place asks for."""
 
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple, assert_never
@@ -12,8 +11,11 @@ from ..source import Span, quote
 from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
+from ..syntax.expressions import placeholder
+from ..syntax.guesses import instead_of_function
 from .declarations import Declarations
 from .functions import FUNCTIONS
+from .holes import warn_of_unfilled
 from .index import MemberKind, Symbol
 from .relations import (
     NUMBERS,
@@ -38,7 +40,6 @@ _SCALARS = {
     bool: Scalar.BOOL,
     type(None): Scalar.NULL,
 }
-_HOLE = re.compile(r"\$\{ *+(\w++)[\w.? ]*+\}")
 
 
 class Parameters(NamedTuple):
@@ -219,25 +220,13 @@ class ExpressionChecker(Scope):
         value = node.value
         if isinstance(value, str):
             self.report.text(value, node.span)
-            self._unfilled(value, node.span)
+            warn_of_unfilled(self, value, node.span)
         elif isinstance(value, float) and not math.isfinite(value):
             self.report.error(node.span, "this number is too large", "keep it below 1e308")
         elif isinstance(value, int) and not -MAX_INT - 1 <= value <= MAX_INT:
             hint = "write it as a float, or as a string"
             self.report.error(node.span, "this integer does not fit in 64 bits", hint)
         return _SCALARS[type(value)]
-
-    def _unfilled(self, text: str, span: Span) -> None:
-        """Warns of `${inputs.name}` in a plain string, which a model would get as it stands."""
-        source = self.report.source
-        if "${" not in text or source is None or source.text.startswith('"""', span.start):
-            return
-        for hole in _HOLE.finditer(text):
-            is_reference = hole[1] in ("inputs", "context", "steps") and "." in hole[0]
-            if is_reference or self.variables.is_bound(hole[1], self.state.bound):
-                hint = 'use a `"""` string, which fills it in, or keeps it if written `\\${`'
-                self.report.warning(span, f"{quote(hole[0])} is not filled in here", hint)
-                return
 
     def _operation(self, node: n.Operation, depth: int) -> Type:
         match node.operator:
@@ -283,10 +272,10 @@ class ExpressionChecker(Scope):
             first, second = non_null(self.types[id(left)]), non_null(self.types[id(right)])
             if first in NUMBERS and second in NUMBERS:
                 fault = "add numbers"
-                fix = "have a tool work out the `sum`, or count with `len(items)`"
+                fix = "add them with `sum`, as in `sum([a, b])`"
             elif isinstance(first, ListOf) and isinstance(second, ListOf):
                 fault = "combine lists"
-                fix = "have a tool `flatten` them, or use `let items = for ... { yield item }`"
+                fix = "make one list with `flatten`, as in `flatten([a, b])`"
             else:
                 continue
             hint = f'{fix}; for text, write `"""${{a}}${{b}}"""`'
@@ -338,6 +327,7 @@ class ExpressionChecker(Scope):
                 hint = "only a record has fields; `returns` makes a step give one"
                 if isinstance(record, ListOf):
                     hint = "use `len(list)` for its length, or `for` to reach its items"
+                hint = instead_of_function(name.text) or hint
                 message = f"{describe(type_)} has no field {quote(name.text)}"
                 self.report.error(name.span, message, hint)
                 return UNKNOWN
@@ -356,7 +346,11 @@ class ExpressionChecker(Scope):
         name, types = node.function, [self.infer(each, depth + 1) for each in node.arguments]
         if name not in FUNCTIONS:
             hint = f"{_choices(FUNCTIONS, 'function')}; a record is made as `Name(field = value)`"
-            self.report.unknown(node.span, "function", name, FUNCTIONS, hint)
+            instead = instead_of_function(name)
+            if name in self.declared.tools:
+                instead = f"call a tool in a step: `step name {{ tool {name[:60]} {{ ... }} }}`"
+            known = () if instead else FUNCTIONS
+            self.report.unknown(node.span, "function", name, known, instead or hint)
             return UNKNOWN
         parameters = FUNCTIONS[name].parameters
         if len(types) != len(parameters):
@@ -369,7 +363,19 @@ class ExpressionChecker(Scope):
             if not (is_void(type_) or parameter.accepts(given)):
                 message = f"`{name}` takes {parameter.wanted}, but this is {describe(type_)}"
                 self.report.error(argument.span, message, parameter.hint)
+                return UNKNOWN
+        if FUNCTIONS[name].searches:
+            self._sought(node.arguments[1], non_null(types[0]))
         return FUNCTIONS[name].returns(*types)
+
+    def _sought(self, node: n.Expr, within: Type) -> None:
+        """What a function looks for must be able to equal an item, or be a part of a text."""
+        if isinstance(within, ListOf):
+            if not is_void(within.item):
+                test = n.Comparison("==", placeholder(node.span), node, span=node.span)
+                self._equality(test, within.item, self.types[id(node)])
+        elif not is_void(within):
+            self.require(node, Scalar.STRING, "what is looked for in a text")
 
 
 def _is_string(node: n.Expr) -> bool:
@@ -428,5 +434,5 @@ def _conversion(found: Type, wanted: Type) -> str:
     if non_null(wanted) is Scalar.STRING:
         return '`"" + value` is any value as text'
     if found is Scalar.STRING and non_null(wanted) in NUMBERS:
-        return "`+` joins text and does not add; `returns` or `inputs` can declare a number"
+        return "`+` joins text and `sum` adds; `returns` or `inputs` can declare a number"
     return f"give a value of type {describe(wanted)}"

@@ -157,10 +157,7 @@ class StatementChecker(StepChecker):
             return ""
         keeps = f"a variable keeps the type that it got {self.report.place(old.name.span)}"
         if isinstance(value, n.Operation) and value.operator == "+":
-            return (
-                "`+` only joins text; collect with `let items = for ... { yield item }`, "
-                "and count with `len(items)`"
-            )
+            return "`+` only joins text: write `sum([a, b])` or `flatten([list, [item]])`"
         if old.joined is Scalar.INT and self.types[id(value)] is Scalar.FLOAT:
             return f"{keeps}: start it as a float, such as `0.0`"
         return f"{keeps}: use another name, or a value of that type"
@@ -223,7 +220,10 @@ class StatementChecker(StepChecker):
         first_step, first_name = len(self.steps), len(self._shared)
         if node.parallel:
             self._outer = before.bound
-        self._same_type(node.variable, item, self._bind(node.variable, node.span, item)[0])
+        self.report.distinct(filter(None, [node.counter, node.variable]), "variable")
+        for name, type_ in ((node.counter, Scalar.INT), (node.variable, item)):
+            if name:
+                self._same_type(name, type_, self._bind(name, node.span, type_)[0])
         self.block(node.body, home)
         yielded: Type = UNKNOWN
         if node.yields:

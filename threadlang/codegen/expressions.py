@@ -85,9 +85,10 @@ class Expressions:
 
     def _call(self, call: v.Call) -> Code:
         function = FUNCTIONS[call.function]
+        self.scope.fallible |= function.may_fail
         arguments = [
             f"{self._code(each).within(Binding.OR)} or ()"
-            if parameter.null_is_empty and may_be_null(each.type)
+            if parameter.null_is_empty and function.is_pythons and may_be_null(each.type)
             else self.of(each)
             for parameter, each in zip(function.parameters, call.arguments, strict=True)
         ]
@@ -170,7 +171,7 @@ class Expressions:
         op, x, y = value.op, value.x, value.y
         left, right = self._code(x), self._code(y)
         if op in ("==", "!="):
-            if y == v.Lit(None) and narrowing.path_of(x):
+            if y == v.Lit(None) and (narrowing.path_of(x) or isinstance(x, v.Call)):
                 test = "is None" if op == "==" else "is not None"
                 return Code(f"{left.within(Binding.ATOM)} {test}", Binding.COMPARISON)
             if x.type is t.Scalar.BOOL and isinstance(y, v.Lit) and isinstance(y.value, bool):

@@ -17,7 +17,7 @@ from .files import Location
 from .literals import literal
 
 _OWN = IN_ANNOTATIONS | {
-    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "object", "_"),
+    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "object", "tuple", "_"),
     *(function.python for function in FUNCTIONS.values()),
     *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
     *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass", "Annotated"),
@@ -124,7 +124,9 @@ class Names:
 
 def _variable_names(program: x.Program) -> set[str]:
     binders = [node for node in x.walk(program.body) if isinstance(node, x.Let | x.Loop)]
-    return {node.bind for node in binders} | {n.var for n in binders if isinstance(n, x.Loop)}
+    return {node.bind for node in binders} | {
+        name for node in binders if isinstance(node, x.Loop) for name in node.variables
+    }
 
 
 def _member_names(program: x.Program) -> set[str]:

@@ -183,8 +183,13 @@ class _Writer:
         if narrowing.narrows_on_assignment(scope.known | scope.narrowed, node.type, value):
             scope.narrowed[node.bind] = None
         path = narrowing.path_of(value)
-        evident = isinstance(value, v.Join | v.RecordOf | v.Call | v.Lit) or (
-            path is not None and path not in scope.known | scope.narrowed
+        evident = (
+            isinstance(value, v.Join | v.RecordOf | v.Lit)
+            or (
+                isinstance(value, v.Call)
+                and value.type in (t.Scalar.INT, t.Scalar.BOOL, t.Scalar.STRING)
+            )
+            or (path is not None and path not in scope.known | scope.narrowed)
         )
         plain = value.type == node.type and not (
             may_be_null(node.type)
@@ -273,20 +278,23 @@ class _Writer:
                 opening.append(first := scope.assign(node.bind, node.type, "[]"))
                 collector = first.target
             self.yields_to = (collector, listed.item)
-        was_bound = (node.var, node.var_type) in scope.assigned
-        declaration = scope.assign(node.var, node.var_type, "")
-        evident = non_null(node.collection.type) == t.ListOf(node.var_type)
-        if declaration.annotation and (node.var_type is t.Scalar.NOTHING or not evident):
-            opening.append(declaration)
-        if was_bound:
-            scope.narrowed[node.var] = None
+        fresh = [each for each in node.variables.items() if each not in scope.assigned]
+        targets = []
+        for name, type_ in node.variables.items():
+            declaration = scope.assign(name, type_, "")
+            targets.append(declaration.target)
+            source = non_null(node.collection.type) if name == node.var else t.ListOf(t.Scalar.INT)
+            if declaration.annotation and (type_ is t.Scalar.NOTHING or source != t.ListOf(type_)):
+                opening.append(declaration)
+            if (name, type_) not in fresh:
+                scope.narrowed[name] = None
         body = self.passes(node.body)
-        if not was_bound:
-            del scope.assigned[node.var, node.var_type]
+        for each in fresh:
+            del scope.assigned[each]
         if node.bind and self.yields_to[0] != self.names.variable(node.bind, node.type):
             closing.append(scope.assign(node.bind, node.type, str(self.yields_to[0])))
         self.yields_to = outer
-        heading = f"for {declaration.target} in ctx.each({items}{_limit(node)})"
+        heading = f"for {', '.join(targets)} in ctx.each({_counted(node, items)}{_limit(node)})"
         return [*opening, Suite(heading, body), *closing]
 
     def while_(self, node: x.While) -> list[Statement]:
@@ -303,23 +311,33 @@ class _Writer:
         names = self.names
         opening, items = self.items(node)
         writer = self.callee()
-        variable = writer.scope.assign(node.var, node.var_type, "").target
-        writer.scope.parameters[variable] = (names.annotation(node.var_type), "")
+        body = writer.take_item(node)
         listed = non_null(node.type)
         writer.yields_to = (None, listed.item if isinstance(listed, t.ListOf) else None)
-        body = writer.block(node.body)
+        body += writer.block(node.body)
         if node.bind and not (node.body and isinstance(node.body[-1], x.Yield)):
             body.append(Line("return []"))
         name = names.claim(f"each_{node.var}")
         returns = names.annotation(listed) if node.bind else "None"
         self.functions.others.append(writer.function(name, returns, body))
-        call = (
-            f"await ctx.parallel_for({', '.join([items, name, *writer.arguments()])}{_limit(node)})"
-        )
+        arguments = ", ".join([_counted(node, items), name, *writer.arguments()])
+        call = f"await ctx.parallel_for({arguments}{_limit(node)})"
         return [
             *opening,
             self.scope.assign(node.bind, node.type, call) if node.bind else Line(call),
         ]
+
+    def take_item(self, node: x.Loop) -> list[Statement]:
+        """Make the item of a `parallel for` this function's first parameter."""
+        scope, variables = self.scope, node.variables.items()
+        targets = ", ".join(scope.assign(name, type_, "").target for name, type_ in variables)
+        hints = ", ".join(self.names.annotation(type_) for _, type_ in variables)
+        if not node.counter:
+            scope.parameters[targets] = (hints, "")
+            return []
+        pair = self.names.local("numbered")
+        scope.parameters[pair] = (f"tuple[{hints}]", "")
+        return [Line(pair, targets)]
 
     def fork(self, node: x.Fork) -> list[Statement]:
         scope, group = self.scope, self.names.local("group")
@@ -366,6 +384,10 @@ def _call(call: list[str]) -> str:
     return f"{call[0]}({', '.join(['ctx', *call[1:]])})"
 
 
+def _counted(node: x.Loop, items: str) -> str:
+    return f"rt.numbered({items})" if node.counter else items
+
+
 def _limit(node: x.Loop) -> str:
     return "" if node.limit is None else f", limit={node.limit}"
 
@@ -375,6 +397,6 @@ def _mentions(loop: x.Loop, name: str) -> bool:
     nodes = [*x.walk([loop])]
     return (
         any(ref.path[0] == name for node in nodes for ref in v.refs(*x.values_in(node)))
-        or any(isinstance(node, x.Loop) and node.var == name for node in nodes)
+        or any(isinstance(node, x.Loop) and name in node.variables for node in nodes)
         or any(isinstance(node, x.Let | x.Loop) and node.bind == name for node in nodes[1:])
     )

@@ -62,8 +62,10 @@ def _node(node: x.Node) -> list[tuple[str, x.Block]]:
             arms = [(f"case {' | '.join(map(_literal, c.labels))}", c.body) for c in cases]
             default = [] if otherwise is None else [("case else", otherwise)]
             return [(f"match {_node(route)[0][0]}", ()), *arms, *default]
-        case x.Loop(var, collection, body, parallel, limit, bind):
-            heading = f"{'parallel ' * parallel}for {var} in {_value(collection)}"
+        case x.Loop(_, collection, body, parallel, limit, bind):
+            heading = (
+                f"{'parallel ' * parallel}for {', '.join(node.variables)} in {_value(collection)}"
+            )
             heading += "" if limit is None else f" limit {limit}"
             return [(f"let {bind} = {heading}" if bind else heading, body)]
         case x.While(cond, limit, body):

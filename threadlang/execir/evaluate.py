@@ -66,11 +66,12 @@ class Evaluators:
                 function = FUNCTIONS[name]
                 given = [
                     _operation("??", self.of(each), lambda _: ())
-                    if parameter.null_is_empty
+                    if parameter.null_is_empty and function.is_pythons
                     else self.of(each)
                     for parameter, each in zip(function.parameters, arguments, strict=True)
                 ]
-                return lambda scope: function.evaluate(*[each(scope) for each in given])
+                evaluate = function.evaluate
+                return lambda scope: evaluate(*[each(scope) for each in given])
             case v.ListOf(items):
                 evaluators = [*map(self.of, items)]
                 return lambda scope: [item(scope) for item in evaluators]

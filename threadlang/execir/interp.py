@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, assert_never
 
-from runtime_support import EMIT, Run, WorkflowError
+from runtime_support import EMIT, Run, WorkflowError, numbered
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
 from . import nodes as x
@@ -123,13 +123,19 @@ class Interpreter:
         return run
 
     def loop(self, node: x.Loop) -> Action:
-        items, body = self.values.of(node.collection), self.one_pass(node.body)
+        listed, body = self.values.of(node.collection), self.one_pass(node.body)
         limit = self.loop_limit if node.limit is None else node.limit
+
+        def items(scope: Scope) -> Any:
+            return numbered(listed(scope)) if node.counter else listed(scope)
+
+        def bound(item: Any) -> Args:
+            return {node.counter: item[0], node.var: item[1]} if node.counter else {node.var: item}
 
         async def in_order(ctx: Run, scope: Scope) -> tuple[Any] | None:
             outer, scope[_YIELDED] = scope.get(_YIELDED), []
             for item in ctx.each(items(scope), limit=limit):
-                scope[node.var] = item
+                scope.update(bound(item))
                 if returned := await body(ctx, scope):
                     return returned
             scope[node.bind], scope[_YIELDED] = scope[_YIELDED], outer
@@ -137,7 +143,7 @@ class Interpreter:
 
         async def apart(ctx: Run, item: Any, outer: Scope) -> list[Any]:
             yielded: list[Any] = []
-            await body(ctx, Scope(outer | {node.var: item, _YIELDED: yielded}))
+            await body(ctx, Scope(outer | bound(item) | {_YIELDED: yielded}))
             return yielded
 
         async def together(ctx: Run, scope: Scope) -> None:

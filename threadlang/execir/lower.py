@@ -170,6 +170,8 @@ class _Lowerer:
             loop.parallel,
             loop.limit,
             var_type=self.facts.type_of(loop.variable),
+            counter=loop.counter.text if loop.counter else "",
+            counter_type=self.facts.type_of(loop.counter) if loop.counter else Scalar.INT,
             pos=loop.span,
         )
 

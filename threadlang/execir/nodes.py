@@ -81,6 +81,15 @@ class Loop(Typed):
     limit: int | None = None
     bind: str = ""
     var_type: Type = field(default=Scalar.NOTHING, compare=False, repr=False)
+    counter: str = ""
+    """The variable that gets the number of the pass, from 1, if not empty."""
+    counter_type: Type = field(default=Scalar.INT, compare=False, repr=False)
+
+    @property
+    def variables(self) -> dict[str, Type]:
+        """What each pass starts by binding, in the order written."""
+        counted = {self.counter: self.counter_type} if self.counter else {}
+        return counted | {self.var: self.var_type}
 
 
 class Yield(Positioned):

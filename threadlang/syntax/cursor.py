@@ -13,6 +13,7 @@ from runtime_support.limits import MAX_NESTING
 from ..source import Diagnostic, Source, Span, line_of, quote
 from ..source.diagnostics import too_deep
 from . import nodes as n
+from .guesses import instead_of
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
 from .names import RESERVED, Speller
 
@@ -177,6 +178,9 @@ class Cursor:
             end = self.tokens[self.index - 1].end
             span = Span(end, end)
         if token.start not in self._reported:
+            if instead := instead_of(self.tokens, self.index):
+                hint = instead
+                self.unsure.add(self.tokens[self.index - 1].text)  # Such as `not`, or `list`.
             self.report(span, f"expected {what}, found {found}", hint, *notes)
         return Abandon()
 

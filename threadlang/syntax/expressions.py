@@ -8,6 +8,7 @@ from ..source import Span
 from . import nodes as n
 from .build import PRECEDENCE, field_access, operation
 from .cursor import Abandon, Cursor
+from .guesses import instead_of_function
 from .lexer import Template, Token, string_value
 from .names import RESERVED, VALUE_WORDS
 
@@ -72,8 +73,11 @@ class ExpressionParser(Cursor):
         while self.accept("."):
             word, span = self.word_after_dot("a field name", "`value.field`")
             fields.append(n.Name(word, span=span))
+        if fields and self.token.text == "(" and self.token.start == fields[-1].span.end:
+            hint = instead_of_function(fields[-1].text) or "do this in a `tool` step"
+            raise self.fail(fields[-1].span, "there are no methods", hint)
         if self.token.text == "[":
-            hint = "reach a list's items with `for item in list { ... }`"
+            hint = "write `first(list)`, `last(list)` or `take(list, 3)`, or `for n, item in list`"
             raise self.fail(self.token.span, "there is no indexing", hint)
         return field_access(value, fields, self.since(first)) if fields else value
 

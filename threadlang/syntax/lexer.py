@@ -38,11 +38,15 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _TEMPLATE_ESCAPES = _ESCAPES | {"${": "${"}
 _INDENTATION = re.compile(r"\n([ \t]*+)(?!\n)")
 _LINE_START = re.compile(r"\n[ \t]*")
+NO_SUBTRACTION = "there is no subtraction: write `sum([a, -1])`, or have a `tool` work it out"
+_NO_ARITHMETIC = "the only arithmetic is `sum([a, b])`: have a `tool` work out the rest"
 _STRAY_HINTS = {
     ";": "remove it: nothing ends a statement",
     "&": "write `&&` for 'and'",
-    "-": "a jump is written `->`, and there is no subtraction",
-    "/": "a comment starts with `//` or `#`",
+    "-": f"{NO_SUBTRACTION}; a jump is written `->`",
+    "*": _NO_ARITHMETIC,
+    "%": _NO_ARITHMETIC,
+    "/": f"{_NO_ARITHMETIC}; a comment starts with `//` or `#`",
     "$": '`${...}` works only inside a `"""` string',
 }
 

@@ -262,6 +262,8 @@ class For(Node):
     yields: Yield | None = None
     limit: int | None = None
     parallel: bool = False
+    counter: Name | None = None
+    """The `n` of `for n, item`."""
 
 
 class Let(Node):

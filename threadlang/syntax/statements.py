@@ -146,7 +146,9 @@ class StatementParser(StepParser):
 
     def _for(self, first: Token, depth: int, parallel: bool) -> n.For:
         head = self.since(first)
-        variable = self.name("a variable's name", _FOR_FORM)
+        counter, variable = None, self.name("a variable's name", _FOR_FORM)
+        if self.accept(","):
+            counter, variable = variable, self.name("a variable's name", "`for n, item in list`")
         self.expect("in", _FOR_FORM)
         items = self._header("{", "limit")
         limit = self._limit(first)
@@ -167,9 +169,8 @@ class StatementParser(StepParser):
                     self.skip(self.index, lambda: False)
                 body += self.statements(depth + 1, in_for=True)
         self.close(opener)
-        return n.For(
-            variable, items, body, yields, limit, parallel, span=self.since(first), head=head
-        )
+        span = self.since(first)
+        return n.For(variable, items, body, yields, limit, parallel, counter, span=span, head=head)
 
     def _yield(self) -> tuple[n.Expr, n.Expr | None]:
         return self.expression(), self.expression() if self.accept("if") else None

@@ -49,6 +49,8 @@ class _Index:
                         self._set(yields_to, v.ListOf([value]), around)
                 case x.Loop(variable, items):
                     self.collections.setdefault(variable, []).append(items)
+                    if node.counter:
+                        self._set(node.counter, v.Call("len", [items]), around)
                     inside, target = [*around, items], node.bind
                 case x.Branch(condition) | x.While(condition):
                     inside = [*around[-3:], condition]
@@ -160,6 +162,12 @@ class Origins:
             case v.ListOf(items):
                 yield _Lead(v.Lit(len(items)), (), frame)
                 yield from (_Lead(item, path[1:], frame) for item in items)
+            case v.Call("first" | "last", [items]):
+                yield from (_Lead(items, (), frame), _Lead(items, (ITEM, *path), frame))
+            case v.Call("take", [items, count]):
+                yield from (_Lead(items, path, frame), _Lead(count, (), frame))
+            case v.Call("flatten", [lists]):
+                yield from (_Lead(lists, (), frame), _Lead(lists, (ITEM, *path), frame))
             case v.BinOp("??", first, second):
                 yield from (_Lead(first, path, frame), _Lead(second, path, frame))
             case v.IfRan(binds, first, second):

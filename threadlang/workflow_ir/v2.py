@@ -126,6 +126,7 @@ _STATEMENTS.add(
         yields=optional(_form(n.Yield, "Yield", None, value=_EXPR, condition=optional(_EXPR)).read),
         limit=optional(_INT),
         parallel=_BOOL,
+        counter=Later(optional(_NAME), None),
     ),
     _form(n.While, "While", "while", condition=_EXPR, limit=_INT, body=_BLOCK),
     _form(n.Parallel, "Parallel", "parallel", members=many(_MEMBERS.read)),
