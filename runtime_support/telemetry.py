@@ -79,11 +79,11 @@ class _Spans(Observer):
                 result = await work
             except BaseException as error:
                 if isinstance(subject, ModelRequest) and isinstance(error, LLMError):
-                    span.set_attributes(_tokens(config, error.usage))
+                    span.set_attributes(_tokens(error.usage))
                 _mark_unfinished(span, error, capture)
                 raise
             if isinstance(result, AgentTurn):
-                span.set_attributes(_tokens(config, result.usage))
+                span.set_attributes(_tokens(result.usage))
             if capture:
                 span.set_attributes(_exportable(_received(result)))
             return result
@@ -153,17 +153,16 @@ def _provider(client: object) -> Attributes:
     }
 
 
-def _tokens(config: Config, usage: Usage | None) -> Attributes:
+def _tokens(usage: Usage | None) -> Attributes:
     usage = usage or {}
     read, created = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    sent, client = usage.get("input_tokens"), unwrapped(config.client)
-    if sent is not None and isinstance(client, RemoteClient) and client.protocol == "anthropic":
-        sent += (read or 0) + (created or 0)  # Anthropic counts cached tokens apart.
     counts = {
-        "gen_ai.usage.input_tokens": sent,
+        "gen_ai.usage.input_tokens": usage.get("input_tokens"),
         "gen_ai.usage.output_tokens": usage.get("output_tokens"),
         "gen_ai.usage.cache_read.input_tokens": read,
         "gen_ai.usage.cache_creation.input_tokens": created,
+        "gen_ai.usage.reasoning.output_tokens": usage.get("reasoning_tokens"),
+        "gen_ai.response.model": usage.get("response_model"),
     }
     return _exportable(counts)
 

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-Usage = dict[str, int]
-"""`input_tokens` and `output_tokens`, with cache counts where a provider reports them."""
+Usage = dict[str, Any]
+"""What one model call used, counted the same way for every provider.
+
+`input_tokens` includes `cache_read_input_tokens` and `cache_creation_input_tokens`, and
+`output_tokens` includes `reasoning_tokens`; those three are left out when zero. `model` is the name
+that was called, `response_model` the provider's own if that differs, and `host` where an https call
+went. A trace adds `cost_usd`. What version 1.0 stored has counts alone.
+"""
 
 
 @dataclass(slots=True)
@@ -14,12 +20,3 @@ class TraceEvent:
     phase: str
     message: str
     data: dict[str, Any]
-
-
-def add_usage(*parts: Usage | None) -> Usage | None:
-    """The sum of each count, or None if nothing was reported."""
-    total: Usage = {}
-    for part in parts:
-        for name, count in (part or {}).items():
-            total[name] = total.get(name, 0) + count
-    return total or None

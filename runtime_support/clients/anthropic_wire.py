@@ -90,12 +90,19 @@ class AnthropicWire(Wire):
 
     def usage(self, document: Json) -> Usage:
         usage = document.get("usage") or {}
-        return counts(
-            input_tokens=usage.get("input_tokens"),
-            output_tokens=usage.get("output_tokens"),
+        cached = counts(
             cache_creation_input_tokens=usage.get("cache_creation_input_tokens") or None,
             cache_read_input_tokens=usage.get("cache_read_input_tokens") or None,
         )
+        thinking = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
+        used = counts(
+            input_tokens=usage.get("input_tokens"),
+            output_tokens=usage.get("output_tokens"),
+            reasoning_tokens=thinking or None,
+        )
+        if "input_tokens" in used:  # Anthropic counts cached tokens apart.
+            used["input_tokens"] += sum(cached.values())
+        return used | cached
 
     def turn(self, document: Json) -> AgentTurn | None:
         reason = document.get("stop_reason")
@@ -152,12 +159,13 @@ class _Events(Assembler):
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._usage: Json = {}
-        self._stop_reason = None
+        self._stop_reason = self._model = None
 
     def add(self, event: Json) -> str:
         match event.get("type"):
             case "message_start":
                 self._usage = event["message"].get("usage") or {}
+                self._model = event["message"].get("model")
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
                 self._spend(len(json.dumps(block)))
@@ -166,7 +174,8 @@ class _Events(Assembler):
                 piece = self._collect(self._pieces[event["index"], name], event["delta"][name])
                 return piece if name == "text" else ""
             case "message_delta":
-                self._usage |= counts(**event.get("usage") or {})
+                usage = event.get("usage") or {}
+                self._usage |= {name: value for name, value in usage.items() if value is not None}
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
                 self.complete = self._stop_reason is not None
         return ""
@@ -179,4 +188,5 @@ class _Events(Assembler):
             elif text:
                 block["input"] = parse_arguments(text)
         content = list(self._blocks.values())
-        return {"content": content, "stop_reason": self._stop_reason, "usage": self._usage}
+        ending = {"stop_reason": self._stop_reason, "usage": self._usage}
+        return {"model": self._model, "content": content, **ending}

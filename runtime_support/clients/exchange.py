@@ -17,6 +17,7 @@ from ..core.calls import AgentTurn
 from ..core.streaming import StreamedText
 from ..errors import LLMError
 from ..limits import MAX_REPLY_BYTES
+from ..prices import add_usage
 from ..trace import Usage
 from . import failures
 from .endpoint import Endpoint
@@ -35,7 +36,7 @@ class Exchange:
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._failures: list[Failure] = []
-        self._usage: Usage = {}
+        self._usage: Usage | None = None
         self._headers: Mapping[str, str] = {}
         sink = wire.request.stream
         self._streamed = (
@@ -75,11 +76,10 @@ class Exchange:
             self._end(self._stream)
         with _reading_a_message():
             document = self._stream.document() if self._stream else self._document(self._buffer)
-            for name, count in self.wire.usage(document).items():
-                self._usage[name] = self._usage.get(name, 0) + count
+            self._count(document)
             if (turn := self.wire.turn(document)) is None:
                 return None
-        turn.text, turn.usage = well_formed(turn.text), self._usage or None
+        turn.text, turn.usage = well_formed(turn.text), self._usage
         if not turn.tool_calls:
             try:
                 without_reasoning(turn.text)  # Only to see that a reply follows the reasoning.
@@ -89,6 +89,17 @@ class Exchange:
         if self._streamed:
             self._streamed.finish(turn.text)
         return turn
+
+    def _count(self, document: Json) -> None:
+        """Add what a response was billed for to the usage of the call."""
+        if not (counts := self.wire.usage(document)):
+            return
+        usage: Usage = {"model": self.wire.request.model, **counts}
+        if isinstance(name := document.get("model"), str) and name not in ("", usage["model"]):
+            usage["response_model"] = name
+        if self._endpoint.name.startswith("https://"):
+            usage["host"] = self._endpoint.name.removeprefix("https://")
+        self._usage = add_usage(self._usage, usage) if self._usage else usage
 
     def retry_delay(self, failure: Failure) -> float:
         """How long to wait before the next attempt. Raises `LLMError` if there is to be none."""
@@ -116,7 +127,7 @@ class Exchange:
 
     def _error(self, cause: str, failure: Failure) -> LLMError:
         error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
-        error.usage, error.shared = self._usage or None, failure.shared
+        error.usage, error.shared = self._usage, failure.shared
         error.status, error.provider_message = failure.status, failure.provider_message
         error.request_id = failures.request_id(self._headers, self._endpoint)
         return error

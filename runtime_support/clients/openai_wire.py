@@ -82,9 +82,15 @@ class OpenAIWire(Wire):
         usage = document.get("usage") or {}
         details = usage.get("prompt_tokens_details") or {}
         cached = details.get("cached_tokens")
+        reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        sent, written, total = (usage.get(f"{n}_tokens") for n in ("prompt", "completion", "total"))
+        if type(sent) is type(written) is type(total) is int and total > sent + written:
+            # Gemini and xAI bill reasoning as output, and count it only in the total.
+            written, reasoning = total - sent, reasoning or total - sent - written
         return counts(
-            input_tokens=usage.get("prompt_tokens"),
-            output_tokens=usage.get("completion_tokens"),
+            input_tokens=sent,
+            output_tokens=written,
+            reasoning_tokens=reasoning or None,
             cache_read_input_tokens=cached or usage.get("prompt_cache_hit_tokens") or None,
             cache_creation_input_tokens=details.get("cache_write_tokens") or None,
         )
@@ -204,10 +210,11 @@ class _Chunks(Assembler):
         self._refused = False
         self._calls: list[_PartialCall] = []
         self._open_calls: dict[object, _PartialCall] = {}
-        self._finish_reason = self._usage = None
+        self._finish_reason = self._usage = self._model = None
 
     def add(self, event: Json) -> str:
         self._usage = event.get("usage") or self._usage
+        self._model = event.get("model") or self._model
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
@@ -252,4 +259,4 @@ class _Chunks(Assembler):
             ],
         }
         choice = {"message": message, "finish_reason": self._finish_reason}
-        return {"choices": [choice], "usage": self._usage}
+        return {"model": self._model, "choices": [choice], "usage": self._usage}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..contracts.values import plain
-from ..trace import add_usage
+from ..prices import add_usage
 from .calling import call_async, settled
 from .calls import AgentTurn, ModelRequest, ToolCall
 from .client import PLAIN_CALL, ModelClient, PlainCall

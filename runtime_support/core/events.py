@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 from ..contracts.values import plain
 from ..errors import LLMError, WorkflowError
+from ..prices import priced
 from ..tools.calls import ToolResult
 from ..trace import TraceEvent, Usage
 from .calls import ToolCall
@@ -41,7 +42,7 @@ class Event:
             data = {"step": step, **data}
         for key, value in optional.items():
             if value is not None and value is not False:
-                data[key] = value
+                data[key] = priced(value) if key == "usage" else value
         if step != self.site:
             data["site"] = str(self.site)
         return TraceEvent(phase, message.replace("{step}", step, 1), data)
@@ -52,6 +53,14 @@ class Billed(Event):
     """The first event after a model's reply, which reports what that reply cost."""
 
     usage: Usage | None
+
+
+@_event
+class Unused(Billed):
+    """A call that was billed though no other event reports it, since it or its step failed."""
+
+    def render(self) -> TraceEvent:
+        return self._show("usage", "A call was billed and gave no output", {}, usage=self.usage)
 
 
 @_event
@@ -281,7 +290,7 @@ class Failed(Billed):
         if self.step is not None and self.site != self.step:
             data["site"] = str(self.site)
         return TraceEvent(
-            "error", self.message, data | ({"usage": self.usage} if self.usage else {})
+            "error", self.message, data | ({"usage": priced(self.usage)} if self.usage else {})
         )
 
 
@@ -323,6 +332,8 @@ def parse_event(event: TraceEvent) -> Event:
     match event.phase, data:
         case "context", _:
             return ContextSet(site, data.get("name", ""), data.get("value", ""))
+        case "usage", _:
+            return Unused(site, usage)
         case "error", _:
             return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
         case "denial", {"tool": tool, "arguments": arguments}:

@@ -36,7 +36,7 @@ def sent_schema(request):
 def test_a_call_and_what_it_sends(provider, shape, ask):
     provider.script = [" héllo 😀\n"]
     turn = ask(provider.client(shape), "中文", system="Be brief.", max_tokens=50)
-    assert turn == AgentTurn(" héllo 😀\n", (), USAGE)
+    assert turn == AgentTurn(" héllo 😀\n", (), {"model": "m", **USAGE})
     (request,) = provider.requests
     assert (request.prompt, request.body["max_tokens"]) == ("中文", 50)
     assert request.body.get("system", request.body["messages"][0]["content"]) == "Be brief."
@@ -105,7 +105,7 @@ def test_an_unfinished_reply_fails_with_its_usage(provider, shape, ask, reply, c
     provider.script = [reply]
     with pytest.raises(LLMError, match=cause) as caught:
         ask(provider.client(shape))
-    assert (caught.value.usage, len(provider.requests)) == (USAGE, 1)
+    assert (caught.value.usage, len(provider.requests)) == ({"model": "m", **USAGE}, 1)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_parts_are_joined_and_cache_counts_kept(provider, shape, ask):
         if shape == "openai"
         else Raw(200, {"content": parts, "stop_reason": "stop_sequence", "usage": cached})
     ]
-    assert ask(provider.client(shape)) == AgentTurn("ab", (), cached)
+    assert ask(provider.client(shape)) == AgentTurn("ab", (), {"model": "m", **cached})
 
 
 def test_a_paused_turn_goes_on(provider, ask):
