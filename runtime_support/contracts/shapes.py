@@ -15,6 +15,7 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Never, get_args, get_origin
 
 from ..limits import MAX_INT, MAX_TEXT_CHARS
+from . import files
 from .values import Snapshot, compact, json_name, plain, too_long
 
 _SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -84,6 +85,20 @@ class Shape:
     def schema(self) -> dict[str, Any]:
         return schema_of(self.annotation)
 
+    @cached_property
+    def has_files(self) -> bool:
+        """Whether a value of this type can hold a file."""
+        seen, waiting = set(), [self.annotation]
+        while waiting:
+            if (each := waiting.pop()) is files.File:
+                return True
+            if not is_record(each):
+                waiting += get_args(each)
+            elif each not in seen:
+                seen.add(each)
+                waiting += [field.type for field in dataclasses.fields(each)]
+        return False
+
     def _is_scalar(self, value: Any) -> bool:
         """Whether this is text, a `bool` or an `int` of this type, which needs no conversion."""
         kind = type(value)
@@ -95,7 +110,9 @@ class Shape:
         import msgspec
 
         try:
-            return msgspec.convert(value, self._types.mirror, from_attributes=from_attributes)
+            return msgspec.convert(
+                value, self._types.mirror, from_attributes=from_attributes, dec_hook=_file
+            )
         except (ValueError, OverflowError) as error:
             problem, _, at = str(error).partition(" - at `$")
             raise Mismatch(f"{problem} - at `{path}{at or '`'}") from None
@@ -141,6 +158,11 @@ class Shape:
             )
 
         return _Types(*types(self.annotation), has_records=bool(structs))
+
+
+def _file(_: type, given: object) -> files.File:
+    """msgspec asks for this one class, which it does not know."""
+    return files.from_json(given)
 
 
 def _room_left(annotation: Any, count: int, values: Iterable[Any], room: int) -> int:
@@ -219,6 +241,8 @@ def schema_of(root: Any) -> dict[str, Any]:
         if get_origin(annotation) is Literal:
             # `typing` caches unions regardless of order, so only a sorted list is reproducible.
             return {"type": "string", "enum": sorted(get_args(annotation))}
+        if annotation is files.File:
+            return {**files.SCHEMA}
         if annotation in _SCALARS:
             return {"type": _SCALARS[annotation]}
         if uses[annotation] == 1:

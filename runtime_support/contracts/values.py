@@ -8,8 +8,9 @@ from typing import Any
 
 from ..errors import LimitError
 from ..limits import MAX_TEXT_CHARS
+from .files import File, Reference
 
-_PLAIN = frozenset({str, int, float, bool, type(None)})
+_PLAIN = frozenset({str, int, float, bool, type(None), Reference})
 
 
 def json_name(record_field: dataclasses.Field[Any]) -> str:
@@ -45,7 +46,7 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
     if type(value) is Snapshot:
         import msgspec
 
-        return msgspec.to_builtins(value.copy)
+        return msgspec.to_builtins(value.copy, enc_hook=File.reference)
     size = 0
 
     def convert(item: Any) -> Any:
@@ -64,6 +65,8 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
             return str.__str__(item)  # A subclass, such as an enum, may format as other text.
         if isinstance(item, Mapping):
             return {key: convert(each) for key, each in item.items()}
+        if isinstance(item, File):
+            return item.reference()
         if hasattr(kind, "model_dump"):  # pydantic
             return convert(item.model_dump(mode="json"))
         return item

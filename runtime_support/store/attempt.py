@@ -6,10 +6,11 @@ from sqlite3 import Connection
 from time import monotonic
 from typing import Any, TypeVar
 
+from ..contracts.files import File, files_in, linker
 from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
 from ..errors import StoreError
 from ..tools.calls import ToolRequest, ToolResult
-from . import approvals, log, records
+from . import approvals, files, log, records
 from .database import Database, Offload
 from .errors import RunBusy, RunCancelled, StoreUnusable
 from .history import History
@@ -36,6 +37,9 @@ class Attempt(LogJournal):
     that has finished, and cannot give one in flight another key or other arguments."""
     deferred: Callable[[Connection], None] | None = None
     """Creates the run as part of its first commit."""
+    _link: Callable[[Any], Any] | None = None
+    """Set only for a workflow that may have files."""
+    _files_kept = 0
     owner: str | None = None
     run = 0
     settled = False
@@ -53,7 +57,22 @@ class Attempt(LogJournal):
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
         self._started = monotonic()
         self._unwritable = False
+        self._new_files: list[File] = []
         self._items_to_sync = self._items_synced = 0
+
+    def expect_files(self, inputs: object) -> None:
+        """Store the files of the inputs, and of tools' results, with the next write after each."""
+        self._new_files = [*files_in(inputs)]
+        read = partial(self.database.read, files.read)
+        self._link = linker(read, files=self._new_files)
+
+    def linked(self, stored: Any) -> Any:
+        """Stored JSON with its files back."""
+        return self._link(stored) if self._link else stored
+
+    def _keep_files(self, db: Connection) -> None:
+        if self._new_files:
+            files.keep(db, self.run, self._new_files[self._files_kept :])
 
     # Owning the run
 
@@ -62,6 +81,7 @@ class Attempt(LogJournal):
         self.owner = self._owners.hold(self.run_id, self)
         row = {**row, "id": self.run_id, "status": "running", "owner": self.owner}
         self.run, identity = self.database.add_run(db, row)
+        self._keep_files(db)
         return identity
 
     def _create_if_deferred(self, db: Connection) -> None:
@@ -116,6 +136,7 @@ class Attempt(LogJournal):
         elif status is None:
             status, error = ("pending", None) if queued else ("cancelled", error)
         if items := self.items[self._written[1] :]:
+            self._keep_files(db)
             log.append(db, *self._next_row(), as_stored(items))
         records.settle(db, self.run, self.metrics(status), output=output, error=error)
 
@@ -161,7 +182,19 @@ class Attempt(LogJournal):
         super().begin(request)
         self._sync_if_writing(request)
 
+    def restore(self, site: str) -> Any:
+        saved = super().restore(site)
+        return self._link(saved) if self._link else saved
+
+    def recall(self, request: ModelRequest | ToolRequest) -> Any:
+        kept = super().recall(request)
+        if self._link and isinstance(kept, ToolResult):
+            return kept._replace(value=self._link(kept.value))
+        return kept
+
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
+        if self._link and isinstance(result, ToolResult):
+            self._new_files.extend([*files_in(result.value)])
         super().keep(request, result)
         self._sync_if_writing(request)
 
@@ -187,7 +220,9 @@ class Attempt(LogJournal):
                 raise StoreError(f"this attempt at run {self.run_id} has ended")
             rows, start = self._written
             if items := self.items[start:]:
+                known = len(self._new_files)
                 writer.transact(self._append, items)
+                self._files_kept = known
                 self._written = rows + 1, start + len(items)
                 self.deferred = None
 
@@ -202,3 +237,4 @@ class Attempt(LogJournal):
             if records.require(db, self.run_id)["owner"] != self.owner:
                 raise self._lost()
             raise RunCancelled(f"run {self.run_id} was cancelled")
+        self._keep_files(db)

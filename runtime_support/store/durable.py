@@ -6,6 +6,7 @@ from contextlib import suppress
 from sqlite3 import Connection
 from typing import Any
 
+from ..contracts.files import load_files
 from ..contracts.values import plain
 from ..core.events import Log, Rendered
 from ..core.executor import LocalExecutor
@@ -26,14 +27,17 @@ async def execute(
     config, run_id = executor.config, attempt.run_id
     attempt.offload, attempt.has_approver = executor.offload, config.approver is not None
     attempt.writing_tools = [name for name, tool in config.tools.items() if tool.spec.side_effects]
+    has_files = _has_files(workflow)
     try:
         try:
             claim = _Claim(workflow, executor, attempt, plain(inputs, math.inf))
+            if has_files:
+                attempt.expect_files(claim.inputs)
             executor.config = config._replace(run_id=run_id)
             if config.run_id is None and not config.listeners:
                 attempt.deferred = claim.create  # Until its first call, nobody can know of it.
             elif finished := await attempt.write(claim.find):
-                return finished
+                return _with_bytes(finished) if has_files else finished
         except WorkflowError as error:
             mark_refused(error, config.run_id)
             raise
@@ -45,13 +49,25 @@ async def execute(
         except StoreError as error:
             error.trace, error.run_id = result.trace, run_id
             raise
-        return result
+        return _with_bytes(result) if has_files else result
     except BaseException as ending:
         if attempt.run or (attempt.deferred and not isinstance(ending, StoreError)):
             await _end_early(attempt, ending)
         raise
     finally:
         attempt.release()
+
+
+def _has_files(workflow: AnyWorkflow) -> bool:
+    """Whether a run can meet a file. Each comes from an input or from a step."""
+    shapes = [*workflow.inputs.shapes.values(), *[step.shape for step in workflow.all_steps]]
+    return any(shape.has_files for shape in shapes)
+
+
+def _with_bytes(result: Result[Any, Any]) -> Result[Any, Any]:
+    """A result whose files can still be read when the store is closed."""
+    load_files(plain([result.output, result.step_outputs], math.inf))
+    return result
 
 
 async def _end_early(attempt: Attempt, ending: BaseException) -> None:
@@ -141,7 +157,7 @@ class _Claim:
 
     def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:
         with suppress(InputError):  # A queued run may have been stored without its defaults.
-            stored = plain(self.workflow.inputs.check(stored), math.inf)
+            stored = plain(self.workflow.inputs.check(self.attempt.linked(stored)), math.inf)
         before, after = (
             {(name, canonical(value)) for name, value in inputs.items()}
             for inputs in (stored, unpack(pack(self.inputs)))
@@ -149,10 +165,12 @@ class _Claim:
         return sorted({name for name, _ in before ^ after})
 
     def _result(self, row: records.Row, history: History) -> Result[Any, Any]:
-        steps = self.workflow.steps
+        steps, linked = self.workflow.steps, self.attempt.linked
         outputs = {
             name: steps[name].shape.convert(value) if name in steps else value
-            for name, value in history.step_outputs.items()
+            for name, value in linked(history.step_outputs).items()
         }
         log: Log = [*map(Rendered.of, history.trace(first_attempt=-1))]
-        return Result(self.workflow.output.convert(unpack(row["output"])), outputs, log, row["id"])
+        return Result(
+            self.workflow.output.convert(linked(unpack(row["output"]))), outputs, log, row["id"]
+        )

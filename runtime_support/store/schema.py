@@ -6,6 +6,7 @@ from typing import Literal
 
 from ..core.metrics import COUNTS, SUMMED
 from ..errors import StoreError
+from . import files
 from .errors import not_a_store
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
@@ -124,4 +125,6 @@ def migrate(db: Connection) -> None:
             source BLOB NOT NULL,
             details BLOB NOT NULL
         )""")
+        for statement in files.TABLES:
+            db.execute(statement)
         db.execute("PRAGMA user_version = 2")

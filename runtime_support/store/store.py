@@ -5,17 +5,20 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
+from ..contracts.files import files_in, linker
 from ..contracts.values import plain
 from ..core.executor import LocalExecutor
 from ..core.metrics import AggregateMetrics, RunMetrics
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow
 from ..trace import TraceEvent
-from . import approvals, durable, log, queue, records, timeline
+from . import approvals, durable, files, log, queue, records, timeline
 from .attempt import Attempt
 from .database import Database
 from .history import History
@@ -95,7 +98,7 @@ class RunStore:
 
         def read(db: Connection) -> list[RunRecord]:
             rows = records.page(db, status, workflow, limit, offset)
-            return records.as_records(db, self.owners, rows)
+            return self._records(db, rows)
 
         return self.database.read(read)
 
@@ -141,7 +144,16 @@ class RunStore:
         return self._of_run(run_id, lambda db, row: History.load(db, row["number"]), History())
 
     def _record(self, db: Connection, row: Row) -> RunRecord:
-        return records.as_records(db, self.owners, [row])[0]
+        return self._records(db, [row])[0]
+
+    def _records(self, db: Connection, rows: list[Row]) -> list[RunRecord]:
+        """Their inputs and outputs lead to the stored files, so that runs can be given them."""
+        found = records.as_records(db, self.owners, rows)
+        for index, (row, run) in enumerate(zip(rows, found, strict=True)):
+            if b'"sha256"' in row["inputs"] + (row["output"] or b""):
+                link = linker(partial(self.database.read, files.read))
+                found[index] = replace(run, inputs=link(run.inputs), output=link(run.output))
+        return found
 
     # Steering a run
 
@@ -197,7 +209,7 @@ class RunStore:
         """
         if definition is None and module is None:
             raise ValueError("a queued run needs a definition or the name of a module")
-        run_id = records.new_run_id()
+        run_id, given = records.new_run_id(), plain(inputs, math.inf)
         row = {
             "id": run_id,
             "program_name": program_name,
@@ -207,14 +219,15 @@ class RunStore:
             "dry": dry,
             "fingerprint": fingerprint,
             "idempotency_key": None if idempotency_key is None else log.pack(idempotency_key),
-            "inputs": log.pack(plain(inputs, math.inf)),
+            "inputs": log.pack(given),
         }
 
         def add(db: Connection) -> str:
             if first := queue.submitted_before(db, row):
                 return first
             queue.check_room(db, max_pending)
-            self.database.add_run(db, row | records.keep_texts(db, fingerprint, definition, source))
+            texts = records.keep_texts(db, fingerprint, definition, source)
+            files.keep(db, self.database.add_run(db, row | texts)[0], files_in(given))
             return run_id
 
         queued_id = self.database.write(add)

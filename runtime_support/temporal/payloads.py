@@ -5,6 +5,7 @@ order. A data converter's codec still applies to them.
 """
 
 import json
+from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -14,6 +15,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from .. import errors
+from ..contracts.files import files_in, linker
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..errors import LLM_ERROR_FACTS, LimitError, LLMError, WorkflowError
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
@@ -27,9 +29,16 @@ _MESSAGE_CHARS = 50_000
 
 
 def pack(value: object, what: str, limit: int = MAX_TEMPORAL_PAYLOAD_BYTES) -> RawValue:
-    """`value` as a payload. `what` names it, if it cannot be one."""
+    """`value` as a payload. `what` names it, if it cannot be one.
+
+    An object that refers to files carries their bytes, once each, under its key `files`.
+    """
+    advice = "pass a path or an id in place of large content"
     try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_members)
+        text = _as_json(value)
+        if '"sha256"' in text and isinstance(value, dict) and (held := [*files_in(value)]):
+            text = _as_json(value | {"files": {file.sha256: file.base64 for file in held}})
+            advice = f"its files may have about {limit * 3 // 4:,} bytes in all"
     except (TypeError, ValueError, RecursionError) as error:
         raise WorkflowError(f"{what} cannot be sent through Temporal: {error}") from None
     try:
@@ -39,13 +48,20 @@ def pack(value: object, what: str, limit: int = MAX_TEMPORAL_PAYLOAD_BYTES) -> R
     if len(data) > limit:
         raise LimitError(
             f"{what} takes {len(data):,} bytes, over the limit of {limit:,} for a payload on "
-            "Temporal; pass a path or an id in place of large content"
+            f"Temporal; {advice}"
         )
     return RawValue(Payload(metadata={"encoding": encoding}, data=data))
 
 
 def unpack(raw: RawValue) -> Any:
-    return json.loads(raw.payload.data)
+    value = json.loads(raw.payload.data)
+    if isinstance(value, dict) and isinstance(held := value.pop("files", None), dict):
+        return linker(lambda sha256: b64decode(held[sha256]), held)(value)
+    return value
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_members)
 
 
 def size(raw: RawValue) -> int:

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from ..contracts.files import with_files
 from ..contracts.values import plain
 from .forms import DeclaredTool
 from .signature import Arguments, Signature, fields_of, is_field
@@ -38,7 +39,8 @@ def for_mapping(schema: Mapping[str, Any], declared: DeclaredTool | None) -> Val
     """For a `Tool`, which takes one mapping. A declaration takes the place of its schema."""
     if declared:
         return Validator(
-            declared.spec.parameters, lambda given: ((plain(_typed(declared, given)),), {})
+            declared.spec.parameters,
+            lambda given: ((with_files(plain(_typed(declared, given))),), {}),
         )
 
     def read(given: Mapping[str, Any]) -> Arguments:

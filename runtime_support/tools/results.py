@@ -12,6 +12,7 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, get_args, get_origin
 
+from ..contracts.files import File
 from ..contracts.shapes import non_null
 from ..contracts.values import compact, json_name, too_long
 from ..limits import MAX_TEXT_CHARS
@@ -47,6 +48,10 @@ class ResultReader:
         if kind is float:
             return value if wanted or math.isfinite(value) else compact(value)
         wanted = non_null(wanted) or wanted
+        if isinstance(value, File):
+            if wanted is not File:
+                raise UnusableResult("the result has a file where its declaration has no `file`")
+            return value
         if (members := _members(value, wanted)) is not None:
             return self._object(members, wanted)
         if isinstance(
