@@ -154,7 +154,10 @@ class Declarations:
     def _define(
         self, symbol: Symbol, node: n.RecordDecl | n.ToolDecl | n.Member, type_: Type
     ) -> None:
-        self.report.name(node.name.text, node.name.span)
+        if isinstance(node, n.ToolDecl):
+            self.report.tool_name(node.name)
+        else:
+            self.report.name(node.name.text, node.name.span)
         self.report.text(node.doc, node.anchor)
         doc = node.doc or (node.input_doc if isinstance(node, n.Member) else "")
         self.index.add(symbol, node.name.span, Definition(node.span, type_, doc))

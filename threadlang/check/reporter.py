@@ -6,7 +6,7 @@ from runtime_support.limits import MAX_STRING_CHARS
 
 from ..source import Diagnostic, Source, Span, line_of, quote
 from ..syntax import nodes as n
-from ..syntax.names import Speller, is_name
+from ..syntax.names import Speller, is_name, is_tool_name
 from ..syntax.parser import Remarks
 
 
@@ -54,6 +54,11 @@ class Reporter:
         if not is_name(text) and not self.unsure(text):
             hint = "start it with a letter or `_`, and go on with letters, digits or `_`"
             self.error(span, f"{quote(text)} is not a valid name", hint)
+
+    def tool_name(self, name: n.Name) -> None:
+        if not is_tool_name(name.text) and not self.unsure(name.text):
+            hint = "use letters, digits and `_ - . / :`, with single spaces between them"
+            self.error(name.span, f"{quote(name.text)} is not a valid name for a tool", hint)
 
     def text(self, value: str, span: Span) -> None:
         if len(value) > MAX_STRING_CHARS:

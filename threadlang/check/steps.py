@@ -84,7 +84,7 @@ class StepChecker(ExpressionChecker):
         self.report.bounded(step, "max_iters", step.max_iters, 1, MAX_AGENT_ITERS)
         self.report.distinct(step.tools, "tool")
         for name in step.tools:
-            self.report.name(name.text, name.span)
+            self.report.tool_name(name)
             # An agent's tool need not be declared, and then this is all that defines it.
             own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
             self.index.add(Symbol("tool", name.text), name.span, own)

@@ -141,6 +141,7 @@ class _Layout:
         if token.text in (".", ",", ":", "?") or before.text in (".", "!"):
             return ""
         is_call = before.kind == "name" and (before.text == "len" or before.text not in RESERVED)
+        is_call |= before.kind == "string" and self._tokens[index - 2].text == "tool"
         return "" if token.text == "(" and is_call else " "
 
     def _gap(self, index: int) -> str:

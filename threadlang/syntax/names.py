@@ -15,10 +15,16 @@ RESERVED = VALUE_WORDS.union(
 """The words that cannot name a variable. Anything else may have any name."""
 
 _WORD = re.compile(r"\w+")
+_TOOL_NAME = re.compile(r"[\w./:-]+(?: [\w./:-]+)*")
 
 
 def is_name(text: str) -> bool:
     return bool(_WORD.fullmatch(text)) and (text[0].isalpha() or text[0] == "_")
+
+
+def is_tool_name(text: str) -> bool:
+    """Whether a tool may have this name, if need be in quotes."""
+    return bool(_TOOL_NAME.fullmatch(text))
 
 
 class Speller:

@@ -168,7 +168,7 @@ class _FileParser(StatementParser):
 
     def _tool(self, first: Token, doc: str) -> None:
         form = "`tool name(parameter: string) -> string`"
-        name = self.name("the tool's name", form)
+        name = self.tool_name(form)
         self.expect("(", form)
         parameters = []
         while not self.accept(")"):

@@ -75,6 +75,12 @@ class StepParser(ExpressionParser):
         self.close(opener)
         return value
 
+    def tool_name(self, form: str) -> n.Name:
+        """A name, or a string for one such as `"delete-file"`."""
+        if self.token.kind == "string":
+            return self.string("a tool's name", form)
+        return self.name("a tool's name", form)
+
     def _model_step(self, name: n.Name, kind: str) -> _Unplaced:
         form = f'`{kind} "model" {{ "prompt" }}`'
         model = self.string("a model name", form).text
@@ -132,7 +138,7 @@ class StepParser(ExpressionParser):
             case "tools":
                 form = "`tools [ first, second ]`"
                 self.expect("[", form)
-                body.tools = self.separated(lambda: self.name("a tool's name", form), "]", form)
+                body.tools = self.separated(lambda: self.tool_name(form), "]", form)
             case "system":
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
             case "returns":
@@ -199,7 +205,7 @@ class StepParser(ExpressionParser):
             case "nonempty":
                 return n.NonEmpty(span=first.span)
             case _:
-                return n.Check(self.name("a tool's name", "`check tool`"), span=self.since(first))
+                return n.Check(self.tool_name("`check tool`"), span=self.since(first))
 
     def _approve_step(self, name: n.Name) -> _Unplaced:
         opener = self.open('`approve { "question" }`')
@@ -213,7 +219,7 @@ class StepParser(ExpressionParser):
 
     def _invocation(self, name: n.Name, kind: str) -> _Unplaced:
         form = f"`{kind} name {{ argument = value }}`"
-        callee = self.name("a tool's name" if kind == "tool" else "a workflow's name", form)
+        callee = self.tool_name(form) if kind == "tool" else self.name("a workflow's name", form)
         opener = self.open(form)
         arguments: list[n.Argument] = []
         then = None
