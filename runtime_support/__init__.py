@@ -20,10 +20,11 @@ _FOR_APPLICATIONS = {
     "tools.idempotency": "idempotency_key",
     "core.agent": "Agent",
     "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
-    "core.client": "AgentLLMClient FullClient LLMClient ModelClient RouteLLMClient",
+    "core.client": "AgentLLMClient Clients FullClient LLMClient ModelClient RouteLLMClient",
     "core.importing": "import_workflow",
     "core.metrics": "AggregateMetrics ProbeRunData RunMetrics aggregate compute_metrics",
     "core.model_steps": "LLM EmitLLM Route",
+    "core.models": "Model",
     "core.result": "Result",
     "core.run": "Run",
     "core.steps": "Approval ToolStep",
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from .core.calls import ModelRequest as ModelRequest
     from .core.calls import ToolCall as ToolCall
     from .core.client import AgentLLMClient as AgentLLMClient
+    from .core.client import Clients as Clients
     from .core.client import FullClient as FullClient
     from .core.client import LLMClient as LLMClient
     from .core.client import ModelClient as ModelClient
@@ -127,6 +129,7 @@ if TYPE_CHECKING:
     from .core.model_steps import EmitLLM as EmitLLM
     from .core.model_steps import ModelStep as ModelStep
     from .core.model_steps import Route as Route
+    from .core.models import Model as Model
     from .core.result import Result as Result
     from .core.run import Run as Run
     from .core.site import EMIT as EMIT

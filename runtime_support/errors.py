@@ -76,6 +76,10 @@ class LLMError(WorkflowError):
         return wrapped
 
 
+class ModelSkipped(LLMError):
+    """A model was not called, since it has just been down. Its step goes on to the fallback."""
+
+
 LLM_ERROR_FACTS = ("usage", "status", "request_id", "shared")
 """The attributes of an `LLMError` that are safe to keep."""
 

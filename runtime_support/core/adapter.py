@@ -4,15 +4,18 @@ This is the only code that looks at what a client has. A run then uses `respond`
 the declared flags alone.
 """
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..contracts.values import plain
+from ..errors import LLMError
 from ..prices import add_usage
 from .calling import call_async, settled
 from .calls import AgentTurn, ModelRequest, ToolCall
 from .client import PLAIN_CALL, ModelClient, PlainCall
+from .routing import Router
 
 _PLAIN_METHODS = ("complete", "route", "agent_step")
 
@@ -30,6 +33,8 @@ def as_model_client(client: Any) -> ModelClient:
     ):
         adapted: ModelClient = client
         return adapted
+    if not hasattr(client, "complete") and isinstance(client, Mapping):
+        return Router(client, as_model_client)
     return Adapter(client)
 
 
@@ -48,6 +53,18 @@ class Adapter(ModelClient):
         self.dry_run = getattr(flags, "dry_run", False) is True
         self.skips_effects = getattr(flags, "skips_effects", False) is True
         self.concurrent = getattr(client, "concurrent", False) is True
+
+    def refusal(self, request: ModelRequest) -> str | None:
+        """A plain method gets the settings that it names, and may hand the others on."""
+        call = PlainCall(self.inner, request)
+        name = self._method(call)[0]
+        if name and not call.unsent:
+            return None
+        held = getattr(self.inner, "__dict__", {}).values()
+        for each in (self.inner, *held):
+            if isinstance(client := getattr(each, "__self__", each), ModelClient):
+                return client.refusal(request)
+        return _unsent(call, name)
 
     def respond(self, request: ModelRequest) -> AgentTurn:
         call = PlainCall(self.inner, request)
@@ -91,11 +108,32 @@ class Adapter(ModelClient):
             and not self._inherits("route")
         ):
             name, keywords["options"] = "route", [*request.options]
-        return "" if self._responds and self._inherits(name) else name, keywords
+        if self._responds and self._inherits(name):
+            return "", keywords
+        if stated := request.stated():
+            named = _parameters(getattr(self.inner, name))
+            keywords |= {key: value for key, value in stated.items() if key in named}
+            call.unsent = [key for key in stated if key not in named]
+        return name, keywords
 
     def _inherits(self, method: str) -> bool:
         found = getattr(getattr(self.inner, method), "__func__", None)
         return self._responds and found is getattr(ModelClient, method)
+
+
+def _parameters(method: Any) -> Mapping[str, object]:
+    try:
+        return inspect.signature(method).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
+def _unsent(call: PlainCall, method: str) -> str:
+    names = " or ".join(f"`{name}`" for name in call.unsent)
+    return (
+        f"{type(call.client).__name__}.{method}() does not take {names}; give it a parameter of "
+        "that name, or subclass ModelClient and write respond(request)"
+    )
 
 
 def _has_own_arespond(client: ModelClient) -> bool:
@@ -137,6 +175,8 @@ def _as_turn(call: PlainCall, method: str, reply: Any) -> AgentTurn:
     if call.inner_turns:
         turn.made_up = any(each.made_up for each in call.inner_turns)
         turn.usage = turn.usage or add_usage(*[each.usage for each in call.inner_turns])
+    elif call.unsent and call.unsent != ["max_tokens"]:  # It did not hand the call on after all.
+        raise LLMError(_unsent(call, method), shared=True)
     return turn
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..contracts.reasoning import without_reasoning
-from ..errors import ContractError
+from ..errors import ContractError, LLMError
 from ..limits import DEFAULT_AGENT_ITERS
-from .calls import AgentTurn, Message, ToolCall
+from .calls import AgentTurn, Message, ModelRequest, ToolCall
 from .context import Context
 from .events import AgentFinished, AgentReplied, AgentStarted, Rejected, ToolDenied
 from .model_steps import ModelStep
@@ -21,7 +21,8 @@ class Agent(ModelStep[T]):
     """A tool loop of at most `max_iters` turns, and one more for each answer that is retried.
 
     A stored conversation never starts again, since its tools may have written. If it failed the
-    run by using up its turns or retries, it goes on with a new allowance of both.
+    run by using up its turns or retries, it goes on with a new allowance of both. A fallback
+    takes the conversation over where it stands, with the turns that are left and its own retries.
     """
 
     kind = "agent"
@@ -38,23 +39,34 @@ class Agent(ModelStep[T]):
         self.tools = tools
         self.max_iters = max_iters
 
-    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
-        contract = self.contract
-        request = self.request(ctx, site, given, system)
+    async def answer_in_turn(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        return await self.answer(ctx, site, request)
+
+    async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        contract, has_fallback = self.contract, request.fallbacks > 0
         request.tools = [ctx.executor.tool_spec(tool) for tool in self.tools]
-        asked = request.model, request.prompt, system
+        asked = request.model, request.prompt, request.system
         ctx.record(AgentStarted, site, *asked, self.tools, self.max_iters)
 
         messages: list[Message] = [{"role": "user", "content": request.prompt}]
         ids: set[str] = set()
         spent = ctx.executor.spent_turns(site)
-        turn = rejections = retries = 0
+        turn = rejections = retries = earlier_retries = 0
         while turn < spent + self.max_iters + retries:
             request = replace(request, messages=[*messages])
-            kept = ctx.recall(request)
-            reply = kept or await ctx.call_model(request)
+            if not (kept := ctx.recall(request)):
+                before, request = request, self.as_resumed(ctx, site, request)
+                earlier_retries = earlier_retries if request is before else retries
+            try:
+                reply = kept or await ctx.call_model(request)
+            except LLMError as error:
+                if not request.fallbacks:
+                    raise
+                request, earlier_retries = self.fall_back(ctx, site, request, error), retries
+                continue
             said = reply.text, reply.tool_calls
-            ctx.record(AgentReplied, site, reply.usage, turn, *said, kept is not None)
+            model = request.model if has_fallback and not kept else None
+            ctx.record(AgentReplied, site, reply.usage, turn, *said, kept is not None, model)
             turn += 1
             calls = _with_distinct_ids(reply.tool_calls, ids)
             messages.append(_assistant_message(reply, calls))
@@ -70,8 +82,11 @@ class Agent(ModelStep[T]):
                     rejections += 1
                     retries += turn > spent
                     ctx.record(Rejected, site, None, reply.text, rejections, violations)
-                    if retries > self.retries:
-                        raise self.broken(violations)
+                    if retries - earlier_retries > self.retries:
+                        if not request.fallbacks:
+                            raise self.broken(violations)
+                        request = self.fall_back(ctx, site, request, self.broken(violations))
+                        earlier_retries = retries
                     messages.append({"role": "user", "content": contract.feedback(violations)})
                     continue
             ctx.record(AgentFinished, site, turn, self.shape.snapshot(output))

@@ -1,7 +1,7 @@
 """What passes between a run and its model client or approver."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
 from ..tools.calls import ToolSpec
@@ -47,9 +47,21 @@ class TokenSink(Protocol):
 
 @dataclass(slots=True, kw_only=True)
 class ModelSettings:
-    """What a step may say of how its model is called. None leaves it to the client."""
+    """What a source may say of how a model is called. None leaves it to the client."""
 
     max_tokens: int | None = None
+    temperature: float | None = None
+    reasoning: str | None = None
+    timeout: float | None = None
+    """In seconds, in place of the client's own."""
+
+    def stated(self) -> "StatedSettings":
+        return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
+
+
+SETTINGS = tuple(each.name for each in fields(ModelSettings))
+StatedSettings = dict[str, Any]
+"""Some of the fields of `ModelSettings`, by name."""
 
 
 @dataclass(slots=True)
@@ -70,6 +82,10 @@ class ModelRequest(ModelSettings):
     messages: Sequence[Message] | None = None
     tools: Sequence[ToolSpec] = ()
     stream: TokenSink | None = None
+    provider: str | None = None
+    """The provider that the model's declaration names."""
+    fallbacks: int = 0
+    """How many more models the step can ask if this one fails."""
 
 
 @dataclass(frozen=True)

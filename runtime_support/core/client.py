@@ -1,7 +1,7 @@
 """The one protocol by which a run calls a model, and the plain ones that are adapted to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Protocol
@@ -29,6 +29,10 @@ class FullClient(LLMClient, AgentLLMClient, Protocol):
     """A client for a workflow that has agents as well as other model steps."""
 
 
+Clients = Mapping[str, LLMClient | AgentLLMClient]
+"""A client for each provider that a source names. That of `"*"` serves the rest."""
+
+
 class ModelClient(ABC):
     """A client that implements `respond`, and gets the plain methods from it."""
 
@@ -47,6 +51,17 @@ class ModelClient(ABC):
         """The same on asyncio. By default, `respond` on a thread."""
         turn: AgentTurn = await call_async(self.respond, request)
         return turn
+
+    def refusal(self, request: ModelRequest) -> str | None:
+        """Why a setting of this request cannot be sent as written, with its name, if one cannot.
+
+        A run asks before its first call, with requests that have no prompt yet.
+        """
+        return None
+
+    def client_of(self, provider: str | None) -> "ModelClient":
+        """The client that makes the calls of a provider. Only a mapping of clients has others."""
+        return self
 
     def complete(self, model: str, prompt: str) -> str:
         return self._respond_to_plain(ModelRequest(model, prompt)).text
@@ -74,7 +89,7 @@ class PlainCall:
     `ModelClient`, by `super()` or as a wrapper, this carries them across.
     """
 
-    __slots__ = ("client", "inner_turns", "prompt", "request")
+    __slots__ = ("client", "inner_turns", "prompt", "request", "unsent")
 
     def __init__(self, client: object, request: ModelRequest) -> None:
         self.client = client
@@ -82,6 +97,8 @@ class PlainCall:
         system = request.system
         self.prompt = f"{system}\n\n{request.prompt}" if system else request.prompt
         self.inner_turns: list[AgentTurn] = []
+        self.unsent: Sequence[str] = ()
+        """The settings that the method has no parameter for."""
 
     def restore(self, receiver: ModelClient, asked: ModelRequest) -> ModelRequest:
         """What `receiver` was asked, with the rest of the request if it is the same call."""
@@ -89,7 +106,9 @@ class PlainCall:
         prompt: Any = messages[0].get("content") if messages else asked.prompt
         same_call = prompt == self.prompt or (receiver is self.client and isinstance(prompt, str))
         if not same_call or (messages is None) != (request.messages is None):
-            return asked
+            if asked.model != request.model:
+                return asked
+            return replace(asked, provider=request.provider, **request.stated())
         lead = f"{request.system}\n\n"
         system = request.system if request.system and lead in prompt else None
         prompt = prompt.replace(lead, "", 1) if system else prompt

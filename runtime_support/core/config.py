@@ -13,6 +13,7 @@ from .adapter import as_model_client
 from .calls import ApprovalRequest, ModelRequest
 from .client import ModelClient
 from .events import Event
+from .models import Model
 from .site import Site
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ class Config(NamedTuple):
     approver: Callable[[ApprovalRequest], Any] | None = None
     listeners: tuple[Callable[[Event], object], ...] = ()
     """Each is called with every event as it happens."""
+    declared_models: Mapping[str, Model] = MappingProxyType({})
+    """Those that a replacement in `models` may name."""
 
 
 def refuse_unrepeatable(tools: Iterable[ToolSpec]) -> None:

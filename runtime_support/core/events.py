@@ -127,6 +127,27 @@ class Rejected(Billed):
 
 
 @_event
+class FellBack(Billed):
+    """A step goes on to its next model, after which it has `left` more.
+
+    `cause` is `error`, `contract`, `down` if the model was not called since it has just been down,
+    or `resumed` if an earlier attempt had gone on already.
+    """
+
+    model: str
+    fallback: str
+    left: int
+    cause: str
+    reason: str
+
+    def render(self) -> TraceEvent:
+        data = {"model": self.model, "fallback": self.fallback, "left": self.left}
+        data |= {"cause": self.cause, "reason": self.reason}
+        message = f"Step '{{step}}' fell back from '{self.model}' to '{self.fallback}'"
+        return self._show("fallback", message, data, usage=self.usage)
+
+
+@_event
 class Resumed(Event):
     output: object
     is_route: bool
@@ -172,12 +193,15 @@ class AgentReplied(Billed):
     text: str
     tool_calls: Sequence[ToolCall]
     replayed: bool
+    model: str | None = None
+    """Given where the step has a fallback."""
 
     def render(self) -> TraceEvent:
         calls = [{"name": call.name, "arguments": call.arguments} for call in self.tool_calls]
         data = {"turn": self.turn, "text": self.text, "tool_calls": calls}
         message = f"Agent '{{step}}' turn {self.turn}"
-        return self._show("agent", message, data, replayed=self.replayed, usage=self.usage)
+        more = {"model": self.model, "replayed": self.replayed, "usage": self.usage}
+        return self._show("agent", message, data, **more)
 
 
 @_event
@@ -336,6 +360,8 @@ def parse_event(event: TraceEvent) -> Event:
             return Unused(site, usage)
         case "error", _:
             return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
+        case "fallback", {"model": model, "fallback": fallback, "left": left, "cause": cause}:
+            return FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
         case "denial", {"tool": tool, "arguments": arguments}:
             return ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
         case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:
@@ -345,7 +371,7 @@ def parse_event(event: TraceEvent) -> Event:
             return ModelCalled(site, model, prompt, system, replayed, labels, attempt)
         case "agent", {"turn": turn, "text": text, "tool_calls": listed}:
             calls = [ToolCall("", call["name"], call["arguments"]) for call in listed]
-            return AgentReplied(site, usage, turn, text, calls, replayed)
+            return AgentReplied(site, usage, turn, text, calls, replayed, data.get("model"))
         case "agent", {"turns": turns, "output": output}:
             return AgentFinished(site, turns, output)
         case phase, {"tool": tool, "arguments": arguments, "result": value}:

@@ -15,7 +15,7 @@ from ..errors import LLMError, SetupError, Suspended, ToolError, WorkflowError, 
 from ..limits import MAX_TEXT_CHARS
 from ..tools.calls import ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
-from .adapter import checked_turn
+from .adapter import checked_turn, unwrapped
 from .calling import STOP_ITERATION
 from .calls import AgentTurn, ApprovalRequest, ModelRequest
 from .config import Config, Subject
@@ -112,8 +112,8 @@ class LocalExecutor(Executor):
         return self.config.tools[tool].effect_free
 
     async def model(self, request: ModelRequest, is_observed: bool = False) -> AgentTurn:
-        if self.config.observers and not is_observed:
-            return await self.observed(request, self.model(request, is_observed=True))
+        if not is_observed and (self.config.observers or request.fallbacks):
+            return await self._watched_call(request)
         try:
             given = self.respond(request)
             turn: AgentTurn = given if type(given) is AgentTurn else await given
@@ -132,6 +132,16 @@ class LocalExecutor(Executor):
                 )
             self._found_dry = True
         return turn
+
+    def _watched_call(self, request: ModelRequest) -> Awaitable[AgentTurn]:
+        def call() -> Awaitable[AgentTurn]:
+            return self.observed(request, self.model(request, is_observed=True))
+
+        if not request.fallbacks:
+            return call()
+        from .outages import unless_down
+
+        return unless_down(unwrapped(self.config.client.client_of(request.provider)), request, call)
 
     async def tool(self, request: ToolRequest) -> ToolResult:
         self.identity = self.identity or os.urandom(16).hex()
@@ -184,4 +194,9 @@ def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
         error = RuntimeError(STOP_ITERATION)
     cause = str(error) if isinstance(error, LLMError) else describe_error(error)
     where = "emit" if request.step == EMIT else f"step '{request.step}'"
-    return LLMError.caused_by(error, f"the model call of {where} failed: {cause}")
+    failure = LLMError.caused_by(error, f"the model call of {where} failed: {cause}")
+    if failure.shared and not request.fallbacks:
+        from .outages import forget
+
+        forget(request.step)
+    return failure

@@ -47,6 +47,9 @@ class Journal(Protocol):
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last gave up."""
 
+    def fallbacks_left(self, site: str) -> int | None:
+        """The `fallbacks` of the model that a step had gone on to when it was interrupted."""
+
     def answer(self, request: ApprovalRequest) -> bool | None:
         """The answer that was recorded for this question, if any."""
 

@@ -63,6 +63,7 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
     completed: set[str] = set()
     resumed: set[str] = set()
     replaying: set[str] = set()
+    agents: set[str] = set()
     rejections: set[tuple[str, int]] = set()
     for event in events:
         if isinstance(event, e.Billed) and event.usage:
@@ -87,6 +88,12 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
                 metrics.context_vars += 1
             case e.AgentStarted():
                 metrics.agent_steps += 1
+                agents.add(event.site)
+            case e.FellBack():  # An agent's call is counted at its reply, and any other before.
+                if event.site in agents:
+                    metrics.model_calls += event.cause == "error"
+                else:
+                    metrics.model_calls -= event.cause == "down"
             case e.ToolCalled(replayed=False):
                 metrics.tool_calls += 1
                 metrics.tool_errors += bool(event.result.failed)

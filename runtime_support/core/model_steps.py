@@ -1,17 +1,20 @@
 """The steps that ask a model one thing: `llm`, `route` and `emit llm`."""
 
-from collections.abc import Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..contracts.reasoning import without_reasoning
 from ..contracts.rules import Contract, OneOf, Rule
 from ..contracts.values import too_long
-from ..errors import ContractError
+from ..errors import ContractError, LLMError, ModelSkipped
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
-from .calls import ModelRequest, ModelSettings
+from .calls import ModelRequest
+from .config import Config
 from .context import Context
-from .events import Produced, Rejected, Resumed, RouteChose
+from .events import FellBack, Produced, Rejected, Resumed, RouteChose
+from .models import Model, address, as_model, checked_settings, replaced
 from .site import EMIT, Site
 from .steps import TEXT, Step
 
@@ -25,31 +28,80 @@ class ModelStep(Step[str, T]):
         self,
         name: str,
         *,
-        model: str,
+        model: Model | str,
         expect: Sequence[Rule] = (),
         returns: object = None,
         retries: int = DEFAULT_RETRIES,
         **settings: Any,
     ) -> None:
         super().__init__(name)
-        self.model = model
-        self.settings = ModelSettings(**settings)
+        self._models = [*as_model(model).in_turn()]
+        self.model = self._models[0].id
+        self.settings = checked_settings(settings)
+        self.is_plain = isinstance(model, str) and not settings
+        """Whether the step says nothing of its model but an id."""
         self.retries = retries
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
-        self._stated = settings
+
+    def models(self, config: Config) -> Sequence[Model]:
+        """The step's model and then its fallbacks, as a run has replaced them."""
+        if not config.models:
+            return self._models
+        return replaced(self._models[0], config.models, config.declared_models)
+
+    def perform(
+        self, ctx: Context, site: Site, given: str, system: str | None
+    ) -> Coroutine[Any, Any, T]:
+        request = self.request(ctx, site, given, system)
+        return (self.answer_in_turn if request.fallbacks else self.answer)(ctx, site, request)
+
+    @abstractmethod
+    async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        """Get the step's output from the model of `request`, with its retries."""
+
+    async def answer_in_turn(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        """The same, from the first of the step's models that gives one."""
+        request = self.as_resumed(ctx, site, request)
+        while True:
+            try:
+                return await self.answer(ctx, site, request)
+            except (LLMError, ContractError) as error:
+                if not request.fallbacks:
+                    raise
+                request = self.fall_back(ctx, site, request, error)
+
+    def as_resumed(self, ctx: Context, site: Site, request: ModelRequest) -> ModelRequest:
+        """The request for the model that an interrupted attempt had gone on to."""
+        journal = ctx.executor.journal
+        if journal and (left := journal.fallbacks_left(site)) is not None:
+            while request.fallbacks > left:
+                request = self.fall_back(ctx, site, request, None)
+        return request
+
+    def fall_back(
+        self, ctx: Context, site: Site, request: ModelRequest, why: LLMError | ContractError | None
+    ) -> ModelRequest:
+        """The same request for the next model. `why` is None if an earlier attempt decided it."""
+        following = replace(request)
+        model = self.models(ctx.executor.config)[-request.fallbacks]
+        address(following, model, self.settings, request.fallbacks - 1)
+        usage, cause = None, "contract" if why else "resumed"
+        if isinstance(why, LLMError):
+            usage, cause = why.usage, "down" if isinstance(why, ModelSkipped) else "error"
+        models = request.model, following.model, following.fallbacks
+        ctx.record(FellBack, site, usage, *models, cause, str(why or ""))
+        return following
 
     def request(self, ctx: Context, site: Site, prompt: str, system: str | None) -> ModelRequest:
         """The step's first request, with the contract after the prompt."""
         if (len(prompt) + len(system) if system else len(prompt)) > MAX_TEXT_CHARS:
             raise too_long("a text")
-        models = ctx.executor.config.models
-        model = models.get(self.model, models.get("*", self.model)) if models else self.model
-        request = ModelRequest(model, prompt, self.name, site, system)
-        if self._stated:
-            for name, value in self._stated.items():
-                setattr(request, name, value)
+        request = ModelRequest(self.model, prompt, self.name, site, system)
+        if not self.is_plain or ctx.executor.config.models:
+            models = self.models(ctx.executor.config)
+            address(request, models[0], self.settings, len(models) - 1)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
@@ -68,9 +120,8 @@ class ModelStep(Step[str, T]):
 class LLM(ModelStep[T]):
     kind = "llm"
 
-    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
-        contract = self.contract
-        request = first = self.request(ctx, site, given, system)
+    async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        contract, first = self.contract, request
         attempt = 1
         while True:
             reply = await ctx.ask(site, request)
@@ -95,11 +146,11 @@ class LLM(ModelStep[T]):
 class EmitLLM(ModelStep[str]):
     kind = "llm"
 
-    def __init__(self, *, model: str) -> None:
+    def __init__(self, *, model: Model | str) -> None:
         super().__init__(EMIT, model=model)
 
-    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> str:
-        reply = await ctx.ask(site, self.request(ctx, site, given, system))
+    async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> str:
+        reply = await ctx.ask(site, request)
         ctx.emit_usage, ctx.emit_reply = reply.usage, reply.text
         return without_reasoning(reply.text)
 
@@ -113,7 +164,7 @@ class Route(ModelStep[T]):
         self,
         name: str,
         *,
-        model: str,
+        model: Model | str,
         arms: Mapping[str, str],
         otherwise: str | None = None,
         **settings: Any,
@@ -123,9 +174,8 @@ class Route(ModelStep[T]):
         self.arms = arms
         self.otherwise = otherwise
 
-    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
+    async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         labels = self.choice.labels.labels
-        request = self.request(ctx, site, given, system)
         attempt = 1
         while True:
             reply = await ctx.ask(site, request, labels, attempt)
@@ -136,6 +186,8 @@ class Route(ModelStep[T]):
                 break
             ctx.record(Rejected, site, reply.usage, reply.text, attempt, (), labels)
             if attempt > self.retries:
+                if request.fallbacks:
+                    raise self.broken(["it is not one of the labels"])
                 if self.otherwise is None:
                     raise ContractError(
                         f"route step '{self.name}' got none of its labels ({', '.join(labels)}) "

@@ -23,7 +23,9 @@ from .config import Config, WorkflowRun, process_observers, refuse_unrepeatable
 from .context import Context
 from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
 from .executor import Executor, LocalExecutor, unanswerable
+from .fitness import fitted
 from .model_steps import ModelStep
+from .models import Model
 from .result import Result
 from .run import Run
 from .site import EMIT, Site
@@ -88,6 +90,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         context: Mapping[str, str] | None = None,
         steps: Sequence[AnyStep] = (),
         tools: Sequence[DeclaredTool] = (),
+        models: Sequence[Model] = (),
     ) -> None:
         self.name = name
         self.flow = flow
@@ -104,20 +107,25 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         """Its own steps and those of the workflows that it calls, each once."""
         self.tools: dict[str, DeclaredTool | None] = {}
         """The tools that any of those may call."""
+        self.declared_models: dict[str, Model] = {}
         for step in steps:
             self.all_steps[step] = None
             needed = {name: declared.get(name) for name in step.tools}
             if isinstance(step, Call):
                 self.all_steps |= step.workflow.all_steps
+                self.declared_models |= step.workflow.declared_models
                 needed = step.workflow.tools
             self.tools |= {name: self.tools.get(name) or tool for name, tool in needed.items()}
         self.model_steps = [step for step in self.all_steps if isinstance(step, ModelStep)]
-        self.models = {step.model for step in self.model_steps}
-        self._methods = {
-            "agent_step" if step.kind == "agent" else "complete": step.name
-            for step in reversed(self.model_steps)
-        }
-        """The methods that a plain client needs, each with the first step that needs it."""
+        self.declared_models |= {model.name: model for model in models}
+        asked = [model for step in self.model_steps for model in step.models(Config())]
+        self.models = {text for model in asked for text in (model.name, model.id)}
+        """What `models=` may replace: the name and the id of each model that a step may ask."""
+        self.providers = {model.provider for model in asked if model.provider}
+        self._is_plain = not self.declared_models and all(s.is_plain for s in self.model_steps)
+        kinds = {step.kind == "agent": step for step in reversed(self.model_steps)}
+        self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
+        """The steps to check a client against. Plain ones differ only in the method they need."""
 
     def run(
         self, inputs: InputsT, client: object, tools: object, options: Options
@@ -166,20 +174,18 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         """Check that the client, the tools and the options can do all that the steps need."""
         durable = durable or options.get("store") is not None
         adapted = as_model_client(client)
-        if adapted is not client:
-            for method, step in self._methods.items():
-                if not callable(getattr(client, method, None)):
-                    raise _unable(client, method, step)
-        bound = {}
+        config = Config(adapted, {}, tuple(process_observers), durable)
+        if options:
+            config = self.with_options(config, options)
+        if adapted is not client or not self._is_plain:
+            config = fitted(config, self._demanding)
         if self.tools:
             from ..tools.registry import bind
 
             bound = bind(self.tools, tools)
             if durable:
                 refuse_unrepeatable(tool.spec for tool in bound.values())
-        config = Config(adapted, bound, tuple(process_observers), durable)
-        if options:
-            config = self.with_options(config, options)
+            config = config._replace(tools=bound)
         if self._approvals and not (config.approver or durable):
             raise unanswerable(self._approvals[0])
         return config
@@ -198,6 +204,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             run_id=run_id,
             max_concurrency=checked_concurrency(options),
             models=self._checked_models(options.get("models")),
+            declared_models=self.declared_models,
             approver=options.get("approver"),
             listeners=() if on_event is None else (lambda event: on_event(event.render()),),
         )
@@ -300,13 +307,3 @@ def checked_concurrency(options: Options) -> int:
 def mark_refused(error: WorkflowError, run_id: str | None) -> None:
     """Give an error that came before the run began the trace and the id that every error has."""
     error.trace, error.run_id = [Failed.by(error).render()], run_id
-
-
-def _unable(client: object, method: str, step: str) -> SetupError:
-    user = "the emit block" if step == EMIT else f"step '{step}'"
-    if client is None:
-        return SetupError(
-            f"{user} calls a model, and there is no llm_client: pass AnthropicClient(), "
-            "OpenAICompatClient() or, for made-up replies, DryRunClient()"
-        )
-    return SetupError(f"{user} needs a client with {method}(), which {type(client).__name__} lacks")

@@ -27,6 +27,8 @@ class History:
         self.step_outputs: dict[str, Any] = {}
         self.unfinished: dict[str, _Calls] = {}
         """By site, the calls of each step that has not ended."""
+        self.fallbacks_left: dict[str, int] = {}
+        """By site, how far each step has fallen back since the run last failed."""
 
     @classmethod
     def load(cls, db: Connection, run: int) -> History:
@@ -46,6 +48,10 @@ class History:
                 self.events.append(event := e.parse_event(TraceEvent(phase, message, data)))
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
+                elif isinstance(event, e.FellBack):
+                    self.fallbacks_left[event.site] = event.left
+                elif isinstance(event, e.Failed):
+                    self.fallbacks_left.clear()
                 if calls := self.unfinished.get(event.site):
                     calls.see(event)
             case "begin", _, site, kind, *_:

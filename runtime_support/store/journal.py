@@ -47,6 +47,8 @@ class LogJournal:
                 return event.replayed and not event.usage
             case e.ModelCalled() | e.ToolCalled():
                 return event.replayed
+            case e.FellBack():
+                return event.cause == "resumed"
             case e.Failed():
                 return False
         return event.site not in self._working and _sameness(event) in self._logged
@@ -88,6 +90,9 @@ class LogJournal:
     def spent_turns(self, site: str) -> int:
         calls = self.history.unfinished.get(site)
         return calls.spent_turns if calls else 0
+
+    def fallbacks_left(self, site: str) -> int | None:
+        return self.history.fallbacks_left.get(site)
 
 
 def as_stored(items: list[Item]) -> list[Item]:

@@ -73,7 +73,8 @@ def key(request: ModelRequest | ToolRequest) -> str | int:
         return sha256(canonical(["tool", request.tool, request.arguments]))
     if request.messages is not None:
         return sum(message["role"] == "assistant" for message in request.messages)
-    return sha256(canonical(["model", request.model, request.system, request.prompt]))
+    place = [request.fallbacks] if request.fallbacks else []  # A fallback may have the same id.
+    return sha256(canonical(["model", request.model, request.system, request.prompt, *place]))
 
 
 def kept(request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> Item:

@@ -97,6 +97,8 @@ class _Builder:
             case e.Failed():
                 for call in [call for call in self._open if call[0] == site]:
                     self._close(call, "failed", event.message)
+            case e.FellBack():
+                self._close((site,), "failed", event.reason)
             case e.ApprovalRequested():
                 self._bar(site, "approval", "", "waiting").detail = event.question
             case e.ToolDenied():

@@ -68,6 +68,7 @@ class Execution:
         config = Config(
             run_id=workflow.info().workflow_id,
             models=options.get("models"),
+            declared_models=flow.declared_models,
             max_concurrency=checked_concurrency(options),
         )
         self._executor = TemporalExecutor(config, given, self.concurrent)

@@ -18,10 +18,12 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from ..core.calls import SETTINGS
 from ..errors import ContractError
 from . import payloads
 
 _CACHE_SECONDS = 60
+_OF_THE_MODEL = ("model", "provider", *SETTINGS)
 
 Call = Mapping[str, Any]
 """What an activity is sent: a request under `model` or `tool`."""
@@ -120,7 +122,9 @@ async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Repli
 
 def _identify(call: Call) -> tuple[str, bytes]:
     """A call's site and digest. A finished call stands even if the run now has another model."""
-    request: dict[str, Any] = {**(call.get("tool") or call["model"]), "model": None}
+    request = {**(call.get("tool") or call["model"]), **dict.fromkeys(_OF_THE_MODEL)}
+    if "messages" in request:  # An agent's turn stands whichever of its models took it.
+        request["fallbacks"] = None
     if "tool" in call:  # The repeat of a failed call has that call's number, and its own reply.
         request["number"] = call.get("position", request.get("number", 0))
     return request["site"], hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()

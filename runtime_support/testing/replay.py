@@ -32,6 +32,10 @@ class _Recording:
     replies: list[AgentTurn] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
+    fallbacks: list[str] = field(default_factory=list)
+    """The models that an agent went on to."""
+    given_up: list[str] = field(default_factory=list)
+    """The models that any other step asked in vain, before this one."""
 
 
 class ReplayClient(ModelClient):
@@ -77,6 +81,13 @@ class ReplayClient(ModelClient):
         return self._replay(request) or await self._fallback.arespond(request)
 
     def _replay(self, request: ModelRequest) -> AgentTurn | None:
+        recorded = self._recordings.get(request.site)
+        if (
+            recorded
+            and request.fallbacks
+            and request.model in {*recorded.given_up} - {recorded.model}
+        ):
+            raise LLMError(f"in run {self._run_id}, the step went on to this model's fallback")
         found = self._find(request)
         if isinstance(found, AgentTurn):
             self.replayed.append(request.site)
@@ -121,8 +132,9 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
     results = [each["content"] for each in request.messages or () if each["role"] == "tool"]
     if recorded.prompt == with_bare_schema(prompt, request.schema):
         prompt = recorded.prompt
+    model = recorded.model if request.model in recorded.fallbacks else request.model
     pairs = [
-        ("model", recorded.model, request.model),
+        ("model", recorded.model, model),
         ("prompt", recorded.prompt, prompt),
         ("system text", recorded.system or "", request.system or ""),
         *(
@@ -140,6 +152,7 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
 def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
     """By site. Where a resumed run started a step again, the last start counts."""
     found: dict[str, _Recording] = {}
+    given_up: dict[str, list[str]] = {}
     for event in map(e.parse_event, events):
         recorded = found.get(event.site)
         match event:
@@ -148,6 +161,11 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
             case e.ModelCalled() | e.AgentStarted():
                 is_agent = isinstance(event, e.AgentStarted)
                 found[event.site] = _Recording(event.model, event.prompt, event.system, is_agent)
+                found[event.site].given_up = given_up.get(event.site, [])
+            case e.FellBack() if recorded and recorded.is_agent:
+                recorded.fallbacks.append(event.fallback)
+            case e.FellBack():
+                given_up.setdefault(event.site, []).append(event.model)
             case e.Produced() if emit := found.get(f"{event.site}/{EMIT}"):
                 # The output of a `call` step is the reply to its workflow's `emit llm`.
                 emit.replies.append(AgentTurn(str(event.output)))
