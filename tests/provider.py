@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from runtime_support.clients.anthropic import AnthropicClient
+from runtime_support.clients.openai import OpenAIClient
 from runtime_support.clients.openai_compat import OpenAICompatClient
 from tests.account import CHARACTERS_A_TOKEN, Bill, Refusal
 
@@ -65,11 +66,14 @@ class Request:
 
     @property
     def shape(self):
-        return "anthropic" if self.path.endswith("/messages") else "openai"
+        path = self.path.partition("?")[0]
+        if path.endswith("/responses"):
+            return "responses"
+        return "openai" if path.endswith("/chat/completions") else "anthropic"
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        return (self.body.get("messages") or self.body["input"])[-1]["content"]
 
 
 class Sink:
@@ -170,7 +174,43 @@ def _anthropic(reply, stream):
     return event_stream(*events, {"type": "message_stop"}, cut=reply.cut)
 
 
-_SHAPES = {"openai": _openai, "anthropic": _anthropic}
+def _responses(reply, stream):
+    items, bill = [], reply.bill
+    if reply.thinking:
+        sealed = {"summary": [], "encrypted_content": reply.thinking}
+        items.append({"type": "reasoning", "id": "rs_1", **sealed})
+    if reply.text:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        said = {"role": "assistant", "status": "completed", "content": content}
+        items.append({"type": "message", "id": "msg_1", **said})
+    for call_id, name, arguments in reply.tools:
+        call = {"call_id": call_id, "name": name, "arguments": "".join(_pieces(arguments))}
+        items.append({"type": "function_call", "id": f"fc_{len(items)}", **call})
+    status = "incomplete" if reply.stop else "completed"
+    response = {"id": "resp", "object": "response", "created_at": 0, "model": "m", "status": status}
+    response |= {"output": items, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+    response |= {"error": None, "incomplete_details": reply.stop and {"reason": reply.stop}}
+    response["usage"] = {
+        "input_tokens": bill.prompt,
+        "input_tokens_details": {"cached_tokens": bill.read, "cache_write_tokens": bill.written},
+        "output_tokens": bill.output,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": bill.prompt + bill.output,
+    }
+    if not stream:
+        return Raw(200, response, cut=reply.cut)
+    events = []
+    for index, item in enumerate(items):
+        place = {"output_index": index, "item_id": item["id"], "content_index": 0, "logprobs": []}
+        for piece in _pieces(reply.text if item["type"] == "message" else ""):
+            events.append({"type": "response.output_text.delta", "delta": piece, **place})
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    events.append({"type": f"response.{status}", "response": response})
+    numbered = (event | {"sequence_number": number} for number, event in enumerate(events))
+    return event_stream(*numbered, cut=reply.cut)
+
+
+_SHAPES = {"openai": _openai, "responses": _responses, "anthropic": _anthropic}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -224,9 +264,10 @@ class Provider(ThreadingHTTPServer):
         self.server_close()
 
     def client(self, shape, **options):
-        """A real client of the shape "openai" or "anthropic", aimed at this provider."""
-        if shape == "openai":
-            return OpenAICompatClient(**{"base_url": self.openai_url, "api_key": KEY} | options)
+        """A client of the shape "openai", "responses" or "anthropic", aimed at this provider."""
+        if shape != "anthropic":
+            kind = OpenAICompatClient if shape == "openai" else OpenAIClient
+            return kind(**{"base_url": self.openai_url, "api_key": KEY} | options)
         return AnthropicClient(**{"base_url": self.anthropic_url, "api_key": KEY} | options)
 
     def answer(self, request):

@@ -1,31 +1,49 @@
 """Where a provider is, and the rules for sending a key there."""
 
 import re
+from collections.abc import Mapping
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from ..errors import LLMError
+from .extras import checked_body, checked_headers, secret_headers
 
 _HIDDEN = "[hidden]"
 _SHORTEST_TELLING_PART = 8
 
 
 class Endpoint:
-    """A checked base URL and key. `name` is all of it that may appear in a message."""
+    """A checked base URL, and what goes with every request. Only `name` may appear in a message."""
 
-    def __init__(self, base_url: str, key: str, key_variable: str) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        key: str,
+        key_variable: str,
+        headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.headers, self.extra_body = checked_headers(headers), checked_body(extra_body)
         origin, key = origin_of(base_url), key.strip()
         if not (key.isascii() and key.isprintable()):
             raise LLMError(
                 f"the API key has a line break or a character outside ASCII; check {key_variable}"
             )
-        if key and origin.startswith("http:") and not _is_loopback(urlsplit(origin).hostname or ""):
+        secret = secret_headers(self.headers)
+        self.secrets = tuple(filter(None, (key, *secret.values())))
+        self.key_source = key_variable if key or not secret else f"the header {min(secret)}"
+        """Where to look when the key is refused."""
+        is_exposed = origin.startswith("http:") and not _is_loopback(
+            urlsplit(origin).hostname or ""
+        )
+        if self.secrets and is_exposed:
             raise LLMError(
                 f"refusing to send an API key over plain HTTP to {origin}; use https, "
-                f"or unset {key_variable} if the server needs no key"
+                f"or unset {self.key_source} if the server needs no key"
             )
         self.name, self.base_url = origin, base_url.strip()
-        self.key, self.key_variable = key, key_variable
+        self.key = key
 
     def url(self, path: str) -> str:
         parts = urlsplit(self.base_url)
@@ -33,9 +51,9 @@ class Endpoint:
         return urlunsplit(parts._replace(path=full_path, fragment=""))
 
     def without_secrets(self, text: str) -> str:
-        """A provider's text with no word that is the key, or shows its start or its end."""
-        secrets = [self.key] if self.key else []
-        for secret in secrets:
+        """A provider's text with no word that is a secret, or shows its start or its end."""
+        secrets = self.secrets
+        for secret in (*secrets, *self.headers.values()):
             if len(secret) >= _SHORTEST_TELLING_PART:
                 text = text.replace(secret, _HIDDEN)
         ends = [
@@ -58,7 +76,7 @@ class Endpoint:
 
         parts = urlsplit(self.base_url)
         proxy = getproxies().get(parts.scheme)
-        if not proxy or (self.key and parts.scheme == "http") or proxy_bypass(parts.netloc):
+        if not proxy or (self.secrets and parts.scheme == "http") or proxy_bypass(parts.netloc):
             return None
         proxy = proxy if "://" in proxy else f"http://{proxy}"
         if not proxy.startswith(("http://", "https://")):

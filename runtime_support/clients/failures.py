@@ -15,13 +15,14 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ..errors import causes_of, is_shared_status
+from ..errors import causes_of, describe_error, is_shared_status
 from ..limits import MAX_REPLY_BYTES
 from .endpoint import Endpoint
 
 CUT_OFF = "the reply was cut off before its end"
 
-_IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|(?:[A-Z][a-z]{2,12}){1,4}")
+_PROXY_LOGIN = "the proxy wants a user name and password; put them in its URL"
+_IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|[A-Za-z][a-z]{2,12}(?:[A-Z][a-z]{2,12}){0,3}")
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|credit balance|billing_error")
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)|prompt is too long")
 _NO_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|(unknown|invalid) model|supported.{,9}model")
@@ -32,7 +33,9 @@ _BAD_SETTING = re.compile(
 _FLAGGED = re.compile(r"moderation|flagged|content[_ ](filter|policy)")
 _REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
 _MESSAGE_CHARS = 2000
-_PASSING_TROUBLE = re.compile(r"overloaded|rate_limit|api_error|server_error|timeout_error")
+_PASSING_TROUBLE = re.compile(
+    r"overloaded|rate_limit|api_error|server_error|timeout_error|throttling|serviceUnavailable"
+)
 
 
 class Failure(Exception):
@@ -69,10 +72,14 @@ def truncated(max_tokens: int | None) -> Failure:
 
 def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
     """Describe an HTTP library's exception by its causes' types: its text may quote the reply."""
-    for link in causes_of(error):
-        if isinstance(link, ssl.SSLCertVerificationError) and hasattr(link, "verify_message"):
+    chain = causes_of(error)
+    for link in chain:
+        if isinstance(link, ssl.SSLCertVerificationError):
+            why = next(
+                filter(None, (getattr(each, "verify_message", "") for each in chain)), "untrusted"
+            )
             return Failure(
-                f"its TLS certificate was refused ({link.verify_message}); "
+                f"its TLS certificate was refused ({why}); "
                 "SSL_CERT_FILE names other authorities to trust",
                 shared=True,
             )
@@ -90,11 +97,25 @@ def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
     return Failure(f"{what} ({type(error).__name__})", transient=True)
 
 
+def from_proxy(status: int) -> Failure:
+    """A proxy would not open a tunnel to the provider."""
+    cause = _PROXY_LOGIN if status == 407 else "the proxy would not connect to the provider"
+    failure = Failure(f"HTTP {status}: {cause}", transient=status >= 500, shared=True)
+    failure.status = status
+    return failure
+
+
+def from_sdk(error: Exception, endpoint: Endpoint) -> Failure:
+    """An SDK made no request, as when it finds no credentials or lacks a package."""
+    said = endpoint.without_secrets(describe_error(error))[:_MESSAGE_CHARS]
+    return Failure(f"the SDK could not make the request ({said})", shared=True)
+
+
 def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: Endpoint) -> Failure:
     document = None
     with suppress(ValueError, RecursionError):
         document = json.loads(body)
-    cause = f"HTTP {status}{_labels(document, endpoint.key)}"
+    cause = f"HTTP {status}{_labels(document, endpoint)}"
     complaint = body.lower()
     if advice := _advice(status, complaint, endpoint):
         cause += f": {advice}"
@@ -114,7 +135,7 @@ def from_error_document(document: Mapping[str, Any], endpoint: Endpoint) -> Fail
     code = error.get("code") if isinstance(error, dict) else None
     if isinstance(code, int) and 400 <= code < 600:
         return from_status(code, {}, json.dumps(document), endpoint)
-    labels = _labels(document, endpoint.key)
+    labels = _labels(document, endpoint)
     transient = bool(_PASSING_TROUBLE.search(labels))
     shared = _is_shared(400, json.dumps(error).lower())
     failure = Failure(f"the provider reported an error{labels}", transient=transient, shared=shared)
@@ -155,19 +176,23 @@ def _advice_on_request(complaint: str) -> str | None:
     """For a 400 that blames the client's settings."""
     if re.search("max_(completion_|output_)?tokens", complaint):
         return "the model does not accept this max_tokens"
+    if "v1/responses" in complaint:
+        return "the model needs the Responses API; use OpenAIClient, or end the URL in /responses"
     if "does not support tools" in complaint:
         return "the model cannot call tools"
     return None
 
 
-def _labels(document: object, key: str) -> str:
+def _labels(document: object, endpoint: Endpoint) -> str:
     error = document.get("error", document) if isinstance(document, dict) else None
     if not isinstance(error, dict):
         return ""
     labels = dict.fromkeys(
         label
         for label in map(error.get, ("type", "code", "param"))
-        if isinstance(label, str) and _IDENTIFIER.fullmatch(label) and not (key and key in label)
+        if isinstance(label, str)
+        and _IDENTIFIER.fullmatch(label)
+        and not any(secret in label for secret in endpoint.secrets)
     )
     return f" ({', '.join(labels)})" if labels else ""
 
@@ -175,8 +200,8 @@ def _labels(document: object, key: str) -> str:
 def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
     if 300 <= status < 400:
         return "redirects are not followed; give the final address as the base URL"
-    if status in (401, 403) and not endpoint.key:
-        return f"no API key was sent; set {endpoint.key_variable}"
+    if status in (401, 403) and not endpoint.secrets and endpoint.key_source.isidentifier():
+        return f"no API key was sent; set {endpoint.key_source}"
     if status == 402 or _NO_CREDIT.search(complaint):
         return "the account is out of credit or quota"
     if status == 400 and _TOO_LONG.search(complaint):
@@ -187,10 +212,10 @@ def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
         status = 401  # as Gemini means it
     return {
         400: _advice_on_request(complaint),
-        401: f"the API key was refused; check {endpoint.key_variable}",
+        401: f"the API key was refused; check {endpoint.key_source}",
         403: "the API key may not use this model or address",
         404: "check the model's name and the base URL's path",
-        407: "the proxy wants a user name and password",
+        407: _PROXY_LOGIN,
         413: "the request is too large for the provider",
         429: "the rate limit was reached",
     }.get(status, "the provider is failing or overloaded" if status >= 500 else None)

@@ -1,25 +1,25 @@
-"""A client for any server with OpenAI's chat completions: DeepSeek, Ollama, vLLM, OpenAI itself."""
+"""A client for any server with OpenAI's chat completions: DeepSeek, Ollama, vLLM and others."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
 from ..core.calls import ModelRequest
-from .endpoint import Endpoint, origin_of
+from .openai import BearerClient, OpenAIClient, is_openai, speaks_responses
 from .openai_wire import OpenAIWire
-from .remote import DEFAULT_TIMEOUT, RemoteClient
-from .transport import Transport
+from .remote import DEFAULT_TIMEOUT, ClientOptions
 
 DEFAULT_BASE_URL = "https://api.deepseek.com/v1"
+_KEY_VARIABLE = "THREADLANG_API_KEY"
 
 
-class OpenAICompatClient(RemoteClient):
+class OpenAICompatClient(BearerClient):
     """`base_url` defaults to `THREADLANG_BASE_URL`, and `api_key` to `THREADLANG_API_KEY`.
 
-    `OPENAI_API_KEY` is used for `https://api.openai.com` alone. `timeout` is in seconds, and
-    covers a whole call with its retries.
+    `OPENAI_API_KEY` is used for OpenAI's hosts alone. `timeout` is in seconds, and covers a whole
+    call with its retries.
     """
 
-    protocol = "openai"
+    path = "/chat/completions"
 
     def __init__(
         self,
@@ -27,21 +27,27 @@ class OpenAICompatClient(RemoteClient):
         api_key: str | None = None,
         max_tokens: int | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        **options: Unpack[ClientOptions],
     ) -> None:
-        base_url = base_url or os.environ.get("THREADLANG_BASE_URL") or DEFAULT_BASE_URL
-        self._is_openai = origin_of(base_url) == "https://api.openai.com"
-        variable = "THREADLANG_API_KEY"
+        base_url = _or_default(base_url)
+        self._is_openai = is_openai(base_url)
+        variable = _KEY_VARIABLE
         if self._is_openai and not os.environ.get(variable):
             variable = "OPENAI_API_KEY"
-        key = os.environ.get(variable, "") if api_key is None else api_key
-        super().__init__(Endpoint(base_url, key, variable), max_tokens, timeout)
+        super().__init__(base_url, api_key, variable, max_tokens, timeout, **options)
 
     def _wire(self, request: ModelRequest) -> OpenAIWire:
         return OpenAIWire(request, self.max_tokens, self._quirks, self._is_openai)
 
-    def _new_transport(self) -> Transport[Any]:
-        from .http_transport import HttpTransport
 
-        key = self._endpoint.key
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return HttpTransport(self._endpoint, "/chat/completions", headers)
+def openai_backend(base_url: str | None = None, **options: Any) -> BearerClient:
+    """The client of `--backend openai`. OpenAI's current models take tools only on Responses."""
+    base_url = _or_default(base_url)
+    if not speaks_responses(base_url):
+        return OpenAICompatClient(base_url, **options)
+    options.setdefault("api_key", os.environ.get(_KEY_VARIABLE) or None)
+    return OpenAIClient(base_url=base_url, **options)
+
+
+def _or_default(base_url: str | None) -> str:
+    return base_url or os.environ.get("THREADLANG_BASE_URL") or DEFAULT_BASE_URL

@@ -7,6 +7,7 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import Failure, truncated
+from .strict_schema import described
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -53,9 +54,7 @@ class OpenAIWire(Wire):
             ]
         # Other servers enforce a schema from the first token on, which rules out tool calls.
         if (self._is_openai or not request.tools) and (schema := self._output_schema()):
-            schema = _with_lone_references(schema)
-            described = {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
-            body["response_format"] = {"type": "json_schema", "json_schema": described}
+            body["response_format"] = {"type": "json_schema", "json_schema": described(schema)}
         if request.stream is not None:
             body["stream"] = True
             if not self._refused("stream_options"):
@@ -166,32 +165,6 @@ def _refuses(message: Json) -> bool:
     parts = content if isinstance(content, list) else []
     in_part = any(isinstance(part, dict) and part.get("type") == "refusal" for part in parts)
     return in_part or bool(message.get("refusal"))
-
-
-def _with_lone_references(schema: Json) -> Json:
-    """`strict` allows nothing beside a `$ref`, so one with a description moves a level down."""
-    schema = dict(schema)
-    for key in schema.keys() & {"properties", "$defs"}:
-        schema[key] = {name: _with_lone_references(each) for name, each in schema[key].items()}
-    if "items" in schema:
-        schema["items"] = _with_lone_references(schema["items"])
-    if "anyOf" in schema:
-        schema["anyOf"] = [*map(_with_lone_references, schema["anyOf"])]
-    elif "$ref" in schema and len(schema) > 1:
-        schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
-    return schema
-
-
-def _is_strict(schema: Json) -> bool:
-    """Whether every object is closed and requires all its properties, as `strict` demands."""
-    fields = schema.get("properties", {})
-    if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False
-        or set(schema.get("required", ())) != set(fields)
-    ):
-        return False
-    inner = [*fields.values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
-    return all(map(_is_strict, [*inner, schema["items"]] if "items" in schema else inner))
 
 
 @dataclass

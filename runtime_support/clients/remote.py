@@ -3,10 +3,12 @@
 import asyncio
 import hashlib
 import math
+import os
 import threading
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 from urllib.parse import urlsplit
 
 from ..contracts.reasoning import reply_or_nothing
@@ -16,10 +18,18 @@ from ..errors import LLMError
 from . import blocking
 from .endpoint import Endpoint
 from .exchange import Exchange
+from .extras import has_key
 from .transport import Transport
 from .wire import Quirks, Wire
 
 DEFAULT_TIMEOUT = 120.0
+
+
+class ClientOptions(TypedDict, total=False):
+    """The keywords that every real client takes."""
+
+    headers: Mapping[str, str] | None
+    extra_body: Mapping[str, Any] | None
 
 
 class RemoteClient(ModelClient):
@@ -30,14 +40,30 @@ class RemoteClient(ModelClient):
     protocol: str
     """Whose API the client speaks, as telemetry names it."""
 
-    def __init__(self, endpoint: Endpoint, max_tokens: int | None, timeout: float) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        api_key: str | None,
+        key_variable: str,
+        max_tokens: int | None,
+        timeout: float,
+        **options: Unpack[ClientOptions],
+    ) -> None:
+        if unknown := options.keys() - ClientOptions.__optional_keys__:
+            kind = type(self).__name__
+            raise TypeError(f"{kind}() got an unexpected keyword argument {min(unknown)!r}")
+        headers = options.get("headers")
+        if api_key is None:
+            api_key = "" if has_key(headers) else os.environ.get(key_variable, "")
         if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens > 0):
             raise LLMError(f"max_tokens must be a positive integer, not {max_tokens!r}")
         if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise LLMError(f"timeout must be a positive number of seconds, not {timeout!r}")
         self.max_tokens = max_tokens
         self.timeout = min(timeout, threading.TIMEOUT_MAX)
-        self._endpoint = endpoint
+        self._endpoint = Endpoint(
+            base_url, api_key, key_variable, headers, options.get("extra_body")
+        )
         self._quirks: Quirks = set()
         self._transport: Transport[Any] | None = None
         self._lock = threading.Lock()
