@@ -10,4 +10,5 @@ hints.py        type hints as pydantic reads them, loaded only for a tool that n
 results.py      what a tool returned, as JSON
 builtin.py      `echo` and `calculator`
 idempotency.py  the key by which a tool knows a repeated call
+mcp.py          the tools of an MCP server, with its address, connection and schemas beside it
 """

@@ -12,7 +12,7 @@ from ..errors import describe_error
 from ..limits import MAX_TEXT_CHARS
 from .arguments import Validator, for_function, for_mapping
 from .calls import ToolRequest, ToolSpec
-from .forms import EFFECTS, DeclaredTool, FunctionTool, Tool, is_tool
+from .forms import EFFECTS, AdaptableTool, DeclaredTool, FunctionTool, Tool, is_tool
 from .results import ResultReader, UnusableResult
 from .signature import layers_of, signature_of
 
@@ -31,6 +31,8 @@ class BoundTool:
         name: str | None = None,
     ) -> None:
         self._declared = declared
+        if declared and isinstance(source, AdaptableTool):
+            source = source.under(declared)
         given: Any = source
         self._validator_under: Callable[[DeclaredTool | None], Validator]
         self._function: Callable[..., Any]

@@ -29,6 +29,10 @@ class ToolRequest:
     """Whether a model asked, and so gets text back, a failure included."""
 
 
+class OutcomeUnknown(Exception):
+    """A call was sent and no answer came, so it may or may not have taken effect."""
+
+
 class ToolResult(NamedTuple):
     value: Any
     """Text if a model asked, and else JSON of the declared type."""

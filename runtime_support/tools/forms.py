@@ -1,5 +1,6 @@
 """The ways in which an application, or a source file, describes a tool."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,3 +75,15 @@ class DeclaredTool:
     def spec(self) -> ToolSpec:
         schema = schema_of({key: shape.annotation for key, shape in self.parameters.items()})
         return ToolSpec(self.name, self.doc, schema, self.writes, self.idempotent)
+
+
+class AdaptableTool(ABC):
+    """A `Tool` that must know its declaration, to translate arguments and results."""
+
+    spec: ToolSpec
+
+    @abstractmethod
+    def run(self, arguments: Mapping[str, Any], /) -> object: ...
+
+    @abstractmethod
+    def under(self, declared: DeclaredTool) -> Tool: ...

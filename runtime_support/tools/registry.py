@@ -13,6 +13,9 @@ from .forms import DeclaredTool, Tool, is_tool
 class ToolRegistry:
     """Tools by name."""
 
+    with_built_ins = False
+    """Whether a run has `echo` and `calculator` without their being registered."""
+
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
 
@@ -32,6 +35,13 @@ class ToolRegistry:
     def names(self) -> list[str]:
         return [*self._tools]
 
+    def why_missing(self) -> str:
+        """What may help somebody who expected a tool here."""
+        return ""
+
+    def __str__(self) -> str:
+        return "a ToolRegistry"
+
 
 def default_registry() -> ToolRegistry:
     """A new registry with `echo` and `calculator`."""
@@ -42,16 +52,14 @@ def default_registry() -> ToolRegistry:
 
 
 def bind(needed: Mapping[str, DeclaredTool | None], source: object) -> dict[str, BoundTool]:
-    """Each needed tool, from a registry, a module, a mapping, a list or an object."""
-    if isinstance(source, list | tuple):
-        source = {BoundTool(each).name: each for each in source}
+    """Each needed tool, from a registry, a module, a mapping, an object, or a list of any."""
+    sources = _sources(source)
+    registries = [each for each in sources if isinstance(each, ToolRegistry)]
     bound, missing = {}, []
     for name, declared in needed.items():
         try:
-            tool = _find(source, name)
-            if tool is None and declared:
-                tool = _find(source, declared.method)
-            if tool is None and not isinstance(source, ToolRegistry):
+            tool = _find_once(sources, name, declared)
+            if tool is None and all(each.with_built_ins for each in registries):
                 tool = BUILT_IN.get(name)
             if tool is None:
                 missing.append(name)
@@ -64,13 +72,46 @@ def bind(needed: Mapping[str, DeclaredTool | None], source: object) -> dict[str,
             )
             raise SetupError(f"tool '{name}' {trouble}: {describe_error(error)}") from error
     if missing:
-        advice = "pass them with tools= or --tools"
-        if isinstance(source, ModuleType) and hasattr(source, missing[0]):
-            advice = f"list them in {source.__name__}.__all__ to offer them"
+        advice = "; ".join(filter(None, (each.why_missing() for each in registries)))
+        for each in sources:
+            if isinstance(each, ModuleType) and hasattr(each, missing[0]):
+                advice = f"list them in {each.__name__}.__all__ to offer them"
         raise SetupError(
-            f"the workflow needs tools that were not given: {', '.join(missing)}; {advice}"
+            f"the workflow needs tools that were not given: {', '.join(missing)}; "
+            + (advice or "pass them with tools=, --tools or --mcp")
         )
     return bound
+
+
+def _sources(source: object) -> list[object]:
+    """The places to look in. The single tools of a list are one place."""
+    if not isinstance(source, list | tuple):
+        return [source]
+    single: dict[str, object] = {}
+    sources: list[object] = [single]
+    for each in source:
+        if callable(each) or is_tool(each):
+            single[BoundTool(each).name] = each
+        else:
+            sources += _sources(each)
+    return sources
+
+
+def _find_once(sources: list[object], name: str, declared: DeclaredTool | None) -> Any:
+    found = []
+    for source in sources:
+        tool = _find(source, name)
+        if tool is None and declared:
+            tool = _find(source, declared.method)
+        if tool is not None:
+            found.append((source, tool))
+    if len(found) > 1:
+        places = [str(s) if isinstance(s, ToolRegistry) else "your own tools" for s, _ in found]
+        raise SetupError(
+            f"the tool '{name}' is given more than once, by {' and by '.join(places)}: "
+            "rename one, or leave it out"
+        )
+    return found[0][1] if found else None
 
 
 def _find(source: Any, name: str) -> Any:
