@@ -18,6 +18,7 @@ _FOR_APPLICATIONS = {
     "tools.forms": "DeclaredTool FunctionTool Tool tool",
     "tools.registry": "ToolRegistry default_registry",
     "tools.idempotency": "idempotency_key",
+    "tools.mcp": "McpTools mcp_tools",
     "core.agent": "Agent",
     "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
     "core.client": "AgentLLMClient Clients FullClient LLMClient ModelClient RouteLLMClient",
@@ -49,6 +50,9 @@ _FOR_THE_COMPILER = {
     "tools.builtin": "BUILT_IN",
     "tools.calls": "ToolRequest",
     "tools.idempotency": "CURRENT_CALL",
+    "tools.mcp": "McpTool",
+    "tools.mcp_address": "McpAddress",
+    "tools.mcp_schema": "SchemaField SchemaType",
     "core.adapter": "as_model_client",
     "core.asyncio_executor": "AsyncioExecutor",
     "core.blocking_executor": "BlockingExecutor",
@@ -182,6 +186,12 @@ if TYPE_CHECKING:
     from .tools.forms import tool as tool
     from .tools.idempotency import CURRENT_CALL as CURRENT_CALL
     from .tools.idempotency import idempotency_key as idempotency_key
+    from .tools.mcp import McpTool as McpTool
+    from .tools.mcp import McpTools as McpTools
+    from .tools.mcp import mcp_tools as mcp_tools
+    from .tools.mcp_address import McpAddress as McpAddress
+    from .tools.mcp_schema import SchemaField as SchemaField
+    from .tools.mcp_schema import SchemaType as SchemaType
     from .tools.registry import ToolRegistry as ToolRegistry
     from .tools.registry import default_registry as default_registry
     from .trace import TraceEvent as TraceEvent

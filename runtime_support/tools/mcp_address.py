@@ -54,7 +54,7 @@ class McpAddress:
 
 def _split(given: str | Sequence[str | os.PathLike[str]]) -> list[str]:
     if not isinstance(given, str):
-        return [*map(os.fspath, given)]
+        return [os.fspath(word) for word in given]
     try:
         return shlex.split(given.replace("\\", "\\\\") if os.name == "nt" else given)
     except ValueError as error:

@@ -132,11 +132,13 @@ class Connection:
         scope.deadline = anyio.current_time() + self._timeout
         try:
             with scope:
-                async with self._streams() as (streams, has_ended):
-                    async with Client(nullcontext(streams)) as client:
-                        scope.deadline = math.inf
-                        opened.set_result(_Session(client, has_ended, scope))
-                        await anyio.sleep_forever()
+                async with (
+                    self._streams() as (streams, has_ended),
+                    Client(nullcontext(streams)) as client,
+                ):
+                    scope.deadline = math.inf
+                    opened.set_result(_Session(client, has_ended, scope))
+                    await anyio.sleep_forever()
         except Exception as error:
             problem = error
         finally:

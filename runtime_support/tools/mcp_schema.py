@@ -72,9 +72,9 @@ class _Reader:
         if kind == "null":
             return SchemaType("null", nullable=True)
         values = schema.get("enum", [schema["const"]] if "const" in schema else [])
-        if isinstance(values, list) and (labels := [v for v in values if v is not None]):
-            if all(isinstance(label, str) for label in labels):
-                return SchemaType("labels", None in values, labels=tuple(labels))
+        labels = [v for v in values if v is not None] if isinstance(values, list) else []
+        if labels and all(isinstance(label, str) for label in labels):
+            return SchemaType("labels", None in values, labels=tuple(labels))
         if kind == "array" and isinstance(schema.get("items"), Mapping):
             item = self.read(schema["items"], depth)
             return SchemaType("list", item=item, depth=item.depth + 1)
@@ -101,7 +101,9 @@ class _Reader:
             fields[name] = SchemaField(key, self.read(each, depth), key in required)
         deepest = max((each.type.depth for each in fields.values()), default=0)
         title = str(schema.get("title", ""))
-        return SchemaType("record" if fields else "json", False, "", title, (), None, fields, deepest + 1)
+        return SchemaType(
+            "record" if fields else "json", False, "", title, (), None, fields, deepest + 1
+        )
 
 
 def _either(arms: list[SchemaType]) -> SchemaType:

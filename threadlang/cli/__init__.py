@@ -14,6 +14,7 @@ COMMANDS = {
     "plan": ("plan:plan", "Show what a workflow can do, and its worst case."),
     "graph": ("graph:graph", "Print a workflow as a Mermaid flowchart."),
     "verify": ("verify:verify", "Check that a module behaves as its source does."),
+    "mcp": ("mcp:mcp", "Print the declarations of an MCP server's tools."),
     "run": ("run:run", "Run a workflow on the interpreter."),
     "batch": ("batch:batch", "Run a workflow over many rows, durably."),
     "runs": ("stored:runs", "List the runs in a store."),

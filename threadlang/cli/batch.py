@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, TextIO
 
+import runtime_support as rt
 from runtime_support import StoreError
 from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.store import RunStore
@@ -25,7 +26,7 @@ from ..files import replacing
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, report
 from .flags import BackendFlags, WorkflowFlags
-from .loading import load_tools, locate_tools
+from .loading import locate_tools
 from .running import until_terminated
 from .shell import print_question, this_command
 from .sources import FromIR, SourceFile, load_program, refuse_to_replace
@@ -57,13 +58,14 @@ def batch(
         raise UsageError("--store is empty")
     if output != "-":
         _check_output(output, {"SOURCE": source, "--inputs": inputs, "--store": store})
-    options, tools = settings.options(workflow), load_tools(settings.tools)
+    options, tools = settings.options(workflow), settings.load()
     client = provider.client_for(workflow)
     config = workflow.configure(client, tools, options, durable=True)
     home = os.path.dirname(os.path.realpath(store))  # A project may move, with its store.
     shaping = {
         **provider.describe(client),
         "--tools": settings.tools and _relative(locate_tools(settings.tools), home),
+        "--mcp": ", ".join(sorted(str(rt.McpAddress(each)) for each in settings.mcp or ())) or None,
     }
     statuses: Counter[str] = Counter()
     reused, plan = 0, None

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
+import click
+
 import runtime_support as rt
 from runtime_support import AnyWorkflow, LLMError, ModelClient, Options
-from runtime_support.limits import DEFAULT_CONCURRENCY
+from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_MCP_SECONDS
 
 from .commands import Option, UsageError
+from .loading import load_tools
 
 DEFAULT_TIMEOUT = 120.0
 _BACKENDS = ("dry-run", *rt.PROVIDERS)
 
-ToolsFlag = Annotated[
-    str | None,
-    Option(metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."),
+McpTimeoutFlag = Annotated[
+    float, Option(metavar="SECONDS", help="How long an MCP server has to start, or to answer.")
 ]
 
 
@@ -84,10 +86,42 @@ class BackendFlags:
 
 
 @dataclass
-class WorkflowFlags:
+class ToolFlags:
+    """Where the tools come from."""
+
+    tools: Annotated[
+        str | None,
+        Option(metavar="MODULE", help="The tools: a module, a .py file, or either with :NAME."),
+    ] = None
+    mcp: Annotated[
+        list[str] | None,
+        Option(metavar="COMMAND_OR_URL", help="Use the tools of this MCP server. Repeatable."),
+    ] = None
+    mcp_timeout: McpTimeoutFlag = DEFAULT_MCP_SECONDS
+
+    def load(self) -> object:
+        """What a run takes as `tools`."""
+        own = load_tools(self.tools)
+        return [own, *(open_server(s, self.mcp_timeout) for s in self.mcp)] if self.mcp else own
+
+
+def open_server(command_or_url: str, timeout: float) -> "rt.McpTools":
+    """An MCP server's tools, until the command ends."""
+    import logging
+
+    logging.getLogger("mcp").addHandler(logging.NullHandler())  # It prints tracebacks otherwise.
+    try:
+        return click.get_current_context().with_resource(
+            rt.mcp_tools(command_or_url, timeout=timeout)
+        )
+    except rt.SetupError as error:
+        raise UsageError(str(error)) from None
+
+
+@dataclass
+class WorkflowFlags(ToolFlags):
     """The tools, models and concurrency of a run."""
 
-    tools: ToolsFlag = None
     model: Annotated[
         list[str] | None,
         Option(metavar="[OLD=]NEW", help="Call NEW in place of OLD, or of all. Repeatable."),

@@ -8,7 +8,6 @@ from typing import Annotated
 from runtime_support import McpTool, SchemaField, SchemaType
 from runtime_support.limits import DEFAULT_MCP_SECONDS, MAX_STRING_CHARS
 
-from ..syntax.formatter import format_source
 from ..syntax.names import is_name, is_tool_name
 from ..terminal import note, printable, shortened, write_result
 from .commands import Argument
@@ -34,7 +33,7 @@ def mcp(
 def declarations(tools: Iterable[McpTool]) -> str:
     writer = _Writer()
     declared = [writer.tool(tool) for tool in tools]
-    return format_source("\n\n".join([*writer.records.values(), *declared]))
+    return "\n\n".join([*writer.records.values(), *declared])
 
 
 class _Writer:

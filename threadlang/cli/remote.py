@@ -43,7 +43,7 @@ def run_remotely(
     """Start or rejoin a run, and wait for it. An interruption ends only the waiting."""
     dry, server = flags.provider.dry, ["--temporal", flags.temporal]
     run_id, started = flags.resume or os.urandom(16).hex(), False
-    if flags.settings.tools or (flags.provider != BackendFlags() and not dry):
+    if flags.settings.tools or flags.settings.mcp or (flags.provider != BackendFlags() and not dry):
         note("warning: the workers choose the backend and the tools; these flags do not reach them")
     if not flags.resume:
         workflow.inputs.check(inputs)

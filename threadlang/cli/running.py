@@ -17,7 +17,6 @@ from ..terminal import as_json, note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
 from .flags import BackendFlags, WorkflowFlags
 from .inputs import read_inputs
-from .loading import load_tools
 from .shell import print_question, this_command
 
 T = TypeVar("T")
@@ -98,7 +97,7 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
         except WorkflowError as error:
             _print_details(flags, None, error.run_id, error.trace, "failed")
             raise
-    tools, client = load_tools(flags.settings.tools), flags.provider.client_for(workflow)
+    tools, client = flags.settings.load(), flags.provider.client_for(workflow)
     if not flags.resume:
         workflow.inputs.check(inputs)
     config = workflow.configure(client, tools, options, durable=flags.store is not None)

@@ -17,7 +17,7 @@ from ..server.settings import (
 )
 from .commands import Option, UsageError, as_command, run_program
 from .flags import BackendFlags, WorkflowFlags
-from .loading import load_tools, load_workflow
+from .loading import load_workflow
 
 
 @dataclass(kw_only=True)
@@ -65,7 +65,7 @@ def serve(flags: ServeFlags) -> None:
             port=flags.port,
             n_workers=flags.workers,
             llm_client=None if flags.provider == BackendFlags() else flags.provider.client(),
-            tools=load_tools(flags.settings.tools),
+            tools=flags.settings.load(),
             auth_token=token,
             max_pending=flags.max_pending,
             max_retained=flags.max_retained,

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 import click
 
+import runtime_support as rt
+
 from ..terminal import note, printable
 from .commands import OnceOption
 
@@ -54,4 +56,6 @@ def _this_program() -> list[str]:
 def _as_typed(flag: str, value: object) -> list[object]:
     if flag == "--base-url" and ("?" in str(value) or "@" in str(value)):
         return [flag, "THE-SAME-URL"]  # Gateways take keys there, and logs keep commands.
+    if flag == "--mcp" and rt.McpAddress(str(value)).has_secret:
+        return [flag, "THE-SAME-SERVER"]
     return [flag] if value is True else [flag, value]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from ..terminal import note
 from .commands import Argument, Option
-from .flags import BackendFlags, ToolsFlag
-from .loading import load_tools, load_workflow
+from .flags import BackendFlags, ToolFlags
+from .loading import load_workflow
 
 if TYPE_CHECKING:
     from temporalio.worker import Worker
@@ -20,7 +20,7 @@ def worker(
     modules: Annotated[list[Path], Argument(metavar="MODULE.py...", help="Generated modules.")],
     address: Annotated[str, Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")],
     provider: BackendFlags,
-    tools: ToolsFlag = None,
+    tools: ToolFlags,
     max_calls: Annotated[
         int, Option(metavar="N", min=1, help="The most calls in flight for each module.")
     ] = 100,
@@ -33,7 +33,7 @@ def worker(
     from .remote import connect, temporal  # Here, so that --help needs no temporalio.
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
-    toolbox = load_tools(tools)
+    toolbox = tools.load()
     llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.models)))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
