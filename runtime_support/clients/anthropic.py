@@ -7,7 +7,7 @@ from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .anthropic_wire import AnthropicWire
 from .extras import has_key
-from .remote import DEFAULT_TIMEOUT, ClientOptions, RemoteClient
+from .remote import ClientOptions, RemoteClient
 from .transport import Transport
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class AnthropicClient(RemoteClient):
         self,
         api_key: str | None = None,
         max_tokens: int | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
+        timeout: float | None = None,
         base_url: str | None = None,
         *,
         client: "SdkClient | None" = None,

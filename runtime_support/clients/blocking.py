@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from ..core.background import BackgroundLoop, NetworkLoop, result_of
 from ..core.calls import AgentTurn, ModelRequest, TokenSink
 
-_network = BackgroundLoop(NetworkLoop)
+network = BackgroundLoop(NetworkLoop)
 """No code of the application's runs on it, so a slow tool or sink holds up no other call."""
 
 
@@ -30,9 +30,9 @@ def respond(
     call: Callable[[ModelRequest], Awaitable[AgentTurn]], request: ModelRequest
 ) -> AgentTurn:
     if request.stream is None:
-        return result_of(_network.start(call(request)))
+        return result_of(network.start(call(request)))
     relay = _Relay(request.stream)
-    started = _network.start(call(replace(request, stream=relay)))
+    started = network.start(call(replace(request, stream=relay)))
     try:
         started.add_done_callback(lambda _: relay.work.put(None))
         for work in iter(relay.work.get, None):

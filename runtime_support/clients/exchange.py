@@ -1,15 +1,14 @@
-"""One model call from its first attempt to its reply, with no I/O: the retry policy lives here.
+"""One model call from its first attempt to its reply, with no I/O.
 
-A transport sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. On a
-`Failure` it waits for `retry_delay` and goes round again.
+A transport sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. After
+a `Failure`, `retries.py` decides whether to go round again.
 """
 
 import codecs
 import json
-import random
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from ..contracts.reasoning import without_reasoning
 from ..contracts.values import well_formed
@@ -22,34 +21,44 @@ from ..trace import Usage
 from . import failures
 from .endpoint import Endpoint
 from .failures import Failure
+from .time_limit import TimeLimit
 from .wire import Assembler, Json, Wire
 
-ATTEMPTS = 4
-FIRST_DELAY = 0.5
 _ERROR_BYTES = 16_384
 
 
+class _Unread:
+    def write(self, text: str, /) -> None:
+        pass
+
+    def withdraw(self) -> None:
+        pass
+
+
 class Exchange:
-    def __init__(self, wire: Wire, endpoint: Endpoint, timeout: float) -> None:
+    def __init__(self, wire: Wire, endpoint: Endpoint, time_limit: TimeLimit) -> None:
         self.wire = wire
         self._endpoint = endpoint
-        self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
-        self._failures: list[Failure] = []
+        self.time_limit = time_limit
         self._usage: Usage | None = None
-        self._headers: Mapping[str, str] = {}
+        self.headers: Mapping[str, str] = {}
         sink = wire.request.stream
         self._streamed = (
             None if sink is None else StreamedText(sink.write, lambda _: sink.withdraw())
         )
 
-    def time_left(self) -> float:
-        return self._deadline - time.monotonic()
+    def switch_to_stream(self) -> bool:
+        """Ask for a stream, which nobody reads. False if the call has one already."""
+        if self.wire.request.stream is not None:
+            return False
+        self.wire.request = replace(self.wire.request, stream=_Unread())
+        return True
 
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         """Begin a response. `headers` ignores case."""
-        self._status, self._headers = status, headers
+        self._status, self.headers = status, headers
         self._buffer = bytearray()
+        self._events_read, self._writing = 0, False
         self._stream: Assembler | None = None
         if status == 200 and "text/event-stream" in headers.get("content-type", ""):
             self._stream = self.wire.assembler()
@@ -59,11 +68,16 @@ class Exchange:
 
     def feed(self, chunk: bytes) -> None:
         self._buffer += chunk
+        before = self._events_read
         if self._stream is not None and b"\n" in chunk:
             *lines, self._buffer = self._buffer.split(b"\n")
             self._read_lines(self._stream, lines)
         if len(self._buffer) > MAX_REPLY_BYTES:
             raise failures.too_large()
+        if self._stream is None:
+            self.time_limit.heard(progress=not chunk.isspace())
+        else:
+            self.time_limit.heard(progress=self._events_read > before, writing=self._writing)
 
     def finish(self) -> AgentTurn | None:
         """The reply, or None if there is another body to send at once."""
@@ -71,7 +85,7 @@ class Exchange:
             body = self._buffer[:_ERROR_BYTES].decode(errors="replace")
             if self.wire.adapt(self._status, body.lower()):
                 return None
-            raise failures.from_status(self._status, self._headers, body, self._endpoint)
+            raise failures.from_status(self._status, self.headers, body, self._endpoint)
         if self._stream:
             self._end(self._stream)
         with _reading_a_message():
@@ -101,35 +115,16 @@ class Exchange:
             usage["host"] = self._endpoint.name.removeprefix("https://")
         self._usage = add_usage(self._usage, usage) if self._usage else usage
 
-    def retry_delay(self, failure: Failure) -> float:
-        """How long to wait before the next attempt. Raises `LLMError` if there is to be none."""
-        self._failures.append(failure)
-        attempts = len(self._failures)
-        cause = str(failure) if attempts == 1 else f"{failure} (after {attempts} attempts)"
-        if not failure.transient or attempts == ATTEMPTS:
-            raise self._error(cause, failure) from None
-        # Jitter keeps the calls of a fan-out from all coming back at the same moment.
-        delay = FIRST_DELAY * 2.0 ** (attempts - 1) * random.uniform(0.5, 1)
-        if failure.wait is not None:
-            delay = failure.wait + delay / 4
-        if delay >= self.time_left():
-            late = f"waiting {delay:.1f} s to retry would pass the timeout of {self._timeout:g} s"
-            raise self._error(f"{cause}; {late}", failure) from None
+    def withdraw(self) -> None:
+        """Take back the text that a failed attempt streamed."""
         if self._streamed:
             self._streamed.withdraw()
-        return delay
 
-    def expired(self) -> LLMError:
-        cause = f"timed out with no complete reply after {self._timeout:g} s (the client's timeout)"
-        if not self._failures:
-            return self._error(cause, Failure(cause, shared=True))
-        return self._error(f"{cause}; before that: {self._failures[-1]}", self._failures[-1])
-
-    def _error(self, cause: str, failure: Failure) -> LLMError:
+    def error(self, cause: str, failure: Failure) -> LLMError:
         error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
         error.usage, error.shared = self._usage, failure.shared
         error.status, error.provider_message = failure.status, failure.provider_message
-        error.request_id = failures.request_id(self._headers, self._endpoint)
+        error.request_id = failures.request_id(self.headers, self._endpoint)
         return error
 
     def _document(self, data: bytearray) -> Json:
@@ -154,7 +149,9 @@ class Exchange:
                 stream.complete = True
                 continue
             with _reading_a_message():
-                piece = stream.add(self._document(data))
+                piece = stream.add(event := self._document(data))
+            self._events_read += event.get("type") not in ("ping", "keepalive")
+            self._writing |= bool(piece)
             if piece and self._streamed:
                 self._streamed.write(
                     self._decoder.decode(piece.encode("utf-16-le", "surrogatepass"))

@@ -32,6 +32,7 @@ _BAD_SETTING = re.compile(
 )
 _FLAGGED = re.compile(r"moderation|flagged|content[_ ](filter|policy)")
 _REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
+_RETRY_DELAY = re.compile(r'"retryDelay\\?":\s*\\?"(\d+(?:\.\d+)?)s')  # Gemini's, maybe quoted
 _MESSAGE_CHARS = 2000
 _PASSING_TROUBLE = re.compile(
     r"overloaded|rate_limit|api_error|server_error|timeout_error|throttling|serviceUnavailable"
@@ -59,6 +60,11 @@ class Failure(Exception):
         self.transient = transient
         self.shared = shared or transient
         self.wait = wait
+
+    @property
+    def refusal(self) -> bool:
+        """Whether a rate limit turned the call down, so that it only needs to wait its turn."""
+        return self.transient and self.status == 429
 
 
 def too_large() -> Failure:
@@ -123,7 +129,9 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     if _NO_CREDIT.search(complaint) or headers.get("x-should-retry") == "false":
         transient = False
     shared = _is_shared(status, complaint)
-    failure = Failure(cause, transient=transient, wait=_retry_after(headers))
+    if status == 429 and "request too large" in complaint:  # It alone passes the limit on tokens.
+        transient = shared = False
+    failure = Failure(cause, transient=transient, wait=_retry_after(headers, body))
     failure.status, failure.shared = status, shared
     failure.provider_message = _message(body if document is None else document, endpoint)
     return failure
@@ -221,11 +229,12 @@ def _advice(status: int, complaint: str, endpoint: Endpoint) -> str | None:
     }.get(status, "the provider is failing or overloaded" if status >= 500 else None)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(ValueError):
             return max(0.0, float(headers.get(name, "")) * unit)
     with suppress(ValueError, OverflowError):
         moment = parsedate_to_datetime(headers.get("retry-after", ""))
         return max(0.0, moment.timestamp() - time.time())
-    return None
+    in_body = _RETRY_DELAY.search(body)
+    return float(in_body[1]) if in_body else None

@@ -9,7 +9,7 @@ from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .endpoint import origin_of
 from .extras import has_key
-from .remote import DEFAULT_TIMEOUT, ClientOptions, RemoteClient
+from .remote import ClientOptions, RemoteClient
 from .responses_wire import ResponsesWire
 from .transport import Transport
 
@@ -52,7 +52,7 @@ class OpenAIClient(BearerClient):
         self,
         api_key: str | None = None,
         max_tokens: int | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
+        timeout: float | None = None,
         base_url: str | None = None,
         **options: Unpack[ClientOptions],
     ) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from ..core.calls import ModelRequest
 from .openai import BearerClient, OpenAIClient, is_openai, speaks_responses
 from .openai_wire import OpenAIWire
-from .remote import DEFAULT_TIMEOUT, ClientOptions
+from .remote import ClientOptions
 
 DEFAULT_BASE_URL = "https://api.deepseek.com/v1"
 _KEY_VARIABLE = "THREADLANG_API_KEY"
@@ -26,7 +26,7 @@ class OpenAICompatClient(BearerClient):
         base_url: str | None = None,
         api_key: str | None = None,
         max_tokens: int | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
+        timeout: float | None = None,
         **options: Unpack[ClientOptions],
     ) -> None:
         base_url = _or_default(base_url)

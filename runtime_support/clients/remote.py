@@ -19,10 +19,11 @@ from . import blocking
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .extras import has_key
+from .pacer import KnownLimits, pacer_for
+from .retries import Attempts
+from .time_limit import TimeLimit
 from .transport import Transport
 from .wire import Quirks, Wire
-
-DEFAULT_TIMEOUT = 120.0
 
 
 class ClientOptions(TypedDict, total=False):
@@ -30,6 +31,8 @@ class ClientOptions(TypedDict, total=False):
 
     headers: Mapping[str, str] | None
     extra_body: Mapping[str, Any] | None
+    max_concurrency: int | None
+    requests_per_minute: float | None
 
 
 class RemoteClient(ModelClient):
@@ -46,7 +49,7 @@ class RemoteClient(ModelClient):
         api_key: str | None,
         key_variable: str,
         max_tokens: int | None,
-        timeout: float,
+        timeout: float | None,
         **options: Unpack[ClientOptions],
     ) -> None:
         if unknown := options.keys() - ClientOptions.__optional_keys__:
@@ -55,12 +58,13 @@ class RemoteClient(ModelClient):
         headers = options.get("headers")
         if api_key is None:
             api_key = "" if has_key(headers) else os.environ.get(key_variable, "")
-        if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens > 0):
-            raise LLMError(f"max_tokens must be a positive integer, not {max_tokens!r}")
-        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
-            raise LLMError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        self.max_tokens = max_tokens
-        self.timeout = min(timeout, threading.TIMEOUT_MAX)
+        at_once, rate = options.get("max_concurrency"), options.get("requests_per_minute")
+        _check_positive("max_tokens", max_tokens, "integer")
+        _check_positive("timeout", timeout, "number of seconds")
+        _check_positive("max_concurrency", at_once, "integer")
+        _check_positive("requests_per_minute", rate, "number")
+        self.max_tokens, self.timeout = max_tokens, timeout
+        self._limits = KnownLimits(at_once or math.inf, 60 / rate if rate else 0.0)
         self._endpoint = Endpoint(
             base_url, api_key, key_variable, headers, options.get("extra_body")
         )
@@ -99,7 +103,11 @@ class RemoteClient(ModelClient):
         """Both ways of calling end here, so a subclass may replace either with the other."""
         if (transport := self._transport) is None:
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
-        return await transport.call(Exchange(self._wire(request), self._endpoint, self.timeout))
+        endpoint, whose = self._endpoint, "the step's" if request.timeout else "the client's"
+        time_limit = TimeLimit(request.timeout or self.timeout, whose)
+        exchange = Exchange(self._wire(request), endpoint, time_limit)
+        pacer = pacer_for(endpoint.base_url.rstrip("/"), request.model, *endpoint.secrets)
+        return await transport.call(Attempts(exchange, pacer, self._limits))
 
     def _load(self) -> Transport[Any]:
         with self._lock:
@@ -129,3 +137,9 @@ class RemoteClient(ModelClient):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self._endpoint.name}>"
+
+
+def _check_positive(name: str, value: float | None, kind: str) -> None:
+    allowed = (int,) if kind == "integer" else (int, float)
+    if value is not None and not (isinstance(value, allowed) and 0 < value < math.inf):
+        raise LLMError(f"{name} must be a positive {kind}, not {value!r}")

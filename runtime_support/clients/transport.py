@@ -1,16 +1,17 @@
-"""Carries exchanges to a provider: the loop over attempts, and a session for each event loop."""
+"""Carries exchanges to a provider, with a session for each event loop."""
 
 import asyncio
 import os
 import weakref
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Generic
 
 from ..core.calls import AgentTurn
 from .endpoint import Endpoint
 from .exchange import Exchange
-from .failures import Failure
 from .loop_session import LoopSession, Session
+from .retries import Attempts
 
 
 class Transport(ABC, Generic[Session]):
@@ -29,23 +30,11 @@ class Transport(ABC, Generic[Session]):
     async def _send(self, session: Session, exchange: Exchange) -> None:
         """Make one attempt. Raises `Failure` for whatever goes wrong with the connection."""
 
-    async def call(self, exchange: Exchange) -> AgentTurn:
+    async def call(self, attempts: Attempts) -> AgentTurn:
         held = self._session()
         held.calls += 1
-        deadline = asyncio.timeout(exchange.time_left())
         try:
-            async with deadline:
-                while True:
-                    try:
-                        await self._send(held.session, exchange)
-                        if turn := exchange.finish():
-                            return turn
-                    except Failure as failure:
-                        await asyncio.sleep(exchange.retry_delay(failure))
-        except TimeoutError:
-            if deadline.expired():
-                raise exchange.expired() from None
-            raise
+            return await attempts.make(partial(self._send, held.session, attempts.exchange))
         finally:
             held.calls -= 1
             if held.unwanted:

@@ -3,14 +3,15 @@ import os
 
 import pytest
 
-from runtime_support.clients import exchange
+from runtime_support.clients import pacer, retries
 from runtime_support.core.calls import ModelRequest
 from tests.provider import Provider, Sink
 
 
 @pytest.fixture(autouse=True)
 def clean_settings(monkeypatch):
-    monkeypatch.setattr(exchange, "FIRST_DELAY", 0.002)
+    monkeypatch.setattr(retries, "FIRST_DELAY", 0.002)
+    monkeypatch.setattr(pacer, "_pacers", {})  # A port is used again, by another provider.
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)

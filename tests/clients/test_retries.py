@@ -15,7 +15,7 @@ OVERLOADED = {"type": "error", "error": {"type": "overloaded_error"}}
 @pytest.mark.parametrize(
     "trouble",
     [
-        Raw(429),
+        Raw(429, headers={"Retry-After": "0"}),
         Raw(529),
         Raw(None),
         Reply("cut", cut=True),
@@ -81,7 +81,7 @@ def test_retry_after_is_waited_for(provider, shape):
 @pytest.mark.parametrize("wait", ["3600", formatdate(time.time() + 3600)], ids=["seconds", "date"])
 def test_a_wait_past_the_deadline_fails_at_once(provider, shape, ask, wait):
     provider.script = [Raw(429, headers={"Retry-After": wait})]
-    with pytest.raises(LLMError, match="HTTP 429.*would pass the timeout of 120 s"):
+    with pytest.raises(LLMError, match="HTTP 429.*would pass 120 s"):
         ask(provider.client(shape))
 
 

@@ -14,7 +14,6 @@ from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_MCP_SECONDS
 from .commands import Option, UsageError
 from .loading import load_tools
 
-DEFAULT_TIMEOUT = 120.0
 _BACKENDS = ("dry-run", *rt.PROVIDERS)
 
 McpTimeoutFlag = Annotated[
@@ -40,11 +39,12 @@ class BackendFlags:
         int | None, Option(metavar="N", min=1, help="The most tokens in one reply.")
     ] = None
     timeout: Annotated[
-        float, Option(metavar="SECONDS", help="The deadline of a model call, retries included.")
-    ] = DEFAULT_TIMEOUT
+        float | None,
+        Option(metavar="SECONDS", help="The deadline of a model call, retries included."),
+    ] = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.timeout < math.inf:
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError(f"--timeout must be a number of seconds above 0, not {self.timeout}")
         if self.base_url and not (self.backend or self.dry_run):
             # The default would send an Anthropic key to what is most often another provider.

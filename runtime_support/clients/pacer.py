@@ -1,0 +1,254 @@
+"""The line in which calls wait for a provider: one for each base URL, key and model in a process.
+
+Calls go in the order in which they first came, from whatever thread or event loop. A refused call
+keeps its place. `Allowance` says how fast the line may move, and this module says when to stop
+hoping that it will.
+"""
+
+import asyncio
+import heapq
+import itertools
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import NamedTuple
+
+from .allowance import Allowance, Attempt
+from .blocking import network
+from .failures import Failure
+from .rate_headers import UsedUp
+
+PATIENCE = 8.0
+"""For how many seconds a provider that has served nothing may refuse every call."""
+PATIENCE_ONCE_SERVED = 75.0
+"""The same for one that was serving calls: long enough for a limit by the minute to reopen."""
+LONGEST_WAIT = 120.0
+"""The most that a provider may ask for, unless the caller's timeout is longer."""
+_LEAST_ROUNDS = 4
+_LEAST_FAILURES = 2
+_KEEPS_PLACE = 3
+"""After this many refusals a call goes to the back, in case it is the call that is at fault."""
+_PASSED_OVER, _PASSED_OVER_SECONDS = 10, 300.0
+_LONGEST_UNASKED_PAUSE = 5.0
+_MAX_PACERS = 1024
+
+
+class KnownLimits(NamedTuple):
+    at_once: float = math.inf
+    spacing: float = 0.0
+    """Seconds from one call to the next."""
+
+
+class TurnedAway(Exception):
+    """The call ahead in the line met a failure that this one would meet too."""
+
+    def __init__(self, failure: Failure, cause: str) -> None:
+        super().__init__(cause)
+        self.failure = failure
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """One call's place in the line, through all its attempts."""
+
+    limits: KnownLimits
+    timeout: float | None
+    number: int = 0
+    came: float = 0.0
+    attempt: Attempt | None = None
+    """Set while it has the turn."""
+    refusals: int = 0
+    passed_over: int = 0
+    """How often it was refused again though other calls had been served in between."""
+    refused_at: float = math.inf
+    not_before: float = 0.0
+    """When the wait that its last refusal asked for is over."""
+
+
+@dataclass(order=True, slots=True)
+class _Waiter:
+    number: int
+    place: Place = field(compare=False)
+    called: asyncio.Future[TurnedAway | None] = field(compare=False)
+    left: bool = field(default=False, compare=False)
+
+    def call(self, news: TurnedAway | None) -> bool:
+        """Wake it, from any thread. False if its event loop is gone."""
+        with suppress(RuntimeError):
+            self.called.get_loop().call_soon_threadsafe(self._wake, news)
+            return True
+        return False
+
+    def _wake(self, news: TurnedAway | None) -> None:
+        if not self.called.done():
+            self.called.set_result(news)
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # The garbage collector may end an abandoned call.
+        self._allowance = Allowance()
+        self._line: list[_Waiter] = []
+        self._numbers = itertools.count(1)
+        self.running = self.waiting = 0
+        self._last_sent = self._last_served = self._last_round = -math.inf
+        self._alarm = self._refusing_since = math.inf
+        self._rounds = 0
+        """How often calls were sent and refused since one was last served."""
+        self._failures = 0
+        """How many calls have failed since then, as any call would."""
+
+    async def enter(self, place: Place) -> None:
+        """Wait for a turn, which `leave` must end whatever happens here. Raises `TurnedAway`."""
+        if place.refusals and place.not_before > self._allowance.paused_until:
+            with self._holding():  # The others need not wait, so it stands aside.
+                await asyncio.sleep(place.not_before - monotonic())
+        with self._lock:
+            now = monotonic()
+            if not place.number:
+                place.number, place.came = next(self._numbers), now
+            if not self._line and self._opens_at(place) <= now:
+                return self._admit(place, now, held=False)
+            waiter = _Waiter(place.number, place, asyncio.get_running_loop().create_future())
+            heapq.heappush(self._line, waiter)
+            self._advance()
+        try:
+            with self._holding():
+                if news := await waiter.called:
+                    raise news
+        finally:
+            with self._lock:
+                waiter.left = True
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        with self._lock:
+            self.waiting += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.waiting -= 1
+
+    def leave(self, place: Place) -> None:
+        with self._lock:
+            if place.attempt:
+                place.attempt = None
+                self.running -= 1
+            if self._line:
+                self._advance()
+
+    def served(self, used_up: UsedUp | None) -> None:
+        with self._lock:
+            now = self._last_served = monotonic()
+            self._refusing_since, self._rounds, self._failures = math.inf, 0, 0
+            self._allowance.served(now, bool(self._line), self.running - 1)
+            if used_up:
+                # Most providers give an allowance back bit by bit, so all of it is not waited for.
+                seconds, calls = used_up
+                pause = min(seconds, max(_LONGEST_UNASKED_PAUSE, seconds / calls))
+                self._allowance.used_up(now, now + pause, calls / seconds)
+
+    def refused(self, place: Place, failure: Failure) -> str | None:
+        """Take note of a refusal. Gives the reason to give up, if there is one."""
+        with self._lock:
+            assert place.attempt
+            now, wait = monotonic(), failure.wait
+            if place.attempt.sent >= self._last_round:
+                self._last_round, self._rounds = now, self._rounds + 1
+            self._refusing_since = min(self._refusing_since, now)
+            place.refusals += 1
+            place.passed_over += place.refused_at < self._last_served
+            place.refused_at, place.not_before = now, now + (wait or 0)
+            if place.refusals % _KEEPS_PLACE == 0:
+                place.number = next(self._numbers)
+            if place.passed_over >= _PASSED_OVER and now - place.came > _PASSED_OVER_SECONDS:
+                failure.shared = False
+                return "other calls are served, so this one may be larger than the limit allows"
+            if reason := self._hopeless(place, now, wait or 0):
+                return reason
+            self._allowance.refused(place.attempt, now, self.running - 1, wait)
+            return None
+
+    def failed(self, place: Place, failure: Failure, cause: str) -> None:
+        """A call has failed as any would. If that is no accident, spare the line the wait."""
+        with self._lock:
+            self._failures += 1
+            if not failure.refusal and self._failures < _LEAST_FAILURES + self.running:
+                return
+            for waiter in self._line:
+                if (waiter.place.timeout or LONGEST_WAIT) <= (place.timeout or LONGEST_WAIT):
+                    waiter.left = True
+                    waiter.call(TurnedAway(failure, cause))
+            if failure.refusal and all(waiter.left for waiter in self._line):
+                self._allowance.forget()
+
+    def _hopeless(self, place: Place, now: float, wait: float) -> str | None:
+        timeout, refusing = place.timeout, now - max(self._refusing_since, place.came)
+        was_serving = self._refusing_since - self._last_served < LONGEST_WAIT
+        longest = max(timeout or 0, LONGEST_WAIT)
+        too_long = f"waiting {wait:.1f} s to retry would pass"
+        if self.running > 1 and wait <= longest:  # Those calls may yet be served.
+            return None
+        if timeout and not was_serving and refusing + wait >= timeout:
+            return f"{too_long} the timeout of {timeout:g} s"
+        if refusing + wait > longest:
+            return f"{too_long} {longest:g} s, which a longer timeout allows"
+        patience = PATIENCE_ONCE_SERVED if was_serving else PATIENCE
+        if self._rounds >= _LEAST_ROUNDS and refusing >= patience:
+            return f"every call has been refused for {refusing:.0f} s"
+        return None
+
+    def _opens_at(self, place: Place) -> float:
+        if self.running >= place.limits.at_once:
+            return math.inf
+        return max(self._allowance.opens_at(self.running), self._last_sent + place.limits.spacing)
+
+    def _admit(self, place: Place, now: float, held: bool) -> None:
+        place.attempt, self._last_sent = self._allowance.send(now, self.running, held), now
+        self.running += 1
+
+    def _advance(self) -> None:
+        """Give turns to as many as may go, and set an alarm for the next."""
+        now = monotonic()
+        while self._line:
+            first = self._line[0]
+            if not first.left and (opens := self._opens_at(first.place)) > now:
+                if opens < self._alarm:
+                    self._alarm = opens
+                    network.start(self._ring(opens))  # A caller's own loop may be blocked.
+                return
+            heapq.heappop(self._line)
+            if not first.left and first.call(None):
+                self._admit(first.place, now, held=True)
+
+    async def _ring(self, moment: float) -> None:
+        await asyncio.sleep(moment - monotonic())
+        with self._lock:
+            if self._alarm == moment:
+                self._alarm = math.inf
+                self._advance()
+
+
+_pacers: dict[tuple[str, ...], Pacer] = {}
+if hasattr(os, "register_at_fork"):  # A child has none of the calls that its parent's pacers count.
+    os.register_at_fork(after_in_child=_pacers.clear)
+
+
+def pacer_for(*identity: str) -> Pacer:
+    if found := _pacers.get(identity):
+        return found
+    if len(_pacers) >= _MAX_PACERS:
+        for key, pacer in _pacers.copy().items():
+            if not (pacer.running or pacer.waiting):
+                _pacers.pop(key, None)
+    return _pacers.setdefault(identity, Pacer())
+
+
+def calls_held_back() -> int:
+    """How many model calls of this process are waiting for a rate limit."""
+    return sum(pacer.waiting for pacer in _pacers.copy().values())
