@@ -11,6 +11,7 @@ _FOR_APPLICATIONS = {
     "errors": "ContractError InputError LLMError LimitError SetupError SkippedStepError "
     "StoreError Suspended ToolError WorkflowError",
     "trace": "TraceEvent",
+    "contracts.files": "File",
     "contracts.values": "equal join show unassigned",
     "contracts.lists": "contains first flatten join_items last numbered take total",
     "contracts.rules": "Check Matches MaxChars NonEmpty OneOf",
@@ -20,6 +21,7 @@ _FOR_APPLICATIONS = {
     "tools.idempotency": "idempotency_key",
     "tools.mcp": "McpTools mcp_tools",
     "core.agent": "Agent",
+    "core.attachments": "FileLimits",
     "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
     "core.client": "AgentLLMClient Clients FullClient LLMClient ModelClient RouteLLMClient",
     "core.importing": "import_workflow",
@@ -42,6 +44,7 @@ _FOR_APPLICATIONS = {
 _FOR_THE_COMPILER = {
     "errors": "describe_error",
     "regex.match": "fullmatch",
+    "contracts.files": "Reference",
     "contracts.inputs": "InputSpec",
     "contracts.rules": "Contract",
     "contracts.samples": "sample_json",
@@ -76,6 +79,8 @@ if TYPE_CHECKING:
     from .clients.anthropic import AnthropicClient as AnthropicClient
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.remote import RemoteClient as RemoteClient
+    from .contracts.files import File as File
+    from .contracts.files import Reference as Reference
     from .contracts.inputs import InputSpec as InputSpec
     from .contracts.lists import contains as contains
     from .contracts.lists import first as first
@@ -104,6 +109,7 @@ if TYPE_CHECKING:
     from .core.adapter import as_model_client as as_model_client
     from .core.agent import Agent as Agent
     from .core.asyncio_executor import AsyncioExecutor as AsyncioExecutor
+    from .core.attachments import FileLimits as FileLimits
     from .core.blocking_executor import BlockingExecutor as BlockingExecutor
     from .core.calling import drive as drive
     from .core.calls import AgentTurn as AgentTurn

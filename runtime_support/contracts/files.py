@@ -14,8 +14,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from ..errors import InputError
+from ..limits import MAX_FILE_BYTES
 
-MAX_FILE_BYTES = 50 * 1024 * 1024
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
 TEXT = "text/plain"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from ..tools.calls import ToolSpec
+from .attachments import FileLimits
 from .calling import call_async
 from .calls import AgentTurn, Message, ModelRequest
 
@@ -42,6 +43,8 @@ class ModelClient(ABC):
     """Whether a run calls only the tools that are known to have no side effects."""
     concurrent = False
     """Whether independent steps may call this client at the same time."""
+    file_limits: FileLimits | None = None
+    """What `respond` can send of `request.files`. A client with None is never given any."""
 
     @abstractmethod
     def respond(self, request: ModelRequest) -> AgentTurn:

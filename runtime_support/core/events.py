@@ -73,6 +73,16 @@ class ContextSet(Event):
 
 
 @_event
+class Attached(Event):
+    """The files that go with each call of a step, as their name, media type, size and hash."""
+
+    files: Sequence[Mapping[str, Any]]
+
+    def render(self) -> TraceEvent:
+        return self._show("attach", "Step '{step}' attached files", {"files": [*self.files]})
+
+
+@_event
 class ModelCalled(Event):
     """A call of an `llm` step, a route (which has `labels`) or `emit llm`."""
 
@@ -362,6 +372,8 @@ def parse_event(event: TraceEvent) -> Event:
             return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
         case "fallback", {"model": model, "fallback": fallback, "left": left, "cause": cause}:
             return FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
+        case "attach", {"files": files}:
+            return Attached(site, files)
         case "denial", {"tool": tool, "arguments": arguments}:
             return ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
         case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:

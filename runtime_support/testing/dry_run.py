@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..contracts.samples import json_replies, matches_all, sample_arguments, sample_text
+from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..core.client import ModelClient
 from ..errors import LLMError
@@ -15,6 +16,7 @@ class DryRunClient(ModelClient):
     """
 
     dry_run = True
+    file_limits = FileLimits()
     skips_effects = True
 
     def respond(self, request: ModelRequest) -> AgentTurn:

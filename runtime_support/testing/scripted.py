@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..contracts.values import plain
+from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..core.client import ModelClient
 from ..errors import LLMError
@@ -32,6 +33,7 @@ class ScriptedClient(ModelClient):
     """
 
     dry_run = True
+    file_limits = FileLimits()
 
     def __init__(self, replies: Mapping[str, object]) -> None:
         self.requests: list[ModelRequest] = []
