@@ -1,7 +1,7 @@
 """One model call from its first attempt to its reply, with no I/O.
 
-A transport sends `wire.body()`, passes the response to `start` and `feed`, and calls `finish`. After
-a `Failure`, `retries.py` decides whether to go round again.
+A transport sends `wire.body()` and passes the response to `start` and `feed`. `retries.py` then
+calls `finish`, and after a `Failure` decides whether to go round again.
 """
 
 import codecs

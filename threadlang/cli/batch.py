@@ -106,7 +106,7 @@ def batch(
         raise UsageError(f"--inputs {inputs} {error}") from None
     except RerunRefused as error:
         raise UsageError(str(error)) from None
-    except (KeyboardInterrupt, StoreError) as error:
+    except (KeyboardInterrupt, StoreError, rt.LLMError) as error:
         code = report(error)
         if plan or isinstance(error, KeyboardInterrupt):
             more = ["--rerun"] if rerun and not plan else []

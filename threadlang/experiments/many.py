@@ -28,6 +28,8 @@ class Outcome:
     waiting: Mapping[str, str] = field(default_factory=dict)
     reused: bool = False
     """Whether the run had completed already, so that no call was made for it."""
+    shared_failure: rt.LLMError | None = None
+    """The error of a model call, if calls of other runs are likely to fail alike."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Runner:
                 shared = isinstance(error, rt.SetupError | rt.StoreError)
                 if shared and not isinstance(error, RunCancelled | RunMismatch):
                     raise
-                return Outcome(run_id, "failed", error=str(error))
+                alike = error if isinstance(error, rt.LLMError) and error.shared else None
+                return Outcome(run_id, "failed", error=str(error), shared_failure=alike)
             while (record := self.store.get_run(run_id)) and record.status == "running":
                 await asyncio.sleep(_BUSY_SECONDS)
                 if record.abandoned:

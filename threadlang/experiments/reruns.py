@@ -27,6 +27,9 @@ from .rows import Row
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
+_EVERY_ROW_STATUSES = (401, 402, 403, 404, 407, 429)
+_OUTAGE_ROWS = 8
+
 Cells = tuple[tuple[str, str], ...]
 """The name and a hash of each input that is not at its default, in the order of the names."""
 
@@ -96,14 +99,29 @@ class Plan:
         deliver: Callable[[Row, Outcome], object],
         on_busy: Callable[[], object],
     ) -> None:
-        """Run the rows that the plan was made for, and deliver their outcomes in order."""
+        """Run the rows that the plan was made for, and deliver their outcomes in order.
+
+        If the provider will serve no row, its `LLMError` is raised. A bad key shows that at once.
+        A timeout or a server error may be one row's alone, so it takes several rows in a row.
+        """
+        failed_alike = 0
 
         async def run_row(row: Row) -> Outcome:
             if row.inputs is None or row.line in self.problems:
                 return Outcome(None, "invalid", error=self.problems[row.line])
-            return await self._runner.finish(self.runs[row.line].run_id, row.inputs, on_busy)
+            outcome = await self._runner.finish(self.runs[row.line].run_id, row.inputs, on_busy)
+            if (error := outcome.shared_failure) and error.status in _EVERY_ROW_STATUSES:
+                raise error
+            return outcome
 
-        await run_in_order(rows, run_row, deliver, concurrency)
+        def deliver_or_stop(row: Row, outcome: Outcome) -> None:
+            nonlocal failed_alike
+            failed_alike = failed_alike + 1 if outcome.shared_failure else 0
+            if outcome.shared_failure and failed_alike >= _OUTAGE_ROWS:
+                raise outcome.shared_failure
+            deliver(row, outcome)
+
+        await run_in_order(rows, run_row, deliver_or_stop, concurrency)
 
     def end_rerun(self) -> None:
         """From now on, `--rerun` starts these rows anew."""

@@ -1,0 +1,50 @@
+"""A batch stops when the provider will serve no row, and goes on when only some rows fail."""
+
+import pytest
+
+from runtime_support.clients import retries
+from tests.provider import Provider, Raw
+
+ROWS = 100
+
+
+@pytest.fixture
+def provider():
+    with Provider("ok") as provider:
+        yield provider
+
+
+@pytest.fixture
+def batch(cli, write, provider, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_DELAY", 0.001)
+    steps = 'steps { step s { llm "m" { inputs.n } } }'
+    write(
+        "t.thread", f"thread T {{ inputs {{ n: string }} {steps} emit text {{ steps.s.output }} }}"
+    )
+    write("rows.csv", "n\n" + "".join(f"{n}\n" for n in range(ROWS)))
+    files = "t.thread", "--inputs", "rows.csv", "--store", "runs.db", "--concurrency", 4
+    return lambda: cli("batch", *files, "--backend", "openai", "--base-url", provider.openai_url)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause", "most_requests"),
+    [
+        (Raw(401), "HTTP 401", 4),
+        (Raw(429, {"error": {"type": "insufficient_quota"}}), "out of credit", 4),
+        (Raw(503), "HTTP 503", 30 * retries.ATTEMPTS),
+    ],
+)
+def test_it_stops_and_can_continue(batch, provider, trouble, cause, most_requests):
+    provider.script = [trouble]
+    code, _, err = batch()
+    assert code == 1 and cause in err and "continue with: " in err
+    assert len(provider.requests) <= most_requests
+    provider.script = ["ok"]
+    code, out, _ = batch()
+    assert (code, out.count('"completed"')) == (0, ROWS)
+
+
+def test_rows_that_break_the_provider_do_not_stop_the_others(batch, provider):
+    provider.script = [lambda request: Raw(500) if request.prompt.endswith("7") else "ok"]
+    code, _, err = batch()
+    assert code == 1 and "90 completed, 10 failed" in err
