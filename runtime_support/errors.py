@@ -132,6 +132,10 @@ class LimitError(_Located):
     """A text, a list or a regular expression passed its limit."""
 
 
+class BudgetError(WorkflowError):
+    """`max_cost` is spent, so the next model call was not made. A stored run can go on."""
+
+
 class StoreError(WorkflowError):
     """The store cannot be used, or refuses this run."""
 

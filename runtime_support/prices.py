@@ -75,6 +75,15 @@ def cost_of(usage: Usage, prices: Prices | None = None) -> float | None:
     return None
 
 
+def load() -> None:
+    """Import the price lists, which an event loop should leave to a thread."""
+    _listed("", None)
+
+
+def is_loaded() -> bool:
+    return _listed.cache_info().currsize > 0
+
+
 def has_price(model: str, host: str | None, prices: Prices | None) -> bool:
     return model in (prices or ()) or _listed(model, host) is not None
 

@@ -43,7 +43,7 @@ class AsyncioExecutor(LocalExecutor):
             return await call_async(function, *args, **kwargs)
 
     def respond(self, request: ModelRequest) -> Awaitable[Any]:
-        return self.invoke(self.config.client.arespond, request)
+        return self.invoke(self.client.arespond, request)
 
     async def matches(self, pattern: str, text: str) -> bool:
         return await afullmatch(pattern, text)

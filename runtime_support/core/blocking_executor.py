@@ -34,8 +34,8 @@ class BlockingExecutor(LocalExecutor):
 
     def respond(self, request: ModelRequest) -> Any:
         if self._gate:
-            return self.invoke(self.config.client.respond, request)
-        turn = self.config.client.respond(request)
+            return self.invoke(self.client.respond, request)
+        turn = self.client.respond(request)
         return turn if type(turn) is AgentTurn else self.invoke(settled, turn)
 
     async def matches(self, pattern: str, text: str) -> bool:

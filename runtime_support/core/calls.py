@@ -86,6 +86,8 @@ class ModelRequest(ModelSettings):
     """The provider that the model's declaration names."""
     fallbacks: int = 0
     """How many more models the step can ask if this one fails."""
+    shared: Sequence[int] = field(default=(), compare=False, repr=False)
+    """The length of each start of `system + prompt` that other calls are expected to send too."""
 
 
 @dataclass(frozen=True)

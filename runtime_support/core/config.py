@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ..errors import SetupError
 from ..limits import DEFAULT_CONCURRENCY
+from ..prices import Prices
 from ..tools.calls import ToolRequest, ToolSpec
 from .adapter import as_model_client
 from .calls import ApprovalRequest, ModelRequest
@@ -18,6 +19,7 @@ from .site import Site
 
 if TYPE_CHECKING:
     from ..tools.bound import BoundTool
+    from .budget import Budget
 
 T = TypeVar("T")
 
@@ -70,6 +72,12 @@ class Config(NamedTuple):
     """Each is called with every event as it happens."""
     declared_models: Mapping[str, Model] = MappingProxyType({})
     """Those that a replacement in `models` may name."""
+    prices: Prices | None = None
+    max_cost: float | None = None
+    budget: Budget | None = None
+    """Set where runs share `max_cost`. Otherwise each has its own."""
+    same_inputs: Collection[str] | None = None
+    """In a batch, the inputs for which other rows have this row's values."""
 
 
 def refuse_unrepeatable(tools: Iterable[ToolSpec]) -> None:

@@ -14,6 +14,7 @@ from .calls import AgentTurn, ModelRequest
 from .events import Event, Log, ModelCalled, ToolCalled
 from .executor import Executor
 from .journal import MISSING
+from .sharing import Level, Scope
 from .site import Site
 
 T = TypeVar("T")
@@ -28,6 +29,9 @@ class Context:
     emit_usage: Usage | None = None
     emit_reply: str | None = None
     """The reply to `emit llm`, which the event of the workflow's output reports."""
+    scope: Scope | None = None
+    """Set only if some step's prompt may start like that of another call."""
+    _loops: tuple[Level, ...] = ()
     _tool_calls: "_ToolCalls | None" = None
 
     def __init__(self, executor: Executor, log: Log) -> None:
@@ -53,7 +57,16 @@ class Context:
         child = type(self)(self.executor, [])
         child.parent, child.order = self, (*self.order, len(self.log), index)
         child.calls, child.passes = self.calls, self.passes + passes
+        child.scope, child._loops = self.scope, self._loops
         return child
+
+    def enter(self, level: Level) -> None:
+        """Note the pass of a loop that `passes` has just been given."""
+        self._loops = (*self._loops[: self.passes.count("[") - 1], level)
+
+    def levels(self) -> tuple[Level, ...]:
+        """The batch and the loops around this point, outermost first."""
+        return (*(self.scope.outer if self.scope else ()), *self._loops[: self.passes.count("[")])
 
     def inside(self, step: str) -> Self:
         """The context of the workflow that `step` calls."""

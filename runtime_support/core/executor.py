@@ -8,14 +8,26 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..contracts.values import too_long
-from ..errors import LLMError, SetupError, Suspended, ToolError, WorkflowError, describe_error
+from ..errors import (
+    BudgetError,
+    LLMError,
+    SetupError,
+    Suspended,
+    ToolError,
+    WorkflowError,
+    describe_error,
+)
 from ..limits import MAX_TEXT_CHARS
+from ..prices import is_loaded, load, priced
 from ..tools.calls import ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
+from ..trace import Usage
 from .adapter import checked_turn, unwrapped
+from .budget import Budget, WithinBudget
 from .calling import STOP_ITERATION
 from .calls import AgentTurn, ApprovalRequest, ModelRequest
 from .config import Config, Subject
@@ -34,10 +46,15 @@ class Executor(ABC):
     """What tells this run's idempotency keys from those of every other."""
     stopped: BaseException | None = None
     """The interruption that one branch met, which ends the others before their next call."""
+    budget: Budget | None = None
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.journal: Journal | None = None
+        self.client = config.client
+        if config.max_cost is not None:
+            self.budget = config.budget or Budget(config.max_cost, config.prices)
+            self.client = WithinBudget(config.client, self.budget)
 
     @abstractmethod
     async def model(self, request: ModelRequest) -> AgentTurn: ...
@@ -120,8 +137,17 @@ class LocalExecutor(Executor):
             if request.messages is not None:
                 turn = checked_turn(turn)
             size = len(turn.text)
+        except BudgetError:
+            raise
         except Exception as error:
-            raise _call_failure(error, request) from error
+            failure = _call_failure(error, request)
+            if failure.usage:
+                failure.usage = await self._bill(request, failure.usage)
+            raise failure from error
+        if turn.usage:  # A client may give the same turn again.
+            turn = replace(turn, usage=await self._bill(request, turn.usage))
+        elif self.budget and not (turn.made_up or self.config.client.dry_run):
+            self.budget.charge(None)
         if size > MAX_TEXT_CHARS:
             raise too_long("the reply")
         if turn.made_up and not self.config.client.dry_run:
@@ -132,6 +158,18 @@ class LocalExecutor(Executor):
                 )
             self._found_dry = True
         return turn
+
+    async def _bill(self, request: ModelRequest, reported: Usage) -> Usage | None:
+        """Name the model, and price the call now unless that can wait until the trace is read."""
+        usage: Usage | None = {"model": request.model, **reported}
+        config = self.config
+        if config.prices or self.budget or config.durable or config.listeners:
+            if not is_loaded() and request.model not in (config.prices or ()):
+                await self.offload(load)
+            usage = priced(usage, config.prices)
+        if self.budget:
+            self.budget.charge(usage)
+        return usage
 
     def _watched_call(self, request: ModelRequest) -> Awaitable[AgentTurn]:
         def call() -> Awaitable[AgentTurn]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import SetupError
+from ..prices import has_price
 from .adapter import Adapter, as_model_client
+from .budget import GIVE_A_PRICE
 from .calls import ModelRequest
 from .config import Config
 from .model_steps import ModelStep
@@ -54,3 +56,16 @@ def _require_method(client: object, step: ModelStep[Any]) -> None:
 
 def _user(step: ModelStep[Any]) -> str:
     return "the emit block" if step.name == EMIT else f"step '{step.name}'"
+
+
+def require_prices(config: Config, steps: Sequence[ModelStep[Any]]) -> None:
+    """Refuse to start unless every model that a step may ask has a price."""
+    unknown = {
+        model.id
+        for step in steps
+        for model in step.models(config)
+        if not has_price(model.id, None, config.prices)
+    }
+    if unknown:
+        names = ", ".join(map(repr, sorted(unknown)))
+        raise SetupError(f"max_cost needs the price of {names}: {GIVE_A_PRICE}")

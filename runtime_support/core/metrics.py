@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from ..trace import TraceEvent
+from ..prices import rounded
+from ..trace import TraceEvent, Usage
 from . import events as e
+from .site import EMIT, Site
 
 
 @dataclass
@@ -29,6 +31,19 @@ class RunMetrics:
     duration_ms: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    known_cost_usd: float | None = None
+    """The cost of the calls that have a price."""
+    unpriced_calls: int = field(default=0, compare=False)
+    """Those with no known price or no usage. A store leaves out the calls of a dry run."""
+    cost_usd_by_step: dict[str, float | None] = field(default_factory=dict)
+    """A step of a called workflow is `caller/step`. The passes of a loop count together."""
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.unpriced_calls else self.known_cost_usd
 
     @property
     def ok(self) -> bool:
@@ -41,14 +56,15 @@ class RunMetrics:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
-        observed = ("duration_ms", "input_tokens", "output_tokens", "total_tokens")
+        observed = ("duration_ms", *TOKENS, "total_tokens", "cost_usd", "cost_usd_by_step")
         return {
             "deterministic": {name: getattr(self, name) for name in (*COUNTS, "status")},
             "observational": {name: getattr(self, name) for name in observed},
         }
 
 
-COUNTS = tuple(each.name for each in fields(RunMetrics) if each.default == 0)
+COUNTS = tuple(each.name for each in fields(RunMetrics) if each.default == 0 and each.compare)
+TOKENS = tuple(each.name for each in fields(RunMetrics) if each.name.endswith("_tokens"))
 
 
 def compute_metrics(
@@ -65,9 +81,17 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
     replaying: set[str] = set()
     agents: set[str] = set()
     rejections: set[tuple[str, int]] = set()
+    asked: dict[str, Site] = {}
+    """By the site whose event will report a reply, the site that has asked for it."""
     for event in events:
-        if isinstance(event, e.Billed) and event.usage:
-            _add_usage(metrics, event.usage)
+        if isinstance(event, e.Billed):
+            _count_reply(metrics, event, asked)
+        elif isinstance(event, e.ModelCalled):
+            reporter = (event.site.caller or EMIT) if event.site.endswith(EMIT) else event.site
+            if event.replayed:
+                asked.pop(reporter, None)
+            else:
+                asked[reporter] = event.site
         match event:
             case e.ModelCalled() | e.AgentReplied():
                 if event.replayed:
@@ -102,6 +126,9 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
             case e.Failed(error="ToolError"):  # A tool that fails the run has no other event.
                 metrics.tool_calls += 1
                 metrics.tool_errors += 1
+            case e.Failed(error="BudgetError"):  # What was asked and not answered was not sent.
+                metrics.model_calls -= len(asked)
+                asked.clear()
             case e.Rejected(site=site, attempt=attempt):
                 if site not in replaying or (site, attempt) not in rejections:
                     rejections.add((site, attempt))
@@ -111,11 +138,37 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
     return metrics
 
 
-def _add_usage(metrics: RunMetrics, usage: Mapping[str, int | None]) -> None:
-    if (tokens := usage.get("input_tokens")) is not None:
-        metrics.input_tokens = (metrics.input_tokens or 0) + tokens
-    if (tokens := usage.get("output_tokens")) is not None:
-        metrics.output_tokens = (metrics.output_tokens or 0) + tokens
+def usages(events: Iterable[e.Event]) -> list[Usage]:
+    """The usage record of each call that was billed."""
+    return [event.usage for event in events if isinstance(event, e.Billed) and event.usage]
+
+
+def _count_reply(metrics: RunMetrics, event: e.Billed, asked: dict[str, Site]) -> None:
+    """A reply with no usage has an unknown cost. A failure with none was not billed."""
+    if isinstance(event, e.Failed) and event.error == "BudgetError":
+        return
+    asker = asked.pop(event.site, None)
+    if event.usage:
+        _add_usage(metrics, asker or event.site, event.usage)
+    elif isinstance(event, e.AgentReplied):
+        metrics.unpriced_calls += not event.replayed
+    elif asker and isinstance(event, e.Produced | e.Rejected | e.RouteChose | e.Emitted):
+        metrics.unpriced_calls += 1
+
+
+def _add_usage(metrics: RunMetrics, site: Site, usage: Usage) -> None:
+    for name in TOKENS:
+        if (tokens := usage.get(name)) is not None:
+            setattr(metrics, name, (getattr(metrics, name) or 0) + tokens)
+    cost, step = usage.get("cost_usd"), site.without_passes
+    if cost is None:
+        metrics.unpriced_calls += 1
+    else:
+        metrics.known_cost_usd = rounded((metrics.known_cost_usd or 0.0) + cost)
+    so_far = metrics.cost_usd_by_step.get(step, 0.0)
+    metrics.cost_usd_by_step[step] = (
+        None if cost is None or so_far is None else rounded(so_far + cost)
+    )
 
 
 @dataclass(frozen=True)
@@ -140,6 +193,9 @@ class AggregateMetrics:
     total_tool_calls: int = 0
     total_tool_errors: int = 0
     total_denials: int = 0
+    cost_usd: float | None = None
+    known_cost_usd: float | None = None
+    unpriced_calls: int = 0
     by_program: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -147,9 +203,10 @@ class AggregateMetrics:
 
 
 SUMMED = ("model_calls", "tool_calls", "tool_errors", "denials")
+COST_SUMS = ("priced_runs", "nanodollars", "unpriced_calls")
 
 Tally = tuple[str, str, Mapping[str, int]]
-"""A program, a status, and sums over such runs: `runs`, `timed`, `duration_us` and SUMMED.
+"""A program, a status, and sums over such runs: `runs`, `timed`, `duration_us`, SUMMED, COST_SUMS.
 
 They are whole numbers, so the order of adding them makes no difference.
 """
@@ -159,10 +216,16 @@ def microseconds(duration_ms: float | None) -> int | None:
     return None if duration_ms is None else round(duration_ms * 1000)
 
 
+def nanodollars(dollars: float | None) -> int | None:
+    return None if dollars is None else round(dollars * 1e9)
+
+
 def tally(program: str, metrics: RunMetrics) -> Tally:
     duration = microseconds(metrics.duration_ms)
     sums = {"runs": 1, "timed": int(duration is not None), "duration_us": duration or 0}
     sums |= {name: getattr(metrics, name) for name in SUMMED}
+    cost = nanodollars(metrics.known_cost_usd)
+    sums |= zip(COST_SUMS, (int(cost is not None), cost or 0, metrics.unpriced_calls), strict=True)
     return program, metrics.status or "unknown", sums
 
 
@@ -191,6 +254,9 @@ def combine(tallies: Iterable[Tally]) -> AggregateMetrics:
         total_tool_calls=whole["tool_calls"],
         total_tool_errors=whole["tool_errors"],
         total_denials=whole["denials"],
+        cost_usd=overall["cost_usd"],
+        known_cost_usd=_known_cost(whole),
+        unpriced_calls=whole["unpriced_calls"],
         by_program={name: _outcomes(programs[name]) for name in sorted(programs)},
     )
 
@@ -203,4 +269,9 @@ def _outcomes(sums: Counter[str]) -> dict[str, Any]:
         "failed": sums["failed"],
         "success_rate": sums["completed"] / ended if ended else None,
         "avg_duration_ms": sums["duration_us"] / sums["timed"] / 1000 if sums["timed"] else None,
+        "cost_usd": None if sums["unpriced_calls"] else _known_cost(sums),
     }
+
+
+def _known_cost(sums: Counter[str]) -> float | None:
+    return sums["nanodollars"] / 1e9 if sums["priced_runs"] else None

@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 from ..contracts.reasoning import without_reasoning
 from ..contracts.rules import Contract, OneOf, Rule
 from ..contracts.values import too_long
-from ..errors import ContractError, LLMError, ModelSkipped
+from ..errors import ContractError, LLMError, ModelSkipped, WorkflowError
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
 from .calls import ModelRequest
 from .config import Config
 from .context import Context
-from .events import FellBack, Produced, Rejected, Resumed, RouteChose
+from .events import FellBack, Produced, Rejected, Resumed, RouteChose, Unused
 from .models import Model, address, as_model, checked_settings, replaced
+from .sharing import MIN_CACHED_CHARS, Part, shared_ends
 from .site import EMIT, Site
 from .steps import TEXT, Step
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 
 class ModelStep(Step[str, T]):
-    """`settings` are the fields of `ModelSettings`."""
+    """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`."""
 
     def __init__(
         self,
@@ -32,6 +33,7 @@ class ModelStep(Step[str, T]):
         expect: Sequence[Rule] = (),
         returns: object = None,
         retries: int = DEFAULT_RETRIES,
+        layout: Sequence[Part] = (),
         **settings: Any,
     ) -> None:
         super().__init__(name)
@@ -40,7 +42,7 @@ class ModelStep(Step[str, T]):
         self.settings = checked_settings(settings)
         self.is_plain = isinstance(model, str) and not settings
         """Whether the step says nothing of its model but an id."""
-        self.retries = retries
+        self.retries, self.layout = retries, layout
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
@@ -102,6 +104,8 @@ class ModelStep(Step[str, T]):
         if not self.is_plain or ctx.executor.config.models:
             models = self.models(ctx.executor.config)
             address(request, models[0], self.settings, len(models) - 1)
+        if ctx.scope and self.layout and len(text := (system or "") + prompt) >= MIN_CACHED_CHARS:
+            request.shared = shared_ends(self.layout, text, ctx.scope, ctx.levels(), ctx.lookup)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
@@ -128,7 +132,12 @@ class LLM(ModelStep[T]):
             if contract is None:
                 output: Any = without_reasoning(reply.text)
                 break
-            output, violations = await contract.judge(ctx, self.name, reply.text)
+            try:
+                output, violations = await contract.judge(ctx, self.name, reply.text)
+            except WorkflowError:
+                if reply.usage:
+                    ctx.record(Unused, site, reply.usage)
+                raise
             if not violations:
                 break
             ctx.record(Rejected, site, reply.usage, reply.text, attempt, violations)
@@ -146,8 +155,8 @@ class LLM(ModelStep[T]):
 class EmitLLM(ModelStep[str]):
     kind = "llm"
 
-    def __init__(self, *, model: Model | str) -> None:
-        super().__init__(EMIT, model=model)
+    def __init__(self, *, model: Model | str, layout: Sequence[Part] = ()) -> None:
+        super().__init__(EMIT, model=model, layout=layout)
 
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> str:
         reply = await ctx.ask(site, request)

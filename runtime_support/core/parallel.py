@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
-from ..errors import Suspended
+from ..errors import BudgetError, LLMError, Suspended
 from .context import Context
-from .events import Log
+from .events import Log, Unused
+from .sharing import Level
+from .site import EMIT, Site
 
 T = TypeVar("T")
 ContextT = TypeVar("ContextT", bound=Context)
@@ -29,11 +31,16 @@ class Branch(Generic[T]):
     """It starts when the waves before its own have ended."""
 
     def __init__(
-        self, body: Callable[..., Awaitable[T]], arguments: tuple[Any, ...], passes: str = ""
+        self,
+        body: Callable[..., Awaitable[T]],
+        arguments: tuple[Any, ...],
+        passes: str = "",
+        level: Level | None = None,
     ) -> None:
         self.body = body
         self.arguments = arguments
         self.passes = passes
+        self.level = level
 
 
 class Group(Generic[ContextT]):
@@ -85,6 +92,8 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
                 return
             branch = branches[index]
             inner = ctx.branch(index, branch.passes)
+            if branch.level and inner.scope:
+                inner.enter(branch.level)
             branch.log, branch.outputs = inner.log, inner.outputs
             try:
                 branch.result = await branch.body(inner, *branch.arguments)
@@ -103,7 +112,12 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
         raise executor.stopped
 
     counted = branches[: min(failures) + 1]
-    ctx.log.append([branch.log for branch in counted if branch.log])
+    # Where a budget runs out depends on timing anyway, so the trace shows all that it paid for.
+    traced = branches if counted and isinstance(counted[-1].error, BudgetError) else counted
+    ctx.log.append([branch.log for branch in traced if branch.log])
+    for branch in branches[len(counted) :]:
+        if isinstance(branch.error, LLMError) and branch.error.usage:
+            ctx.record(Unused, Site(branch.error.site or EMIT), branch.error.usage)
     waiting: dict[str, str] = {}
     for branch in counted:
         if isinstance(branch.error, Suspended):

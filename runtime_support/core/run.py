@@ -15,6 +15,7 @@ from .events import LoopStopped, TermEvaluated
 from .journal import MISSING
 from .model_steps import EmitLLM
 from .parallel import Branch, Group, fan_out
+from .sharing import Level
 from .site import EMIT
 from .steps import AnyStep, Given, Step
 
@@ -95,8 +96,10 @@ class Run(Context):
     def each(self, items: Sequence[T] | None, *, limit: int = DEFAULT_LOOP_LIMIT) -> Iterator[T]:
         """The items of a `for`, each as a pass of its own."""
         outer, known = self.passes, len(self.outputs)
-        for index, item in enumerate(_within(items, limit)):
+        for index, item in enumerate(items := _within(items, limit)):
             self.start_pass(outer, index, known)
+            if self.scope:
+                self.enter(Level(len(items) > 1, item))
             yield item
         self.passes = outer
 
@@ -112,9 +115,10 @@ class Run(Context):
         limit: int = DEFAULT_LOOP_LIMIT,
     ) -> list[T]:
         """Run `body` for each item, and give what the passes yield, in the order of the items."""
+        items = _within(items, limit)
         branches: list[Branch[list[T] | None]] = [
-            Branch(body, (item, *arguments), f"[{index}]")
-            for index, item in enumerate(_within(items, limit))
+            Branch(body, (item, *arguments), f"[{index}]", Level(len(items) > 1, item))
+            for index, item in enumerate(items)
         ]
         await fan_out(self, branches)
         return [value for branch in branches for value in branch.result or ()]
@@ -155,6 +159,8 @@ class Loop:
         ctx = self._ctx
         if condition and self._index < self._limit:
             ctx.start_pass(self._outer, self._index, self._known)
+            if ctx.scope:
+                ctx.enter(Level(repeats=self._limit > 1))
             self._index += 1
             return True
         ctx.passes = self._outer

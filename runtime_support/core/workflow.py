@@ -13,6 +13,7 @@ from ..contracts.shapes import Shape
 from ..contracts.values import plain
 from ..errors import SetupError, Suspended, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
+from ..prices import Prices, checked_prices, is_amount
 from ..tools.forms import DeclaredTool
 from ..trace import TraceEvent
 from .adapter import as_model_client
@@ -23,11 +24,12 @@ from .config import Config, WorkflowRun, process_observers, refuse_unrepeatable
 from .context import Context
 from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
 from .executor import Executor, LocalExecutor, unanswerable
-from .fitness import fitted
+from .fitness import fitted, require_prices
 from .model_steps import ModelStep
 from .models import Model
 from .result import Result
 from .run import Run
+from .sharing import Origins, Scope
 from .site import EMIT, Site
 from .steps import AnyStep, Approval, Step
 
@@ -69,6 +71,8 @@ class Options(TypedDict, total=False):
     on_event: Callable[[TraceEvent], object] | None
     approver: Callable[[ApprovalRequest], bool | Awaitable[bool]] | None
     models: Mapping[str, str] | None
+    prices: Prices | None
+    max_cost: float | None
 
 
 class Workflow(Generic[InputsT, OutputT, StepsT]):
@@ -122,6 +126,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.models = {text for model in asked for text in (model.name, model.id)}
         """What `models=` may replace: the name and the id of each model that a step may ask."""
         self.providers = {model.provider for model in asked if model.provider}
+        self._may_share = any(step.layout for step in self.model_steps)
         self._is_plain = not self.declared_models and all(s.is_plain for s in self.model_steps)
         kinds = {step.kind == "agent": step for step in reversed(self.model_steps)}
         self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
@@ -179,6 +184,8 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             config = self.with_options(config, options)
         if adapted is not client or not self._is_plain:
             config = fitted(config, self._demanding)
+        if config.max_cost is not None and not config.client.skips_effects:
+            require_prices(config, self.model_steps)
         if self.tools:
             from ..tools.registry import bind
 
@@ -200,7 +207,12 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             raise SetupError(f"run_id must be a printable string that is not empty, not {run_id!r}")
         if (on_event := options.get("on_event")) and inspect.iscoroutinefunction(on_event):
             raise SetupError("on_event must not be async; iterate over astream() instead")
+        prices, max_cost = options.get("prices"), options.get("max_cost")
+        if max_cost is not None and not is_amount(max_cost):
+            raise SetupError(f"max_cost must be a number of dollars from 0, not {max_cost!r}")
         return config._replace(
+            prices=None if prices is None else checked_prices(prices),
+            max_cost=max_cost,
             run_id=run_id,
             max_concurrency=checked_concurrency(options),
             models=self._checked_models(options.get("models")),
@@ -240,6 +252,8 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
     async def execute(self, executor: Executor, inputs: InputsT) -> Result[OutputT, StepsT]:
         """Run the flow on checked inputs."""
         ctx, config = Run(executor, []), executor.config
+        if self._may_share:
+            ctx.scope = Scope.of_run(inputs, config.same_inputs)
         try:
             for name, value in self._context:
                 ctx.record(ContextSet, EMIT, name, value)
@@ -274,6 +288,7 @@ class Call(Step[InputsT, OutputT]):
         workflow: Workflow[InputsT, OutputT, Any],
         *,
         fingerprint: str | None = None,
+        origins: Origins | None = None,
     ) -> None:
         if fingerprint not in (None, workflow.fingerprint):
             raise ImportError(
@@ -282,7 +297,7 @@ class Call(Step[InputsT, OutputT]):
             )
         super().__init__(name)
         self.workflow, self.target = workflow, workflow.name
-        self.shape = workflow.output
+        self.shape, self.origins = workflow.output, origins or {}
 
     async def perform(
         self, ctx: Context, site: Site, given: InputsT, system: str | None
@@ -291,7 +306,11 @@ class Call(Step[InputsT, OutputT]):
         ctx.record(WorkflowCalled, site, workflow.name, plain(given))
         inner = ctx.inside(self.name)
         assert isinstance(inner, Run)
-        result = plain(await workflow.flow(inner, workflow.inputs.check(given)))
+        inputs = workflow.inputs.check(given)
+        if ctx.scope:
+            origins = {**{name: () for name in inputs if name not in given}, **self.origins}
+            inner.scope = ctx.scope.called(inputs, ctx.levels(), origins)
+        result = plain(await workflow.flow(inner, inputs))
         ctx.record(Produced, site, inner.emit_usage, result, inner.emit_reply)
         output: OutputT = self.shape.convert(result)
         return output

@@ -10,6 +10,7 @@ from ..contracts.files import load_files
 from ..contracts.values import plain
 from ..core.events import Log, Rendered
 from ..core.executor import LocalExecutor
+from ..core.metrics import usages
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, mark_refused
 from ..errors import InputError, StoreError, Suspended, WorkflowError, describe_error
@@ -42,6 +43,8 @@ async def execute(
             mark_refused(error, config.run_id)
             raise
         executor.journal = attempt
+        if executor.budget:
+            executor.budget.count_earlier(run_id, usages(attempt.history.events))
         result = await workflow.execute(executor, inputs)
         attempt.finish(plain(result.step_outputs, math.inf))
         try:

@@ -2,12 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from sqlite3 import Connection
 from typing import Any
 
-from ..core.metrics import COUNTS, AggregateMetrics, RunMetrics, combine, microseconds, tally
+from ..core.metrics import (
+    COST_SUMS,
+    COUNTS,
+    TOKENS,
+    AggregateMetrics,
+    RunMetrics,
+    combine,
+    microseconds,
+    nanodollars,
+    tally,
+)
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack
@@ -126,9 +136,12 @@ def load_text(db: Connection, name: str | None) -> str | None:
 
 
 _counts = attrgetter(*COUNTS)
+_USAGE = (*TOKENS, "known_cost_usd", "cost_usd_by_step")
+"""The metrics in a run's `usage`."""
 _SETTLE = f"""
     UPDATE runs SET status = ?, output = ?, error = ?, updated_at = ?, owner = NULL, cancelling = 0,
-        duration_us = ?, input_tokens = ?, output_tokens = ?, {" = ?, ".join(COUNTS)} = ?
+        duration_us = ?, input_tokens = ?, output_tokens = ?, {" = ?, ".join(COUNTS)} = ?,
+        nanodollars = ?, usage = ?, unpriced_calls = iif(dry AND ?, 0, ?)
     WHERE number = ?"""
 
 
@@ -144,8 +157,15 @@ def settle(
     """Leave a run without an owner, in the status of `metrics`, which must cover its whole log."""
     outcome = pack(output) if metrics.ok else None, None if error is None else pack(error)
     observed = microseconds(metrics.duration_ms), metrics.input_tokens, metrics.output_tokens
+    used = {name: getattr(metrics, name) for name in _USAGE} if metrics.cost_usd_by_step else None
+    cost = (
+        nanodollars(metrics.known_cost_usd),
+        used and pack(used),
+        not used,
+        metrics.unpriced_calls,
+    )
     db.execute(
-        _SETTLE, (metrics.status, *outcome, time or now(), *observed, *_counts(metrics), run)
+        _SETTLE, (metrics.status, *outcome, time or now(), *observed, *_counts(metrics), *cost, run)
     )
 
 
@@ -156,10 +176,19 @@ def move(db: Connection, run: int, status: str, error: str | None = None) -> Non
 
 def metrics_of(db: Connection, row: Row) -> RunMetrics:
     if row["status"] == "running":
-        return History.load(db, row["number"]).metrics("running")
+        metrics = History.load(db, row["number"]).metrics("running")
+        free = row["dry"] and not metrics.cost_usd_by_step
+        return replace(metrics, unpriced_calls=0) if free else metrics
     duration = None if row["duration_us"] is None else row["duration_us"] / 1000
     stored = (*COUNTS, "status", "input_tokens", "output_tokens")
-    return RunMetrics(duration_ms=duration, **{name: row[name] for name in stored})
+    values = {name: row[name] for name in stored} | (unpack(row.get("usage")) or {})
+    return RunMetrics(duration_ms=duration, unpriced_calls=_unpriced_calls(row), **values)
+
+
+def _unpriced_calls(row: Row) -> int:
+    """Of a run, or of a row of the totals. Version 1 priced no call."""
+    calls: int = row["model_calls"] if row.get("unpriced_calls") is None else row["unpriced_calls"]
+    return calls
 
 
 def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
@@ -241,12 +270,10 @@ def page(
 
 def aggregate(db: Connection) -> AggregateMetrics:
     """The totals that triggers keep, with running runs counted as they stand."""
-    tallies = [
-        tally(program, History.load(db, run).metrics("running"))
-        for run, program in db.execute(
-            "SELECT number, program_name FROM runs WHERE status = 'running'"
-        ).fetchall()
-    ]
+    running = "SELECT number, program_name, status, dry FROM runs WHERE status = 'running'"
+    tallies = [tally(row["program_name"], metrics_of(db, row)) for row in select(db, running)]
     for row in select(db, "SELECT * FROM totals WHERE runs > 0 AND status != 'running'"):
-        tallies.append((row["program_name"], row["status"], {name: row[name] for name in TOTALS}))
+        sums = {name: row.get(name, 0) for name in (*TOTALS, *COST_SUMS)}
+        sums["unpriced_calls"] = _unpriced_calls(row)
+        tallies.append((row["program_name"], row["status"], sums))
     return combine(tallies)

@@ -4,7 +4,7 @@ import os
 from sqlite3 import Connection
 from typing import Literal
 
-from ..core.metrics import COUNTS, SUMMED
+from ..core.metrics import COST_SUMS, COUNTS, SUMMED
 from ..errors import StoreError
 from . import files
 from .errors import not_a_store
@@ -20,11 +20,22 @@ def _count(row: str, sign: str) -> str:
     """The statement that adds a run's row to the totals, or takes it away."""
     values = ["1", f"({row}.duration_us IS NOT NULL)", f"coalesce({row}.duration_us, 0)"]
     values += [f"{row}.{name}" for name in SUMMED]
+    values += [f"({row}.nanodollars IS NOT NULL)", f"coalesce({row}.nanodollars, 0)"]
+    values += [f"coalesce({row}.unpriced_calls, {row}.model_calls)"]
+    names = (*TOTALS, *COST_SUMS)
     return f"""
         INSERT INTO totals
         VALUES ({row}.program_name, {row}.status, {", ".join(sign + each for each in values)})
         ON CONFLICT (program_name, status)
-        DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in TOTALS)};"""
+        DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in names)};"""
+
+
+_TRIGGERS = {
+    "run_added": f"AFTER INSERT ON runs BEGIN {_count('new', '+')} END",
+    "run_removed": f"AFTER DELETE ON runs BEGIN {_count('old', '-')} END",
+    "run_changed": f"""AFTER UPDATE OF status ON runs
+        BEGIN {_count("old", "-")} {_count("new", "+")} END""",
+}
 
 
 # Times are microseconds since 1970. A BLOB is JSON in UTF-8, which may hold lone surrogates.
@@ -76,10 +87,6 @@ _STATEMENTS = (
         {" ".join(f"{name} INTEGER NOT NULL," for name in TOTALS)}
         PRIMARY KEY (program_name, status)
     ) WITHOUT ROWID""",
-    f"CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN {_count('new', '+')} END",
-    f"CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN {_count('old', '-')} END",
-    f"""CREATE TRIGGER run_changed AFTER UPDATE OF status ON runs
-        BEGIN {_count("old", "-")} {_count("new", "+")} END""",
     f"PRAGMA application_id = {APPLICATION_ID}",
     "PRAGMA user_version = 1",
 )
@@ -127,4 +134,17 @@ def migrate(db: Connection) -> None:
         )""")
         for statement in files.TABLES:
             db.execute(statement)
+        _add_costs(db)
         db.execute("PRAGMA user_version = 2")
+
+
+def _add_costs(db: Connection) -> None:
+    """Version 1 knew no prices, so `unpriced_calls` is null in its runs, and stands for all."""
+    for column in ("nanodollars INTEGER", "unpriced_calls INTEGER", "usage BLOB"):
+        db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
+    for name in COST_SUMS:
+        db.execute(f"ALTER TABLE totals ADD COLUMN {name} INTEGER NOT NULL DEFAULT 0")
+    db.execute("UPDATE totals SET unpriced_calls = model_calls")
+    for name, action in _TRIGGERS.items():
+        db.execute(f"DROP TRIGGER IF EXISTS {name}")
+        db.execute(f"CREATE TRIGGER {name} {action}")

@@ -63,7 +63,10 @@ def test_a_call_that_is_handed_on_through_complete_stays_whole(run, make):
     assert (request.system, request.max_tokens, request.step) == ("Be exact.", 9, "a")
     assert request.schema and request.prompt.startswith("Count.")
     assert request.prompt.endswith("!") == isinstance(client, Shouting)
-    assert (result.output, result.trace[1].data["usage"]) == (7, USAGE)
+    assert (result.output, result.trace[1].data["usage"]) == (
+        7,
+        USAGE | {"model": "m", "cost_usd": None},
+    )
 
 
 def test_another_call_that_a_wrapper_makes_is_not_given_the_steps_schema(run):

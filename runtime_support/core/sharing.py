@@ -1,0 +1,117 @@
+"""Which start of a prompt other calls are expected to send too, so that a provider can cache it.
+
+The compiler gives a model step its `layout`: what its system text and prompt begin with.
+
+    "Read this: ${inputs.report} Question: ${question}"      [11, "inputs.report", 11]
+
+A number is that many characters of fixed text. A name is an input, a step's output or a loop's
+`item`, with any fields. It ends in `@2` if its value changes with the two outermost loops of its
+workflow. A list of names is a value computed from them, whose length is all that the other parts
+leave. None follows the parts that another step begins with too.
+
+The rest is known only to the run: how long the values are, and which loops have a second pass. Each
+loop around a step is a *level*, also in a calling workflow, and a batch is the outermost level. A
+start is shared if some level repeats the step, and nothing in the start changes with that level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..contracts.values import plain, show
+from .journal import MISSING
+
+MIN_CACHED_CHARS = 2048
+"""About 512 tokens, which is the least that any model caches."""
+
+Part = int | str | Sequence[str] | None
+Origins = Mapping[str, Sequence[str]]
+"""For each argument of a `call`, the names that it is computed from."""
+
+
+class Level(NamedTuple):
+    repeats: bool
+    item: object = None
+
+
+class Scope(NamedTuple):
+    """One execution of a workflow. Its own loops are the levels after `outer`."""
+
+    inputs: Mapping[str, object]
+    outer: tuple[Level, ...]
+    input_depths: Mapping[str, int]
+    """How many levels an input changes with, if that is not all of `outer`."""
+
+    @staticmethod
+    def of_run(inputs: Mapping[str, object], same_inputs: Collection[str] | None) -> Scope:
+        batch = () if same_inputs is None else (Level(repeats=True),)
+        return Scope(inputs, batch, dict.fromkeys(same_inputs or (), 0))
+
+    def depth_of(self, part: Part) -> int:
+        """How many levels, from the outermost, a part may change with."""
+        if part is None or isinstance(part, int):
+            return 0
+        if not isinstance(part, str):
+            return max(map(self.depth_of, part), default=0)
+        (kind, *path), loops = _parse(part)
+        depth = len(self.outer)
+        return self.input_depths.get(path[0], depth) if kind == "inputs" else depth + loops
+
+    def called(
+        self, inputs: Mapping[str, object], levels: tuple[Level, ...], origins: Origins
+    ) -> Scope:
+        """The scope of a workflow that this one calls."""
+        return Scope(inputs, levels, {name: self.depth_of(each) for name, each in origins.items()})
+
+
+def shared_ends(
+    layout: Sequence[Part],
+    text: str,
+    scope: Scope,
+    levels: Sequence[Level],
+    lookup: Callable[[str], Any],
+) -> tuple[int, ...]:
+    """Where the shared starts of `text` end: the shortest, and the longest if it adds enough."""
+    texts = {
+        part: _text_of(part, scope, levels, lookup) for part in layout if isinstance(part, str)
+    }
+    known = sum(len(texts[p]) if isinstance(p, str) else p if type(p) is int else 0 for p in layout)
+    by_level: dict[int, int] = {}
+    ends, end, depth = set(), 0, 0
+    for part in layout:
+        if part is None:
+            ends.add(end)
+        elif isinstance(part, int):
+            end += part
+        elif not isinstance(part, str):
+            end += len(text) - known
+        elif text.startswith(texts[part], end):
+            end += len(texts[part])
+        else:
+            break
+        depth = max(depth, scope.depth_of(part))
+        by_level |= {at: end for at in range(depth, len(levels)) if levels[at].repeats}
+    long = sorted(each for each in ends.union(by_level.values()) if each >= MIN_CACHED_CHARS)
+    if long and long[-1] - long[0] >= MIN_CACHED_CHARS:
+        return long[0], long[-1]
+    return tuple(long[:1])
+
+
+def _parse(name: str) -> tuple[list[str], int]:
+    path, _, loops = name.partition("@")
+    return path.split("."), int(loops or 0)
+
+
+def _text_of(name: str, scope: Scope, levels: Sequence[Level], lookup: Callable[[str], Any]) -> str:
+    (kind, *path), loops = _parse(name)
+    if kind == "item":
+        value = levels[len(scope.outer) + loops - 1].item
+    else:
+        value = scope.inputs.get(path.pop(0)) if kind == "inputs" else lookup(path.pop(0))
+    if value is MISSING:
+        return ""
+    value = plain(value) if path else value
+    for field in path:
+        value = value.get(field) if isinstance(value, dict) else None
+    return show(value)
