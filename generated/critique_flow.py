@@ -84,7 +84,7 @@ WORKFLOW: rt.Workflow[Inputs, str, StepOutputs] = rt.Workflow(
 def run(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -95,7 +95,7 @@ def run(
 async def arun(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -106,7 +106,7 @@ async def arun(
 def astream(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":

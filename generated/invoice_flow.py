@@ -130,7 +130,7 @@ WORKFLOW: rt.Workflow[Inputs, Outcome, StepOutputs] = rt.Workflow(
 def run(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -141,7 +141,7 @@ def run(
 async def arun(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -152,7 +152,7 @@ async def arun(
 def astream(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":

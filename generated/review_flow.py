@@ -153,7 +153,7 @@ WORKFLOW: rt.Workflow[Inputs, Report, StepOutputs] = rt.Workflow(
 def run(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -164,7 +164,7 @@ def run(
 async def arun(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -175,7 +175,7 @@ async def arun(
 def astream(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry,
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":

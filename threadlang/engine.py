@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, Unpack
 import runtime_support as rt
 
 from .check import types
-from .check.facts import ToolSignature
+from .check.facts import DeclaredModel, ToolSignature
 from .execir import nodes as x
 from .execir.interp import Interpreter, Perform
 from .execir.lower import lower
-from .execir.lower_steps import declared_tools
+from .execir.lower_steps import declared_model, declared_tools
 from .execir.records import RecordClasses
 from .identity_cache import IdentityCache
-from .syntax.nodes import Program
+from .syntax.nodes import NO_THREAD, Program
 from .workflow_ir import WorkflowIR, canonical_ir_bytes, compile_program, program_from_ir
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ _workflows = IdentityCache[AnyWorkflow]()
 def workflow_of(program: Program) -> AnyWorkflow:
     """The program, ready to run like the `WORKFLOW` of its generated module."""
     if (workflow := _workflows.get(program)) is None:
+        if not program.has_thread:
+            raise rt.SetupError(f"this source {NO_THREAD}")
         classes = RecordClasses()
         built: dict[str, AnyWorkflow] = {}
         for name, lowered in lower(program).closure().items():
@@ -107,6 +109,8 @@ def _build(
             return {key: make(item) for key, item in value.items()}
         if isinstance(value, ToolSignature):
             return tools[value.name]
+        if isinstance(value, DeclaredModel):
+            return models[value]
         if isinstance(value, x.Program):
             return built[value.workflow]
         return classes.annotation(value) if isinstance(value, types.Type) else value
@@ -124,6 +128,9 @@ def _build(
         described = Annotated[make(given.type), given.doc] if given.doc else make(given.type)
         return described if given.required else NotRequired[described]
 
+    models: dict[DeclaredModel, rt.Model] = {}
+    for model in program.models:
+        models[model] = make(declared_model(model))
     tools = make(declared_tools(program))
     steps = {name: make(step.definition) for name, step in program.steps.items()}
     hints = {name: hint(given) for name, given in program.inputs.items()}
@@ -138,4 +145,5 @@ def _build(
         context=program.context,
         steps=[*steps.values()],
         tools=[*tools.values()],
+        models=make([*program.named_models]),
     )

@@ -15,7 +15,7 @@ from .source.diagnostics import in_source_order, too_deep
 from .syntax import nodes as n
 from .syntax.parser import parse
 from .syntax.walk import imported_workflows
-from .workflow_ir import load_ir_bytes, program_from_ir
+from .workflow_ir import declarations_name, load_ir_bytes, program_from_ir
 
 StrPath = str | os.PathLike[str]
 
@@ -114,6 +114,8 @@ class _Loader:
         self._reader = reader
         self._stored = stored
         self._loaded: dict[str, n.Program] = {}
+        self._declarations: dict[str, n.Program] = {}
+        """The files with no thread, by name."""
         self._open: dict[str, str] = {}
         """The files being loaded, outermost first: each real path, and the path as named."""
 
@@ -123,7 +125,7 @@ class _Loader:
             program = self._load(source_of(text, name))
         except ParseError as error:
             program = _unreadable(name, error)
-        return [*self._loaded.values(), program]
+        return [*{id(each): each for each in self._loaded.values()}.values(), program]
 
     def _load(self, source: Source) -> n.Program:
         parsed = parse(source)
@@ -141,6 +143,11 @@ class _Loader:
                 lacks_imports = True
         remarks = replace(parsed.remarks, diagnostics=found, lacks_imports=lacks_imports)
         program = replace(parsed.program, imports=tuple(imports.values()))
+        if not program.has_thread:
+            program = replace(program, name=declarations_name(program))
+            same = self._declarations.setdefault(program.name, program)
+            if same is not program and not found:  # Copies of one file are that file.
+                return same
         check(program, replace(remarks, additions=frozenset()) if self._stored else remarks)
         return program
 
@@ -153,7 +160,7 @@ class _Loader:
             raise refusal("`import` needs to know which file this source is in", hint)
         name = str(Path(importer.path).parent / path.text)
         if not self._reader.exists(name):
-            hint = "give the path of a workflow's file, relative to this one"
+            hint = "give the path of a .thread file, relative to this one"
             raise refusal(f"cannot import {quote(path.text)}: there is no file {name[:300]}", hint)
         own, real = self._reader.real_path(importer.path), self._reader.real_path(name)
         if real in self._loaded:

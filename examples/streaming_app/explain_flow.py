@@ -66,7 +66,7 @@ WORKFLOW: rt.Workflow[Inputs, str, StepOutputs] = rt.Workflow(
 def run(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -77,7 +77,7 @@ def run(
 async def arun(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -88,7 +88,7 @@ async def arun(
 def astream(
     inputs: Inputs,
     *,
-    llm_client: rt.LLMClient,
+    llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":

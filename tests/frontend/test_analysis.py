@@ -90,7 +90,7 @@ def test_any_prefix_or_damage_gives_a_coherent_result(text):
     rng = random.Random(len(text))
     for end in rng.sample(range(len(text.rstrip())), 100):
         analysis = analyze(text[:end])
-        assert analysis.errors
+        assert analysis.errors or ("thread" not in text[:end] and not analysis.program.has_thread)
         assert_coherent(analysis)
     for _ in range(100):
         assert_coherent(analyze(mutated(text, rng)))

@@ -12,6 +12,7 @@ from msgspec import Struct
 from runtime_support import EMIT
 from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
 
+from ..check import facts_of
 from ..execir import nodes as x
 from ..execir.lower_steps import tools_named
 from ..execir.overlap import waves
@@ -53,27 +54,37 @@ class _Ways(NamedTuple):
 
 
 class Measure:
-    """A cost that adds up along a path, given that of each step and of an `emit llm`."""
+    """A cost that adds up along a path, given that of each step and of an `emit llm`.
 
-    def __init__(self, cost: Callable[[n.Step], int], emit_cost: int = 0) -> None:
+    `cost` also gets the number of models that the step may ask in turn.
+    """
+
+    def __init__(self, cost: Callable[[n.Step, int], int], emit_cost: int = 0) -> None:
         self._cost, self._emit_cost = cost, emit_cost
         self._known: dict[str, Path] = {}
 
     def of(self, program: n.Program) -> Path:
         """The costliest path through the workflow and those that it calls."""
         for each in (*imported_workflows(program), program):
+            self._facts = facts_of(each)
             self._known[each.name] = self.workflow(each)
         return self._known[program.name]
 
     def workflow(self, program: n.Program) -> Path:
         ways = self._block(program.steps)
-        cost = self._emit_cost if isinstance(program.emit, n.EmitLlm) else 0
+        cost = self._emit_cost * self._models(program.emit)
         emitted = _then(ways.through, Path(cost, (Stage([str(EMIT)], 1),)))
         return _worst([emitted, ways.out]) or FREE
 
     def step(self, step: n.Step) -> Path:
         called = isinstance(step, n.CallStep) and self._known[step.workflow.text]
-        return Path(called.cost if called else self._cost(step), (Stage([step.name.text], 1),))
+        return Path(called.cost if called else self.own_cost(step), (Stage([step.name.text], 1),))
+
+    def own_cost(self, step: n.Step) -> int:
+        return self._cost(step, self._models(step))
+
+    def _models(self, step: n.Step | n.Emit) -> int:
+        return len(self._facts.models_of(step)) if isinstance(step, n.ModelStep | n.EmitLlm) else 0
 
     def together(self, members: list[Path]) -> Path:
         return Path(sum(member.cost for member in members), tuple(members))
@@ -122,24 +133,24 @@ class Measure:
         return _Ways(Path(one.cost * passes, (one,), passes), _then(earlier, ways.out))
 
 
-def model_calls(step: n.Step) -> int:
+def model_calls(step: n.Step, models: int) -> int:
     match step:
         case n.RouteStep():
-            return 1 + DEFAULT_RETRIES
+            return models * (1 + DEFAULT_RETRIES)
         case n.LlmStep():
-            return 1 + _retries(step) if step.expect or step.returns else 1
-        case n.AgentStep():
-            return step.max_iters + (_retries(step) if step.returns else 0)
+            return models * (1 + _retries(step) if step.expect or step.returns else 1)
+        case n.AgentStep():  # Its models share the turns, and each has its own retries.
+            return step.max_iters - 1 + models * (1 + _retries(step) if step.returns else 1)
         case n.ToolStep() | n.CallStep() | n.ApproveStep():
             return 0
     assert_never(step)
 
 
-def direct_tool_calls(step: n.Step) -> int:
+def direct_tool_calls(step: n.Step, models: int) -> int:
     """The calls of `tool` steps and `check` rules."""
     match step:
         case n.LlmStep():
-            return (1 + _retries(step)) * len(tools_named(step))
+            return models * (1 + _retries(step)) * len(tools_named(step))
         case n.ToolStep():
             return 1
         case n.AgentStep() | n.RouteStep() | n.CallStep() | n.ApproveStep():
@@ -147,7 +158,7 @@ def direct_tool_calls(step: n.Step) -> int:
     assert_never(step)
 
 
-def agent_tool_turns(step: n.Step) -> int:
+def agent_tool_turns(step: n.Step, _models: int) -> int:
     """The turns in which an agent may call tools, any number of them."""
     return step.max_iters if isinstance(step, n.AgentStep) and step.tools else 0
 
@@ -170,7 +181,7 @@ class CriticalPath(Measure):
                 for node, wave in zip(group.steps, waves(group.steps), strict=True):
                     members.setdefault(wave, []).append(node.step)
                 for names in members.values():
-                    cost = max(model_calls(steps[name]) for name in names)
+                    cost = max(self.own_cost(steps[name]) for name in names)
                     self._overlapped |= dict.fromkeys(names, FREE)
                     self._overlapped[names[0]] = Path(cost, (Stage(names, 1),))
         return super().workflow(program)

@@ -61,6 +61,7 @@ def _facts(plan: Plan) -> dict[str, dict[str, str]]:
     return {
         "input": {name: describe_input(given) for name, given in plan.inputs.items()},
         "model": dict.fromkeys(plan.models, ""),
+        "provider": dict.fromkeys(plan.providers or (), ""),
         "tool": {name: tool.effects for name, tool in plan.tools.items()},
         "write without approval": {
             f"{name} in {step}": ""

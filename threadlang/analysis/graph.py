@@ -55,7 +55,7 @@ class _Chart:
         ends = self._block(self._program.steps, [(start, "")])
         emit = self._program.emit
         if isinstance(emit, n.EmitLlm):
-            self._node(ends, _TERMINAL, "emit llm", emit.model)
+            self._node(ends, _TERMINAL, "emit llm", self._models(emit))
         else:
             self._node(ends, _TERMINAL, "emit text" if type(emit) is n.EmitText else "emit value")
         return "\n".join(["flowchart TD", *self._nodes, *self._arrows])
@@ -101,15 +101,19 @@ class _Chart:
                 return [(self._node(joined or fork, _CONTROL, "join"), "")]
         assert_never(statement)
 
+    def _models(self, step: n.ModelStep | n.EmitLlm) -> str:
+        models = self._facts.models_of(step)
+        return ", then ".join(each if isinstance(each, str) else each.name for each in models)
+
     def _step(self, step: n.Step) -> tuple[tuple[str, str], str, str]:
         tools = ", ".join(map(self._tool, tools_named(step)))
         match step:
             case n.LlmStep():
-                return _BOX, f"llm {step.model}", tools and f"check {tools}"
+                return _BOX, f"llm {self._models(step)}", tools and f"check {tools}"
             case n.AgentStep():
-                return _BOX, f"agent {step.model}", tools and f"tools {tools}"
+                return _BOX, f"agent {self._models(step)}", tools and f"tools {tools}"
             case n.RouteStep():
-                return _DECISION, f"route {step.model}", ""
+                return _DECISION, f"route {self._models(step)}", ""
             case n.ToolStep():
                 return _TOOL, f"tool {tools}", ""
             case n.CallStep():

@@ -67,6 +67,8 @@ class Plan(Struct):
     """A hash of each step and declaration, by which a later plan tells what has changed."""
     flows: dict[str, str]
     """For each workflow, a hash of what stands between its steps."""
+    providers: list[str] | UnsetType = UNSET
+    """Those that the declarations of `models` name, if any do."""
 
 
 def plan_of(program: n.Program) -> Plan:
@@ -76,10 +78,15 @@ def plan_of(program: n.Program) -> Plan:
     effects = _effects(workflows)
     parts: dict[str, str] = {}
     models: set[str] = set()
+    providers: set[str] = set()
     tools: dict[str, Tool] = {}
     approvals = []
     for workflow in workflows:
         prefix = "" if workflow is program else f"{workflow.name}."
+        prefix = prefix if workflow.has_thread else "imported "
+        parts |= {
+            f"declaration of model {prefix}{m.name.text}": part_hash(m) for m in workflow.models
+        }
         parts |= {f"context value {prefix}{c.name.text}": part_hash(c) for c in workflow.context}
         parts |= {f"type {prefix}{r.name.text}": part_hash(r) for r in workflow.records}
         parts |= {f"declaration of {prefix}{t.name.text}": part_hash(t) for t in workflow.tools}
@@ -89,7 +96,10 @@ def plan_of(program: n.Program) -> Plan:
             if (workflow.name, own_name) not in possible:
                 continue
             if isinstance(step, n.ModelStep | n.EmitLlm):
-                models.add(step.model)
+                for model in facts_of(workflow).models_of(step):
+                    models.add(model if isinstance(model, str) else model.id)
+                    if not isinstance(model, str) and model.provider:
+                        providers.add(model.provider)
             if isinstance(step, n.ApproveStep):
                 approvals.append(name)
             for used in dict.fromkeys(tools_named(step) if isinstance(step, n.Step) else ()):
@@ -125,7 +135,8 @@ def plan_of(program: n.Program) -> Plan:
         max_agent_tool_turns=turns,
         critical_path=Critical(critical.cost, [*critical.stages()]),
         parts=parts,
-        flows={each.name: flow_hash(each.steps) for each in workflows},
+        flows={each.name: flow_hash(each.steps) for each in workflows if each.has_thread},
+        providers=sorted(providers) or UNSET,
     )
 
 
@@ -133,7 +144,8 @@ def _steps(workflow: n.Program) -> Iterator[tuple[str, n.Step | n.Emit]]:
     for statement in statements_in(workflow.steps):
         if isinstance(statement, n.Step):
             yield statement.name.text, statement
-    yield EMIT, workflow.emit
+    if workflow.has_thread:
+        yield EMIT, workflow.emit
 
 
 def _effects(workflows: list[n.Program]) -> dict[str, Effects]:

@@ -20,6 +20,7 @@ def describe_plan(plan: Plan) -> str:
         "Output": [plan.output],
         "Calls": plan.workflows,
         "Models": plan.models,
+        **({"Providers": plan.providers} if plan.providers else {}),
         "Tools": [
             f"{name} ({'undeclared, effects unknown' if t.effects == 'unknown' else t.effects})"
             for name, t in plan.tools.items()

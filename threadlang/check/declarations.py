@@ -12,8 +12,9 @@ from ..source import Diagnostic, Span, quote
 from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
-from .facts import Facts, ToolSignature
+from .facts import DeclaredModel, Facts, ToolSignature
 from .index import Definition, Index, MemberKind, Symbol
+from .models import Models
 from .relations import UNKNOWN, list_of, nullable
 from .reporter import Reporter
 from .types import Field, Labels, Record, Scalar, Type, depth_of
@@ -46,6 +47,9 @@ class Declarations:
         """Its tools and those of `workflows`, each with a workflow that declares it."""
         self.import_depth = 0
         self._imported_records: dict[str, list[Record]] = {}
+        self._imported_models: list[tuple[str, DeclaredModel]] = []
+        self.tools: dict[str, ToolSignature] = {}
+        """Its own, and those of the files of declarations that it imports."""
         self.partial_imports = report.remarks.lacks_imports or any(r.incomplete for r in imports)
         for node, imported in zip(program.imports, imports, strict=True):
             self._import(node, imported)
@@ -58,7 +62,14 @@ class Declarations:
         report.partial_records |= self.records.keys() & report.remarks.unsure
 
         report.distinct((tool.name for tool in program.tools), "tool")
-        self.tools = {tool.name.text: self._tool(tool) for tool in program.tools}
+        self.own_tools: dict[str, ToolSignature] = {
+            tool.name.text: self._tool(tool) for tool in program.tools
+        }
+        self.tools |= self.own_tools
+
+        self.models = Models(
+            program, self._imported_models, report, self.index, self.partial_imports
+        )
 
         self.inputs: dict[str, Type] | None = None
         if program.inputs is not None:
@@ -88,11 +99,21 @@ class Declarations:
         if self.imports.setdefault(program.name, imported) is imported:
             for record in imported.facts.records:
                 self._imported_records.setdefault(record.name, []).append(record)
+            title = self._title(program.name)
+            self._imported_models += [(title, model) for model in theirs.models.own.values()]
+            if not program.has_thread:
+                self.tools |= theirs.own_tools
+
+    def _title(self, workflow: str) -> str:
+        """What a message calls an imported file: by its thread, or else by its path."""
+        program = self.workflows.get(workflow)
+        source = program.source if program and not program.has_thread else None
+        return source.path if source and source.path else workflow
 
     def _share_tool(self, owner: str, tool: ToolSignature, span: Span) -> None:
         first_owner, first = self.all_tools.setdefault(tool.name, (owner, tool))
         if first_owner != owner and _shape(first) != _shape(tool):
-            owners = f"{quote(first_owner)} and {quote(owner)}"
+            owners = " and ".join(quote(self._title(each)) for each in (first_owner, owner))
             self.report.error(
                 span,
                 f"{owners} declare the tool {quote(tool.name)} differently",
@@ -198,7 +219,7 @@ class Declarations:
         elif len(imported) == 1:
             return imported[0]
         elif imported:
-            owners = " and ".join(quote(record.workflow) for record in imported[:2])
+            owners = " and ".join(quote(self._title(record.workflow)) for record in imported[:2])
             message = f"the type {quote(name)} is ambiguous: {owners} both declare it"
             self.report.error(span, message, "rename one of them")
         elif name in _OTHER_SPELLINGS:

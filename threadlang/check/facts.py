@@ -6,6 +6,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from ..syntax import nodes as n
+from ..tree import Frozen
 from .types import Field, Record, Type
 
 
@@ -17,6 +18,22 @@ class ToolSignature:
     writes: bool
     idempotent: bool
     doc: str
+
+
+class DeclaredModel(Frozen):
+    name: str
+    workflow: str
+    """The file that declares it."""
+    id: str
+    provider: str | None
+    settings: tuple[tuple[str, int | float | str], ...]
+    fallback: DeclaredModel | str | None
+
+    def in_turn(self) -> list[DeclaredModel | str]:
+        """This model, its fallback, and so on."""
+        if isinstance(self.fallback, DeclaredModel):
+            return [self, *self.fallback.in_turn()]
+        return [self] if self.fallback is None else [self, self.fallback]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +53,13 @@ class Facts:
     node_types: Mapping[int, Type]
     required_inputs: Set[str]
     """Declared: those with no default that are not nullable. Undeclared: those every run reads."""
+    models: Mapping[str, DeclaredModel]
+    """Those that it declares or imports."""
+
+    def models_of(self, step: n.ModelStep | n.EmitLlm) -> list[DeclaredModel | str]:
+        """The models that a step asks in turn. A string is an id, with no provider."""
+        model = step.model
+        return [model] if isinstance(model, str) else self.models[model.name].in_turn()
 
     def type_of(self, node: n.Node) -> Type:
         """The type of an expression, or of the variable that a `Name` of a `let` or `for` binds.

@@ -8,7 +8,9 @@ from ..source import Source, Span
 from .types import Type
 
 MemberKind = Literal["field", "parameter", "input"]
-Kind = Literal["workflow", "record", "label", "tool", "context", "step", "variable", MemberKind]
+Kind = Literal[
+    "workflow", "model", "record", "label", "tool", "context", "step", "variable", MemberKind
+]
 
 
 class Symbol(NamedTuple):

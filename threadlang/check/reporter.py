@@ -65,7 +65,9 @@ class Reporter:
             message = f"this text is longer than the limit of {MAX_STRING_CHARS:,} characters"
             self.error(span, message, "split it, or pass it as an input")
 
-    def bounded(self, node: n.Node, word: str, value: float | None, low: int, high: int) -> None:
+    def bounded(
+        self, node: n.Node, word: str, value: float | None, low: float, high: float
+    ) -> None:
         if value is None or low <= value <= high:
             return
         span = self.part(node, word)

@@ -6,11 +6,11 @@ from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
 
 from ..source import quote
 from ..syntax import nodes as n
-from ..syntax.settings import MODEL_SETTINGS
 from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
 from .index import Definition, Symbol
+from .models import check_settings
 from .paths import Home
 from .relations import UNKNOWN, assignable, describe, nullable, spell
 from .scope import KnownStep
@@ -66,12 +66,8 @@ class StepChecker(ExpressionChecker):
         return tool
 
     def _model_step(self, step: n.ModelStep) -> Type:
-        self.report.text(step.model, step.anchor)
-        for setting in step.settings:
-            if isinstance(setting.value, str):
-                self.report.text(setting.value, setting.span)
-            elif bounds := MODEL_SETTINGS[setting.name].bounds:
-                self.report.bounded(setting, setting.name, setting.value, *bounds)
+        self.declared.models.use(step.model, self.report.part(step, "model"))
+        check_settings(step.settings, self.report)
         if step.system:
             self.infer(step.system)
         self.infer(step.prompt)
@@ -156,12 +152,16 @@ class StepChecker(ExpressionChecker):
         self.report.error(name.span, f"{quote(name.text)} cannot check this reply: {fault}", hint)
 
     def _call(self, step: n.CallStep) -> Type:
-        name, known = step.workflow, self.declared.imports
-        callee = known.get(name.text)
+        name, files = step.workflow, self.declared.workflows
+        has_thread = name.text in files and files[name.text].has_thread
+        callee = self.declared.imports.get(name.text) if has_thread else None
         if callee:
             self.index.add(Symbol("workflow", name.text), name.span)
         elif not self.declared.partial_imports:
             fix = 'import its file, as in `import "other.thread"`, and use its thread\'s name'
+            known = [
+                each for each in self.declared.imports if each in files and files[each].has_thread
+            ]
             self.report.unknown(name.span, "workflow", name.text, known, fix)
         if callee is None or callee.incomplete:
             self.arguments(name, step.arguments, None)

@@ -40,7 +40,8 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
 
     checker.variables.add_to(declared.index, program.name)
     workflow = Definition(program.span, output)
-    declared.index.add(Symbol("workflow", program.name), program.anchor, workflow)
+    if program.has_thread:
+        declared.index.add(Symbol("workflow", program.name), program.anchor, workflow)
     inputs: dict[str, Type] = dict.fromkeys(checker.inputs_read, Scalar.STRING)
     facts = Facts(
         records=tuple(record for record in declared.records.values() if record is not UNKNOWN),
@@ -52,6 +53,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         imports={name: imported.facts for name, imported in declared.imports.items()},
         node_types=checker.types,
         required_inputs=dict.fromkeys(checker.required_inputs()).keys(),
+        models=declared.models.visible(),
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
@@ -89,7 +91,7 @@ class _WorkflowChecker(StatementChecker):
                 self.infer(value)
                 return self.unify([*self.results, value], "the values of `return` and `emit`")
             case n.EmitLlm(model, prompt):
-                self.report.text(model, emit.anchor)
+                self.declared.models.use(model, self.report.part(emit, "model"))
                 self.infer(prompt)
             case n.EmitText(value):
                 self.infer(value)

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, NoReturn
 
 from ..frontend import analyze_file
 from ..source import Diagnostic
-from ..syntax.nodes import Program
+from ..syntax.nodes import NO_THREAD, Program
 from ..terminal import count, note
 from .commands import BAD_USAGE, FAILED, Argument, Option, UsageError
 
@@ -31,6 +31,8 @@ def load_program(source: str | os.PathLike[str], from_ir: bool = False) -> Progr
         show(analysis.diagnostics)
     if analysis.program is None:
         sys.exit(BAD_USAGE)
+    if not analysis.program.has_thread:
+        raise UsageError(f"{os.fspath(source)} {NO_THREAD}")
     return analysis.program
 
 

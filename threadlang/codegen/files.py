@@ -45,7 +45,7 @@ def is_module_name(name: str) -> bool:
     )
 
 
-def origin_of(module: Path) -> tuple[str, str] | None:
+def origin_of(module: Path) -> tuple[str, str | None] | None:
     """The source's file name and the workflow's name, if the file is a generated module."""
     if not module.is_file():
         return None
@@ -55,7 +55,7 @@ def origin_of(module: Path) -> tuple[str, str] | None:
 
 
 def is_module_of(module: Path, program: Program) -> bool:
-    return origin_of(module) == (_source_of(program), program.name)
+    return origin_of(module) == (_source_of(program), program.name if program.has_thread else None)
 
 
 def _source_of(program: Program) -> str:

@@ -8,9 +8,9 @@ import runtime_support as rt
 from runtime_support import EMIT, PROTOCOL
 
 from ..check import types as t
-from ..check.facts import ToolSignature
+from ..check.facts import DeclaredModel, ToolSignature
 from ..execir import nodes as x
-from ..execir.lower_steps import declared_tools
+from ..execir.lower_steps import declared_model, declared_tools
 from ..execir.naming import identifier, keyword_names, method_names
 from ..execir.records import description, docstring, layout
 from ..execir.values import STEP
@@ -48,6 +48,7 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
         source=source,
         source_literal=literal(source),
         name=literal(program.workflow)[1:-1],
+        has_thread=program.has_thread,
         protocol=PROTOCOL,
         fingerprint=program.fingerprint,
         digest=program.digest(),
@@ -58,6 +59,7 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
             _typed_dict(names, "StepOutputs", _step_outputs(program, functions)),
         ],
         tool_methods=tool_methods,
+        models=[Line(_code(names, declared_model(k)), v) for k, v in names.models.items()],
         tools=[Line(_code(names, v), names.tools[k]) for k, v in declared_tools(program).items()],
         steps=[_definition(names, name) for name in program.steps],
         functions=[*filter(None, map(functions.steps.get, program.steps)), *functions.others],
@@ -70,7 +72,7 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
         siblings=sorted(names.siblings.values(), key=lambda each: (each.package, each.module)),
         imports=[],
     )
-    used = names.used | {"AsyncGenerator", "TypedDict", "Unpack"}
+    used = names.used | ({"AsyncGenerator", "TypedDict", "Unpack"} if program.has_thread else set())
     used |= {"TYPE_CHECKING"} if view.siblings else set()
     for module, members in _STANDARD_LIBRARY.items():
         if wanted := [member for member in members if member in used]:
@@ -90,6 +92,8 @@ def _code(names: Names, value: object) -> str:
         return f"{{{', '.join(f'{literal(k)}: {_code(names, v)}' for k, v in value.items())}}}"
     if isinstance(value, ToolSignature):
         return names.tools[value.name]
+    if isinstance(value, DeclaredModel):
+        return names.models[value]
     if isinstance(value, x.Program):
         return f"{names.sibling(value.workflow)}.WORKFLOW"
     if isinstance(value, str):
@@ -175,8 +179,8 @@ def _client_parameter(names: Names) -> str:
     kinds = {step.definition.of for program in called for step in program.steps.values()}
     completes = kinds & {rt.LLM, rt.Route, rt.EmitLLM}
     if rt.Agent in kinds:
-        return "rt.FullClient" if completes else "rt.AgentLLMClient"
-    return "rt.LLMClient" if completes else "object = None"
+        return f"rt.{'FullClient' if completes else 'AgentLLMClient'} | rt.Clients"
+    return "rt.LLMClient | rt.Clients" if completes else "object = None"
 
 
 def _workflow_arguments(names: Names) -> list[str]:
@@ -191,5 +195,6 @@ def _workflow_arguments(names: Names) -> list[str]:
         "context": context and f"{{{context}}}",
         "steps": names.steps and f"[{', '.join(names.steps.values())}]",
         "tools": names.tools and f"[{', '.join(names.tools.values())}]",
+        "models": program.named_models and _code(names, [*program.named_models]),
     }
     return [literal(program.workflow), "flow", *(f"{k}={v}" for k, v in keywords.items() if v)]

@@ -6,6 +6,7 @@ from typing import assert_never
 from runtime_support import EMIT
 
 from ..check import types as t
+from ..check.facts import DeclaredModel
 from ..check.functions import FUNCTIONS
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
@@ -43,6 +44,9 @@ class Names:
         self._attributes: dict[t.Record, dict[str, Attribute]] = {}
         self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
         self.context = {name: namespace.claim(name.upper()) for name in program.context}
+        self.models = {
+            model: namespace.claim(_constant(model, program)) for model in program.models
+        }
         self.steps = {name: namespace.claim(name.strip("<>").upper()) for name in program.steps}
         self.tools = {name: namespace.claim(f"{name.upper()}_TOOL") for name in program.tools}
         for name, step in program.steps.items():
@@ -120,6 +124,12 @@ class Names:
             name = "".join(word.capitalize() for word in snake_case(owner).split("_"))
             self.aliases[labels] = views.Line(self._labels(labels), self.claim(f"{name}Label"))
         return self.aliases[labels].target
+
+
+def _constant(model: DeclaredModel, program: x.Program) -> str:
+    """A step or a context value of the same name keeps the short form."""
+    taken = model.name in program.steps or model.name in program.context
+    return model.name.upper() + "_MODEL" * taken
 
 
 def _variable_names(program: x.Program) -> set[str]:

@@ -76,6 +76,7 @@ class Module:
     source: str
     source_literal: str
     name: str
+    has_thread: bool
     protocol: int
     imports: list[tuple[str, list[str]]]
     siblings: list[Sibling]
@@ -86,6 +87,7 @@ class Module:
     records: list[Record]
     typed_dicts: list[TypedDict]
     tool_methods: list[Function]
+    models: list[Line]
     tools: list[Line]
     steps: list[Line]
     functions: list[Function]

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from typing import assert_never
 
 from ..check import types as t
-from ..check.facts import ToolSignature
+from ..check.facts import DeclaredModel, ToolSignature
 from . import nodes as x
 from . import values as v
+from .lower_steps import declared_model
 
 
 def digest(program: x.Program) -> str:
@@ -28,6 +29,7 @@ def dump(program: x.Program) -> str:
         effects = " writes" * tool.writes + " idempotent" * tool.idempotent
         signature = f"{_members(tool.parameters)} -> {_type(tool.returns)}{effects}"
         lines.append(f"  tool {tool.name} {_literal(tool.doc)} {signature}")
+    lines += [f"  model {_setting(declared_model(model))}" for model in program.models]
     for name, given in program.inputs.items():
         lines.append(f"  input {name}: {_type(given.type)}{'' if given.required else ' optional'}")
     if program.defaults is not None:
@@ -100,7 +102,7 @@ def _setting(value: object) -> str:
         return f"{value.of.__name__}({', '.join([*map(_setting, value.args), *keywords])})"
     if isinstance(value, list):
         return f"[{', '.join(map(_setting, value))}]"
-    if isinstance(value, ToolSignature):
+    if isinstance(value, ToolSignature | DeclaredModel):
         return value.name
     if isinstance(value, x.Program):
         return value.workflow

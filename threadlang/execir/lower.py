@@ -14,7 +14,7 @@ from ..syntax import nodes as n
 from ..syntax.jumps import successors
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
-from .lower_steps import define, tools_named
+from .lower_steps import define, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .structure import Vertex, structure
@@ -59,7 +59,7 @@ class _Lowerer:
         certain = _certain_steps(body)
         steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
         if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
-            emit = x.Construct(rt.EmitLLM, (), {"model": source.emit.model})
+            emit = x.Construct(rt.EmitLLM, (), {"model": facts.models_of(source.emit)[0]})
             steps[EMIT] = x.DefinedStep(emit, "emit_llm", Scalar.STRING)
         used = {tool for step in self.steps for tool in tools_named(step)}
         defaults = None
@@ -83,6 +83,9 @@ class _Lowerer:
             imports=imports,
             fingerprint=fingerprint_of(source),
             file_name=PurePath(path).name if path else None,
+            models=models_in_order(facts),
+            named_models=[*facts.models.values()],
+            has_thread=source.has_thread,
         )
 
     def emit(self, emit: n.Emit) -> x.Node:

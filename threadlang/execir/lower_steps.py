@@ -5,7 +5,7 @@ from typing import assert_never
 import runtime_support as rt
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
-from ..check.facts import Facts
+from ..check.facts import DeclaredModel, Facts
 from ..syntax import nodes as n
 from .naming import keyword_names, method_names
 from .nodes import Construct, DefinedStep, Program
@@ -26,16 +26,19 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
         case n.RouteStep():
             arms = {arm.label.text: arm.target.text for arm in step.arms}
             otherwise = step.otherwise and step.otherwise.text
-            method, made = "route", _model_step(rt.Route, step, arms=arms, otherwise=otherwise)
+            method, made = (
+                "route",
+                _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise),
+            )
         case n.LlmStep():
             expect = [_rule(rule, facts) for rule in step.expect] or None
             typed = {"returns": step.returns and output, "retries": step.retries}
-            method, made = "llm", _model_step(rt.LLM, step, expect=expect, **typed)
+            method, made = "llm", _model_step(rt.LLM, step, facts, expect=expect, **typed)
         case n.AgentStep():
             tools = tools_named(step) or None
             turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
             typed = {"returns": step.returns and output, "retries": step.retries}
-            made = _model_step(rt.Agent, step, tools=tools, max_iters=turns, **typed)
+            made = _model_step(rt.Agent, step, facts, tools=tools, max_iters=turns, **typed)
             method = "agent"
         case _:
             assert_never(step)
@@ -73,14 +76,24 @@ def declared_tools(program: Program) -> dict[str, Construct]:
     }
 
 
+def models_in_order(facts: Facts) -> list[DeclaredModel]:
+    chains = (model.in_turn()[::-1] for model in facts.models.values())
+    return [*{each: None for chain in chains for each in chain if isinstance(each, DeclaredModel)}]
+
+
+def declared_model(model: DeclaredModel) -> Construct:
+    keywords = {"provider": model.provider, **dict(model.settings), "fallback": model.fallback}
+    return _construct(rt.Model, model.name, model.id, **keywords)
+
+
 def _construct(of: type, /, *args: object, **keywords: object) -> Construct:
     """A keyword that is None is left out."""
     return Construct(of, args, {key: item for key, item in keywords.items() if item is not None})
 
 
-def _model_step(of: type, step: n.ModelStep, **keywords: object) -> Construct:
+def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -> Construct:
     settings = {each.name: each.value for each in step.settings}
-    return _construct(of, step.name.text, model=step.model, **keywords, **settings)
+    return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
 
 
 def _rule(rule: n.Rule, facts: Facts) -> Construct:

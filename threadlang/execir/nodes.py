@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, assert_never
 
-from ..check.facts import ToolSignature
+from ..check.facts import DeclaredModel, ToolSignature
 from ..check.types import Record, Scalar, Type
 from ..tree import Frozen
 from .values import STEP, Positioned, Typed, Value
@@ -147,8 +147,8 @@ Block = Sequence[Node]
 class Construct(Frozen):
     """A call of a class of `runtime_support`, which the generator prints and the engine makes.
 
-    Its arguments are literals, lists, dicts, types, other constructs, `ToolSignature`s (for their
-    `DeclaredTool`) and `Program`s (for their `Workflow`).
+    Its arguments are literals, lists, dicts, types, other constructs, models, `ToolSignature`s (for
+    their `DeclaredTool`) and `Program`s (for their `Workflow`).
     """
 
     of: Callable[..., Any]
@@ -188,6 +188,11 @@ class Program(Frozen):
     """Every workflow that it imports, directly or not, each after its own imports."""
     fingerprint: str = field(default="", compare=False)
     file_name: str | None = field(default=None, compare=False)
+    models: Sequence[DeclaredModel] = ()
+    """Those that it declares or imports, and their fallbacks, each after its own fallback."""
+    named_models: Sequence[DeclaredModel] = ()
+    """Those of `models` that a name in its source can stand for."""
+    has_thread: bool = True
 
     def digest(self) -> str:
         """The SHA-256 of what the program does, whatever the positions in its source."""

@@ -244,7 +244,8 @@ class Cursor:
         """Whether this is the start of a step, an `emit` or a thread, wherever it stands."""
         text = self.token.text
         if text == "emit":
-            return self.peek().text in EMITS and self.peek(2).text[:1] in ("{", '"')
+            named = self.peek().text == "llm" and self.peek(3).text == "{"
+            return named or self.peek().text in EMITS and self.peek(2).text[:1] in ("{", '"')
         return (
             text in ("step", "thread") and self.peek().kind == "name" and self.peek(2).text == "{"
         )

@@ -17,6 +17,8 @@ from ..tree import Frozen
 
 END = "end"
 """The jump target that leaves a block."""
+NO_THREAD = "holds only declarations, and no thread: use a workflow that imports it"
+"""Why such a file cannot be run, planned or drawn."""
 
 ChainOperator = Literal["||", "&&", "+", "??"]
 ComparisonOperator = Literal["==", "!=", "<", "<=", ">", ">="]
@@ -183,9 +185,19 @@ class Setting(Node):
     value: int | float | str
 
 
+class ModelRef(Node):
+    """The name of a declared model."""
+
+    name: str
+
+
+ModelChoice = ModelRef | str
+"""A string is a model's id, with no provider."""
+
+
 class LlmStep(Node):
     name: Name
-    model: str
+    model: ModelChoice
     prompt: Expr
     expect: tuple[Rule, ...] = ()
     then: Name | None = None
@@ -197,7 +209,7 @@ class LlmStep(Node):
 
 class AgentStep(Node):
     name: Name
-    model: str
+    model: ModelChoice
     prompt: Expr
     tools: tuple[Name, ...] = ()
     max_iters: int = DEFAULT_AGENT_ITERS
@@ -215,7 +227,7 @@ class Arm(Node):
 
 class RouteStep(Node):
     name: Name
-    model: str
+    model: ModelChoice
     prompt: Expr
     arms: tuple[Arm, ...]
     otherwise: Name | None = None
@@ -309,7 +321,7 @@ class EmitText(Node):
 
 
 class EmitLlm(Node):
-    model: str
+    model: ModelChoice
     prompt: Expr
 
 
@@ -346,6 +358,14 @@ class ToolDecl(Node):
     doc: str = ""
 
 
+class ModelDecl(Node):
+    name: Name
+    provider: Name | None
+    id: str
+    settings: tuple[Setting, ...] = ()
+    fallback: ModelChoice | None = None
+
+
 class ContextValue(Node):
     name: Name
     value: str
@@ -369,3 +389,6 @@ class Program(Node):
     tools: tuple[ToolDecl, ...] = ()
     source: Source | None = field(default=None, compare=False, repr=False)
     """None for a program loaded from Workflow IR."""
+    models: tuple[ModelDecl, ...] = ()
+    has_thread: bool = True
+    """False for a file of declarations alone. Its `name` is then made from what it declares."""

@@ -1,4 +1,4 @@
-"""Parses a file: its imports, records and tools, and its thread."""
+"""Parses a file: its imports, models, records and tools, and its thread."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,12 @@ from .build import as_text
 from .cursor import EMITS, Abandon
 from .expressions import placeholder
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Template, Token
+from .settings import MODEL_SETTINGS
 from .statements import StatementParser
+from .steps import in_table_order
 
-_DECLARATIONS = ("import", "type", "tool", "thread")
+_DECLARATIONS = ("import", "model", "type", "tool", "thread")
+_MODEL_ITEMS = (*MODEL_SETTINGS, "fallback")
 _SECTIONS = ("inputs", "context", "steps", "emit")
 _EMIT_FORM = '`emit text { ... }`, `emit llm "model" { ... }` or `emit value { ... }`'
 _STRAY_DOC = "this `///` comment describes nothing, and no model will see it"
@@ -93,6 +96,7 @@ class _FileParser(StatementParser):
         self.imports: list[tuple[Span, n.Name]] = []
         self._records: list[n.RecordDecl] = []
         self._tools: list[n.ToolDecl] = []
+        self._models: list[n.ModelDecl] = []
         self._name: n.Name | None = None
         self._sections: list[str] = []
         self._inputs: tuple[n.Member, ...] | None = None
@@ -103,6 +107,9 @@ class _FileParser(StatementParser):
     def file(self) -> n.Program:
         while self.token.kind != "eof":
             self.item(self._declaration, self._at_declaration)
+        has_thread = self._name is not None or not (self._models or self._records or self._tools)
+        if not has_thread:
+            self._name, self._emit = n.Name("declarations"), n.EmitText(n.Constant(""))
         if self._name is None and not self.errors:
             self.expected("a thread", 'write `thread Name { emit text { "Hello" } }`')
         if self._name is None or self._emit is None:
@@ -116,6 +123,8 @@ class _FileParser(StatementParser):
             self._inputs,
             records=tuple(self._records),
             tools=tuple(self._tools),
+            models=tuple(self._models),
+            has_thread=has_thread,
             source=self.source,
             span=Span(0, len(self.source.text)),
             head=name.span,
@@ -140,13 +149,17 @@ class _FileParser(StatementParser):
         elif self.errors and (first.text == "}" or first.text != "thread" and self.at_landmark()):
             self._skip_to_end()
             return
-        hint = "a file holds any `import`, `type` and `tool`, then one `thread Name { ... }`"
+        hint = (
+            "a file holds any `import`, `model`, `type` and `tool`, then one `thread Name { ... }`"
+        )
         if first.text == "{" and self.index == 0:
             hint = "if this is Workflow IR, load it with `--from-ir`"
         match self.keyword(_DECLARATIONS, "`thread`", hint):
             case "import":
                 path = self.string("a path", '`import "other.thread"`')
                 self.imports.append((self.since(first), path))
+            case "model":
+                self._model(first)
             case "type":
                 self._record(first, self.doc(start))
             case "tool":
@@ -158,6 +171,38 @@ class _FileParser(StatementParser):
         start = self.index
         self.seek(len(self.tokens) - 1)
         self.doubt(start)
+
+    def _model(self, first: Token) -> None:
+        form = '`model fast = openai "gpt-5-mini" { max_tokens 800 }`'
+        name = self.name("the model's name", form)
+        self.expect("=", form)
+        provider = self.name("a provider", form) if self.at_name() else None
+        model_id = self.string("the model's id", form).text
+        settings: dict[str, n.Setting] = {}
+        fallbacks: list[n.ModelChoice] = []
+
+        def item() -> None:
+            start, hint = self.token, f"use one of {', '.join(_MODEL_ITEMS)}, with no commas"
+            if any(part in start.text for part in ("url", "key", "header")):
+                hint = "a source holds no URL, header or key: run it with `--provider NAME=URL`"
+            word = self.keyword(_MODEL_ITEMS, "a setting", hint)
+            if word in settings or (word == "fallback" and fallbacks):
+                hint = "give the first one a `fallback` of its own" if word == "fallback" else ""
+                self.report(
+                    start.span, f"this model has a second `{word}`", hint or "keep only one"
+                )
+            if word == "fallback":
+                fallbacks.append(self.model("`fallback other`"))
+            else:
+                settings[word] = self.setting(word, start)
+
+        if self.token.text == "{":
+            opener = self.advance()
+            while not (self.at_end_of_body() or self._at_declaration()):
+                self.item(item, lambda: self.token.text in _MODEL_ITEMS or self._at_declaration())
+            self.close(opener)
+        model = n.ModelDecl(name, provider, model_id, in_table_order(settings), *fallbacks[:1])
+        self._models.append(replace(model, span=self.since(first), head=name.span))
 
     def _record(self, first: Token, doc: str) -> None:
         form = "`type Name { field: string }`"
@@ -259,6 +304,8 @@ class _FileParser(StatementParser):
 
     def _section(self) -> None:
         first = self.token
+        if first.text == "model" and self.peek(2).text == "=":
+            raise self.fail(first.span, "a model is declared outside the thread", "move it above")
         if self.at_statement():
             if self.trusts_nesting():
                 hint = "put it inside `steps { ... }`, or remove a `}` that closes that too early"
@@ -289,10 +336,11 @@ class _FileParser(StatementParser):
         kind = self.keyword(EMITS, "`text`, `llm` or `value`", f"write {_EMIT_FORM}")
         head = self.since(first)
         form = '`emit llm "model" { "prompt" }`'
-        model = self.string("a model name", form) if kind == "llm" else None
+        self.places[head.start, "model"] = self.token.span
+        model = self.model(form) if kind == "llm" else None
         value = self.braced_expression(_EMIT_FORM)
-        if model:
-            return n.EmitLlm(model.text, as_text(value), span=self.since(first), head=head)
+        if model is not None:
+            return n.EmitLlm(model, as_text(value), span=self.since(first), head=head)
         if kind == "text":
             return n.EmitText(as_text(value), span=self.since(first), head=head)
         return n.EmitValue(value, span=self.since(first), head=head)

@@ -1,7 +1,7 @@
-"""The settings that a model step may state.
+"""The settings that a model step or a model's declaration may state.
 
 The parser, the checker, Workflow IR and both engines work from this table. Each name is also a
-field of `runtime_support.ModelSettings`, which takes it to the provider.
+field of the runtime's `ModelSettings`, which takes it to the provider.
 """
 
 from typing import NamedTuple
@@ -13,10 +13,13 @@ class SettingRule(NamedTuple):
     type: type[int] | type[float] | type[str]
     example: str
     """A value, as the source writes it, for hints."""
-    bounds: tuple[int, int] | None = None
+    bounds: tuple[float, float] | None = None
     """The least and the most that a number may be."""
 
 
 MODEL_SETTINGS = {
     "max_tokens": SettingRule(int, "800", (1, MAX_INT)),
+    "temperature": SettingRule(float, "0.2", (0, 2)),
+    "reasoning": SettingRule(str, '"low"'),
+    "timeout": SettingRule(float, "300", (0.001, 86_400)),
 }

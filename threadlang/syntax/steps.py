@@ -1,6 +1,6 @@
 """Parses a step and its body."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -47,6 +47,10 @@ class _Body:
     numbers: dict[str, int] = field(default_factory=dict)
 
 
+def in_table_order(settings: Mapping[str, n.Setting]) -> tuple[n.Setting, ...]:
+    return tuple(settings[word] for word in MODEL_SETTINGS if word in settings)
+
+
 class StepParser(ExpressionParser):
     def step(self, first: Token) -> n.Step:
         """What follows the word `step`."""
@@ -81,9 +85,24 @@ class StepParser(ExpressionParser):
             return self.string("a tool's name", form)
         return self.name("a tool's name", form)
 
+    def model(self, form: str) -> n.ModelChoice:
+        """A model's id in quotes, or the name of a declaration."""
+        if not self.at_name():
+            return self.string("a declared model, or a model's id", form).text
+        token = self.advance()
+        if self.token.kind == "string" and not self.starts_line():
+            given = f"{token.text[:60]} {self.token.text[:60]}"
+            hint = f"declare `model name = {given}` above the thread, and write its name here"
+            raise self.fail(token.span, "only a model's declaration can name a provider", hint)
+        if self.token.text[:1] in ("-", ":", ".") and self.token.start == token.end:
+            raise self.fail(token.span, "a model's id goes in double quotes", f"write {form}")
+        return n.ModelRef(token.text, span=token.span)
+
     def _model_step(self, name: n.Name, kind: str) -> _Unplaced:
         form = f'`{kind} "model" {{ "prompt" }}`'
-        model = self.string("a model name", form).text
+        start = self.token
+        model = self.model(form)
+        self.places[name.span.start, "model"] = start.span
         opener = self.open(form)
         body = _Body(name, kind)
         errors, whole = len(self.errors), True
@@ -98,7 +117,7 @@ class StepParser(ExpressionParser):
             prompt = placeholder(name.span)
         if not whole:
             self.unsure.add(name.text)
-        settings = tuple(body.settings[word] for word in MODEL_SETTINGS if word in body.settings)
+        settings = in_table_order(body.settings)
         if kind == "route":
             arms = tuple(body.arms)
             return partial(n.RouteStep, name, model, prompt, arms, body.jump, body.system, settings)
@@ -110,6 +129,9 @@ class StepParser(ExpressionParser):
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
+        if first.text == "fallback" and self._has_value():
+            hint = 'write `model fast = "id" { fallback other }` above the thread, and use `fast`'
+            raise self.fail(first.span, "`fallback` belongs in a model's declaration", hint)
         if not (self._at_item() or self._at_misspelt_item(body)):
             if body.prompt is not None:
                 hint = "join the parts of a prompt with `+`"
@@ -144,7 +166,7 @@ class StepParser(ExpressionParser):
             case "returns":
                 body.returns = self.type()
             case _ if word in MODEL_SETTINGS:
-                body.settings[word] = n.Setting(word, self._setting(word), span=self.since(first))
+                body.settings[word] = self.setting(word, first)
             case _:
                 body.numbers[word] = self.integer(f"`{word} 3`")
                 self.places[body.name.span.start, word] = self.since(first)
@@ -152,7 +174,20 @@ class StepParser(ExpressionParser):
     def _at_item(self) -> bool:
         """A word that may also name a variable starts an item only where its value follows."""
         word = self.token.text
+        if word in MODEL_SETTINGS and self._has_value():
+            return True
         return word in _ALL_ITEMS and (word in RESERVED or self.peek().kind in ("number", "string"))
+
+    def _has_value(self) -> bool:
+        """Whether what follows this word is meant as its value, since it cannot follow a prompt."""
+        following = self.peek()
+        if following.kind == "name":
+            return following.text not in _ALL_ITEMS and self.peek(2).text not in ("->", "{", "[")
+        return following.kind in ("number", "string") or following.text in ("=", ":")
+
+    def setting(self, word: str, first: Token) -> n.Setting:
+        """What follows the name of one of `MODEL_SETTINGS`."""
+        return n.Setting(word, self._setting(word), span=self.since(first))
 
     def _setting(self, word: str) -> int | float | str:
         rule = MODEL_SETTINGS[word]

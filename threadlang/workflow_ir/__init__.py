@@ -18,6 +18,7 @@ __all__ = [
     "WorkflowIR",
     "canonical_ir_bytes",
     "compile_program",
+    "declarations_name",
     "fingerprint_of",
     "load_ir_bytes",
     "program_from_ir",
@@ -54,6 +55,12 @@ def workflow_fingerprint(workflow: WorkflowIR) -> str:
 
 def fingerprint_of(program: n.Program) -> str:
     return _fingerprints.get(program) or workflow_fingerprint(_encode(program))
+
+
+def declarations_name(program: n.Program) -> str:
+    """The name of a file with no thread. Like a thread's, it does not depend on the file's path."""
+    text = json.dumps(v2.to_object(program), sort_keys=True)
+    return f"declarations_{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
 def program_from_ir(workflow: WorkflowIR) -> n.Program:

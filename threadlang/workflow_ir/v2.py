@@ -38,7 +38,7 @@ def _operation(operator: n.ChainOperator, operands: tuple[n.Expr, ...], span: Sp
     return operation(operator, operands, span)
 
 
-def _model_step(node: Callable[..., n.Node], span: Span, **members: Any) -> n.Node:
+def _with_settings(node: Callable[..., n.Node], span: Span, **members: Any) -> n.Node:
     given = [(name, members.pop(name)) for name in MODEL_SETTINGS]
     settings = (n.Setting(name, value, span=span) for name, value in given if value is not None)
     return node(**members, settings=tuple(settings), span=span)
@@ -47,7 +47,7 @@ def _model_step(node: Callable[..., n.Node], span: Span, **members: Any) -> n.No
 _BUILDERS: dict[type[n.Node], Callable[..., n.Node]] = {
     n.Operation: _operation,
     n.FieldAccess: field_access,
-    **{step: partial(_model_step, step) for step in (n.LlmStep, n.AgentStep, n.RouteStep)},
+    **{step: partial(_with_settings, step) for step in (*get_args(n.ModelStep), n.ModelDecl)},
 }
 
 _TYPES, _EXPRESSIONS, _STATEMENTS, _MEMBERS, _BOUND = (OneOf() for _ in range(5))
@@ -90,11 +90,29 @@ _RULES = OneOf(
     _form(n.Check, "Check", "check", tool=_NAME),
 )
 
+_MODEL_REF = _form(n.ModelRef, "ModelRef", None, name=_TEXT)
+
+
+def _model(value: Value) -> object:
+    return _MODEL_REF.read(value) if isinstance(value.data, dict) else value.text()
+
+
+def _setting(kind: type[int] | type[float] | type[str]) -> Later:
+    """Many writers of JSON spell the float 1.0 as `1`."""
+
+    def read(value: Value) -> object:
+        is_whole = kind is float and type(value.data) is int
+        return float(str(value.data)) if is_whole else scalar(kind)(value)
+
+    return Later(optional(read), None)
+
+
 _THEN = optional(_NAME)
-_ASKING: dict[str, Reader] = {"name": _NAME, "model": _TEXT, "prompt": _PROMPT}
+_MODEL_SETTINGS = {name: _setting(rule.type) for name, rule in MODEL_SETTINGS.items()}
+_ASKING: dict[str, Reader] = {"name": _NAME, "model": _model, "prompt": _PROMPT}
 _SETTINGS: dict[str, Reader | Later] = {
     "system": optional(_PROMPT),
-    **{name: Later(optional(scalar(rule.type)), None) for name, rule in MODEL_SETTINGS.items()},
+    **_MODEL_SETTINGS,
     "max_tokens": optional(_INT),  # Released with the format, so always present.
 }
 _TYPED = {"then": _THEN, **_SETTINGS, "returns": optional(_TYPE), "retries": optional(_INT)}
@@ -136,7 +154,7 @@ _BOUND.add(*_EXPRESSIONS.forms.values(), FORMS[n.For])
 
 _EMITS = OneOf(
     _form(n.EmitText, "EmitText", "text", value=_PROMPT),
-    _form(n.EmitLlm, "EmitLlm", "llm", model=_TEXT, prompt=_PROMPT),
+    _form(n.EmitLlm, "EmitLlm", "llm", model=_model, prompt=_PROMPT),
     _form(n.EmitValue, "EmitValue", "value", value=_EXPR),
 )
 
@@ -154,6 +172,16 @@ _TOOL = _form(
     idempotent=_BOOL,
     doc=_TEXT,
 )
+_MODEL = _form(
+    n.ModelDecl,
+    "ModelDecl",
+    None,
+    name=_NAME,
+    provider=optional(_NAME),
+    id=_TEXT,
+    fallback=optional(_model),
+    **_MODEL_SETTINGS,
+)
 _PROGRAM = _form(
     n.Program,
     "Program",
@@ -168,24 +196,26 @@ _PROGRAM = _form(
         _form(n.RecordDecl, "RecordDecl", None, name=_NAME, fields=_FIELDS, doc=_TEXT).read
     ),
     tools=many(_TOOL.read),
+    models=Later(many(_MODEL.read), ()),
+    has_thread=Later(_BOOL, True),
 )
 
 
 def encode(program: n.Program) -> dict[str, object]:
-    return _object(program) | {
+    return to_object(program) | {
         "ir_version": IR_VERSION,
         "language_version": LANGUAGE_VERSION,
-        "workflows": [*map(_object, imported_workflows(program))],
+        "workflows": [*map(to_object, imported_workflows(program))],
     }
 
 
 def members(node: n.Node) -> tuple[Form, dict[str, object]]:
     """A node's form, and what stands under each key that is written."""
-    if isinstance(node, n.FunctionCall) and node.function == "len":
+    if isinstance(node, n.FunctionCall) and node.function == "len" and len(node.arguments) == 1:
         return _LEN, {"value": node.arguments[0]}
     form, found = FORMS[type(node)], {}
     settings: dict[str, object] = {}
-    if isinstance(node, n.ModelStep):
+    if isinstance(node, n.ModelStep | n.ModelDecl):
         settings = dict.fromkeys(MODEL_SETTINGS) | {each.name: each.value for each in node.settings}
     for key, how in form.keys.items():
         value = settings[key] if key in settings else getattr(node, key)
@@ -194,7 +224,7 @@ def members(node: n.Node) -> tuple[Form, dict[str, object]]:
     return form, found
 
 
-def _object(node: n.Node) -> dict[str, object]:
+def to_object(node: n.Node) -> dict[str, object]:
     form, found = members(node)
     written = dict(zip(found, map(_json, found.values()), strict=True))
     return written | {"kind": form.kind} if form.kind else written
@@ -207,7 +237,7 @@ def _json(value: object) -> object:
         return value.text
     if isinstance(value, n.Import):
         return value.program.name
-    return _object(value) if isinstance(value, n.Node) else value
+    return to_object(value) if isinstance(value, n.Node) else value
 
 
 def decode(root: Value) -> n.Program:

@@ -82,7 +82,7 @@ WORKFLOW: rt.Workflow[Inputs, str, StepOutputs] = rt.Workflow(
 def run(
     inputs: Inputs,
     *,
-    llm_client: rt.FullClient,
+    llm_client: rt.FullClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -93,7 +93,7 @@ def run(
 async def arun(
     inputs: Inputs,
     *,
-    llm_client: rt.FullClient,
+    llm_client: rt.FullClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> Result:
@@ -104,7 +104,7 @@ async def arun(
 def astream(
     inputs: Inputs,
     *,
-    llm_client: rt.FullClient,
+    llm_client: rt.FullClient | rt.Clients,
     tools: object = None,
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":
