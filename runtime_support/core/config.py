@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from ..errors import SetupError
 from ..limits import DEFAULT_CONCURRENCY
 from ..prices import Prices
-from ..tools.calls import ToolRequest, ToolSpec
+from ..tools.calls import ToolRequest
 from .adapter import as_model_client
 from .calls import ApprovalRequest, ModelRequest
 from .client import ModelClient
@@ -78,13 +77,3 @@ class Config(NamedTuple):
     """Set where runs share `max_cost`. Otherwise each has its own."""
     same_inputs: Collection[str] | None = None
     """In a batch, the inputs for which other rows have this row's values."""
-
-
-def refuse_unrepeatable(tools: Iterable[ToolSpec]) -> None:
-    for tool in tools:
-        if tool.side_effects and not tool.idempotent:
-            raise SetupError(
-                f"tool '{tool.name}' has side effects and is not idempotent, and a durable run "
-                "repeats the call that a crash interrupts: make it safe to repeat with "
-                "idempotency_key() and mark it idempotent, or run without a store or Temporal"
-            )

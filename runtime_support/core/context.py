@@ -4,16 +4,19 @@ Each parallel branch and each called workflow gets a context of its own.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.shapes import with_bare_schema
-from ..tools.calls import ToolRequest, ToolResult
+from ..contracts.values import join
+from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult
 from ..trace import Usage
-from .calls import AgentTurn, ModelRequest
-from .events import Event, Log, ModelCalled, ToolCalled
+from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .events import ApprovalRequested, Event, Log, ModelCalled, Produced, ToolCalled
 from .executor import Executor
 from .journal import MISSING
+from .once import NOT_REPEATED, not_repeated, question_about
 from .sharing import Level, Scope
 from .site import Site
 
@@ -146,13 +149,38 @@ class Context:
         """The result, and whether it is that of an earlier attempt."""
         journal = self.executor.journal
         replayed: ToolResult | None = journal.recall(request) if journal else None
-        return replayed or await self._kept(self.executor.tool, request), replayed is not None
+        return replayed or await self._call_tool(request), replayed is not None
+
+    async def _call_tool(self, request: ToolRequest) -> ToolResult:
+        """Make the call, but ask a person before repeating a write whose outcome is unknown."""
+        executor = self.executor
+        refused = self._tool_calls is not None and request.number in self._tool_calls.refused
+        while not refused:
+            if tries := executor.lost_tries(request):
+                refused = not await self.ask_person(request.step, *question_about(request, tries))
+            if not refused:
+                with suppress(OutcomeUnknown):
+                    return await self._kept(executor.tool, request)
+        result = not_repeated(request)
+        if executor.journal:
+            executor.journal.keep(request, result)
+        return result
+
+    async def ask_person(self, step: str, site: Site, question: str) -> bool:
+        self.record(ApprovalRequested, site, join(question))
+        await self.commit()
+        request = ApprovalRequest(question, step, site, self.executor.config.run_id)
+        answer = await self.executor.approve(request)
+        self.record(Produced, site, None, answer)
+        return answer
 
     def trace_tool(self, request: ToolRequest, result: ToolResult, replayed: bool) -> Any:
         """Record a call that has ended, and give its value."""
         assert self._tool_calls
         if result.failed:
             self._tool_calls.failed.append(request)
+            if result == NOT_REPEATED:
+                self._tool_calls.refused.add(request.number)
         called = self._tool_calls.site, request.tool, request.arguments
         self.record(ToolCalled, *called, result, request.for_model, replayed)
         return result.value
@@ -185,6 +213,8 @@ class _ToolCalls:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.failed: list[ToolRequest] = []
+        self.refused: set[int] = set()
+        """The numbers of the calls that a person would not have made again."""
         self._count = 0
 
     def number(self, tool: str, arguments: object) -> int:

@@ -23,7 +23,7 @@ from ..errors import (
 )
 from ..limits import MAX_TEXT_CHARS
 from ..prices import is_loaded, load, priced
-from ..tools.calls import ToolRequest, ToolResult, ToolSpec
+from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
 from ..trace import Usage
 from .adapter import checked_turn, unwrapped
@@ -60,7 +60,12 @@ class Executor(ABC):
     async def model(self, request: ModelRequest) -> AgentTurn: ...
 
     @abstractmethod
-    async def tool(self, request: ToolRequest) -> ToolResult: ...
+    async def tool(self, request: ToolRequest) -> ToolResult:
+        """It raises `OutcomeUnknown` only if `lost_tries` will then count this try."""
+
+    @abstractmethod
+    def lost_tries(self, request: ToolRequest) -> int:
+        """How often a call that is not safe to repeat was tried, if the last try has no result."""
 
     @abstractmethod
     def tool_spec(self, name: str) -> ToolSpec:
@@ -187,6 +192,9 @@ class LocalExecutor(Executor):
         try:
             return await self.observed(request, self._tool(request))
         except Exception as error:
+            if isinstance(error, OutcomeUnknown) and self.at_most_once(request):
+                warnings.warn(f"tool '{request.tool}': {error}", stacklevel=1)
+                raise
             if request.for_model:
                 return ToolResult(f"error: {describe_error(error)}", failed=True)
             problem = (
@@ -195,6 +203,13 @@ class LocalExecutor(Executor):
             raise ToolError(problem) from error
         finally:
             CURRENT_CALL.reset(token)
+
+    def at_most_once(self, request: ToolRequest) -> bool:
+        return self.config.durable and not self.config.tools[request.tool].repeatable
+
+    def lost_tries(self, request: ToolRequest) -> int:
+        tries = self.journal.lost_tries(request) if self.journal else 0
+        return tries if tries and self.at_most_once(request) else 0
 
     async def _tool(self, request: ToolRequest) -> ToolResult:
         tool = self.config.tools[request.tool]

@@ -38,6 +38,9 @@ class Journal(Protocol):
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
         """Keep the result of a call."""
 
+    def lost_tries(self, request: ToolRequest) -> int:
+        """How often this call has begun, in any attempt, if the last time left no result."""
+
     def give_up(self, site: str) -> None:
         """Note that a step's replies failed the run, so that the next attempt asks for more.
 

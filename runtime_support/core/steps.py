@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from ..contracts.shapes import Shape
-from ..contracts.values import join, plain
+from ..contracts.values import plain
 from ..tools.forms import DeclaredTool
-from .calls import ApprovalRequest
 from .context import Context
-from .events import ApprovalRequested, Produced, Resumed
+from .events import Produced, Resumed
 from .site import Site
 
 T = TypeVar("T")
@@ -77,10 +76,4 @@ class Approval(Step[str, bool]):
         self.certain = certain
 
     async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> bool:
-        ctx.record(ApprovalRequested, site, join(given))
-        await ctx.commit()
-        executor = ctx.executor
-        request = ApprovalRequest(given, self.name, site, executor.config.run_id)
-        answer = await executor.approve(request)
-        ctx.record(Produced, site, None, answer)
-        return answer
+        return await ctx.ask_person(self.name, site, given)

@@ -20,7 +20,7 @@ from .adapter import as_model_client
 from .blocking_executor import BlockingExecutor
 from .calling import drive
 from .calls import ApprovalRequest
-from .config import Config, WorkflowRun, process_observers, refuse_unrepeatable
+from .config import Config, WorkflowRun, process_observers
 from .context import Context
 from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
 from .executor import Executor, LocalExecutor, unanswerable
@@ -190,8 +190,6 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             from ..tools.registry import bind
 
             bound = bind(self.tools, tools)
-            if durable:
-                refuse_unrepeatable(tool.spec for tool in bound.values())
             config = config._replace(tools=bound)
         if self._approvals and not (config.approver or durable):
             raise unanswerable(self._approvals[0])

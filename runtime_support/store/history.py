@@ -29,6 +29,7 @@ class History:
         """By site, the calls of each step that has not ended."""
         self.fallbacks_left: dict[str, int] = {}
         """By site, how far each step has fallen back since the run last failed."""
+        self.tries = _Tries()
 
     @classmethod
     def load(cls, db: Connection, run: int) -> History:
@@ -54,8 +55,12 @@ class History:
                     self.fallbacks_left.clear()
                 if calls := self.unfinished.get(event.site):
                     calls.see(event)
-            case "begin", _, site, kind, *_:
+            case "begin", _, site, kind, _, *number:
                 self._calls(site).in_flight = kind
+                if number:
+                    self.tries.begin(site, *number)
+            case "end", _, site, number:
+                self.tries.end(site, number)
             case "kept", site, *_:
                 self._calls(site).keep(item)
             case "forget", site:
@@ -84,6 +89,22 @@ class History:
         times = [[item[1] for item in each] for each in (*self.attempts, items) if each]
         duration = sum(max(each) - min(each) for each in times) / 1000 if times else None
         return count([*self.events, *events], status, duration)
+
+
+class _Tries:
+    """How often each tool call has begun. A call is known by its site and its number."""
+
+    def __init__(self) -> None:
+        self._begun: dict[tuple[str, int], int] = {}
+        self.lost: dict[tuple[str, int], int] = {}
+        """The same, for the calls whose last try has not ended."""
+
+    def begin(self, site: str, number: int) -> None:
+        call = site, number
+        self.lost[call] = self._begun[call] = self._begun.get(call, 0) + 1
+
+    def end(self, site: str, number: int) -> None:
+        self.lost.pop((site, number), None)
 
 
 class _Calls:

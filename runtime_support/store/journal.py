@@ -76,13 +76,19 @@ class LogJournal:
             self.items.append(
                 ("begin", time_ns() // 1000, site, "tool", request.tool, request.number)
             )
+            self.history.tries.begin(site, request.number)
         else:
             self.items.append(("begin", time_ns() // 1000, site, "model", request.model))
 
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
         site = str(request.site)
         number = (request.number,) if isinstance(request, ToolRequest) else ()
+        if number:
+            self.history.tries.end(site, *number)
         self.items += ("end", time_ns() // 1000, site, *number), ("kept", site, request, result)
+
+    def lost_tries(self, request: ToolRequest) -> int:
+        return self.history.tries.lost.get((request.site, request.number), 0)
 
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))

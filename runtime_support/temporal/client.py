@@ -14,7 +14,7 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 
 from ..contracts.values import plain
 from ..core.background import wait_for
-from ..core.config import Config, refuse_unrepeatable
+from ..core.config import Config
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from ..errors import SetupError, WorkflowError
@@ -58,7 +58,6 @@ async def start(
     }
     try:
         flow.with_options(Config(), {**settings, "run_id": run_id})
-        refuse_unrepeatable(tool.spec for tool in flow.tools.values() if tool)
         checked = plain(flow.inputs.check(inputs), math.inf)
         request = {"inputs": checked, "options": settings}
         payloads.pack(request, "the run's input")

@@ -22,7 +22,7 @@ from ..core.config import Config
 from ..core.executor import WORKERS_PER_CALL, Executor, Work
 from ..errors import Suspended, WorkflowError
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
-from ..tools.calls import ToolRequest, ToolResult, ToolSpec
+from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from . import payloads
 from .approvals import MEMO_PREFIX
 from .budget import Budget, Stopwatch
@@ -78,6 +78,9 @@ class TemporalExecutor(Executor):
         self._tool_calls: Counter[str] = Counter()
         self._effect_free: dict[str, list[str]] = {}
         """By site, what the worker that got the agent's last turn said of its tools."""
+        self._lost: dict[tuple[str, int], object] = {}
+        """The position of each call, by site and number, whose last try has no result."""
+        self._losses: Counter[tuple[str, int]] = Counter()
         self._budget = Budget()
         self._stopwatch = Stopwatch()
         self._tasks = 0
@@ -116,11 +119,23 @@ class TemporalExecutor(Executor):
 
     async def tool(self, request: ToolRequest) -> ToolResult:
         call = {"tool": payloads.non_default_fields(request), **self._for_workers}
-        call["position"] = self._tool_calls[request.site]
-        self._tool_calls[request.site] += 1
+        key = request.site, request.number
+        if key in self._lost:
+            call |= {"position": self._lost.pop(key), "again": True}
+        else:
+            call["position"] = self._tool_calls[request.site]
+            self._tool_calls[request.site] += 1
         sent = payloads.pack(call, f"the call of tool '{request.tool}'")
         reply = await self._call(request, sent)
+        if reply == payloads.LOST:
+            self._lost[key] = call["position"]
+            self._losses[key] += 1
+            raise OutcomeUnknown
         return ToolResult(reply["result"], reply.get("failed"), reply["skipped"])
+
+    def lost_tries(self, request: ToolRequest) -> int:
+        key = request.site, request.number
+        return self._losses[key] if key in self._lost else 0
 
     async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
         label = request.site if isinstance(request, ModelRequest) else request.tool

@@ -27,6 +27,7 @@ _OF_THE_MODEL = ("model", "provider", *SETTINGS)
 
 Call = Mapping[str, Any]
 """What an activity is sent: a request under `model` or `tool`."""
+CallId = tuple[str, bytes]
 Replies = dict[str, dict[bytes, RawValue]]
 """By site, the reply to each call's digest. A site that must ask afresh has none."""
 
@@ -53,6 +54,8 @@ class Past:
 
     def __init__(self) -> None:
         self.replies: Replies = {}
+        self.lost: set[CallId] = set()
+        """The tool calls that it began, unless it has their results."""
         self.left_a_mark = False
         """Whether it began a tool call or put a question to a person."""
         self.spent_turns: dict[str, int] = {}
@@ -66,11 +69,16 @@ class Past:
         async for event in handle.fetch_history_events():
             if (sent := event.activity_task_scheduled_event_attributes.input).payloads:
                 call = scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
-                past.left_a_mark |= "tool" in call
+                if "tool" in call:
+                    past.left_a_mark = True
+                    past.lost.add(_identify(call))
             elif (done := event.activity_task_completed_event_attributes).scheduled_event_id:
                 call = scheduled.pop(done.scheduled_event_id)
                 site, digest = _identify(call)
-                past.replies.setdefault(site, {})[digest] = await _decoded(client, done.result)
+                reply = await _decoded(client, done.result)
+                if "model" in call or payloads.unpack(reply) != payloads.LOST:
+                    past.replies.setdefault(site, {})[digest] = reply
+                    past.lost.discard((site, digest))
                 if "messages" in call.get("model", ()):
                     turns[site] = turns.get(site, 0) + 1
             elif event.HasField("workflow_properties_modified_event_attributes"):
@@ -89,12 +97,21 @@ class EarlierReplies:
     """A worker's view of the calls that earlier executions finished."""
 
     def __init__(self) -> None:
-        self._loaded: dict[str | None, asyncio.Task[Replies]] = {}
+        self._loaded: dict[str | None, asyncio.Task[Past]] = {}
 
     async def find(self, call: Call) -> RawValue | None:
         """Inside an activity: the reply that this call has had before, if any."""
-        if not (earlier := call.get("earlier")):
+        if not call.get("earlier"):
             return None
+        site, digest = _identify(call)
+        return (await self._past(call["earlier"])).replies.get(site, {}).get(digest)
+
+    async def lost(self, call: Call) -> bool:
+        """Inside an activity: whether this tool call began before, and has no reply."""
+        earlier = call.get("earlier")
+        return _identify(call) in (await self._past(earlier)).lost if earlier else False
+
+    async def _past(self, earlier: Sequence[str]) -> Past:
         info = activity.info()
         loading = self._loaded.get(info.workflow_run_id)
         if loading is None or (loading.done() and loading.exception()):
@@ -102,12 +119,11 @@ class EarlierReplies:
             self._loaded[info.workflow_run_id] = loading
             loop = asyncio.get_running_loop()
             loop.call_later(_CACHE_SECONDS, self._loaded.pop, info.workflow_run_id, None)
-        site, digest = _identify(call)
-        return (await asyncio.shield(loading)).get(site, {}).get(digest)
+        return await asyncio.shield(loading)
 
 
-async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Replies:
-    replies: Replies = {}
+async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Past:
+    whole = Past()
     for execution in executions:
         try:
             past = await Past.read(client, client.get_workflow_handle(run_id, run_id=execution))
@@ -116,11 +132,12 @@ async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Repli
                 continue
             raise
         for site, found in past.replies.items():
-            replies[site] = replies.get(site, {}) | found if found else {}
-    return replies
+            whole.replies[site] = whole.replies.get(site, {}) | found if found else {}
+        whole.lost |= past.lost
+    return whole
 
 
-def _identify(call: Call) -> tuple[str, bytes]:
+def _identify(call: Call) -> CallId:
     """A call's site and digest. A finished call stands even if the run now has another model."""
     request = {**(call.get("tool") or call["model"]), **dict.fromkeys(_OF_THE_MODEL)}
     if "messages" in request:  # An agent's turn stands whichever of its models took it.

@@ -27,6 +27,9 @@ _ERRORS = {
 }
 _MESSAGE_CHARS = 50_000
 
+LOST = {"lost": True}
+"""The reply to a tool call that is not safe to repeat, and may have been made."""
+
 
 def pack(value: object, what: str, limit: int = MAX_TEMPORAL_PAYLOAD_BYTES) -> RawValue:
     """`value` as a payload. `what` names it, if it cannot be one.

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..core.model_steps import ModelStep
 from ..core.workflow import AnyWorkflow
 from ..errors import WorkflowError
 from ..regex.match import afullmatch
-from ..tools.calls import ToolRequest
+from ..tools.calls import OutcomeUnknown, ToolRequest
 from . import payloads
 from .execution import workflow_class
 from .history import EarlierReplies
@@ -56,10 +56,23 @@ class Registration:
         async def perform(sent: RawValue) -> RawValue:
             with _heartbeats(), _final_errors():
                 call = payloads.unpack(sent)
-                reply = await self._earlier.find(call)
-                return reply or await _perform(self._executor(call.get("key_scope")), call)
+                if reply := await self._earlier.find(call):
+                    return reply
+                executor = self._executor(call.get("key_scope"))
+                with suppress(OutcomeUnknown):
+                    if not await self._must_ask_first(executor, call):
+                        return await _perform(executor, call)
+                return payloads.pack(payloads.LOST, "the reply")
 
         return perform
+
+    async def _must_ask_first(self, executor: AsyncioExecutor, call: dict[str, Any]) -> bool:
+        """Whether this would repeat a write that a lost worker or a failed start may have made."""
+        if "tool" not in call or not executor.at_most_once(ToolRequest(**call["tool"])):
+            return False
+        if activity.info().attempt > 1:
+            return True
+        return "again" not in call and await self._earlier.lost(call)
 
     def _executor(self, key_scope: str | None) -> AsyncioExecutor:
         info = activity.info()

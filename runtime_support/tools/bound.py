@@ -88,6 +88,11 @@ class BoundTool:
         return self._described and not self.spec.side_effects
 
     @property
+    def repeatable(self) -> bool:
+        """Whether a durable run may repeat a call without asking."""
+        return self.spec.idempotent or not self.spec.side_effects
+
+    @property
     def left_out(self) -> str:
         """Why a dry run does not call the tool."""
         if self.spec.side_effects:

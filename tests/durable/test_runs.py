@@ -91,13 +91,6 @@ def test_tokens_count_once_when_a_kept_reply_was_never_traced(store):
     assert store.run_metrics("r").input_tokens == 7
 
 
-def test_a_tool_that_is_not_idempotent_is_refused(store):
-    source = thread("step a { tool pay { } }", before="tool pay() -> string writes")
-    with pytest.raises(rt.SetupError, match="not idempotent"):
-        go(store, None, source, tools={"pay": lambda: "paid"})
-    assert store.list_runs() == []
-
-
 def test_a_live_run_is_not_taken_and_can_be_cancelled(store):
     class Meddling:
         def complete(self, model, prompt):

@@ -152,14 +152,6 @@ def test_idempotency_keys_outlast_an_attempt(address):
     within(30, scenario())
 
 
-def test_a_tool_that_is_unsafe_to_repeat_is_refused(address):
-    marked = rt.tool(side_effects=True)(lambda body: body)
-    with pytest.raises(rt.SetupError, match="not idempotent"):
-        temporal.Registration(flow_of(WRITES), tools={"post": marked})
-    with pytest.raises(rt.SetupError, match="not idempotent"):
-        temporal.run(address, flow_of(WRITES.replace(" idempotent", "")), {})
-
-
 def test_a_dry_run_spares_tools_and_replays_without_them(address):
     flow, posted = flow_of(WRITES), []
     tools = {"post": lambda body: posted.append(body)}

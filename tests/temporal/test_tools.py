@@ -1,5 +1,13 @@
+import asyncio
+
+import pytest
+
+import runtime_support as rt
+from runtime_support import temporal
+from tests.durable.test_at_most_once import AGENT, MAIL, stubborn_model
 from tests.runtime.test_tools_together import FLOW, Tools, client
-from tests.temporal.harness import ending, replay, serving, within
+from tests.support import thread
+from tests.temporal.harness import ending, flow_of, replay, serving, unique, within
 
 
 def test_lookups_of_one_turn_overlap_and_the_history_replays_with_no_tools(address):
@@ -16,3 +24,53 @@ def test_lookups_of_one_turn_overlap_and_the_history_replays_with_no_tools(addre
 
     within(30, scenario())
     assert "".join(tools.order) == "1cba2"
+
+
+@pytest.mark.parametrize(
+    ("again", "output"), [(True, "sent bob|sent ann"), (False, "sent bob|error: t|error: t")]
+)
+def test_a_write_whose_worker_is_lost_waits_for_a_person(address, again, output):
+    flow, sent = flow_of(AGENT), []
+
+    async def mail(to):
+        sent.append(to)
+        if sent == ["bob", "ann"]:
+            raise asyncio.CancelledError  # As when its worker shuts down.
+        return f"sent {to}"
+
+    async def scenario():
+        async with serving(address, flow, stubborn_model(), [mail]) as served:
+            run = await served.start()
+            assert [*await served.questions(run)] == ["act[call2.1]"]
+            assert sent == ["bob", "ann"]
+            await temporal.answer(served.client, run.run_id, again)
+            assert (await run.result()).output == output
+        await replay(flow, await run.handle.fetch_history(), dry_run=True)
+
+    within(30, scenario())
+    assert len(sent) == 2 + again
+
+
+def test_a_restarted_run_asks_about_a_failed_write_and_not_about_a_finished_one(address):
+    steps = 'step send { tool mail { to = "ann" } } step say { llm "m" { "p" } }'
+    flow, run_id, sent = flow_of(thread(steps, before=MAIL)), unique(), []
+    model = rt.ScriptedClient({"say": [rt.LLMError("down"), "ok"]})
+
+    def mail(to):
+        sent.append(to)
+        return str(1 / (len(sent) - 1))
+
+    async def scenario():
+        async with serving(address, flow, model, [mail]) as served:
+            with pytest.raises(rt.ToolError):
+                await served.run(run_id=run_id)
+            run = await served.start(run_id=run_id)
+            (site,) = await served.questions(run)
+            assert sent == ["ann"]
+            await temporal.answer(served.client, run_id, True, site=site)
+            with pytest.raises(rt.LLMError):
+                await run.result()
+            assert (await served.run(run_id=run_id)).output == "done"
+
+    within(30, scenario())
+    assert sent == ["ann", "ann"]
