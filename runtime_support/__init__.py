@@ -34,6 +34,7 @@ _FOR_APPLICATIONS = {
     "core.streaming": "Delta StreamEvent Withdrawn",
     "core.workflow": "Call Options Workflow require_protocol",
     "clients.anthropic": "AnthropicClient",
+    "clients.openai": "OpenAIClient",
     "clients.openai_compat": "OpenAICompatClient",
     "store": "QueueFull RunBusy RunCancelled RunMismatch RunNotFound RunRecord "
     "RunStore StoreLocked StoreUnusable WrongState",
@@ -70,6 +71,7 @@ _FOR_THE_COMPILER = {
     "core.workflow": "PROTOCOL AnyWorkflow",
     "store.journal": "LogJournal",
     "clients": "PROVIDERS",
+    "clients.openai_compat": "openai_backend",
     "clients.remote": "RemoteClient",
 }
 """What the compiler and its commands use besides. These may change in any release."""
@@ -77,7 +79,9 @@ _FOR_THE_COMPILER = {
 if TYPE_CHECKING:
     from .clients import PROVIDERS as PROVIDERS
     from .clients.anthropic import AnthropicClient as AnthropicClient
+    from .clients.openai import OpenAIClient as OpenAIClient
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
+    from .clients.openai_compat import openai_backend as openai_backend
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.files import File as File
     from .contracts.files import Reference as Reference

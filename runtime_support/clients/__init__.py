@@ -1,4 +1,4 @@
 """The clients that call a provider over HTTP."""
 
-PROVIDERS = {"anthropic": "AnthropicClient", "openai": "OpenAICompatClient"}
-"""The class that each `--backend` stands for."""
+PROVIDERS = {"anthropic": "AnthropicClient", "openai": "openai_backend"}
+"""What makes the client of each `--backend`."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import unquote, urlsplit, urlunsplit
 
 from ..errors import LLMError
 from .extras import checked_body, checked_headers, secret_headers
@@ -52,8 +52,9 @@ class Endpoint:
 
     def without_secrets(self, text: str) -> str:
         """A provider's text with no word that is a secret, or shows its start or its end."""
-        secrets = self.secrets
-        for secret in (*secrets, *self.headers.values()):
+        secrets, url = self.secrets, urlsplit(self.base_url)
+        in_url = [*url.path.split("/"), *(pair.split("=", 1)[-1] for pair in url.query.split("&"))]
+        for secret in (*secrets, *self.headers.values(), *in_url, *map(unquote, in_url)):
             if len(secret) >= _SHORTEST_TELLING_PART:
                 text = text.replace(secret, _HIDDEN)
         ends = [

@@ -20,6 +20,8 @@ from ..limits import MAX_REPLY_BYTES
 from .endpoint import Endpoint
 
 CUT_OFF = "the reply was cut off before its end"
+BAD_GENERATION = re.compile(r"json_validate_failed|tool_use_failed")
+"""Groq's 400 for one reply that did not fit. The next may."""
 
 _PROXY_LOGIN = "the proxy wants a user name and password; put them in its URL"
 _IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|[A-Za-z][a-z]{2,12}(?:[A-Z][a-z]{2,12}){0,3}")
@@ -131,6 +133,8 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     shared = _is_shared(status, complaint)
     if status == 429 and "request too large" in complaint:  # It alone passes the limit on tokens.
         transient = shared = False
+    if status == 400 and BAD_GENERATION.search(complaint):
+        transient, shared = True, False
     failure = Failure(cause, transient=transient, wait=_retry_after(headers, body))
     failure.status, failure.shared = status, shared
     failure.provider_message = _message(body if document is None else document, endpoint)

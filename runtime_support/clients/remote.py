@@ -107,7 +107,10 @@ class RemoteClient(ModelClient):
         time_limit = TimeLimit(request.timeout or self.timeout, whose)
         exchange = Exchange(self._wire(request), endpoint, time_limit)
         pacer = pacer_for(endpoint.base_url.rstrip("/"), request.model, *endpoint.secrets)
-        return await transport.call(Attempts(exchange, pacer, self._limits))
+        turn = await transport.call(Attempts(exchange, pacer, self._limits))
+        if exchange.wire.schema_refused:
+            turn.usage = {"model": request.model, **(turn.usage or {}), "schema_refused": True}
+        return turn
 
     def _load(self) -> Transport[Any]:
         with self._lock:

@@ -11,7 +11,7 @@ from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
 from ..trace import Usage
-from .failures import too_large
+from .failures import BAD_GENERATION, too_large
 
 DEFAULT_MAX_TOKENS = 16_384
 
@@ -21,6 +21,12 @@ Quirks = set[tuple[str, str]]
 """What a server has been seen to refuse: a model, and a part of the request."""
 
 _MAX_QUIRKS = 1024
+_ABOUT_SCHEMA = re.compile(
+    r"schema|(response|output)[_ ]format|(text|output_config)\.format|output_config(?!\.)|grammar"
+    r"|structured[_ ]output|json[_ ]mode|guided[_ ]"
+)
+_NOT_A_REFUSAL = re.compile(f"input_schema|schema for function|{BAD_GENERATION.pattern}")
+"""A complaint about a tool's schema, or about one reply that did not fit."""
 
 
 class Assembler(ABC):
@@ -62,6 +68,8 @@ class Wire(ABC):
         self._quirks = quirks
         self._on_trial: Quirks = set()
         self._sent_schema = ""
+        self.schema_refused = False
+        """Whether the last body left the schema out, because the server does not take it."""
 
     @abstractmethod
     def body(self) -> Json: ...
@@ -78,8 +86,8 @@ class Wire(ABC):
 
     def adapt(self, status: int, complaint: str) -> bool:
         """Change the body after the server refused it, if there is anything else to try."""
-        blames_schema = re.search("schema|response_format|output_config|grammar", complaint)
-        if self._sent_schema and (status in (400, 422) or status in (500, 501) and blames_schema):
+        blames_schema = _ABOUT_SCHEMA.search(complaint) and not _NOT_A_REFUSAL.search(complaint)
+        if self._sent_schema and blames_schema and status in (400, 404, 422, 500, 501):
             return self._try_without(self._sent_schema)
         return False
 
@@ -112,7 +120,8 @@ class Wire(ABC):
             return None
         schema = dict(self.request.schema)
         text = json.dumps(schema)
-        if self._refused(text):
+        self.schema_refused = self._refused(text)
+        if self.schema_refused:
             return None
         self._sent_schema = text
         return schema

@@ -27,5 +27,8 @@ def test_no_secret_is_printed_logged_or_stored(
         code, out, err = cli(*command, write("two.thread", TWO), *flags)
     assert code == 1 and provider.requests and "--base-url THE-SAME-URL" in err
     files = "".join(path.read_text("latin-1") for path in Path().iterdir())
-    for secret in (KEY, TOKEN, BODY):
+    for secret in (KEY, TOKEN):
         assert secret not in out + err + caplog.text + files
+    assert BODY not in out + caplog.text + files
+    said = [line for line in err.splitlines() if BODY in line]
+    assert set(said) <= {f"the provider said: {BODY} [hidden] [hidden]"}

@@ -234,14 +234,15 @@ def test_a_strict_schema_has_nothing_beside_a_reference(provider, returns):
 
 
 def test_a_refused_schema_is_dropped_and_remembered(provider, shape, ask):
-    provider.script = [lambda request: refusal("unavailable") if sent_schema(request) else "[1]"]
+    no = refusal("This response_format type is unavailable now")
+    provider.script = [lambda request: no if sent_schema(request) else "[1]"]
     client = provider.client(shape)
     assert [ask(client, schema=NUMBERS).text for _ in range(2)] == ["[1]", "[1]"]
     assert [bool(sent_schema(request)) for request in provider.requests] == [True, False, False]
 
 
 def test_a_schema_is_kept_when_dropping_it_did_not_help(provider, shape):
-    provider.script = [refusal("no"), refusal("no"), "[1]"]
+    provider.script = [refusal("bad schema"), refusal("no"), "[1]"]
     client, request = provider.client(shape), ModelRequest("m", schema=NUMBERS)
     with pytest.raises(LLMError, match="HTTP 400"):
         client.respond(request)

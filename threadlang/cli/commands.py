@@ -151,11 +151,16 @@ def report(error: BaseException) -> int:
         return WAITING
     note(f"error: {explain(error)}")
     if isinstance(error, LLMError):
-        if error.provider_message:
-            note(f"the provider said: {printable(error.provider_message, one_line=True)}")
-        if error.request_id:
-            note(f"request id: {error.request_id}")
+        quote_provider(error)
     return BAD_USAGE if isinstance(error, UsageError) else FAILED
+
+
+def quote_provider(error: LLMError) -> None:
+    """Show what the error's own text leaves out, because that is stored."""
+    if error.provider_message:
+        note(f"the provider said: {printable(error.provider_message, one_line=True)}")
+    if error.request_id:
+        note(f"request id: {error.request_id}")
 
 
 def explain(error: BaseException) -> str:

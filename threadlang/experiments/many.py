@@ -28,8 +28,12 @@ class Outcome:
     waiting: Mapping[str, str] = field(default_factory=dict)
     reused: bool = False
     """Whether the run had completed already, so that no call was made for it."""
-    shared_failure: rt.LLMError | None = None
-    """The error of a model call, if calls of other runs are likely to fail alike."""
+    failed_call: rt.LLMError | None = None
+
+    @property
+    def shared_failure(self) -> rt.LLMError | None:
+        """The error of a model call, if calls of other runs are likely to fail alike."""
+        return self.failed_call if self.failed_call and self.failed_call.shared else None
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,8 @@ class Runner:
                 shared = isinstance(error, rt.SetupError | rt.StoreError)
                 if shared and not isinstance(error, RunCancelled | RunMismatch):
                     raise
-                alike = error if isinstance(error, rt.LLMError) and error.shared else None
-                return Outcome(run_id, "failed", error=str(error), shared_failure=alike)
+                call = error if isinstance(error, rt.LLMError) else None
+                return Outcome(run_id, "failed", error=str(error), failed_call=call)
             while (record := self.store.get_run(run_id)) and record.status == "running":
                 await asyncio.sleep(_BUSY_SECONDS)
                 if record.abandoned:
