@@ -19,7 +19,7 @@ from ..core.result import Result
 from ..core.workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from ..errors import SetupError, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
-from . import payloads
+from . import codec, payloads
 from .history import Past, Start, read_start
 from .remote_run import RemoteRun
 from .routing import task_queue
@@ -60,7 +60,11 @@ async def start(
         flow.with_options(Config(), {**settings, "run_id": run_id})
         checked = plain(flow.inputs.check(inputs), math.inf)
         request = {"inputs": checked, "options": settings}
-        payloads.pack(request, "the run's input")
+        packed = payloads.pack(request, "the run's input")
+        size = await codec.encoded_size(
+            packed, client.data_converter, client.namespace, run_id or ""
+        )
+        codec.require_fit(size, "the run's input")
     except WorkflowError as error:
         mark_refused(error, run_id)
         raise

@@ -53,11 +53,14 @@ class Execution:
                 details = _if_small({"trace": outcome.trace[-1:]})
             raise payloads.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
-        with suppress(LimitError):
+        with suppress(WorkflowError):
             output = _if_small(whole) or plain(
                 {"output": outcome.output}, MAX_TEMPORAL_PAYLOAD_BYTES
             )
-            return payloads.pack(output, "the result")
+            sent = payloads.pack(output, "the result")
+            if self._executor:
+                await self._executor.checked_size(sent, "the result")
+            return sent
         return payloads.pack({}, "the result")
 
     async def _execute(self, request: RawValue) -> Result[Any, Any]:

@@ -23,10 +23,10 @@ from ..core.executor import WORKERS_PER_CALL, Executor, Work
 from ..errors import Suspended, WorkflowError
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
-from . import payloads
+from . import codec, payloads
 from .approvals import MEMO_PREFIX
 from .budget import Budget, Stopwatch
-from .routing import MATCHES, activity_name
+from .routing import MATCHES, MEASURE, activity_name
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 CALL_TIMEOUT = timedelta(hours=24)
@@ -140,7 +140,8 @@ class TemporalExecutor(Executor):
     async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
         label = request.site if isinstance(request, ModelRequest) else request.tool
         async with self._gate:
-            mark = await self._budget.send(payloads.size(sent))
+            size = await self.checked_size(sent, f"the request of step '{request.site}'")
+            mark = await self._budget.send(size)
             self._raise_if_stopped()
             try:
                 reply: RawValue = await workflow.execute_activity(
@@ -158,18 +159,29 @@ class TemporalExecutor(Executor):
         self._raise_if_stopped()
         return payloads.unpack(reply)
 
+    async def checked_size(self, sent: RawValue, what: str) -> int:
+        """Workflow code cannot run a codec, so it asks the worker about a large payload."""
+        if not (codec.may_outgrow(sent) and workflow.patched("measure")):
+            return payloads.size(sent)
+        size: int = await self._on_worker(MEASURE, sent, f"measuring {what}")
+        codec.require_fit(size, what)
+        return size
+
     async def matches(self, pattern: str, text: str) -> bool:
+        sent = payloads.pack([pattern, text], "the text to match")
+        found: bool = await self._on_worker(MATCHES, sent, "matching a regular expression")
+        return found
+
+    async def _on_worker(self, name: str, sent: RawValue, what: str) -> Any:
+        """Run a local activity. The history keeps its result, and not what it was sent."""
         await self._budget.send(0)
         self._raise_if_stopped()
         try:
-            found: bool = await workflow.execute_local_activity(
-                MATCHES,
-                payloads.pack([pattern, text], "the text to match"),
-                start_to_close_timeout=timedelta(minutes=1),
-                retry_policy=_RETRIES,
+            found = await workflow.execute_local_activity(
+                name, sent, start_to_close_timeout=timedelta(minutes=1), retry_policy=_RETRIES
             )
         except ActivityError as failure:
-            self._fail(failure, "matching a regular expression")
+            self._fail(failure, what)
         self._stopwatch.reset()  # The thread has served other runs, within one workflow task.
         self._raise_if_stopped()
         return found

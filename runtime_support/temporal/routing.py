@@ -11,6 +11,9 @@ a payload differently. Until then, tests/temporal/history.json must still replay
 MATCHES = "<matches>"
 """The local activity that runs a regular expression. No step can have this name."""
 
+MEASURE = "<measure>"
+"""The local activity that gives the size of a large payload after the worker's codec."""
+
 
 def task_queue(workflow: AnyWorkflow, *, dry_run: bool = False) -> str:
     """The task queue of one version of a workflow, which is also its workflow type."""

@@ -20,10 +20,10 @@ from ..core.workflow import AnyWorkflow
 from ..errors import WorkflowError
 from ..regex.match import afullmatch
 from ..tools.calls import OutcomeUnknown, ToolRequest
-from . import payloads
+from . import codec, payloads
 from .execution import workflow_class
 from .history import EarlierReplies
-from .routing import MATCHES, activity_name, task_queue
+from .routing import MATCHES, MEASURE, activity_name, task_queue
 
 logger = logging.getLogger("threadlang.temporal")
 
@@ -49,7 +49,11 @@ class Registration:
             names.update(activity_name(step.name) for step in calling)
         self.task_queues = [*self._served]
         """Where each workflow's runs go, unless their caller names another queue."""
-        self.activities: list[Callable[..., Any]] = [_matches, *map(self._named, sorted(names))]
+        self.activities: list[Callable[..., Any]] = [
+            _matches,
+            _measure,
+            *map(self._named, sorted(names)),
+        ]
 
     def _named(self, name: str) -> Callable[..., Any]:
         @activity.defn(name=name)
@@ -61,7 +65,9 @@ class Registration:
                 executor = self._executor(call.get("key_scope"))
                 with suppress(OutcomeUnknown):
                     if not await self._must_ask_first(executor, call):
-                        return await _perform(executor, call)
+                        reply = await _perform(executor, call)
+                        codec.require_fit(await codec.size_on_this_worker(reply), "the reply")
+                        return reply
                 return payloads.pack(payloads.LOST, "the reply")
 
         return perform
@@ -123,6 +129,11 @@ async def _perform(executor: AsyncioExecutor, sent: dict[str, Any]) -> RawValue:
     result, failed, skipped = await executor.tool(request)
     reply = {"result": result, "failed": failed, "skipped": skipped}
     return payloads.pack(reply, f"the result of tool '{request.tool}'")
+
+
+@activity.defn(name=MEASURE)
+async def _measure(sent: RawValue) -> int:
+    return await codec.size_on_this_worker(sent)
 
 
 @activity.defn(name=MATCHES)
