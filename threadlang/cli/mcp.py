@@ -8,9 +8,10 @@ from typing import Annotated
 from runtime_support import McpTool, SchemaField, SchemaType
 from runtime_support.limits import DEFAULT_MCP_SECONDS, MAX_STRING_CHARS
 
+from ..syntax.formatter import format_source
 from ..syntax.names import is_name, is_tool_name
 from ..terminal import note, printable, shortened, write_result
-from .commands import Argument
+from .commands import Argument, UsageError
 from .flags import McpTimeoutFlag, open_server
 
 
@@ -23,17 +24,21 @@ def mcp(
     A tool `writes` unless its server marks it read-only, and is `idempotent` if it says so.
     """
     offered = open_server(server, mcp_timeout)
-    tools = [tool for tool in map(offered.get, offered.names()) if isinstance(tool, McpTool)]
+    tools = []
+    for name in offered.names():
+        if is_tool_name(name) and isinstance(tool := offered.get(name), McpTool):
+            tools.append(tool)
+        else:
+            note(f"warning: {name!r} is left out, since a workflow cannot name such a tool")
     if not tools:
-        note(f"warning: {offered} has no tools")
-        return
+        raise UsageError(f"{offered} has no tools to declare")
     write_result(declarations(tools).rstrip("\n"))
 
 
 def declarations(tools: Iterable[McpTool]) -> str:
     writer = _Writer()
     declared = [writer.tool(tool) for tool in tools]
-    return "\n\n".join([*writer.records.values(), *declared])
+    return format_source("\n\n".join([*writer.records.values(), *declared]))
 
 
 class _Writer:
@@ -44,8 +49,6 @@ class _Writer:
 
     def tool(self, tool: McpTool) -> str:
         spec = tool.spec
-        if not is_tool_name(spec.name):
-            return f"// Left out, since no declaration can have its name: {ascii(spec.name)}"
         name = spec.name if is_name(spec.name) else _quoted(spec.name)
         parameters = self._members(tool.takes.fields, spec.name)
         returns = self._type(tool.gives, f"{spec.name} result")
