@@ -15,14 +15,15 @@ been raised is found. Nothing here reads a clock or takes a lock.
 import math
 from collections import deque
 from dataclasses import dataclass
+from itertools import takewhile
 
 _MARGIN = 1.1
 """How much faster than the measured rate calls are sent. The excess is refused."""
 _SAMPLE_CALLS, _SAMPLE_SECONDS = 8, 2.0
 """The least that a rate is measured over, if there is that much to go by."""
 _FIRST_RATE = 4.0
-"""Calls a second, when too few have been taken to tell."""
-_LONGEST_BACKOFF = 5.0
+"""The fewest calls a second, until a rate has been measured."""
+_LONGEST_BACKOFF = 8.0
 _SHORTEST_WAIT = 1.0
 """`Retry-After` cannot ask for less, so this wait says little about the other calls."""
 _MEMORY_SECONDS = 120.0
@@ -66,8 +67,9 @@ class Allowance:
             self._gap_until = max(self._gap_until, now - 0.005) + 1 / self.rate / _CATCH_UP
             if held and self._next > now:
                 # A refusal comes at once and a reply may take minutes, so no news is good news.
+                # The rate at most doubles in a second, which gives bad news the time to come.
                 self._saved_up = 0.0
-                self.rate *= 1 + self._growth(0.004, 0.25)
+                self.rate *= 1 + self._growth(0.002, min(0.25, 0.7 / self.rate))
         self._attempts.append(attempt := Attempt(now))
         if running + 1 > self.at_once:
             self.at_once += 1
@@ -86,8 +88,13 @@ class Allowance:
             if passing or now - self._limited_at > _MEMORY_SECONDS:
                 self.forget()
 
-    def refused(self, attempt: Attempt, now: float, running: int, wait: float | None) -> None:
-        """`running` counts the other calls in flight, and `wait` is what the provider asked for."""
+    def refused(
+        self, attempt: Attempt, now: float, running: int, wait: float | None, refill: float | None
+    ) -> None:
+        """`running` counts the other calls in flight, and `wait` is what the provider asked for.
+
+        `refill` is the seconds until a rate is whole again, if headers show one as used up.
+        """
         attempt.refused = True
         self._streak, self._limited_at = 0, now
         self._refusals += 1
@@ -95,29 +102,29 @@ class Allowance:
         if attempt.probe and self._probes:
             self._probe_delay *= 2
         self._probes, self._probe_at = 0, now + max(self._probe_delay, wait or 0)
-        if not by_time and (self.rate == math.inf or running + 2 > self.at_once):
+        if not (by_time or refill) and (self.rate == math.inf or running + 2 > self.at_once):
             self.at_once = running if self.at_once == math.inf else math.floor(self.at_once) - 1
             if self.at_once >= 1:
                 everyone = wait is not None and wait > _SHORTEST_WAIT
                 self._steady_until = now + (wait or 0) * (10 if everyone else 3)
                 self._pause(now + (wait or 0) * everyone)
                 return
-        self.at_once = math.inf
-        taken = [each.sent for each in self._attempts if not each.refused]
-        taken = [sent for sent in taken if now - sent < _MEMORY_SECONDS]
+        if wait and refill and 0 < wait - refill < _SHORTEST_WAIT:
+            wait = refill  # The same wait, before it was rounded up to whole seconds.
+        if by_time or not refill:
+            self.at_once = math.inf
         measured = self._between_refusals(now)
-        self.rate = _MARGIN * measured if measured else _busiest(taken, now + (wait or 0))
+        self.rate = _MARGIN * measured if measured else self._busiest(now + (wait or 0))
         self._next = now + 1 / self.rate
         self._saved_up = wait if wait and measured else 0.0
-        dry_spell = now - (
-            taken[-1] if taken else self._attempts[0].sent if self._attempts else now
-        )
-        self._pause(now + (wait or min(dry_spell / 3, _LONGEST_BACKOFF)))
+        refusals = takewhile(lambda each: each.refused, reversed(self._attempts))
+        dry_spell = now - min((each.sent for each in refusals), default=now)
+        self._pause(now + (wait or min(dry_spell + 1 / self.rate, _LONGEST_BACKOFF)))
 
     def used_up(self, now: float, until: float, rate: float) -> None:
         """A reply said that nothing is left, and at what rate it comes back."""
-        self._limited_at = now
-        if self.rate == math.inf:
+        self._streak, self._limited_at = 0, now
+        if rate < self.rate:
             self.rate, self._next = rate, now
         self._saved_up = max(self._saved_up, until - now)
         self._pause(until)
@@ -144,8 +151,8 @@ class Allowance:
                     horizon = min(horizon, seconds * 1.25)  # The rest of a burst counts too.
         return rate
 
-
-def _busiest(taken: list[float], now: float) -> float:
-    """The highest rate over any stretch that ends now."""
-    rates = (count / max(1.0, now - sent) for count, sent in enumerate(reversed(taken), 1))
-    return max(rates) if len(taken) >= _SAMPLE_CALLS else _FIRST_RATE
+    def _busiest(self, now: float) -> float:
+        """The highest rate at which calls were taken, over any stretch that ends now."""
+        taken = (each.sent for each in reversed(self._attempts) if not each.refused)
+        rates = (count / max(1.0, now - sent) for count, sent in enumerate(taken, 1))
+        return max([_FIRST_RATE, *rates])

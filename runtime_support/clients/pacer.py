@@ -148,12 +148,12 @@ class Pacer:
             self._refusing_since, self._rounds, self._failures = math.inf, 0, 0
             self._allowance.served(now, bool(self._line), self.running - 1)
             if used_up:
-                # Most providers give an allowance back bit by bit, so all of it is not waited for.
+                # Most providers give an allowance back bit by bit: one call's worth is enough.
                 seconds, calls = used_up
-                pause = min(seconds, max(_LONGEST_UNASKED_PAUSE, seconds / calls))
+                pause = seconds if seconds <= _LONGEST_UNASKED_PAUSE else seconds / calls
                 self._allowance.used_up(now, now + pause, calls / seconds)
 
-    def refused(self, place: Place, failure: Failure) -> str | None:
+    def refused(self, place: Place, failure: Failure, used_up: UsedUp | None) -> str | None:
         """Take note of a refusal. Gives the reason to give up, if there is one."""
         with self._lock:
             assert place.attempt
@@ -171,7 +171,8 @@ class Pacer:
                 return "other calls are served, so this one may be larger than the limit allows"
             if reason := self._hopeless(place, now, wait or 0):
                 return reason
-            self._allowance.refused(place.attempt, now, self.running - 1, wait)
+            refill = used_up.seconds if used_up else None
+            self._allowance.refused(place.attempt, now, self.running - 1, wait, refill)
             return None
 
     def failed(self, place: Place, failure: Failure, cause: str) -> None:
