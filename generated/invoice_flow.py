@@ -131,7 +131,7 @@ def run(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> Result:
     """Run the workflow, blocking until it ends."""
@@ -142,7 +142,7 @@ async def arun(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> Result:
     """Run the workflow on asyncio."""
@@ -153,7 +153,7 @@ def astream(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":
     """Run the workflow on asyncio, yielding its events and then its result."""

@@ -154,7 +154,7 @@ def run(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> Result:
     """Run the workflow, blocking until it ends."""
@@ -165,7 +165,7 @@ async def arun(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> Result:
     """Run the workflow on asyncio."""
@@ -176,7 +176,7 @@ def astream(
     inputs: Inputs,
     *,
     llm_client: rt.LLMClient | rt.Clients,
-    tools: Tools | rt.ToolRegistry,
+    tools: Tools | rt.ToolRegistry | list[object],
     **options: Unpack[rt.Options],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":
     """Run the workflow on asyncio, yielding its events and then its result."""

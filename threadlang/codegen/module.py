@@ -66,7 +66,9 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
         output=names.annotation(program.output),
         workflow_arguments=_workflow_arguments(names),
         client_parameter=_client_parameter(names),
-        tools_parameter="Tools | rt.ToolRegistry" if tool_methods else "object = None",
+        tools_parameter="Tools | rt.ToolRegistry | list[object]"
+        if tool_methods
+        else "object = None",
         # These come last, when all that needs them has been written.
         aliases=[*names.aliases.values()],
         siblings=sorted(names.siblings.values(), key=lambda each: (each.package, each.module)),
