@@ -101,7 +101,7 @@ class Account:
         prefixes = list(_prefixes(request.body["model"], blocks))
         total = prefixes[-1][1] if prefixes else 0
         with self._lock:
-            headers = self._admit(request.shape, total)
+            headers = self.admit(request.shape, total)
             looked_at = {at for mark in marks for at in range(max(0, mark - LOOKBACK), mark + 1)}
             now = time.monotonic()
             found = [prefixes[at] for at in looked_at if self._cache.get(prefixes[at][0], 0) > now]
@@ -112,12 +112,16 @@ class Account:
         time.sleep(self.latency)
         with self._lock:
             self._cache |= {key: time.monotonic() + self.cache_seconds for key, _ in kept + found}
-            self._running -= 1
-            self.served += 1
+            self.release()
             self.bills.append(bill)
         return bill, headers
 
-    def _admit(self, shape, tokens):
+    def release(self):
+        self._running -= 1
+        self.served += 1
+
+    def admit(self, shape, tokens):
+        """Begin a call, which `release` ends, and give its headers. Raises `Refusal`."""
         now = time.monotonic()
         rates = {"requests": self.requests_per_second, "tokens": self.tokens_per_second}
         rates = {name: rate for name, rate in rates.items() if rate}

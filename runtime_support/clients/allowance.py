@@ -23,7 +23,7 @@ _SAMPLE_CALLS, _SAMPLE_SECONDS = 8, 2.0
 """The least that a rate is measured over, if there is that much to go by."""
 _FIRST_RATE = 4.0
 """The fewest calls a second, until a rate has been measured."""
-_LONGEST_BACKOFF = 8.0
+LONGEST_BACKOFF = 8.0
 _SHORTEST_WAIT = 1.0
 """`Retry-After` cannot ask for less, so this wait says little about the other calls."""
 _MEMORY_SECONDS = 120.0
@@ -119,7 +119,7 @@ class Allowance:
         self._saved_up = wait if wait and measured else 0.0
         refusals = takewhile(lambda each: each.refused, reversed(self._attempts))
         dry_spell = now - min((each.sent for each in refusals), default=now)
-        self._pause(now + (wait or min(dry_spell + 1 / self.rate, _LONGEST_BACKOFF)))
+        self._pause(now + (wait or min(dry_spell + 1 / self.rate, LONGEST_BACKOFF)))
 
     def used_up(self, now: float, until: float, rate: float) -> None:
         """A reply said that nothing is left, and at what rate it comes back."""

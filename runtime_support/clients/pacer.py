@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
-from .allowance import Allowance, Attempt
+from .allowance import LONGEST_BACKOFF, Allowance, Attempt
 from .blocking import network
 from .failures import Failure
 from .rate_headers import UsedUp
@@ -192,13 +192,13 @@ class Pacer:
         timeout, refusing = place.timeout, now - max(self._refusing_since, place.came)
         was_serving = self._refusing_since - self._last_served < LONGEST_WAIT
         longest = max(timeout or 0, LONGEST_WAIT)
-        too_long = f"waiting {wait:.1f} s to retry would pass"
         if self.running > 1 and wait <= longest:  # Those calls may yet be served.
             return None
-        if timeout and not was_serving and refusing + wait >= timeout:
-            return f"{too_long} the timeout of {timeout:g} s"
+        pause = wait or min(refusing, LONGEST_BACKOFF)
+        if timeout and not was_serving and refusing + pause >= timeout:
+            return f"waiting {pause:.1f} s to retry would pass the timeout of {timeout:g} s"
         if refusing + wait > longest:
-            return f"{too_long} {longest:g} s, which a longer timeout allows"
+            return f"waiting {wait:.1f} s would pass {longest:g} s; a longer timeout allows it"
         patience = PATIENCE_ONCE_SERVED if was_serving else PATIENCE
         if self._rounds >= _LEAST_ROUNDS and refusing >= patience:
             return f"every call has been refused for {refusing:.0f} s"

@@ -1,20 +1,28 @@
 import asyncio
 import os
+from contextlib import closing
 
 import pytest
 
 from runtime_support.clients import pacer, retries
 from runtime_support.core.calls import ModelRequest
+from tests.clients.simulated_time import World
 from tests.provider import Provider, Sink
 
 
 @pytest.fixture(autouse=True)
 def clean_settings(monkeypatch):
     monkeypatch.setattr(retries, "FIRST_DELAY", 0.002)
-    monkeypatch.setattr(pacer, "_pacers", {})  # A port is used again, by another provider.
+    pacer._pacers.clear()  # A port is used again, by another provider.
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def world(monkeypatch):
+    with closing(World(monkeypatch)) as simulated:
+        yield simulated
 
 
 @pytest.fixture
