@@ -72,6 +72,7 @@ _FOR_THE_COMPILER = {
     "store.journal": "LogJournal",
     "clients": "PROVIDERS",
     "clients.openai_compat": "openai_backend",
+    "clients.providers": "ProviderClients",
     "clients.remote": "RemoteClient",
 }
 """What the compiler and its commands use besides. These may change in any release."""
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     from .clients.openai import OpenAIClient as OpenAIClient
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.openai_compat import openai_backend as openai_backend
+    from .clients.providers import ProviderClients as ProviderClients
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.files import File as File
     from .contracts.files import Reference as Reference

@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 try:
-    from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider, get_tracer
+    from opentelemetry.trace import (
+        Span,
+        SpanKind,
+        StatusCode,
+        TracerProvider,
+        get_current_span,
+        get_tracer,
+    )
 except ImportError as error:
     raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
 
@@ -18,6 +25,7 @@ from .contracts.values import compact, plain, show, well_formed
 from .core.adapter import unwrapped
 from .core.calls import AgentTurn, Message, ModelRequest
 from .core.config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
+from .core.routing import Router
 from .errors import LLMError, Suspended
 from .tools.calls import ToolRequest, ToolResult
 from .trace import Usage
@@ -25,6 +33,7 @@ from .trace import Usage
 T = TypeVar("T")
 Attributes = dict[str, Any]
 
+_PROVIDER = "gen_ai.provider.name"
 _TARGET_KEYS = {
     "invoke_workflow": "gen_ai.workflow.name",
     "invoke_agent": "gen_ai.agent.name",
@@ -65,6 +74,9 @@ class _Spans(Observer):
 
     async def around(self, config: Config, subject: Subject, work: Awaitable[T]) -> T:
         name, attributes = _describe(config, subject)
+        if isinstance(subject, ModelRequest) and subject.messages is not None:
+            # With a mapping of clients, only its turns tell which provider an agent has.
+            get_current_span().set_attribute(_PROVIDER, attributes[_PROVIDER])
         with self._tracer.start_as_current_span(
             name,
             kind=SpanKind.CLIENT if isinstance(subject, ModelRequest) else SpanKind.INTERNAL,
@@ -118,10 +130,12 @@ def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
             "threadlang.dry_run": config.client.dry_run,
         }
         return _operation("invoke_workflow", subject.name, details)
-    client = unwrapped(config.client)
     step = subject.site.step if isinstance(subject, StepRun) else subject.step
     details = {"threadlang.step": step, "threadlang.site": str(subject.site)}
     if isinstance(subject, ModelRequest):
+        client = unwrapped(config.client.client_of(subject.provider))
+        details["gen_ai.request.temperature"] = subject.temperature
+        details["threadlang.reasoning"] = subject.reasoning
         limit = client.max_tokens if isinstance(client, RemoteClient) else None
         details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
         details["gen_ai.request.stream"] = True if subject.stream is not None else None
@@ -130,8 +144,9 @@ def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
     if isinstance(subject, ToolRequest):
         return _operation("execute_tool", subject.tool, details | {"gen_ai.tool.type": "function"})
     if subject.kind == "agent":
-        provider = _provider(client)["gen_ai.provider.name"]
-        return _operation("invoke_agent", step, details | {"gen_ai.provider.name": provider})
+        if not isinstance(config.client, Router):
+            details[_PROVIDER] = _provider(unwrapped(config.client))[_PROVIDER]
+        return _operation("invoke_agent", step, details)
     if subject.kind == "call":
         return _operation("invoke_workflow", subject.target, details)
     return f"step {step}", details
@@ -144,10 +159,10 @@ def _operation(operation: str, target: str, details: Attributes) -> tuple[str, A
 
 def _provider(client: object) -> Attributes:
     if not isinstance(client, RemoteClient):
-        return {"gen_ai.provider.name": type(client).__name__}
+        return {_PROVIDER: type(client).__name__}
     origin = urlsplit(client.address)
     return {
-        "gen_ai.provider.name": _PROVIDER_HOSTS.get(origin.hostname or "", client.protocol),
+        _PROVIDER: _PROVIDER_HOSTS.get(origin.hostname or "", client.protocol),
         "server.address": origin.hostname,
         "server.port": origin.port or (443 if origin.scheme == "https" else 80),
     }

@@ -43,7 +43,8 @@ class AnthropicClient(RemoteClient):
         if client is None:
             base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL") or DEFAULT_BASE_URL
             super().__init__(base_url, api_key, _KEY_VARIABLE, max_tokens, timeout, **options)
-            if not (self._endpoint.key or has_key(self._endpoint.headers)):
+            has_any = self._endpoint.key or has_key(self._endpoint.headers)
+            if not (has_any or "key_variable" in options):
                 raise LLMError(
                     f"AnthropicClient needs an API key: set {_KEY_VARIABLE} or pass api_key"
                 )

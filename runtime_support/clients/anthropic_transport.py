@@ -16,7 +16,6 @@ from ..errors import causes_of
 from . import failures
 from .endpoint import Endpoint
 from .exchange import Exchange
-from .extras import merged
 from .tls import trusted_certificates
 from .transport import Transport
 from .wire import Json
@@ -159,7 +158,7 @@ def _handing_errors_to(exchange: Exchange, endpoint: Endpoint) -> Iterator[list[
 
 def _arguments(exchange: Exchange, endpoint: Endpoint, headers: Mapping[str, object]) -> Json:
     """Most of the body goes as `extra_body`, which the SDK sends as it is."""
-    body = _sendable(merged(exchange.wire.body(), endpoint.extra_body))
+    body = _sendable(exchange.wire.payload(endpoint.extra_body))
     named = {name: body.pop(name) for name in _ARGUMENTS if name in body}
     return named | {"extra_body": body, "extra_headers": {**headers, **endpoint.headers}}
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
@@ -15,6 +16,7 @@ from .wire import (
     alias,
     calls_of,
     counts,
+    is_budget,
     parse_arguments,
     state_of,
     text_of,
@@ -63,6 +65,18 @@ class AnthropicWire(Wire):
         if request.stream is not None:
             body["stream"] = True
         return body
+
+    def setting(self, name: str, value: Any) -> Json | None:
+        match name, value:
+            case "max_tokens" | "temperature", _:
+                return {name: value}
+            case "reasoning", "none":
+                return {"thinking": {"type": "disabled"}}
+            case "reasoning", _ if is_budget(value):
+                return {"thinking": {"type": "enabled", "budget_tokens": int(value)}}
+            case "reasoning", _:
+                return {"thinking": {"type": "adaptive"}, "output_config": {"effort": value}}
+        return None
 
     def _conversation(self) -> list[Json]:
         sent: list[Json] = []

@@ -1,6 +1,6 @@
 """One model call from its first attempt to its reply, with no I/O.
 
-A transport sends `wire.body()` and passes the response to `start` and `feed`. `retries.py` then
+A transport sends `wire.payload()` and passes the response to `start` and `feed`. `retries.py` then
 calls `finish`, and after a `Failure` decides whether to go round again.
 """
 
@@ -85,7 +85,9 @@ class Exchange:
             body = self._buffer[:_ERROR_BYTES].decode(errors="replace")
             if self.wire.adapt(self._status, body.lower()):
                 return None
-            raise failures.from_status(self._status, self.headers, body, self._endpoint)
+            failure = failures.from_status(self._status, self.headers, body, self._endpoint)
+            self.wire.blame_a_setting(failure)
+            raise failure
         if self._stream:
             self._end(self._stream)
         with _reading_a_message():
@@ -94,6 +96,8 @@ class Exchange:
             if (turn := self.wire.turn(document)) is None:
                 return None
         turn.text, turn.usage = well_formed(turn.text), self._usage
+        if turn.provider_state and self.wire.request.provider:
+            turn.provider_state["provider"] = self.wire.request.provider
         if not turn.tool_calls:
             try:
                 without_reasoning(turn.text)  # Only to see that a reply follows the reasoning.

@@ -6,7 +6,6 @@ import aiohttp
 
 from .endpoint import Endpoint
 from .exchange import Exchange
-from .extras import merged
 from .failures import from_connection, from_proxy
 from .tls import trusted_certificates
 from .transport import Transport
@@ -34,7 +33,7 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         )
 
     async def _send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
-        data = _encode(merged(exchange.wire.body(), self._extra_body)).encode()
+        data = _encode(exchange.wire.payload(self._extra_body)).encode()
         response = None
         try:
             # A session's own headers would go to a proxy too, outside the tunnel.

@@ -63,6 +63,7 @@ class OpenAIClient(BearerClient):
         variable = "OPENAI_API_KEY" if takes_openai_key else "THREADLANG_API_KEY"
         super().__init__(base_url, api_key, variable, max_tokens, timeout, **options)
         if is_openai(base_url) and not (self._endpoint.key or has_key(self._endpoint.headers)):
+            variable = options.get("key_variable", variable)
             raise LLMError(f"OpenAIClient needs an API key: set {variable} or pass api_key")
 
     def _wire(self, request: ModelRequest) -> ResponsesWire:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
@@ -17,6 +18,7 @@ from .wire import (
     alias,
     calls_of,
     counts,
+    is_budget,
     state_of,
     text_of,
 )
@@ -43,9 +45,7 @@ class OpenAIWire(Wire):
             messages.insert(0, {"role": "system", "content": request.system})
         body: Json = {"model": request.model, "messages": messages}
         if self.max_tokens or not self._refused("default limit"):
-            modern = self._is_openai or self._refused("max_tokens")
-            name = "max_completion_tokens" if modern else "max_tokens"
-            body[name] = self.max_tokens or DEFAULT_MAX_TOKENS
+            body[self._limit_key()] = self.max_tokens or DEFAULT_MAX_TOKENS
         if request.tools:
             body["tools"] = [
                 {
@@ -67,6 +67,20 @@ class OpenAIWire(Wire):
                 body["stream_options"] = {"include_usage": True}
         self._sent = body
         return body
+
+    def setting(self, name: str, value: Any) -> Json | None:
+        match name:
+            case "max_tokens":
+                return {self._limit_key(): value}
+            case "temperature":
+                return {"temperature": value}
+            case "reasoning" if not is_budget(value):
+                return {"reasoning_effort": value}
+        return None
+
+    def _limit_key(self) -> str:
+        modern = self._is_openai or self._refused("max_tokens")
+        return "max_completion_tokens" if modern else "max_tokens"
 
     def adapt(self, status: int, complaint: str) -> bool:
         has_default_limit = not self.max_tokens and self._limit()

@@ -19,6 +19,7 @@ from . import blocking
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .extras import has_key
+from .failures import Failure
 from .pacer import KnownLimits, pacer_for
 from .retries import Attempts
 from .time_limit import TimeLimit
@@ -33,6 +34,8 @@ class ClientOptions(TypedDict, total=False):
     extra_body: Mapping[str, Any] | None
     max_concurrency: int | None
     requests_per_minute: float | None
+    key_variable: str
+    """The environment variable that holds the key, in place of the usual one. It may be unset."""
 
 
 class RemoteClient(ModelClient):
@@ -47,7 +50,7 @@ class RemoteClient(ModelClient):
         self,
         base_url: str,
         api_key: str | None,
-        key_variable: str,
+        usual_variable: str,
         max_tokens: int | None,
         timeout: float | None,
         **options: Unpack[ClientOptions],
@@ -55,7 +58,7 @@ class RemoteClient(ModelClient):
         if unknown := options.keys() - ClientOptions.__optional_keys__:
             kind = type(self).__name__
             raise TypeError(f"{kind}() got an unexpected keyword argument {min(unknown)!r}")
-        headers = options.get("headers")
+        headers, key_variable = options.get("headers"), options.get("key_variable", usual_variable)
         if api_key is None:
             api_key = "" if has_key(headers) else os.environ.get(key_variable, "")
         at_once, rate = options.get("max_concurrency"), options.get("requests_per_minute")
@@ -86,6 +89,14 @@ class RemoteClient(ModelClient):
     def _new_transport(self) -> Transport[Any]:
         """Called at the first request, and only then is an HTTP library imported."""
 
+    def refusal(self, request: ModelRequest) -> str | None:
+        try:
+            if request.stated():
+                self._wire(request).settings()
+        except Failure as failure:
+            return str(failure)
+        return None
+
     def respond(self, request: ModelRequest) -> AgentTurn:
         if self._transport is None:
             self._load()
@@ -103,6 +114,8 @@ class RemoteClient(ModelClient):
         """Both ways of calling end here, so a subclass may replace either with the other."""
         if (transport := self._transport) is None:
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
+        if why := self.refusal(request):
+            raise LLMError(f"model {request.model!r} at {self._endpoint.name}: {why}", shared=True)
         endpoint, whose = self._endpoint, "the step's" if request.timeout else "the client's"
         time_limit = TimeLimit(request.timeout or self.timeout, whose)
         exchange = Exchange(self._wire(request), endpoint, time_limit)

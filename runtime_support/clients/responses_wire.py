@@ -1,12 +1,24 @@
 """OpenAI's Responses format. The provider stores nothing, so each turn sends all before it."""
 
 import json
+from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import CUT_OFF, Failure, truncated
 from .strict_schema import described
-from .wire import Assembler, Json, Quirks, Wire, alias, calls_of, counts, state_of, text_of
+from .wire import (
+    Assembler,
+    Json,
+    Quirks,
+    Wire,
+    alias,
+    calls_of,
+    counts,
+    is_budget,
+    state_of,
+    text_of,
+)
 
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
@@ -44,6 +56,16 @@ class ResponsesWire(Wire):
         if request.stream is not None:
             body["stream"] = True
         return body
+
+    def setting(self, name: str, value: Any) -> Json | None:
+        match name:
+            case "max_tokens":
+                return {"max_output_tokens": value}
+            case "temperature":
+                return {"temperature": value}
+            case "reasoning" if not is_budget(value):
+                return {"reasoning": {"effort": value}}
+        return None
 
     def _items(self, message: Message) -> list[Json]:
         if message["role"] == "tool":

@@ -11,7 +11,8 @@ from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
 from ..trace import Usage
-from .failures import BAD_GENERATION, too_large
+from .extras import merged
+from .failures import BAD_GENERATION, Failure, too_large
 
 DEFAULT_MAX_TOKENS = 16_384
 
@@ -21,6 +22,11 @@ Quirks = set[tuple[str, str]]
 """What a server has been seen to refuse: a model, and a part of the request."""
 
 _MAX_QUIRKS = 1024
+_COMPLAINTS = {
+    "temperature": r"temperature",
+    "reasoning": r"effort|adaptive|budget_tokens|support (thinking|reasoning)",
+}
+_OLDER_CLAUDE = '; for this model, write a number of tokens, as in `reasoning "4096"`'
 _ABOUT_SCHEMA = re.compile(
     r"schema|(response|output)[_ ]format|(text|output_config)\.format|output_config(?!\.)|grammar"
     r"|structured[_ ]output|json[_ ]mode|guided[_ ]"
@@ -75,6 +81,35 @@ class Wire(ABC):
     def body(self) -> Json: ...
 
     @abstractmethod
+    def setting(self, name: str, value: Any) -> Json | None:
+        """The part of a body that says one of `ModelSettings`, or None if this format cannot."""
+
+    def settings(self) -> Json:
+        """All that the request states. What a format has no words for is refused, never dropped."""
+        found: Json = {}
+        for name, value in self.request.stated().items():
+            part = {} if name == "timeout" else self.setting(name, value)  # The client keeps time.
+            if part is None:
+                problem = f"this provider's API cannot take `{name} {json.dumps(value)}`"
+                raise Failure(problem, shared=True)
+            found = merged(found, part)
+        return found
+
+    def payload(self, extra_body: Json) -> Json:
+        """What is sent. The source's settings win over the client's `extra_body`."""
+        return merged(merged(self.body(), extra_body), self.settings())
+
+    def blame_a_setting(self, failure: Failure) -> None:
+        """Name the setting that a provider's refusal is about, if it is about one."""
+        said = (failure.provider_message or "").lower()
+        for name, value in self.request.stated().items():
+            if failure.status in (400, 422) and re.search(_COMPLAINTS.get(name, "(?!)"), said):
+                advice = _OLDER_CLAUDE if name == "reasoning" and "adaptive" in said else ""
+                failure.args = (f"{failure}: it refuses `{name} {json.dumps(value)}`{advice}",)
+                failure.shared = True
+                return
+
+    @abstractmethod
     def assembler(self) -> Assembler: ...
 
     @abstractmethod
@@ -111,7 +146,15 @@ class Wire(ABC):
     def _messages(self) -> Sequence[Message]:
         if self.request.messages is None:
             return [{"role": "user", "content": self.request.prompt}]
-        return self.request.messages
+        if (provider := self.request.provider) is None:
+            return self.request.messages
+        # After a fallback, one provider would refuse what another that shares its format left.
+        return [
+            message
+            if state_of(message, "provider") in (None, provider)
+            else {**message, "provider_state": None}
+            for message in self.request.messages
+        ]
 
     def _output_schema(self) -> Json | None:
         """The schema to enforce, unless this server has refused it."""
@@ -131,6 +174,11 @@ class Wire(ABC):
             raise TypeError
         name = next((tool.name for tool in self.request.tools if alias(tool.name) == name), name)
         return ToolCall(str(call_id or ""), name, parse_arguments(arguments))
+
+
+def is_budget(reasoning: str) -> bool:
+    """Whether `reasoning` is a number of tokens, and not a level such as "low"."""
+    return bool(re.fullmatch(r"[0-9]{1,9}", reasoning))
 
 
 def alias(tool: str) -> str:

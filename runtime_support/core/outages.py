@@ -49,7 +49,7 @@ async def unless_down(
         turn = await call()
     except LLMError as error:
         with _lock:
-            if error.shared:
+            if error.shared and error.status not in (400, 422):  # Those may be about a setting.
                 if key not in _outages:
                     logger.warning("asking the fallback for now, since %s", error)
                     if len(_outages) >= _MAX_OUTAGES:

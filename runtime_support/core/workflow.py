@@ -125,7 +125,9 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         asked = [model for step in self.model_steps for model in step.models(Config())]
         self.models = {text for model in asked for text in (model.name, model.id)}
         """What `models=` may replace: the name and the id of each model that a step may ask."""
-        self.providers = {model.provider for model in asked if model.provider}
+        self.providers = {
+            m.provider for m in (*asked, *self.declared_models.values()) if m.provider
+        }
         self._may_share = any(step.layout for step in self.model_steps)
         self._is_plain = not self.declared_models and all(s.is_plain for s in self.model_steps)
         kinds = {step.kind == "agent": step for step in reversed(self.model_steps)}

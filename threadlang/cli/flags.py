@@ -8,9 +8,10 @@ from typing import Annotated
 import click
 
 import runtime_support as rt
-from runtime_support import AnyWorkflow, LLMError, ModelClient, Options
+from runtime_support import AnyWorkflow, ModelClient, Options
 from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_MCP_SECONDS
 
+from ..terminal import note
 from .commands import Option, UsageError
 from .loading import load_tools
 
@@ -35,6 +36,10 @@ class BackendFlags:
     base_url: Annotated[
         str | None, Option(metavar="URL", help="The endpoint of the chosen --backend.")
     ] = None
+    providers: Annotated[
+        list[str] | None,
+        Option("--provider", metavar="NAME=URL", help="Where a declared provider is. Repeatable."),
+    ] = None
     max_tokens: Annotated[
         int | None, Option(metavar="N", min=1, help="The most tokens in one reply.")
     ] = None
@@ -49,38 +54,56 @@ class BackendFlags:
         if self.base_url and not (self.backend or self.dry_run):
             # The default would send an Anthropic key to what is most often another provider.
             raise UsageError("--base-url needs --backend openai or --backend anthropic")
+        if self._provider_urls() and self.backend and not self.dry:
+            note("warning: --backend takes every call, so --provider has no effect")
+
+    def _provider_urls(self) -> dict[str, str | None]:
+        """A bare name stands for a well-known provider at its usual address."""
+        urls: dict[str, str | None] = {}
+        for text in self.providers or ():
+            name, equals, url = text.partition("=")
+            if not name.isidentifier() or (equals and not url.startswith(("http://", "https://"))):
+                raise UsageError("--provider takes NAME=URL, as in local=http://localhost:8000/v1")
+            if urls.setdefault(name, url or None) != (url or None):
+                raise UsageError(f"--provider gives {name!r} two addresses")
+        return urls
 
     @property
     def dry(self) -> bool:
         return self.dry_run or self.backend == "dry-run"
 
-    def client(self) -> ModelClient:
+    def client(self) -> "ModelClient | rt.ProviderClients":
+        """One client for every call if a backend was chosen, and else one for each provider."""
         if self.dry:
             return rt.DryRunClient()
-        provider: Callable[..., ModelClient] = getattr(
-            rt, rt.PROVIDERS[self.backend or "anthropic"]
-        )
-        try:
-            return provider(
-                base_url=self.base_url, max_tokens=self.max_tokens, timeout=self.timeout
-            )
-        except LLMError as error:
-            if self.backend:
-                raise
-            others = "or choose --backend openai, or --dry-run for made-up replies"
-            raise LLMError(f"{error}; {others}") from None
+        options = {"max_tokens": self.max_tokens, "timeout": self.timeout}
+        if self.backend is None:
+            return rt.ProviderClients(self._provider_urls(), **options)
+        make: Callable[..., ModelClient] = getattr(rt, rt.PROVIDERS[self.backend])
+        return make(base_url=self.base_url, **options)
 
-    def client_for(self, workflow: AnyWorkflow) -> ModelClient | None:
-        """A workflow that calls no model needs no provider. A dry run still spares its tools."""
-        return self.client() if workflow.models or self.dry else None
+    def client_for(self, *workflows: AnyWorkflow) -> "ModelClient | rt.ProviderClients | None":
+        """Workflows that call no model need no provider. A dry run still spares their tools."""
+        declared = {provider for workflow in workflows for provider in workflow.providers}
+        for name in self._provider_urls().keys() - declared - {"anthropic"}:
+            note(f"warning: --provider {name}: no model is declared with this provider")
+        return self.client() if self.dry or any(each.models for each in workflows) else None
 
-    def describe(self, client: ModelClient | None) -> dict[str, str | None]:
-        """The flags that shape this client's replies, with the environment's part and no secret."""
-        if not isinstance(client, rt.RemoteClient):
+    def describe(self, client: object) -> dict[str, str | None]:
+        """The flags that shape a configured client's replies, with the environment's part.
+
+        They hold no secret.
+        """
+        if isinstance(client, rt.RemoteClient):
+            client = {"*": client}
+        if not isinstance(client, dict):
             return {}
+        addresses = {name: each.address for name, each in sorted(client.items())}
+        default = addresses.pop("*", None)
         return {
-            "--backend": self.backend or "anthropic",
-            "--base-url": client.address,
+            "--backend": self.backend or (default and "anthropic"),
+            "--base-url": default,
+            "--provider": ", ".join(f"{name}={at}" for name, at in addresses.items()) or None,
             "--max-tokens": str(self.max_tokens) if self.max_tokens else None,
         }
 

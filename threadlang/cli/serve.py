@@ -64,7 +64,7 @@ def serve(flags: ServeFlags) -> None:
             host=flags.host,
             port=flags.port,
             n_workers=flags.workers,
-            llm_client=None if flags.provider == BackendFlags() else flags.provider.client(),
+            llm_client=flags.provider.client(),
             tools=flags.settings.load(),
             auth_token=token,
             max_pending=flags.max_pending,

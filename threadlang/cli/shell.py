@@ -54,8 +54,9 @@ def _this_program() -> list[str]:
 
 
 def _as_typed(flag: str, value: object) -> list[object]:
-    if flag == "--base-url" and ("?" in str(value) or "@" in str(value)):
-        return [flag, "THE-SAME-URL"]  # Gateways take keys there, and logs keep commands.
+    if flag in ("--base-url", "--provider") and ("?" in str(value) or "@" in str(value)):
+        name = str(value).partition("=")[0] + "=" if flag == "--provider" else ""
+        return [flag, f"{name}THE-SAME-URL"]  # Gateways take keys there, and logs keep commands.
     if flag == "--mcp" and rt.McpAddress(str(value)).has_secret:
         return [flag, "THE-SAME-SERVER"]
     return [flag] if value is True else [flag, value]

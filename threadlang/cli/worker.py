@@ -34,7 +34,7 @@ def worker(
 
     flows = {temporal.task_queue(flow): flow for flow in map(load_workflow, modules)}.values()
     toolbox = tools.load()
-    llm_client = provider.client_for(max(flows, key=lambda flow: len(flow.models)))
+    llm_client = provider.client_for(*flows)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     async def serve() -> None:

@@ -28,8 +28,6 @@ _LARGE_BYTES = 16 * 1024
 
 
 class Catalog:
-    """`client` may be the error that says why there is none. Workflows without models still run."""
-
     def __init__(
         self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
     ) -> None:
@@ -52,15 +50,18 @@ class Catalog:
         """What its runs share. Raises `SetupError` unless the client and the tools will do."""
         if config := self._configs.get(workflow):
             return config
-        if workflow.models and isinstance(self.client, Exception):
-            raise SetupError(
-                f"{workflow.name} calls a model, and the server has no provider: {self.client}"
-            )
         # One set of replacements serves every workflow, so each takes those that concern it.
         models = self._options.get("models") or {}
         own = {old: new for old, new in models.items() if old == "*" or old in workflow.models}
         options = self._options | Options(models=own)
-        config = workflow.configure(self.client, self._tools, options, durable=True)
+        try:
+            config = workflow.configure(self.client, self._tools, options, durable=True)
+        except rt.LLMError as error:
+            raise SetupError(
+                f"{workflow.name} calls a model, and the server has no provider: {error}"
+            ) from None
+        if workflow.is_dry(config) not in (None, self.dry):
+            raise SetupError("a server's clients must be all real or all dry, and these are mixed")
         return self._configs.setdefault(workflow, config)
 
     async def run(self, record: RunRecord, store: RunStore) -> rt.Result[Any, Any]:

@@ -11,7 +11,8 @@ from types import FrameType, ModuleType
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from runtime_support import AnthropicClient, AnyWorkflow, LLMError, Options, RunStore, SetupError
+import runtime_support as rt
+from runtime_support import AnyWorkflow, LLMError, Options, RunStore, SetupError
 from runtime_support.limits import DEFAULT_CONCURRENCY
 
 from ..terminal import note
@@ -45,7 +46,8 @@ def serve(
     """Run the API, the workers and the dashboard until SIGTERM or Ctrl-C.
 
     `n_workers` is the most runs in flight. `workflows` are generated modules, which a request may
-    name. Without `llm_client`, models are Anthropic's. Wrong settings raise `SetupError`.
+    name. Without `llm_client`, a model goes to Anthropic, or to its declared provider if one of
+    `workflows` declares that too. Wrong settings raise `SetupError`.
     """
     if min(n_workers, max_pending, max_concurrency) < 1 or (max_retained or 0) < 0:
         raise SetupError(
@@ -54,7 +56,9 @@ def serve(
         )
     token = checked_token(auth_token, host)
     modules = [each.WORKFLOW if isinstance(each, ModuleType) else each for each in workflows]
-    client = _default_client() if llm_client is None else llm_client
+    client = rt.ProviderClients() if llm_client is None else llm_client
+    if isinstance(client, rt.ProviderClients):  # A posted source must not choose hosts or keys.
+        client.allow_only(provider for each in modules for provider in each.providers)
     options = Options(max_concurrency=max_concurrency, models=models)
     with ExitStack() as stack:
         catalog = stack.enter_context(closing(Catalog(modules, client, tools, options)))
@@ -80,9 +84,7 @@ def serve(
         banner = (
             f"threadlang is serving {os.fspath(store_path)} on http://{address} ({access}{kind})"
         )
-        if isinstance(client, Exception):
-            banner += f"\nwarning: workflows that call a model will be refused: {client}"
-        _Server(config, workers, banner).run([listener])
+        _Server(config, workers, banner + _warning_about(client)).run([listener])
 
 
 def checked_token(token: str | None, host: str) -> str | None:
@@ -102,11 +104,12 @@ def checked_token(token: str | None, host: str) -> str | None:
     return token
 
 
-def _default_client() -> object:
+def _warning_about(client: object) -> str:
     try:
-        return AnthropicClient()
-    except LLMError as error:
-        return LLMError(f"{error}; or choose --backend openai, or --dry-run for made-up replies")
+        rt.as_model_client(client).client_of(None)
+    except (LLMError, SetupError) as error:
+        return f"\nwarning: workflows that call a model with no provider will be refused: {error}"
+    return ""
 
 
 def _listen(host: str, port: int) -> socket.socket:

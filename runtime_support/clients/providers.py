@@ -1,0 +1,89 @@
+"""The clients of the providers that sources name, as the command line and the server make them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..errors import LLMError, SetupError
+
+if TYPE_CHECKING:
+    from .remote import RemoteClient
+
+DEFAULT_PROVIDER = "anthropic"
+_CHAT_URLS = {
+    "deepseek": "https://api.deepseek.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "ollama": "http://localhost:11434/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+WELL_KNOWN = ("anthropic", "openai", *_CHAT_URLS)
+
+
+class ProviderClients(dict[str, "RemoteClient"]):
+    """A mapping for `llm_client` that makes each client when it is first asked for.
+
+    `urls` has the providers that the user named, each with its URL or None for its usual one.
+    `options` are for every client.
+    """
+
+    def __init__(self, urls: Mapping[str, str | None] | None = None, **options: Any) -> None:
+        self._urls = dict(urls or {})
+        self._options = options
+        self._allowed: set[str] | None = None
+        for name, url in self._urls.items():
+            if url is None and name not in WELL_KNOWN:
+                raise _unknown(name)
+
+    def allow_only(self, providers: Iterable[str]) -> None:
+        """From now on, refuse all but these, those that the user named, and the default."""
+        self._allowed = {DEFAULT_PROVIDER, *self._urls, *providers}
+
+    def __missing__(self, name: str) -> RemoteClient:
+        if name == "*":
+            try:
+                return self.setdefault(name, self._make(DEFAULT_PROVIDER))
+            except LLMError as error:
+                others = "or choose --backend openai, or --dry-run for made-up replies"
+                raise LLMError(f"{error}; {others}") from None
+        if name not in self._urls and name not in WELL_KNOWN:
+            raise _unknown(name)
+        if self._allowed is not None and name not in self._allowed:
+            raise SetupError(
+                f"this server does not allow the provider {name!r}; its operator can, with "
+                f"`--provider {name}` (it allows: {', '.join(sorted(self._allowed))})"
+            )
+        try:
+            return self.setdefault(name, self._make(name))
+        except LLMError as error:
+            raise LLMError(f"provider {name!r}: {error}") from None
+
+    def _make(self, name: str) -> RemoteClient:
+        from .anthropic import AnthropicClient
+        from .openai import OpenAIClient
+        from .openai_compat import OpenAICompatClient
+
+        options, variable = dict(self._options), f"{name.upper()}_API_KEY"
+        if url := self._urls.get(name):
+            if variable.removesuffix("_API_KEY").lower() in WELL_KNOWN:
+                variable = f"THREADLANG_{variable}"  # The usual key is for the usual host alone.
+            options |= {"base_url": url, "key_variable": variable}
+        elif name == "ollama":
+            options |= {"base_url": _CHAT_URLS[name], "api_key": ""}
+        elif name in _CHAT_URLS:
+            if not os.environ.get(variable, "").strip():
+                raise LLMError(f"it needs an API key: set {variable}")
+            options |= {"base_url": _CHAT_URLS[name], "key_variable": variable}
+        if name == "anthropic":
+            return AnthropicClient(**options)
+        return OpenAIClient(**options) if name == "openai" else OpenAICompatClient(**options)
+
+
+def _unknown(name: str) -> SetupError:
+    return SetupError(
+        f"the provider {name!r} has no address: give one with `--provider {name}=URL`, or use one "
+        f"of {', '.join(WELL_KNOWN)}"
+    )
