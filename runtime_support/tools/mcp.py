@@ -142,6 +142,10 @@ class McpTool(AdaptableTool):
         """Servers send a result that is no object as `{"result": ...}`."""
         return [*(self._listed.output_schema or {}).get("properties", ())] == ["result"]
 
+    @property
+    def _has_own_text(self) -> bool:
+        return not self._wraps and self.gives.kind != "json"
+
     async def run(self, arguments: Mapping[str, Any], /) -> object:
         text, structured = await self._call(dict(arguments))
         return text if structured is None else self._unwrapped(structured)
@@ -151,7 +155,8 @@ class McpTool(AdaptableTool):
 
         async def run(arguments: Mapping[str, Any]) -> object:
             text, value = await self._call(to_server(arguments, self.takes))
-            if value is None:
+            # Where the server has a record and the source a string, its own text is meant.
+            if value is None or (text and returns.kind == "string" and self._has_own_text):
                 value = text
                 if returns.kind not in ("string", "labels"):
                     with suppress(ValueError):  # The declared type then refuses the text.

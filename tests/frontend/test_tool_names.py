@@ -53,7 +53,7 @@ def test_quotes_that_are_not_needed_change_no_fingerprint():
 
 @pytest.mark.parametrize(
     ("name", "hint"),
-    [('""', "letters"), ('"a\\nb"', "letters")],
+    [("delete-file", "quotes"), ('""', "letters"), ('"a\\nb"', "letters")],
 )
 def test_a_bad_name_is_explained(name, hint):
     assert hint in only_error(plain(f'step a {{ agent "m" {{ tools [ {name} ]  "p" }} }}')).hint

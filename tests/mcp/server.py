@@ -6,13 +6,14 @@ Each call is noted in the ledger before it does anything else.
 import os
 import socket
 import sys
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import anyio
 import uvicorn
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel
 
 server = MCPServer("shop", log_level="CRITICAL")
@@ -23,6 +24,10 @@ class Order(BaseModel):
     id: int
     state: Literal["open", "paid"]
     extra: dict[str, Any]
+
+
+class Header(BaseModel):
+    value: str
 
 
 def note(line):
@@ -60,6 +65,13 @@ def tag(labels: dict[str, int]) -> list[int]:
 @server.tool(annotations=READS, structured_output=False)
 def setting(name: str):
     return str(os.getpid()) if name == "pid" else os.environ.get(name, "unset")
+
+
+@server.tool(annotations=READS)
+def header(name: str, context: Context) -> Annotated[CallToolResult, Header]:
+    value = context.request_context.request.headers[name]
+    text = TextContent(type="text", text=f"It is {value}")
+    return CallToolResult(content=[text], structured_content={"value": value})
 
 
 if __name__ == "__main__":

@@ -67,6 +67,20 @@ def test_async_with_and_the_effects_that_the_server_states(shop):
     assert asyncio.run(scenario()) == ("deleted a", [(False, True), (True, True), (True, False)])
 
 
+def test_headers_arrive_and_the_declaration_chooses_text_or_structure(shop, monkeypatch):
+    monkeypatch.setenv("TOKEN", "abc")
+
+    def ask(returns, name):
+        before = f"type Found {{ value: string }} tool header(name: string) -> {returns}"
+        steps = f'step get {{ tool header {{ name = "{name}" }} }}'
+        flow = load_module(thread(steps, "text { steps.get.output }", before=before))
+        return flow.run({}, tools=server).output
+
+    with rt.mcp_tools(f"Authorization='Bearer $TOKEN' {shop.url}", headers={"X": "y"}) as server:
+        assert ask("string", "authorization") == "It is Bearer abc"
+        assert ask("Found", "x") == '{"value":"y"}'
+
+
 def test_a_clash_and_a_missing_tool_are_named(shop):
     with rt.mcp_tools(shop.url) as server:
         with pytest.raises(rt.SetupError, match="'delete-file' is given more than once.*127.0.0.1"):

@@ -13,17 +13,20 @@ from ..syntax.names import is_name, is_tool_name
 from ..terminal import note, printable, shortened, write_result
 from .commands import Argument, UsageError
 from .flags import McpTimeoutFlag, open_server
+from .shell import shell_line
 
 
 def mcp(
-    server: Annotated[str, Argument(metavar="COMMAND_OR_URL", help="Quote a whole command.")],
+    words: Annotated[
+        list[str], Argument(metavar="COMMAND_OR_URL", help="Quote a command that has flags.")
+    ],
     mcp_timeout: McpTimeoutFlag = DEFAULT_MCP_SECONDS,
 ) -> None:
     """Print the declarations of an MCP server's tools, to paste or import.
 
     A tool `writes` unless its server marks it read-only, and is `idempotent` if it says so.
     """
-    offered = open_server(server, mcp_timeout)
+    offered = open_server(words[0] if len(words) == 1 else shell_line(words), mcp_timeout)
     tools = []
     for name in offered.names():
         if is_tool_name(name) and isinstance(tool := offered.get(name), McpTool):

@@ -43,7 +43,7 @@ _NO_ARITHMETIC = "the only arithmetic is `sum([a, b])`: have a `tool` work out t
 _STRAY_HINTS = {
     ";": "remove it: nothing ends a statement",
     "&": "write `&&` for 'and'",
-    "-": f"{NO_SUBTRACTION}; a jump is written `->`",
+    "-": f"{NO_SUBTRACTION}; a jump is written `->`, and a tool's name with `-` goes in quotes",
     "*": _NO_ARITHMETIC,
     "%": _NO_ARITHMETIC,
     "/": f"{_NO_ARITHMETIC}; a comment starts with `//` or `#`",
