@@ -1,6 +1,8 @@
 """A blocking model call: the async call, made on a background loop while the caller waits."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -10,6 +12,9 @@ from ..core.calls import AgentTurn, ModelRequest, TokenSink
 
 network = BackgroundLoop(NetworkLoop)
 """No code of the application's runs on it, so a slow tool or sink holds up no other call."""
+
+stalled_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stalled", default=None)
+"""The event loop that stands still until this call returns, if async code made a blocking call."""
 
 
 class _Relay:
@@ -29,10 +34,16 @@ class _Relay:
 def respond(
     call: Callable[[ModelRequest], Awaitable[AgentTurn]], request: ModelRequest
 ) -> AgentTurn:
+    loop = asyncio._get_running_loop()
+
+    async def called(request: ModelRequest) -> AgentTurn:
+        stalled_loop.set(loop)
+        return await call(request)
+
     if request.stream is None:
-        return result_of(network.start(call(request)))
+        return result_of(network.start(called(request)))
     relay = _Relay(request.stream)
-    started = network.start(call(replace(request, stream=relay)))
+    started = network.start(called(replace(request, stream=relay)))
     try:
         started.add_done_callback(lambda _: relay.work.put(None))
         for work in iter(relay.work.get, None):

@@ -18,7 +18,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from .allowance import LONGEST_BACKOFF, Allowance, Attempt
-from .blocking import network
+from .blocking import network, stalled_loop
 from .failures import Failure
 from .rate_headers import UsedUp
 
@@ -57,6 +57,7 @@ class Place:
 
     limits: KnownLimits
     timeout: float | None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     number: int = 0
     came: float = 0.0
     attempt: Attempt | None = None
@@ -94,13 +95,18 @@ class Pacer:
         self._allowance = Allowance()
         self._line: list[_Waiter] = []
         self._numbers = itertools.count(1)
-        self.running = self.waiting = 0
+        self._running: set[Place] = set()
+        self.waiting = 0
         self._last_sent = self._last_served = self._last_round = -math.inf
         self._alarm = self._refusing_since = math.inf
         self._rounds = 0
         """How often calls were sent and refused since one was last served."""
         self._failures = 0
         """How many calls have failed since then, as any call would."""
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
 
     async def enter(self, place: Place) -> None:
         """Wait for a turn, which `leave` must end whatever happens here. Raises `TurnedAway`."""
@@ -111,9 +117,9 @@ class Pacer:
             now = monotonic()
             if not place.number:
                 place.number, place.came = next(self._numbers), now
-            if not self._line and self._opens_at(place) <= now:
+            if (not self._line and self._opens_at(place) <= now) or self._stalls_others():
                 return self._admit(place, now, held=False)
-            waiter = _Waiter(place.number, place, asyncio.get_running_loop().create_future())
+            waiter = _Waiter(place.number, place, place.loop.create_future())
             heapq.heappush(self._line, waiter)
             self._advance()
         try:
@@ -138,7 +144,7 @@ class Pacer:
         with self._lock:
             if place.attempt:
                 place.attempt = None
-                self.running -= 1
+                self._running.remove(place)
             if self._line:
                 self._advance()
 
@@ -209,9 +215,16 @@ class Pacer:
             return math.inf
         return max(self._allowance.opens_at(self.running), self._last_sent + place.limits.spacing)
 
+    def _stalls_others(self) -> bool:
+        """Whether calls ahead of this one cannot end before it has, so that it must not wait."""
+        if (loop := stalled_loop.get()) is None:
+            return False
+        ahead = *self._running, *(waiter.place for waiter in self._line)
+        return any(place.loop is loop for place in ahead)
+
     def _admit(self, place: Place, now: float, held: bool) -> None:
         place.attempt, self._last_sent = self._allowance.send(now, self.running, held), now
-        self.running += 1
+        self._running.add(place)
 
     def _advance(self) -> None:
         """Give turns to as many as may go, and set an alarm for the next."""

@@ -69,8 +69,8 @@ class Attempts:
     def _delay_after(self, failure: Failure) -> float:
         """How long to wait before joining the line again. Raises `LLMError` if it is no use."""
         if failure.refusal:
-            limit = used_up(self.exchange.headers, {}, 0)
-            if reason := self._pacer.refused(self._place, failure, limit):
+            spent = used_up(self.exchange.headers, {}, 0)
+            if reason := self._pacer.refused(self._place, failure, spent):
                 raise self._give_up(f"{failure}; {reason}", failure) from None
             return 0.0
         self._failures.append(failure)

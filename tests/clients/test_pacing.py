@@ -143,12 +143,24 @@ def test_threads_loops_and_streams_share_one_line(provider, shape):
     assert provider.account.refused == 0
 
 
+def test_a_blocking_call_does_not_wait_for_the_loop_that_it_blocks(provider):
+    client = provider.client("openai", max_concurrency=1)
+    client.complete("m", "so that the transport is loaded")
+
+    async def main():
+        ahead = [asyncio.create_task(client.arespond(ModelRequest("m", "hi"))) for _ in range(3)]
+        await asyncio.sleep(0)
+        return [client.complete("m", "hi"), *[(await call).text for call in ahead]]
+
+    assert asyncio.run(main()) == ["ok"] * 4
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_has_none_of_its_parents_calls():
-    pacer.pacer_for("m").running = 1
+    pacer.pacer_for("m").waiting = 1
     if not (child := os.fork()):
-        os._exit(pacer.pacer_for("m").running)
+        os._exit(pacer.calls_held_back())
     assert os.waitpid(child, 0)[1] == 0
 
 
