@@ -139,6 +139,9 @@ def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
         limit = client.max_tokens if isinstance(client, RemoteClient) else None
         details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
         details["gen_ai.request.stream"] = True if subject.stream is not None else None
+        if files := subject.files:
+            details["threadlang.files.count"] = len(files)
+            details["threadlang.files.bytes"] = sum(file.size for file in files)
         details["gen_ai.output.type"] = "json" if subject.schema else None
         return _operation("chat", subject.model, details | _provider(client))
     if isinstance(subject, ToolRequest):

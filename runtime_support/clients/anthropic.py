@@ -7,6 +7,7 @@ from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .anthropic_wire import AnthropicWire
 from .extras import has_key
+from .file_parts import ANTHROPIC_LIMITS
 from .remote import ClientOptions, RemoteClient
 from .transport import Transport
 
@@ -26,6 +27,7 @@ class AnthropicClient(RemoteClient):
     """
 
     protocol = "anthropic"
+    file_limits = ANTHROPIC_LIMITS
 
     def __init__(
         self,

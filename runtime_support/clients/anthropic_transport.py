@@ -163,8 +163,10 @@ def _arguments(exchange: Exchange, endpoint: Endpoint, headers: Mapping[str, obj
     return named | {"extra_body": body, "extra_headers": {**headers, **endpoint.headers}}
 
 
-def _sendable(body: Json) -> Json:
-    """The body without lone surrogates, which the SDK cannot encode."""
-    text = json.dumps(body, ensure_ascii=False)
-    repaired = well_formed(text)
-    return body if repaired == text else dict(json.loads(repaired))
+def _sendable(value: Any) -> Any:
+    """JSON without lone surrogates, which the SDK cannot encode. A file's base64 is not copied."""
+    if isinstance(value, dict):
+        return {_sendable(key): _sendable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_sendable, value)]
+    return well_formed(value) if isinstance(value, str) else value

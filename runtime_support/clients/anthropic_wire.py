@@ -7,6 +7,7 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import Failure, truncated
+from .file_parts import for_anthropic
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -37,6 +38,8 @@ _DELTA_FIELDS = {
 
 
 class AnthropicWire(Wire):
+    parts = staticmethod(for_anthropic)
+
     def __init__(self, request: ModelRequest, max_tokens: int | None, quirks: Quirks) -> None:
         super().__init__(request, max_tokens or DEFAULT_MAX_TOKENS, quirks)
         self._paused: list[Json] = []

@@ -9,6 +9,7 @@ from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .endpoint import origin_of
 from .extras import has_key
+from .file_parts import limits_at
 from .remote import ClientOptions, RemoteClient
 from .responses_wire import ResponsesWire
 from .transport import Transport
@@ -32,6 +33,10 @@ class BearerClient(RemoteClient):
 
     protocol = "openai"
     path: str
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.file_limits = limits_at(self._endpoint.name)
 
     def _new_transport(self) -> Transport[Any]:
         from .http_transport import HttpTransport

@@ -8,6 +8,7 @@ from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .chat_stream import REASONING_TEXTS, Chunks, refuses, text_in
 from .failures import Failure, truncated
+from .file_parts import for_chat
 from .strict_schema import described
 from .wire import (
     DEFAULT_MAX_TOKENS,
@@ -30,6 +31,8 @@ _REASONING_REFUSED = re.compile(
 
 
 class OpenAIWire(Wire):
+    parts = staticmethod(for_chat)
+
     def __init__(
         self, request: ModelRequest, max_tokens: int | None, quirks: Quirks, is_openai: bool
     ) -> None:

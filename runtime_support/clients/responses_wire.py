@@ -6,6 +6,7 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .failures import CUT_OFF, Failure, truncated
+from .file_parts import for_responses
 from .strict_schema import described
 from .wire import (
     Assembler,
@@ -25,6 +26,8 @@ _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 class ResponsesWire(Wire):
     """It sets no limit of its own on a reply, because reasoning counts against one."""
+
+    parts = staticmethod(for_responses)
 
     def __init__(self, request: ModelRequest, max_tokens: int | None, quirks: Quirks) -> None:
         super().__init__(request, max_tokens, quirks)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from ..contracts.files import File
 from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
@@ -143,7 +144,19 @@ class Wire(ABC):
         self._on_trial.add(key)
         return untried
 
+    @staticmethod
+    @abstractmethod
+    def parts(files: Sequence[File], prompt: str) -> list[Json]:
+        """The content of a user's message that has files."""
+
     def _messages(self) -> Sequence[Message]:
+        messages = self._as_given()
+        if not self.request.files:
+            return messages
+        first, *rest = messages
+        return [{**first, "content": self.parts(self.request.files, first["content"])}, *rest]
+
+    def _as_given(self) -> Sequence[Message]:
         if self.request.messages is None:
             return [{"role": "user", "content": self.request.prompt}]
         if (provider := self.request.provider) is None:

@@ -12,6 +12,7 @@ from typing import Any
 from ..contracts.values import plain
 from ..errors import LLMError
 from ..prices import add_usage
+from .attachments import FileLimits
 from .calling import call_async, settled
 from .calls import AgentTurn, ModelRequest, ToolCall
 from .client import PLAIN_CALL, ModelClient, PlainCall
@@ -54,17 +55,23 @@ class Adapter(ModelClient):
         self.skips_effects = getattr(flags, "skips_effects", False) is True
         self.concurrent = getattr(client, "concurrent", False) is True
 
+    @property
+    def file_limits(self) -> FileLimits | None:  # type: ignore[override]
+        """Plain methods have no place for files, so those of the client that they hand on to."""
+        return client.file_limits if (client := self._handed_to()) else None
+
+    def _handed_to(self) -> ModelClient | None:
+        held = getattr(self.inner, "__dict__", {}).values()
+        clients = (getattr(each, "__self__", each) for each in (self.inner, *held))
+        return next((each for each in clients if isinstance(each, ModelClient)), None)
+
     def refusal(self, request: ModelRequest) -> str | None:
         """A plain method gets the settings that it names, and may hand the others on."""
         call = PlainCall(self.inner, request)
         name = self._method(call)[0]
         if name and not call.unsent:
             return None
-        held = getattr(self.inner, "__dict__", {}).values()
-        for each in (self.inner, *held):
-            if isinstance(client := getattr(each, "__self__", each), ModelClient):
-                return client.refusal(request)
-        return _unsent(call, name)
+        return client.refusal(request) if (client := self._handed_to()) else _unsent(call, name)
 
     def respond(self, request: ModelRequest) -> AgentTurn:
         call = PlainCall(self.inner, request)
@@ -175,6 +182,9 @@ def _as_turn(call: PlainCall, method: str, reply: Any) -> AgentTurn:
     if call.inner_turns:
         turn.made_up = any(each.made_up for each in call.inner_turns)
         turn.usage = turn.usage or add_usage(*[each.usage for each in call.inner_turns])
+    elif call.request.files:
+        who = f"{type(call.client).__name__}.{method}()"
+        raise LLMError(f"{who} answered without the attached files", shared=True)
     elif call.unsent and call.unsent != ["max_tokens"]:  # It did not hand the call on after all.
         raise LLMError(_unsent(call, method), shared=True)
     return turn

@@ -46,7 +46,7 @@ def file_problem(limits: FileLimits | None, files: Sequence[File]) -> str | None
     if limits is not None:
         return limits.problem(files)
     return (
-        "its client cannot be sent files. Use one of ThreadLang's clients, or subclass ModelClient, "
+        "its client cannot be sent files. Use one of ThreadLang's, or subclass ModelClient, "
         "set `file_limits = rt.FileLimits()` and send `request.files` in respond(request)"
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
+from ..contracts.files import File
 from ..tools.calls import ToolSpec
 from ..trace import Usage
 
@@ -86,6 +87,8 @@ class ModelRequest(ModelSettings):
     """The provider that the model's declaration names."""
     fallbacks: int = 0
     """How many more models the step can ask if this one fails."""
+    files: Sequence[File] = ()
+    """What the step attaches to `prompt`."""
     shared: Sequence[int] = field(default=(), compare=False, repr=False)
     """The length of each start of `system + prompt` that other calls are expected to send too."""
 

@@ -27,6 +27,7 @@ from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
 from ..trace import Usage
 from .adapter import checked_turn, unwrapped
+from .attachments import file_problem
 from .budget import Budget, WithinBudget
 from .calling import STOP_ITERATION
 from .calls import AgentTurn, ApprovalRequest, ModelRequest
@@ -137,6 +138,8 @@ class LocalExecutor(Executor):
         if not is_observed and (self.config.observers or request.fallbacks):
             return await self._watched_call(request)
         try:
+            if request.files:
+                self._require_sendable(request)
             given = self.respond(request)
             turn: AgentTurn = given if type(given) is AgentTurn else await given
             if request.messages is not None:
@@ -185,6 +188,11 @@ class LocalExecutor(Executor):
         from .outages import unless_down
 
         return unless_down(unwrapped(self.config.client.client_of(request.provider)), request, call)
+
+    def _require_sendable(self, request: ModelRequest) -> None:
+        limits = self.config.client.client_of(request.provider).file_limits
+        if problem := file_problem(limits, request.files):
+            raise LLMError(problem, shared=limits is None)
 
     async def tool(self, request: ToolRequest) -> ToolResult:
         self.identity = self.identity or os.urandom(16).hex()

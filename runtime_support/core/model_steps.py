@@ -2,18 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Coroutine, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+from ..contracts.files import File
 from ..contracts.reasoning import without_reasoning
 from ..contracts.rules import Contract, OneOf, Rule
 from ..contracts.values import too_long
 from ..errors import ContractError, LLMError, ModelSkipped, WorkflowError
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
+from .attachments import flattened
 from .calls import ModelRequest
 from .config import Config
 from .context import Context
-from .events import FellBack, Produced, Rejected, Resumed, RouteChose, Unused
+from .events import Attached, FellBack, Produced, Rejected, Resumed, RouteChose, Unused
 from .models import Model, address, as_model, checked_settings, replaced
 from .sharing import MIN_CACHED_CHARS, Part, shared_ends
 from .site import EMIT, Site
@@ -23,7 +26,12 @@ T = TypeVar("T")
 
 
 class ModelStep(Step[str, T]):
-    """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`."""
+    """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`.
+
+    `attaches` names the inputs whose files the step sends, which a run checks before it starts.
+    """
+
+    _files: Sequence[File] = ()
 
     def __init__(
         self,
@@ -34,6 +42,7 @@ class ModelStep(Step[str, T]):
         returns: object = None,
         retries: int = DEFAULT_RETRIES,
         layout: Sequence[Part] = (),
+        attaches: Sequence[str] = (),
         **settings: Any,
     ) -> None:
         super().__init__(name)
@@ -42,10 +51,16 @@ class ModelStep(Step[str, T]):
         self.settings = checked_settings(settings)
         self.is_plain = isinstance(model, str) and not settings
         """Whether the step says nothing of its model but an id."""
-        self.retries, self.layout = retries, layout
+        self.retries, self.layout, self.attaches = retries, layout, attaches
         self.contract = contract = Contract(expect, returns) if expect or returns else None
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
+
+    def attach(self, *files: File | Sequence[File | None] | None) -> Self:
+        """This step, with files to send beside its prompt."""
+        attached = copy(self)
+        attached._files = flattened(files)
+        return attached
 
     def models(self, config: Config) -> Sequence[Model]:
         """The step's model and then its fallbacks, as a run has replaced them."""
@@ -106,6 +121,9 @@ class ModelStep(Step[str, T]):
             address(request, models[0], self.settings, len(models) - 1)
         if ctx.scope and self.layout and len(text := (system or "") + prompt) >= MIN_CACHED_CHARS:
             request.shared = shared_ends(self.layout, text, ctx.scope, ctx.levels(), ctx.lookup)
+        if self._files:
+            request.files, request.shared = self._files, ()  # They come before the prompt.
+            ctx.record(Attached, site, [file.reference() for file in self._files])
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -121,6 +122,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
                 needed = step.workflow.tools
             self.tools |= {name: self.tools.get(name) or tool for name, tool in needed.items()}
         self.model_steps = [step for step in self.all_steps if isinstance(step, ModelStep)]
+        self._attaches_inputs = any(step.attaches for step in self.model_steps)
         self.declared_models |= {model.name: model for model in models}
         asked = [model for step in self.model_steps for model in step.models(Config())]
         self.models = {text for model in asked for text in (model.name, model.id)}
@@ -133,6 +135,13 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         kinds = {step.kind == "agent": step for step in reversed(self.model_steps)}
         self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
         """The steps to check a client against. Plain ones differ only in the method they need."""
+
+    def check_files(self, inputs: Mapping[str, object], config: Config | None = None) -> None:
+        """Refuse an input file that a step attaches, and its client or any provider cannot take."""
+        if self._attaches_inputs:
+            from .attached_inputs import check_attached
+
+            check_attached(self.steps.values(), plain(inputs, math.inf), config)
 
     def run(
         self, inputs: InputsT, client: object, tools: object, options: Options
@@ -243,6 +252,12 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self, executor: LocalExecutor, inputs: InputsT, store: Store | None = None
     ) -> Coroutine[Any, Any, Result[OutputT, StepsT]]:
         """The run to await. Its inputs must have been checked."""
+        if self._attaches_inputs:
+            try:
+                self.check_files(inputs, executor.config)
+            except WorkflowError as error:
+                mark_refused(error, executor.config.run_id)
+                raise
         if store is not None:
             return store.execute(self, executor, inputs)
         if run_id := executor.config.run_id:
@@ -278,7 +293,10 @@ AnyWorkflow = Workflow[Any, Any, Any]
 
 
 class Call(Step[InputsT, OutputT]):
-    """A step that runs another workflow. `fingerprint` is the one it was compiled against."""
+    """A step that runs another workflow. `fingerprint` is the one it was compiled against.
+
+    `files` has, for each input of that workflow, the inputs of this one whose files it is given.
+    """
 
     kind = "call"
 
@@ -288,6 +306,7 @@ class Call(Step[InputsT, OutputT]):
         workflow: Workflow[InputsT, OutputT, Any],
         *,
         fingerprint: str | None = None,
+        files: Mapping[str, Sequence[str]] | None = None,
         origins: Origins | None = None,
     ) -> None:
         if fingerprint not in (None, workflow.fingerprint):
@@ -298,6 +317,7 @@ class Call(Step[InputsT, OutputT]):
         super().__init__(name)
         self.workflow, self.target = workflow, workflow.name
         self.shape, self.origins = workflow.output, origins or {}
+        self.files = files or {}
 
     async def perform(
         self, ctx: Context, site: Site, given: InputsT, system: str | None

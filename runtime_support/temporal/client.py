@@ -59,6 +59,7 @@ async def start(
     try:
         flow.with_options(Config(), {**settings, "run_id": run_id})
         checked = plain(flow.inputs.check(inputs), math.inf)
+        flow.check_files(checked)
         request = {"inputs": checked, "options": settings}
         packed = payloads.pack(request, "the run's input")
         size = await codec.encoded_size(

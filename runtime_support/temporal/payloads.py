@@ -93,6 +93,8 @@ def from_request(request: ModelRequest) -> dict[str, Any]:
     sent = non_default_fields(request)
     if request.options is not None:
         sent["options"] = [*request.options]
+    if request.files:
+        sent["files"] = [file.reference() for file in request.files]
     if request.messages is not None:
         sent.pop("prompt", None)
         sent["tools"] = [spec.name for spec in request.tools]
@@ -101,6 +103,7 @@ def from_request(request: ModelRequest) -> dict[str, Any]:
 
 def to_request(sent: dict[str, Any], tools: Mapping[str, Any]) -> ModelRequest:
     request = ModelRequest(**sent)
+    request.files = tuple(files_in(request.files))
     if request.messages is not None:
         request.prompt = request.messages[0]["content"]
         request.messages = [*map(_with_calls, request.messages)]

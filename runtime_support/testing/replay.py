@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os.path import commonprefix
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..contracts.shapes import with_bare_schema
 from ..core import events as e
 from ..core.adapter import as_model_client
+from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
 from ..core.site import EMIT
@@ -29,6 +30,7 @@ class _Recording:
     prompt: str
     system: str | None
     is_agent: bool
+    files: str
     replies: list[AgentTurn] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
@@ -41,15 +43,16 @@ class _Recording:
 class ReplayClient(ModelClient):
     """Gives each step the replies that it got in a stored run, as long as it asks the same.
 
-    A call that is new, or whose model, prompt, system text or tool results have changed, goes to
-    `fallback`, or else fails and says what changed. With `ignore_changes`, a step gets its old
-    replies whatever it asks. `replayed` and `missed` list the sites of the calls of each kind.
+    A call that is new, or whose model, prompt, system text, files or tool results have changed,
+    goes to `fallback`, or else fails and says what changed. With `ignore_changes`, a step gets its
+    old replies whatever it asks. `replayed` and `missed` list the sites of the calls of each kind.
 
     A run with this client is a dry run, with a real fallback too. Tools with side effects are not
     called, unless `skips_effects` is False. One client serves one run at a time.
     """
 
     dry_run = True
+    file_limits = FileLimits()
 
     def __init__(
         self,
@@ -136,6 +139,7 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
     pairs = [
         ("model", recorded.model, model),
         ("prompt", recorded.prompt, prompt),
+        ("list of files", recorded.files, _listed(file.reference() for file in request.files)),
         ("system text", recorded.system or "", request.system or ""),
         *(
             ("result of a tool", *pair)
@@ -149,18 +153,27 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
     return None
 
 
+def _listed(files: Iterable[Mapping[str, Any]]) -> str:
+    return ", ".join(f"{file['name']} ({file['sha256'][:16]})" for file in files)
+
+
 def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
     """By site. Where a resumed run started a step again, the last start counts."""
     found: dict[str, _Recording] = {}
+    attached: dict[str, str] = {}
     given_up: dict[str, list[str]] = {}
     for event in map(e.parse_event, events):
         recorded = found.get(event.site)
         match event:
+            case e.Attached():
+                attached[event.site] = _listed(event.files)
             case e.ModelCalled() if recorded and _is_retry(event.prompt, recorded.prompt):
                 pass
             case e.ModelCalled() | e.AgentStarted():
                 is_agent = isinstance(event, e.AgentStarted)
-                found[event.site] = _Recording(event.model, event.prompt, event.system, is_agent)
+                found[event.site] = _Recording(
+                    event.model, event.prompt, event.system, is_agent, attached.get(event.site, "")
+                )
                 found[event.site].given_up = given_up.get(event.site, [])
             case e.FellBack() if recorded and recorded.is_agent:
                 recorded.fallbacks.append(event.fallback)
