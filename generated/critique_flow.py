@@ -37,7 +37,9 @@ class StepOutputs(TypedDict):
 
 
 FIRST = rt.LLM[str]("first", model="claude-haiku-4-5")
-CRITIC = rt.LLM[Verdict]("critic", model="claude-haiku-4-5", returns=Verdict)
+CRITIC = rt.LLM[Verdict](
+    "critic", model="claude-haiku-4-5", returns=Verdict, layout=[37, "inputs.brief", 7]
+)
 REVISE = rt.LLM[str]("revise", model="claude-haiku-4-5")
 
 

@@ -75,7 +75,9 @@ POST_COMMENT_TOOL = rt.DeclaredTool(
 )
 
 DIFF = rt.ToolStep[str]("diff", READ_DIFF_TOOL)
-INSPECT = rt.LLM[Finding]("inspect", model="claude-haiku-4-5", returns=Finding)
+INSPECT = rt.LLM[Finding](
+    "inspect", model="claude-haiku-4-5", returns=Finding, layout=[77, "inputs.title", 1]
+)
 SUMMARY = rt.Call(
     "summary",
     summarize_flow.WORKFLOW,

@@ -31,3 +31,6 @@ DEFAULT_RETRIES = 1
 DEFAULT_LOOP_LIMIT = 1_000
 DEFAULT_CONCURRENCY = 8
 DEFAULT_MCP_SECONDS = 60.0
+
+MIN_CACHED_CHARS = 2048
+"""About 512 tokens. No provider caches a shorter start of a prompt."""

@@ -20,10 +20,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..contracts.values import plain, show
+from ..limits import MIN_CACHED_CHARS as MIN_CACHED_CHARS
 from .journal import MISSING
-
-MIN_CACHED_CHARS = 2048
-"""About 512 tokens, which is the least that any model caches."""
 
 Part = int | str | Sequence[str] | None
 Origins = Mapping[str, Sequence[str]]

@@ -14,6 +14,7 @@ from ..check.facts import DeclaredModel, ToolSignature
 from . import nodes as x
 from . import values as v
 from .lower_steps import declared_model
+from .sharing import KEYWORDS
 
 
 def digest(program: x.Program) -> str:
@@ -98,7 +99,11 @@ def _value(value: v.Value) -> str:
 
 def _setting(value: object) -> str:
     if isinstance(value, x.Construct):
-        keywords = [f"{name}={_setting(item)}" for name, item in value.keywords.items()]
+        keywords = [
+            f"{name}={_setting(item)}"
+            for name, item in value.keywords.items()
+            if name not in KEYWORDS
+        ]
         return f"{value.of.__name__}({', '.join([*map(_setting, value.args), *keywords])})"
     if isinstance(value, list):
         return f"[{', '.join(map(_setting, value))}]"

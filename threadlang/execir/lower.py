@@ -17,6 +17,7 @@ from . import nodes as x
 from .lower_steps import define, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
+from .sharing import with_sharing
 from .structure import Vertex, structure
 from .values import STEP, Lit, Ref
 
@@ -38,7 +39,7 @@ def _lower(program: n.Program, done: dict[str, x.Program]) -> x.Program:
         imports: dict[str, x.Program] = {}
         for each in program.imports:
             imports |= _lower(each.program, done).closure()
-        done[program.name] = _Lowerer(program).program(imports)
+        done[program.name] = with_sharing(_Lowerer(program).program(imports))
     return done[program.name]
 
 

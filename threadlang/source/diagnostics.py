@@ -21,7 +21,7 @@ _FLATTER = {
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "hint"]
     message: str
     source: Source | None = None
     span: Span | None = None

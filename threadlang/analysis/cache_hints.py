@@ -1,0 +1,40 @@
+"""Hints on prompts whose order keeps a provider from caching their shared part."""
+
+from collections.abc import Iterator
+
+from runtime_support.limits import MIN_CACHED_CHARS
+
+from ..execir import lower
+from ..execir.sharing import Prompt, Reading, Term
+from ..source import Diagnostic, quote
+from ..syntax.nodes import Program
+
+
+def cache_hints(program: Program) -> Iterator[Diagnostic]:
+    for prompt in Reading(lower(program)).prompts:
+        if found := _misordered(prompt):
+            varying, shared = found
+            name = (shared.name or "").partition("@")[0]
+            what = quote(name) if name.startswith(("inputs.", "steps.")) else "a later part"
+            when = "on each pass" if varying.depth else "in each row of a batch"
+            yield Diagnostic(
+                "hint",
+                f"this changes {when} and comes before {what}, which does not, "
+                "so the provider cannot cache that part",
+                program.source,
+                varying.pos,
+                "if that part is large, put it first and what changes last",
+            )
+
+
+def _misordered(prompt: Prompt) -> tuple[Term, Term] | None:
+    """The first value that varies, and a shared one after it that is or may be large."""
+    varying = None
+    for term in prompt.terms:
+        is_long = len(term.text or "") >= MIN_CACHED_CHARS
+        is_shared = is_long or (term.may_be_large and term.depth < prompt.loops)
+        if is_shared and varying:
+            return varying, term
+        if term.text is None and term.depth == prompt.loops:
+            varying = varying or term
+    return None

@@ -1,0 +1,231 @@
+"""Finding the start of each prompt that other calls may send too, for the providers' caches.
+
+A model step gets a `layout`, and a `call` step the `origins` of its arguments. The runtime's
+`core/sharing.py` explains both. They change nothing that a program does, so are not in its digest.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from runtime_support import EMIT, show
+from runtime_support.limits import MIN_CACHED_CHARS
+
+from ..check import types as t
+from ..check.relations import non_null
+from ..source import Span
+from . import nodes as x
+from . import values as v
+
+KEYWORDS = ("layout", "origins")
+_MOST_TERMS = 64
+
+
+class Term(NamedTuple):
+    """One part of a text: fixed `text`, a value that the run can find by `name`, or neither."""
+
+    identity: Hashable
+    text: str | None = None
+    name: str | None = None
+    sources: tuple[str, ...] = ()
+    """The names that it is computed from."""
+    depth: int = 0
+    """How many of the loops around it it may change with."""
+    may_be_large: bool = False
+    pos: Span = Span()
+
+    @property
+    def reads_only_inputs(self) -> bool:
+        return all(source.startswith("inputs.") for source in self.sources)
+
+
+class Prompt(NamedTuple):
+    step: str
+    terms: Sequence[Term]
+    """Those of its system text, and then those of its prompt."""
+    loops: int
+    block: object
+    """The same for steps that run whenever each other do."""
+
+
+_END_OF_SYSTEM = Term(object(), text="")
+
+
+def with_sharing(program: x.Program) -> x.Program:
+    found, steps = Reading(program), dict(program.steps)
+
+    def add(step: str, keyword: str, value: object) -> None:
+        made = steps[step].definition
+        made = replace(made, keywords={**made.keywords, keyword: value})
+        steps[step] = replace(steps[step], definition=made)
+
+    for prompt, cuts in zip(found.prompts, _common_starts(found.prompts, program), strict=True):
+        if layout := _layout(prompt, cuts):
+            add(prompt.step, "layout", layout)
+    for step, (workflow, origins) in found.calls.items():
+        called = program.imports[workflow].steps.values()
+        if origins and any(each.definition.keywords.keys() & KEYWORDS for each in called):
+            add(step, "origins", origins)
+    return replace(program, steps=steps)
+
+
+class Reading:
+    """The terms of every prompt, with each variable replaced by what it holds there."""
+
+    def __init__(self, program: x.Program) -> None:
+        self.prompts: list[Prompt] = []
+        self.calls: dict[str, tuple[str, dict[str, list[str]]]] = {}
+        self._held = {
+            v.CONTEXT + name: [Term(text, text)] for name, text in program.context.items()
+        }
+        self._block(program.body, 0, object())
+
+    def _block(self, block: x.Block, loops: int, together: object) -> None:
+        for node in block:
+            self._node(node, loops, together)
+            if any(isinstance(each, x.Return) for each in x.walk([node])):
+                together = object()
+
+    def _node(self, node: x.Node, loops: int, together: object) -> None:
+        if isinstance(node, x.InvokeModel):
+            system = node.args.get("system")
+            terms = [*(self._terms(system, loops) if system else ()), _END_OF_SYSTEM]
+            if node.args.keys() - {"system", "prompt"}:  # It is sent before the prompt.
+                terms.append(_unknown(loops))
+            else:
+                terms += self._terms(node.args["prompt"], loops)
+            self.prompts.append(Prompt(node.step, terms, loops, together))
+        elif isinstance(node, x.EmitModel):
+            terms = [_END_OF_SYSTEM, *self._terms(node.prompt, loops)]
+            self.prompts.append(Prompt(EMIT, terms, loops, together))
+        elif isinstance(node, x.InvokeWorkflow):
+            given = {name: self._computed(value, loops) for name, value in node.args.items()}
+            origins = {
+                name: [*term.sources]
+                for name, term in given.items()
+                if term.depth < loops or term.reads_only_inputs
+            }
+            self.calls[x.step_name(node.bind)] = node.workflow, origins
+        elif isinstance(node, x.Let):
+            self._held[node.bind] = self._terms(node.value, loops)
+            return
+        elif isinstance(node, x.Fork | x.Overlap):
+            for block in x.blocks_in(node):
+                self._block(block, loops, together)
+            return
+        elif isinstance(node, x.Loop | x.While):
+            self._forget(node, loops + 1)
+            if isinstance(node, x.Loop):
+                self._held[node.var] = [_named("item", loops + 1)]
+            self._block(node.body, loops + 1, object())
+        else:
+            for index, block in enumerate(x.blocks_in(node)):
+                is_route = isinstance(node, x.Match) and index == 0
+                before = dict(self._held)
+                self._block(block, loops, together if is_route else object())
+                self._held = self._held if is_route else before
+        self._forget(node, loops)
+
+    def _forget(self, node: x.Node, loops: int) -> None:
+        """What a node assigns may change with every loop around this point."""
+        for each in x.walk([node]):
+            if bind := getattr(each, "bind", ""):
+                is_step = bind.startswith(v.STEP)
+                self._held[bind] = [_named(bind, loops) if is_step else _unknown(loops)]
+
+    def _terms(self, value: v.Value, loops: int) -> list[Term]:
+        if isinstance(value, v.Join):
+            terms = [term for part in value.parts for term in self._terms(part, loops)]
+            return terms if len(terms) <= _MOST_TERMS else [self._computed(value, loops)]
+        if isinstance(value, v.Lit):
+            return [Term(show(value.value), show(value.value), pos=value.pos)]
+        if isinstance(value, v.Ref):
+            terms = self._read(value, loops)
+        elif isinstance(value, v.Field) and (name := self._name_of(value.value, loops)):
+            path, _, depth = name.partition("@")
+            terms = [_named(f"{path}.{value.name}", int(depth or 0))]
+        else:
+            terms = [self._computed(value, loops)]
+        if len(terms) > 1 or (terms and terms[0].text is not None):
+            return terms
+        kind = non_null(value.type)
+        large = kind is t.Scalar.STRING or not isinstance(kind, t.Scalar | t.Labels)
+        return [term._replace(may_be_large=large, pos=value.pos) for term in terms]
+
+    def _name_of(self, value: v.Value, loops: int) -> str | None:
+        terms = self._terms(value, loops)
+        return terms[0].name if len(terms) == 1 else None
+
+    def _read(self, ref: v.Ref, loops: int) -> list[Term]:
+        if ref.path[0] == v.INPUTS:
+            return [_named(".".join(ref.path), 0)]
+        return self._held.get(ref.path[0]) or [_unknown(loops)]
+
+    def _computed(self, value: v.Value, loops: int) -> Term:
+        read = [term for ref in v.refs(value) for term in self._read(ref, loops)]
+        sources = tuple(sorted({source for term in read for source in term.sources}))
+        identity = v.spell(value, exact=True), *(hash(term.identity) for term in read)
+        depth = max((term.depth for term in read), default=0)
+        return Term(identity, sources=sources, depth=depth, may_be_large=True, pos=value.pos)
+
+
+def _named(path: str, depth: int) -> Term:
+    name = f"{path}@{depth}" if depth else path
+    return Term((name,), name=name, sources=(name,), depth=depth)
+
+
+def _unknown(depth: int) -> Term:
+    return _named("variable", depth)._replace(identity=object(), name=None)
+
+
+def _common_starts(prompts: Sequence[Prompt], program: x.Program) -> Iterator[set[int]]:
+    """For each prompt, after how many terms it parts from another step that can share its cache."""
+    numbers: dict[Hashable, int] = {}
+    paths = []
+    for prompt in prompts:
+        # A provider keeps a cache for each model, list of tools and output schema.
+        keywords = program.steps[prompt.step].definition.keywords
+        kind = prompt.block, *(repr(keywords.get(key)) for key in ("model", "tools", "returns"))
+        path = [numbers.setdefault(kind, len(numbers))]
+        for term in prompt.terms:
+            path.append(numbers.setdefault((path[-1], term.identity), len(numbers)))
+        paths.append(path)
+    uses = Counter(number for path in paths for number in path)
+    for path in paths:
+        counts = [*(uses[number] for number in path), 1]
+        yield {at for at in range(1, len(path)) if counts[at] > counts[at + 1]}
+
+
+def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
+    terms = prompt.terms
+    values = [at for at, term in enumerate(terms) if term.text is None]
+    if prompt.loops:
+        ends = [at for at in values if terms[at].depth == prompt.loops]
+    else:  # The last value is taken to be what tells the rows of a batch, or the calls, apart.
+        ends = [at for at in values if not terms[at].reads_only_inputs] + values[-1:]
+    cuts = {at for at in cuts if may_be_cached(terms[:at])}
+    end = max([min(ends, default=len(terms)), *cuts])
+    unnamed = [at for at in values if not terms[at].name]
+    if unnamed[1:]:
+        end = min(end, unnamed[0])
+    if not may_be_cached(terms[:end]):
+        return []
+    if unnamed and unnamed[0] < end:  # Its length is known only from that of all the others.
+        end = len(terms)
+    parts: list[object] = []
+    for at, term in enumerate(terms[:end], 1):
+        parts.append(term.name or [*term.sources] if term.text is None else len(term.text))
+        parts += [None] * (at in cuts)
+    merged: list[object] = []
+    for part in parts:
+        if isinstance(part, int) and merged and isinstance(merged[-1], int):
+            merged[-1] += part
+        elif part != 0:
+            merged.append(part)
+    return merged
+
+
+def may_be_cached(terms: Sequence[Term]) -> bool:
+    fixed = sum(len(term.text or "") for term in terms)
+    return fixed >= MIN_CACHED_CHARS or any(term.may_be_large for term in terms)
