@@ -23,6 +23,7 @@ _FOR_APPLICATIONS = {
     "core.agent": "Agent",
     "core.attachments": "FileLimits",
     "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
+    "core.catching": "Caught Problem",
     "core.client": "AgentLLMClient Clients FullClient LLMClient ModelClient RouteLLMClient",
     "core.importing": "import_workflow",
     "core.metrics": "AggregateMetrics ProbeRunData RunMetrics aggregate compute_metrics",
@@ -122,6 +123,8 @@ if TYPE_CHECKING:
     from .core.calls import ApprovalRequest as ApprovalRequest
     from .core.calls import ModelRequest as ModelRequest
     from .core.calls import ToolCall as ToolCall
+    from .core.catching import Caught as Caught
+    from .core.catching import Problem as Problem
     from .core.client import AgentLLMClient as AgentLLMClient
     from .core.client import Clients as Clients
     from .core.client import FullClient as FullClient

@@ -73,6 +73,7 @@ class LLMError(WorkflowError):
         else:
             kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
             wrapped.shared = not kinds.isdisjoint(_CONNECTION_ERRORS)
+            wrapped.shared |= isinstance(error, SetupError | LimitError | StoreError)
         return wrapped
 
 

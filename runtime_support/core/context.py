@@ -6,7 +6,7 @@ Each parallel branch and each called workflow gets a context of its own.
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.shapes import with_bare_schema
 from ..contracts.values import join
@@ -20,6 +20,9 @@ from .once import NOT_REPEATED, not_repeated, question_about
 from .sharing import Level, Scope
 from .site import Site
 
+if TYPE_CHECKING:
+    from .catching import Trying
+
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -29,6 +32,8 @@ class Context:
     """The context that this one branched from, whose finished steps it can read."""
     order: tuple[int, ...] = ()
     """Where this branch's events go in program order."""
+    within_try: "Trying | None" = None
+    """The nearest `try` around this point, also in a calling workflow."""
     emit_usage: Usage | None = None
     emit_reply: str | None = None
     """The reply to `emit llm`, which the event of the workflow's output reports."""
@@ -60,6 +65,7 @@ class Context:
         child = type(self)(self.executor, [])
         child.parent, child.order = self, (*self.order, len(self.log), index)
         child.calls, child.passes = self.calls, self.passes + passes
+        child.within_try = self.within_try
         child.scope, child._loops = self.scope, self._loops
         return child
 
@@ -75,6 +81,7 @@ class Context:
         """The context of the workflow that `step` calls."""
         child = type(self)(self.executor, self.log)
         child.calls, child.order = f"{self.site(step)}/", self.order
+        child.within_try = self.within_try
         return child
 
     def record(self, kind: Callable[[*Ts], Event], *fields: *Ts) -> None:

@@ -329,6 +329,20 @@ class Failed(Billed):
 
 
 @_event
+class FailureCaught(Billed):
+    """The failure of the step at this site, which a `catch` took."""
+
+    kind: str
+    message: str
+    replayed: bool
+
+    def render(self) -> TraceEvent:
+        data = {"kind": self.kind, "message": self.message}
+        message = "Step '{step}' failed, and the failure was caught"
+        return self._show("catch", message, data, replayed=self.replayed, usage=self.usage)
+
+
+@_event
 class Rendered(Event):
     """An event that is kept as it was read: from a store, or of a kind that is not known here."""
 
@@ -374,6 +388,8 @@ def parse_event(event: TraceEvent) -> Event:
             return FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
         case "attach", {"files": files}:
             return Attached(site, files)
+        case "catch", {"kind": kind, "message": message}:
+            return FailureCaught(site, usage, kind, message, replayed)
         case "denial", {"tool": tool, "arguments": arguments}:
             return ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
         case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:

@@ -94,8 +94,20 @@ class Executor(ABC):
         """How many turns an agent had taken when it last failed this run."""
         return self.journal.spent_turns(site) if self.journal else 0
 
-    def branch_failed(self) -> None:  # noqa: B027
-        """Called by the copy of `work` that met the failure, so that its siblings need not wait."""
+    def recall_failure(self, site: str) -> dict[str, Any] | None:
+        """What the `try` at this site caught in an earlier attempt, if anything."""
+        found = self.journal.restore(site) if self.journal else None
+        return found if isinstance(found, dict) else None
+
+    def keep_failure(self, site: str, failure: dict[str, Any]) -> None:
+        if self.journal:
+            self.journal.checkpoint(site, failure)
+
+    def branch_started(self, index: int) -> None:  # noqa: B027
+        """Called inside a `try`, by the copy of `work` that runs this branch."""
+
+    def branch_failed(self, index: int) -> None:  # noqa: B027
+        """Called by the copy of `work` that failed. Branches after `index` need not wait."""
 
     def count_pass(self) -> None:  # noqa: B027
         """Called as each pass of a loop or parallel branch starts. It may set `stopped`."""
@@ -256,6 +268,10 @@ def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
     cause = str(error) if isinstance(error, LLMError) else describe_error(error)
     where = "emit" if request.step == EMIT else f"step '{request.step}'"
     failure = LLMError.caused_by(error, f"the model call of {where} failed: {cause}")
+    if failure.status and not isinstance(error, LLMError):  # Its text is the provider's own.
+        failure.args = (
+            f"the model call of {where} failed: {type(error).__name__}: HTTP {failure.status}",
+        )
     if failure.shared and not request.fallbacks:
         from .outages import forget
 

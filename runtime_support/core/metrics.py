@@ -27,6 +27,7 @@ class RunMetrics:
     route_steps: int = 0
     route_violations: int = 0
     contract_violations: int = 0
+    caught_failures: int = 0
     status: str | None = None
     duration_ms: float | None = None
     input_tokens: int | None = None
@@ -57,8 +58,11 @@ class RunMetrics:
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         observed = ("duration_ms", *TOKENS, "total_tokens", "cost_usd", "cost_usd_by_step")
+        counts = {name: getattr(self, name) for name in (*COUNTS, "status")}
+        if not self.caught_failures:  # The other keys are those of every release.
+            del counts["caught_failures"]
         return {
-            "deterministic": {name: getattr(self, name) for name in (*COUNTS, "status")},
+            "deterministic": counts,
             "observational": {name: getattr(self, name) for name in observed},
         }
 
@@ -129,6 +133,10 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
             case e.Failed(error="BudgetError"):  # What was asked and not answered was not sent.
                 metrics.model_calls -= len(asked)
                 asked.clear()
+            case e.FailureCaught(replayed=False):
+                metrics.caught_failures += 1
+                metrics.tool_calls += event.kind == "tool"
+                metrics.tool_errors += event.kind == "tool"
             case e.Rejected(site=site, attempt=attempt):
                 if site not in replaying or (site, attempt) not in rejections:
                     rejections.add((site, attempt))

@@ -1,12 +1,14 @@
 """Running branches together, with the outcome that running them in order would have.
 
 After a branch fails, those before it still finish and those after it no longer start. So the
-error, and the trace up to it, do not depend on timing.
+error, and the trace up to it, do not depend on timing. Inside a `try` the run may go on from the
+error, so there it also waits for the people whom earlier branches have asked.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
 from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
 from ..errors import BudgetError, LLMError, Suspended
@@ -74,9 +76,11 @@ class Group(Generic[ContextT]):
             for branch in self._branches:
                 branch.result = await branch.body(ctx, *branch.arguments)
             return
-        await fan_out(ctx, self._branches)
-        for branch in self._branches:
-            ctx.outputs.update(branch.outputs)
+        try:
+            await fan_out(ctx, self._branches)
+        finally:  # A `catch` can read the steps of the branches before the one that failed.
+            for branch in takewhile(lambda each: hasattr(each, "result"), self._branches):
+                ctx.outputs.update(branch.outputs)
 
 
 async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
@@ -95,6 +99,8 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
             if branch.level and inner.scope:
                 inner.enter(branch.level)
             branch.log, branch.outputs = inner.log, inner.outputs
+            if ctx.within_try:
+                executor.branch_started(index)
             try:
                 branch.result = await branch.body(inner, *branch.arguments)
             except BaseException as error:
@@ -103,7 +109,7 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
                     executor.stopped = executor.stopped or error
                 elif not isinstance(error, Suspended):
                     failures.append(index)
-                    executor.branch_failed()
+                    executor.branch_failed(index if ctx.within_try else -1)
 
     for wave in sorted(waves):
         queue = iter(waves[wave])
@@ -122,7 +128,7 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
     for branch in counted:
         if isinstance(branch.error, Suspended):
             waiting |= branch.error.waiting
-        elif branch.error:
+        elif branch.error and not (waiting and ctx.within_try):
             raise branch.error
     if waiting:
         raise Suspended(waiting)

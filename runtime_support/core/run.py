@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
 from ..contracts.values import join, plain, show
 from ..errors import ContractError, LimitError, SkippedStepError, WorkflowError
@@ -18,6 +18,9 @@ from .parallel import Branch, Group, fan_out
 from .sharing import Level
 from .site import EMIT
 from .steps import AnyStep, Given, Step
+
+if TYPE_CHECKING:
+    from .catching import Trying
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -35,6 +38,8 @@ class Run(Context):
         if journal and (saved := journal.restore(site)) is not MISSING:
             output = step.restore(self, site, saved)
         else:
+            if self.within_try:
+                self.within_try.fail_again(site)
             try:
                 work: Awaitable[T] = step.perform(self, site, given, system)
                 if executor.config.observers:
@@ -54,6 +59,12 @@ class Run(Context):
 
     llm = route = agent = tool = call = approve = step
     """Generated code names the kind of step, for its reader."""
+
+    def trying(self, name: str) -> Trying:
+        """The block of a `try`. It raises `Caught` for a failure that the `catch` takes."""
+        from .catching import Trying  # A workflow with no `try` is spared loading it.
+
+        return Trying(self, name)
 
     # Emits
 

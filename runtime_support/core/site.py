@@ -39,3 +39,6 @@ class Site(str):
 
 EMIT = Site("<emit>")
 """Stands where a step name would, for the emit block. No step can have this name."""
+
+TRY = "<try "
+"""Starts the name under which the caught failure of a `try` is checkpointed."""

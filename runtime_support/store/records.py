@@ -181,7 +181,7 @@ def metrics_of(db: Connection, row: Row) -> RunMetrics:
         return replace(metrics, unpriced_calls=0) if free else metrics
     duration = None if row["duration_us"] is None else row["duration_us"] / 1000
     stored = (*COUNTS, "status", "input_tokens", "output_tokens")
-    values = {name: row[name] for name in stored} | (unpack(row.get("usage")) or {})
+    values = {name: row[name] for name in stored if name in row} | (unpack(row.get("usage")) or {})
     return RunMetrics(duration_ms=duration, unpriced_calls=_unpriced_calls(row), **values)
 
 

@@ -14,6 +14,9 @@ VERSION = 2
 """A store of an earlier version is read as it is, and migrated by the first write."""
 
 TOTALS = ("runs", "timed", "duration_us", *SUMMED)
+_COUNT = "INTEGER NOT NULL DEFAULT 0"
+_LATER_COUNTS = ("caught_failures",)
+"""The counts that version 1 has no column for."""
 
 
 def _count(row: str, sign: str) -> str:
@@ -56,7 +59,7 @@ _STATEMENTS = (
         idempotency_key BLOB,
         created_at INTEGER NOT NULL,
         updated_at INTEGER NOT NULL,
-        {" ".join(f"{name} INTEGER NOT NULL DEFAULT 0," for name in COUNTS)}
+        {" ".join(f"{name} {_COUNT}," for name in COUNTS if name not in _LATER_COUNTS)}
         duration_us INTEGER,                    -- the metrics, as of the last attempt to end
         input_tokens INTEGER,
         output_tokens INTEGER,
@@ -134,6 +137,8 @@ def migrate(db: Connection) -> None:
         )""")
         for statement in files.TABLES:
             db.execute(statement)
+        for name in _LATER_COUNTS:
+            db.execute(f"ALTER TABLE runs ADD COLUMN {name} {_COUNT}")
         _add_costs(db)
         db.execute("PRAGMA user_version = 2")
 

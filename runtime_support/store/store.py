@@ -16,6 +16,7 @@ from ..contracts.values import plain
 from ..core.executor import LocalExecutor
 from ..core.metrics import AggregateMetrics, RunMetrics
 from ..core.result import Result
+from ..core.site import TRY
 from ..core.workflow import AnyWorkflow
 from ..trace import TraceEvent
 from . import approvals, durable, files, log, queue, records, timeline
@@ -115,7 +116,8 @@ class RunStore:
 
     def load_step_outputs(self, run_id: str) -> dict[str, Any]:
         """The checkpoints, as JSON by site."""
-        return self._history(run_id).outputs
+        outputs = self._history(run_id).outputs
+        return {site: output for site, output in outputs.items() if TRY not in site}
 
     def load_approvals(self, run_id: str) -> list[ApprovalRecord]:
         return self._of_run(run_id, lambda db, row: records.approvals_of(db, row["number"]), [])

@@ -94,7 +94,7 @@ class _Builder:
     def _event(self, event: e.Event) -> None:
         site = event.site
         match event:
-            case e.Failed():
+            case e.Failed() | e.FailureCaught():
                 for call in [call for call in self._open if call[0] == site]:
                     self._close(call, "failed", event.message)
             case e.FellBack():

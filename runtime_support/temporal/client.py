@@ -130,6 +130,7 @@ async def _carried_over(
         "key_scope": before.get("key_scope"),
         "earlier": [*before.get("earlier", ()), ended.run_id],
         "spent_turns": before.get("spent_turns", {}) | past.spent_turns,
+        "caught": before.get("caught", {}) | past.caught,
     }
 
 

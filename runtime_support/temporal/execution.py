@@ -51,6 +51,8 @@ class Execution:
             details = _if_small({"trace": outcome.trace})
             if isinstance(outcome, Overrun) and not details:  # Its history does not replay.
                 details = _if_small({"trace": outcome.trace[-1:]})
+            if self._executor and self._executor.caught:  # For the next execution of this run id.
+                details |= _if_small({"caught": self._executor.caught})
             raise payloads.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
         with suppress(WorkflowError):

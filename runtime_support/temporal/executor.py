@@ -7,7 +7,9 @@ from the client or the tools of the worker that happens to replay it.
 from __future__ import annotations
 
 import asyncio
+import math
 from collections import Counter
+from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
@@ -44,7 +46,8 @@ class _BranchTasks:
         self.chain: tuple[_BranchTasks, ...] = (self, *_ENCLOSING.get())
         self.tasks: list[asyncio.Task[None]] = []
         self.running = 0
-        self.failed = False
+        self.failed_after = math.inf
+        """The branches after this one no longer wait for a person."""
         self.finished = asyncio.Event()
 
     def add_task(self) -> None:
@@ -65,6 +68,7 @@ class _BranchTasks:
 _ENCLOSING: ContextVar[tuple[_BranchTasks, ...]] = ContextVar(
     "enclosing groups of tasks", default=()
 )
+_BRANCHES: ContextVar[Mapping[_BranchTasks, int]] = ContextVar("the branch of each enclosing group")
 
 
 class TemporalExecutor(Executor):
@@ -75,6 +79,8 @@ class TemporalExecutor(Executor):
             key: request[key] for key in ("key_scope", "earlier") if key in request
         }
         self._spent_turns: dict[str, int] = request.get("spent_turns", {})
+        self.caught: dict[str, dict[str, Any]] = request.get("caught", {})
+        """By the site of each `try`, what it caught in this execution or an earlier one."""
         self._tool_calls: Counter[str] = Counter()
         self._effect_free: dict[str, list[str]] = {}
         """By site, what the worker that got the agent's last turn said of its tools."""
@@ -224,8 +230,18 @@ class TemporalExecutor(Executor):
         finally:
             self._tasks -= workers
 
-    def branch_failed(self) -> None:
-        _ENCLOSING.get()[0].failed = True
+    def branch_started(self, index: int) -> None:
+        _BRANCHES.set({**_BRANCHES.get({}), _ENCLOSING.get()[0]: index})
+
+    def branch_failed(self, index: int) -> None:
+        group = _ENCLOSING.get()[0]
+        group.failed_after = min(group.failed_after, index)
+
+    def recall_failure(self, site: str) -> dict[str, Any] | None:
+        return self.caught.get(site)
+
+    def keep_failure(self, site: str, failure: dict[str, Any]) -> None:
+        self.caught[site] = failure
 
     async def approve(self, request: ApprovalRequest) -> bool:
         """Show the question in the run's memo, where it can be read with no worker, and wait."""
@@ -233,8 +249,10 @@ class TemporalExecutor(Executor):
         question = payloads.pack(request.question, "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
         size = payloads.size(question) + len(site.encode()) + 100
 
+        branches = _BRANCHES.get({})
+
         def sibling_failed() -> bool:
-            return any(group.failed for group in groups)
+            return any(branches.get(group, 0) > group.failed_after for group in groups)
 
         def fits() -> bool:
             return self._question_bytes + size <= MAX_TEMPORAL_QUESTION_BYTES

@@ -60,6 +60,8 @@ class Past:
         """Whether it began a tool call or put a question to a person."""
         self.spent_turns: dict[str, int] = {}
         """If replies failed the run, how many turns the agent at each site had taken."""
+        self.caught: dict[str, Any] = {}
+        """By the site of each `try`, the failure that it caught."""
 
     @classmethod
     async def read(cls, client: Client, handle: WorkflowHandle[Any, Any]) -> Self:
@@ -86,6 +88,7 @@ class Past:
             elif event.HasField("workflow_execution_failed_event_attributes"):
                 failure = event.workflow_execution_failed_event_attributes.failure
                 known = payloads.to_error(await client.data_converter.decode_failure(failure))
+                past.caught = known[1].get("caught", {}) if known else {}
                 if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
                     past.spent_turns = turns
                     if blamed not in turns:  # Its replies would only be rejected again.

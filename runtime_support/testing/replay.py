@@ -34,6 +34,8 @@ class _Recording:
     replies: list[AgentTurn] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
+    failure: str | None = None
+    """Why the call after the last reply failed, if a `catch` took that."""
     fallbacks: list[str] = field(default_factory=list)
     """The models that an agent went on to."""
     given_up: list[str] = field(default_factory=list)
@@ -114,6 +116,8 @@ class ReplayClient(ModelClient):
             return change
         if index < len(recorded.replies):
             return AgentTurn(recorded.replies[index].text, recorded.replies[index].tool_calls)
+        if recorded.failure is not None:
+            raise LLMError(recorded.failure)
         return f"the step did not get as far as call {index + 1} in it"
 
     def _position(self, request: ModelRequest) -> tuple[str, int]:
@@ -188,6 +192,8 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
                 recorded.replies.append(AgentTurn(event.text, event.tool_calls))
             case e.ToolCalled(for_model=True):
                 recorded.observations.append(event.result.value)
+            case e.FailureCaught(kind="model"):
+                recorded.failure = event.message.partition(" failed: ")[2] or event.message
             case e.ToolDenied():
                 recorded.observations.append(event.result)
             case e.Rejected() if not recorded.is_agent:
