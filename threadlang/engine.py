@@ -12,7 +12,7 @@ from .check import types
 from .check.facts import DeclaredModel, ToolSignature
 from .execir import nodes as x
 from .execir.interp import Interpreter, Perform
-from .execir.lower import lower
+from .execir.lower import ATTACH, lower
 from .execir.lower_steps import declared_model, declared_tools
 from .execir.records import RecordClasses
 from .identity_cache import IdentityCache
@@ -122,6 +122,10 @@ def _build(
         if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
             return lambda ctx, args: getattr(ctx, method)(step, args)
         text = "question" if isinstance(node, x.Approve) else "prompt"
+        if ATTACH in node.args:
+            return lambda ctx, args: getattr(ctx, method)(
+                step.attach(*args.pop(ATTACH)), args.pop(text), **args
+            )
         return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
 
     def hint(given: x.Input) -> Any:

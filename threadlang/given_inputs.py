@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_origin
 
-from runtime_support import InputSpec, non_null
+from runtime_support import File, InputSpec, non_null
 
 from .strict_json import read_json
 
@@ -13,7 +13,7 @@ def inputs_from_json(document: str | bytes, spec: InputSpec) -> Any:
 
 
 def is_text(spec: InputSpec, name: str) -> bool:
-    """Whether this input's text is its value. For any other type, the text is JSON."""
+    """Whether this input's text is its value, or its path. For any other type, it is JSON."""
     annotation = spec.shapes[name].annotation if name in spec.shapes else str
     annotation = non_null(annotation) or annotation
-    return annotation is str or get_origin(annotation) is Literal
+    return annotation in (str, File) or get_origin(annotation) is Literal

@@ -17,10 +17,11 @@ from .index import Definition, Index, MemberKind, Symbol
 from .models import Models
 from .relations import UNKNOWN, list_of, nullable
 from .reporter import Reporter
-from .types import Field, Labels, Record, Scalar, Type, depth_of
+from .types import FILE, Field, Labels, Record, Scalar, Type, depth_of
 
 _SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
 _OTHER_SPELLINGS = {"str": "string", "text": "string", "number": "float", "boolean": "bool"}
+_KINDS_OF_FILE = {"file", "image", "pdf", "document", "attachment", "bytes", "path", "png", "jpeg"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,8 @@ class Declarations:
         self.all_tools: dict[str, tuple[str, ToolSignature]] = {}
         """Its tools and those of `workflows`, each with a workflow that declares it."""
         self.import_depth = 0
+        self.names_files: bool = any(each.declared.names_files for each in imports)
+        """Whether it, or anything that it imports, uses the type `file`."""
         self._imported_records: dict[str, list[Record]] = {}
         self._imported_models: list[tuple[str, DeclaredModel]] = []
         self.tools: dict[str, ToolSignature] = {}
@@ -222,11 +225,17 @@ class Declarations:
             owners = " and ".join(quote(self._title(record.workflow)) for record in imported[:2])
             message = f"the type {quote(name)} is ambiguous: {owners} both declare it"
             self.report.error(span, message, "rename one of them")
+        elif name == FILE.name:
+            self.names_files = True
+            return FILE
+        elif name.lower() in _KINDS_OF_FILE:
+            hint = "write `file`, which takes images, PDFs and text; a model step can `attach` it"
+            self.report.error(span, f"unknown type `{name}`", hint)
         elif name in _OTHER_SPELLINGS:
             self.report.error(span, f"unknown type `{name}`", f"write `{_OTHER_SPELLINGS[name]}`")
         elif not self.partial_imports:
             few = len(self._record_nodes) + len(self._imported_records) < 1000
-            known = [*_SCALARS, *self._record_nodes, *self._imported_records] if few else []
+            known = [*_SCALARS, "file", *self._record_nodes, *self._imported_records] if few else []
             fix = "declare it with `type`, or import the file that does"
             self.report.unknown(span, "type", name, known, fix)
         return UNKNOWN

@@ -9,6 +9,7 @@ from ..syntax import nodes as n
 from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
+from .files import attach_hint
 from .index import Definition, Symbol
 from .models import check_settings
 from .paths import Home
@@ -71,6 +72,10 @@ class StepChecker(ExpressionChecker):
         if step.system:
             self.infer(step.system)
         self.infer(step.prompt)
+        for value in step.attach:
+            if hint := attach_hint(found := self.infer(value), value):
+                message = f"`attach` takes a file or a list of files, but this is {describe(found)}"
+                self.report.error(value.span, message, hint)
         if isinstance(step, n.RouteStep):
             return self._route(step)
         self.report.bounded(step, "retries", step.retries, 0, MAX_RETRIES)

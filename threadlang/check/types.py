@@ -57,11 +57,13 @@ class Record:
     doc: str = field(default="", compare=False, repr=False)
     depth: int = field(init=False, compare=False, repr=False)
     types: dict[str, Type] = field(init=False, compare=False, repr=False)
+    has_files: bool = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         deepest = max((depth_of(member.type) for member in self.fields), default=0)
         object.__setattr__(self, "depth", deepest + 1)
         object.__setattr__(self, "types", {member.name: member.type for member in self.fields})
+        object.__setattr__(self, "has_files", any(map(holds_file, self.types.values())))
 
 
 Type = Scalar | Labels | ListOf | Nullable | Record
@@ -74,3 +76,16 @@ def depth_of(type_: Type) -> int:
     if isinstance(type_, ListOf):
         return depth_of(type_.item) + 1
     return type_.depth if isinstance(type_, Record) else 0
+
+
+def holds_file(type_: Type) -> bool:
+    """Whether a value of this type may be a file, or have one inside."""
+    if isinstance(type_, Nullable):
+        return holds_file(type_.inner)
+    if isinstance(type_, ListOf):
+        return holds_file(type_.item)
+    return isinstance(type_, Record) and (type_ is FILE or type_.has_files)
+
+
+FILE = Record("file", "", (Field("name", Scalar.STRING), Field("media_type", Scalar.STRING)))
+"""A file reads as a record, but its Python class is `rt.File`, and `files.py` has its rules."""

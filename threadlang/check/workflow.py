@@ -11,6 +11,7 @@ from ..syntax import nodes as n
 from ..syntax.parser import Remarks
 from .declarations import Declarations, Report
 from .facts import Facts
+from .files import check_files
 from .index import Definition, Symbol
 from .relations import UNKNOWN, may_be_null
 from .reporter import Reporter
@@ -38,6 +39,9 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         del report.diagnostics[about_declarations:]
         del declared.index.entries[names_declared:]
 
+    outputs = {name: step.type for name, step in checker.steps.items()}
+    if declared.names_files:
+        check_files(program, declared, checker.types, outputs)
     checker.variables.add_to(declared.index, program.name)
     workflow = Definition(program.span, output)
     if program.has_thread:
@@ -48,7 +52,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         tools=declared.tools,
         inputs=declared.inputs or inputs,
         input_docs={one.name.text: one.input_doc for one in program.inputs or () if one.input_doc},
-        steps={name: step.type for name, step in checker.steps.items()},
+        steps=outputs,
         output=output,
         imports={name: imported.facts for name, imported in declared.imports.items()},
         node_types=checker.types,

@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -18,11 +18,13 @@ from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.store import RunStore
 
 from ..engine import workflow_of
+from ..execir.attached import reads_file_names
 from ..experiments.many import Outcome, Runner
 from ..experiments.reruns import Plan, RerunRefused
 from ..experiments.results import result_writer
-from ..experiments.rows import Row, UnreadableRows, read_rows
+from ..experiments.rows import Row, UnreadableRows, read_rows, with_row_files
 from ..files import replacing
+from ..given_files import loader
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, report
 from .flags import BackendFlags, WorkflowFlags
@@ -51,7 +53,7 @@ def batch(
     from_ir: FromIR = False,
 ) -> int:
     """Run a workflow over many rows. Running it again continues where it stopped."""
-    workflow = workflow_of(load_program(source, from_ir))
+    workflow = workflow_of(program := load_program(source, from_ir))
     if rerun and keep:
         raise UsageError("--rerun cannot go with --keep")
     if not store:
@@ -82,9 +84,11 @@ def batch(
             print_question(site, question, outcome.run_id, "--store", store)
         advance()
 
+    load = lru_cache(4)(loader(inputs))  # The rows are read twice, and may share a file.
+
     def rows() -> Iterator[Row]:
         lines.seek(0)
-        return read_rows(lines, inputs, workflow.inputs)
+        return with_row_files(read_rows(lines, inputs, workflow.inputs), workflow.inputs, load)
 
     on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
     try:
@@ -93,7 +97,15 @@ def batch(
                 raise UnreadableRows("holds no rows")
             with RunStore(store) as stored:
                 runner, path = Runner(workflow, config, stored), _relative(source, home)
-                plan = Plan(runner, rows(), path, shaping, rerun=rerun, keep=keep)
+                plan = Plan(
+                    runner,
+                    rows(),
+                    path,
+                    shaping,
+                    rerun=rerun,
+                    keep=keep,
+                    file_names=reads_file_names(program),
+                )
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
                 write = result_writer(results, output, workflow.output, bool(plan.dry))

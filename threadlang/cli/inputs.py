@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from runtime_support import InputSpec
+from runtime_support import InputError, InputSpec
 
+from ..given_files import is_list_of_files, loader, with_files
 from ..given_inputs import inputs_from_json, is_text
 from ..strict_json import InvalidJSON, read_json
 from .commands import UsageError, explain
@@ -16,6 +17,7 @@ from .commands import UsageError, explain
 def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict[str, Any]:
     """The file's inputs, with the pairs over them. Checking their types is left to the run."""
     inputs = {} if file is None else _read_file(file, spec)
+    given: dict[str, Any] = {}
     for pair in pairs:
         # In an ASCII locale, Python leaves the bytes of other characters undecoded.
         pair = pair.encode(errors="surrogateescape").decode(errors="surrogateescape")
@@ -23,14 +25,22 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
         if not (name and equals):
             raise UsageError(f"--input takes NAME=VALUE, not {pair!r}")
         try:
-            inputs[name] = text if is_text(spec, name) else read_json(text)
+            if is_list_of_files(spec, name) and text[:1] != "[" and text != "null":
+                given[name] = [*(given.get(name) or ()), text]
+            else:
+                given[name] = text if is_text(spec, name) else read_json(text)
         except InvalidJSON as error:
             raise UsageError(f"--input {name}, which is not a string, {error}") from None
-    for name, value in inputs.items():
+    for name, value in (inputs | given).items():
         try:
             json.dumps([name, value], ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise UsageError(f"the input {name!r} is not valid UTF-8 text") from None
+    others = {name: value for name, value in inputs.items() if name not in given}
+    try:
+        inputs |= with_files(others, spec, loader(file)) | with_files(given, spec, loader())
+    except InputError as error:
+        raise UsageError(str(error)) from None
     return inputs
 
 

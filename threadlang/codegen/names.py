@@ -106,6 +106,8 @@ class Names:
                 return f"list[{self.annotation(item)}]"
             case t.Nullable(inner):
                 return f"{self.annotation(inner)} | None"
+            case t.Record() if type_ is t.FILE:
+                return "rt.File"
             case t.Record(name, workflow):
                 if workflow == self.program.workflow:
                     return self._classes[workflow][name]

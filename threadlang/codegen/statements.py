@@ -13,6 +13,7 @@ from ..check import types as t
 from ..check.relations import may_be_null, non_null
 from ..execir import nodes as x
 from ..execir import values as v
+from ..execir.lower import ATTACH
 from ..execir.overlap import reads
 from . import narrowing, views
 from .expressions import Expressions
@@ -123,10 +124,13 @@ class _Writer:
     def step_body(self, node: x.Invoke, name: str) -> list[Statement]:
         names, prompt = self.names, self.expressions.prompt
         body: list[Statement] = []
+        attached = ""
         match node:
             case x.InvokeModel() | x.Approve():
-                (_, text), *others = node.args.items()
+                (_, text), *others = (pair for pair in node.args.items() if pair[0] != ATTACH)
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
+                if isinstance(files := node.args.get(ATTACH), v.ListOf):
+                    attached = f".attach({', '.join(map(self.expressions.of, files.items))})"
             case x.InvokeTool():
                 arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
@@ -137,12 +141,12 @@ class _Writer:
                 body.append(Line(self.mapping(node.args, types), arguments[0], annotation))
             case _:
                 assert_never(node)
-        return [*body, self.perform(name, *arguments)]
+        return [*body, self.perform(name, *arguments, suffix=attached)]
 
-    def perform(self, step: str, *given: str) -> Line:
+    def perform(self, step: str, *given: str, suffix: str = "") -> Line:
         """The call that performs a step. A long one has an argument on each line."""
         opening = f"return await ctx.{self.names.program.steps[step].method}"
-        arguments = (self.names.steps[step], *given)
+        arguments = (self.names.steps[step] + suffix, *given)
         if len(code := f"{opening}({', '.join(arguments)})") <= _WIDEST_CALL:
             return Line(code)
         listed = "".join(f"{argument},\n" for argument in arguments)

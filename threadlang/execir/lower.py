@@ -14,15 +14,18 @@ from ..syntax import nodes as n
 from ..syntax.jumps import successors
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
+from .attached import file_keywords
 from .lower_steps import define, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .sharing import with_sharing
 from .structure import Vertex, structure
-from .values import STEP, Lit, Ref
+from .values import STEP, ListOf, Lit, Ref
 
 NEXT = "<next_step>"
 UNMATCHED = "<unmatched>"
+ATTACH = "attach"
+"""The argument of a model step that lists what it attaches."""
 
 # Python allows 100 levels of indentation, and each `elif` is a level of recursion in its compiler.
 # Blocks nest 12 deep, so those further in get a smaller share of both.
@@ -59,6 +62,11 @@ class _Lowerer:
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
         steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
+        for name, more in file_keywords(source, facts, certain).items():
+            made = steps[name].definition
+            steps[name] = replace(
+                steps[name], definition=replace(made, keywords={**made.keywords, **more})
+            )
         if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
             emit = x.Construct(rt.EmitLLM, (), {"model": facts.models_of(source.emit)[0]})
             steps[EMIT] = x.DefinedStep(emit, "emit_llm", Scalar.STRING)
@@ -153,6 +161,8 @@ class _Lowerer:
                     self.movable.add(name)
                 texts = {"prompt": step.prompt, "system": step.system}
                 args = {key: values.text(text) for key, text in texts.items() if text}
+                if step.attach:
+                    args[ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
                 return x.InvokeModel(bind, name, args, pos=pos)
         assert_never(step)
 

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, Literal, NamedTuple, Never, assert_never
 
+from runtime_support import File
+
 from ..check import types as t
 from .naming import attribute_names, identifier
 
@@ -73,7 +75,7 @@ class RecordClasses:
             case t.Nullable(inner):
                 return self.annotation(inner) | None
             case t.Record():
-                return self.of(type_)
+                return File if type_ is t.FILE else self.of(type_)
         assert_never(type_)
 
     def of(self, record: t.Record) -> type:

@@ -10,13 +10,13 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from runtime_support import InputError, InputSpec, plain, show
+from runtime_support import InputError, InputSpec, Reference, plain, show
 from runtime_support.store import batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
@@ -61,7 +61,8 @@ class Plan:
     """The run of each valid row, by line. Making a plan lists its rows in the store.
 
     `source` is the workflow's path, by which it is known after it is renamed. `settings` has the
-    value of each flag that shapes results, besides `--model`, and holds no secret.
+    value of each flag that shapes results, besides `--model`, and holds no secret. A file is
+    known by its bytes, and with `file_names`, for a workflow that reads those, by its name too.
     """
 
     def __init__(
@@ -73,9 +74,11 @@ class Plan:
         *,
         rerun: bool,
         keep: bool,
+        file_names: bool = False,
     ) -> None:
         self._runner, self._store, self._workflow = runner, runner.store, runner.workflow
         self._source, self._settings, self._rerun, self._keep = source, settings, rerun, keep
+        self._file_keys = ("sha256", "name") if file_names else ("sha256",)
         self._version = self._workflow.fingerprint, runner.config.models or {}
         self._read_only = {name: tool.effect_free for name, tool in runner.config.tools.items()}
         self.dry = self._workflow.is_dry(runner.config)
@@ -137,11 +140,13 @@ class Plan:
             try:
                 if row.inputs is None:
                     raise InputError(row.problem)
-                cells = _cells(spec.check(row.inputs), spec)
+                checked = spec.check(row.inputs)
+                self._workflow.check_files(checked, self._runner.config)
+                cells = _cells(checked, spec, self._file_keys)
             except InputError as error:
                 self.problems[row.line] = str(error)
                 continue
-            written = row.inputs
+            written = plain(row.inputs, math.inf)
             if row.json and spec.defaults is None:
                 with suppress(InvalidJSON):
                     written = read_json(row.json)  # With its numbers as numbers.
@@ -291,23 +296,29 @@ def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:
     return {tuple(cells[name] for name in sorted(shared))} if shared else {*cells.values()}
 
 
-def _cells(inputs: Mapping[str, object], spec: InputSpec) -> Cells:
+def _cells(inputs: Mapping[str, object], spec: InputSpec, file_keys: Sequence[str] = ()) -> Cells:
     """A record gives a cell for each field, so that a row is still known after it gains one."""
     defaults, cells = spec.defaults or {}, []
     for name, given in inputs.items():
-        value = _comparable(plain(given, math.inf))
+        value = _comparable(plain(given, math.inf), file_keys)
         if name in spec.required or value != _comparable(plain(defaults.get(name), math.inf)):
             fields = value.items() if isinstance(value, dict) else [("", value)]
             cells += [(f"{name}.{field}".rstrip("."), _hash(each)) for field, each in fields]
     return tuple(sorted(cells))
 
 
-def _comparable(value: object) -> object:
+def _comparable(value: object, file_keys: Sequence[str] = ()) -> object:
     """Makes 5, 5.0 and "5" equal, and also null, "" and a field that is absent."""
+    if isinstance(value, Reference):
+        return {key: value[key] for key in file_keys}
     if isinstance(value, dict):
-        return {key: _comparable(each) for key, each in value.items() if each not in (None, "")}
+        return {
+            key: _comparable(each, file_keys)
+            for key, each in value.items()
+            if each not in (None, "")
+        }
     if isinstance(value, list):
-        return [*map(_comparable, value)]
+        return [_comparable(each, file_keys) for each in value]
     return show(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

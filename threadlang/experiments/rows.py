@@ -4,13 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import Any, TextIO, get_args
 
-from runtime_support import InputSpec, non_null
+from runtime_support import File, InputError, InputSpec, non_null
 from runtime_support.limits import MAX_TEXT_CHARS
 
+from ..given_files import Load, is_list_of_files, with_files
 from ..given_inputs import inputs_from_json, is_text
 from ..source import quote
 from ..strict_json import InvalidJSON, read_json
@@ -53,6 +54,15 @@ def read_rows(file: TextIO, name: str, spec: InputSpec) -> Iterator[Row]:
     if first.lstrip().startswith("{") or name.lower().endswith((".jsonl", ".ndjson", ".json")):
         return (_json_row(number, line, spec) for number, line in lines_on if line.strip())
     return _csv_rows(lines_on, spec)
+
+
+def with_row_files(rows: Iterator[Row], spec: InputSpec, load: Load) -> Iterator[Row]:
+    """The rows with the files that they name, each read as its row is reached."""
+    for row in rows:
+        try:
+            yield replace(row, inputs=with_files(row.inputs, spec, load))
+        except InputError as error:
+            yield Row(row.line, problem=str(error))
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -167,6 +177,8 @@ def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec)
                     f"column {column} holds {quote(cell)} and has no name in the header; "
                     f"a cell that contains {separator!r} needs double quotes around it"
                 )
+        elif is_list_of_files(spec, name) and cell.strip()[:1] not in ("", "["):
+            inputs[name] = [cell.strip()]
         elif not is_text(spec, name):
             if cell.strip():
                 inputs[name] = _typed(name, cell.strip(), separator, spec.shapes[name].annotation)
@@ -176,8 +188,10 @@ def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec)
 
 
 def _text(cell: str, name: str, spec: InputSpec) -> str:
-    """Spaces around a string are part of it, and those around a label are not."""
+    """Spaces around a string are part of it, and those around a label or a path are not."""
     annotation = spec.shapes[name].annotation if name in spec.shapes else str
+    if (non_null(annotation) or annotation) is File:
+        return cell.strip()
     labels = get_args(non_null(annotation) or annotation)
     return cell.strip() if labels and cell not in labels else cell
 

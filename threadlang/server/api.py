@@ -58,10 +58,11 @@ def _enqueue(service: RunService, workflow: rt.AnyWorkflow, inputs: JSON, key: s
                     f"input {quote(name)} must be a string, "
                     f"since {workflow.name} has no `inputs` block"
                 )
-    service.catalog.config_of(workflow)
+    config, checked = service.catalog.config_of(workflow), workflow.inputs.check(inputs)
+    workflow.check_files(checked, config)
     return service.store.enqueue(
         workflow.name,
-        workflow.inputs.check(inputs),
+        checked,
         fingerprint=workflow.fingerprint,
         dry=service.catalog.dry,
         definition=workflow.definition,

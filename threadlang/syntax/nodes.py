@@ -46,7 +46,7 @@ class Name(Node):
 
 
 class NamedType(Node):
-    """`string`, `int`, `float`, `bool` or a record."""
+    """`string`, `int`, `float`, `bool`, `file` or a record."""
 
     name: str
 
@@ -205,6 +205,7 @@ class LlmStep(Node):
     settings: tuple[Setting, ...] = ()
     returns: TypeNode | None = None
     retries: int | None = None
+    attach: tuple[Expr, ...] = ()
 
 
 class AgentStep(Node):
@@ -218,6 +219,7 @@ class AgentStep(Node):
     settings: tuple[Setting, ...] = ()
     returns: TypeNode | None = None
     retries: int | None = None
+    attach: tuple[Expr, ...] = ()
 
 
 class Arm(Node):
@@ -233,6 +235,7 @@ class RouteStep(Node):
     otherwise: Name | None = None
     system: Expr | None = None
     settings: tuple[Setting, ...] = ()
+    attach: tuple[Expr, ...] = ()
 
 
 class ToolStep(Node):

@@ -12,13 +12,14 @@ from .build import as_text
 from .cursor import Abandon
 from .expressions import ExpressionParser, placeholder
 from .lexer import Token
-from .names import RESERVED
+from .names import RESERVED, VALUE_WORDS
 from .settings import MODEL_SETTINGS
 
+_ASKING = ("system", "attach", *MODEL_SETTINGS)
 _ITEMS = {
-    "llm": ("expect", "then", "system", *MODEL_SETTINGS, "returns", "retries"),
-    "agent": ("tools", "max_iters", "then", "system", *MODEL_SETTINGS, "returns", "retries"),
-    "route": ("on", "else", "system", *MODEL_SETTINGS),
+    "llm": ("expect", "then", *_ASKING, "returns", "retries"),
+    "agent": ("tools", "max_iters", "then", *_ASKING, "returns", "retries"),
+    "route": ("on", "else", *_ASKING),
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
 _KINDS = (*_ITEMS, "tool", "call", "approve")
@@ -42,6 +43,7 @@ class _Body:
     jump: n.Name | None = None
     rules: tuple[n.Rule, ...] = ()
     tools: tuple[n.Name, ...] = ()
+    attach: tuple[n.Expr, ...] = ()
     arms: list[n.Arm] = field(default_factory=list)
     settings: dict[str, n.Setting] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
@@ -119,13 +121,15 @@ class StepParser(ExpressionParser):
             self.unsure.add(name.text)
         settings = in_table_order(body.settings)
         if kind == "route":
-            arms = tuple(body.arms)
-            return partial(n.RouteStep, name, model, prompt, arms, body.jump, body.system, settings)
+            rest = tuple(body.arms), body.jump, body.system, settings
+            return partial(n.RouteStep, name, model, prompt, *rest, attach=body.attach)
         shared = (body.jump, body.system, settings, body.returns, body.numbers.get("retries"))
         if kind == "llm":
-            return partial(n.LlmStep, name, model, prompt, body.rules, *shared)
+            return partial(n.LlmStep, name, model, prompt, body.rules, *shared, attach=body.attach)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
-        return partial(n.AgentStep, name, model, prompt, body.tools, max_iters, *shared)
+        return partial(
+            n.AgentStep, name, model, prompt, body.tools, max_iters, *shared, attach=body.attach
+        )
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
@@ -146,7 +150,7 @@ class StepParser(ExpressionParser):
             message = f"`{first.text}` does not belong in this `{body.kind}` step"
             raise self.fail(first.span, message, f"remove it: only {owners} takes it")
         word = self.keyword(allowed, "an item of the step", f"use one of {', '.join(allowed)}")
-        if word in body.seen and word != "on":
+        if word in body.seen and word not in ("on", "attach"):
             self.report(first.span, f"this step has a second `{word}`", "keep only one")
         body.seen.add(word)
         match word:
@@ -163,6 +167,10 @@ class StepParser(ExpressionParser):
                 body.tools = self.separated(lambda: self.tool_name(form), "]", form)
             case "system":
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
+            case "attach":
+                body.attach += (self.expression(),)
+                if self.token.text == ",":
+                    raise self.expected("the next item", "write `attach` again for each file")
             case "returns":
                 body.returns = self.type()
             case _ if word in MODEL_SETTINGS:
@@ -174,7 +182,9 @@ class StepParser(ExpressionParser):
     def _at_item(self) -> bool:
         """A word that may also name a variable starts an item only where its value follows."""
         word = self.token.text
-        if word in MODEL_SETTINGS and self._has_value():
+        if (word in MODEL_SETTINGS and self._has_value()) or (
+            word == "attach" and self._expression_follows()
+        ):
             return True
         return word in _ALL_ITEMS and (word in RESERVED or self.peek().kind in ("number", "string"))
 
@@ -188,6 +198,15 @@ class StepParser(ExpressionParser):
     def setting(self, word: str, first: Token) -> n.Setting:
         """What follows the name of one of `MODEL_SETTINGS`."""
         return n.Setting(word, self._setting(word), span=self.since(first))
+
+    def _expression_follows(self) -> bool:
+        """Whether the next token starts an expression, and not another item."""
+        following = self.peek()
+        if following.kind != "name":
+            return following.text in ("[", "(")
+        if following.text in MODEL_SETTINGS and self.peek(2).kind in ("number", "string"):
+            return False
+        return following.text in VALUE_WORDS or following.text not in RESERVED
 
     def _setting(self, word: str) -> int | float | str:
         rule = MODEL_SETTINGS[word]

@@ -27,6 +27,18 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
                 assert_never(statement)
 
 
+def nodes_in(*roots: object) -> Iterator[n.Node]:
+    """Every node of any kind in these nodes or tuples of them, each before those inside it."""
+    stack = [*reversed(roots)]
+    while stack:
+        found = stack.pop()
+        if isinstance(found, n.Node):
+            yield found
+            stack += reversed(vars(found).values())
+        elif type(found) is tuple:
+            stack += reversed(found)
+
+
 def imported_workflows(program: n.Program) -> list[n.Program]:
     """Every workflow that `program` imports, directly or not: once each, after its own imports."""
     found: dict[str, n.Program] = {}

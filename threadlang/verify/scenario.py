@@ -65,6 +65,9 @@ class Sampler:
             case t.Nullable(inner):
                 null = choices.get(Key(self._origin, (*path, IS_NULL)), not rich)
                 return None if null else self.value(inner, path, place)
+            case t.Record() if type_ is t.FILE:
+                name, kind = (choices.get(Key(self._origin, (*path, f.name))) for f in type_.fields)
+                return _file(place, name, kind)
             case t.Record(fields=fields):
                 return {
                     f.name: self.value(f.type, (*path, f.name), f"{place}.{f.name}") for f in fields
@@ -85,6 +88,15 @@ class Sampler:
             case t.Scalar.NULL | t.Scalar.NOTHING:
                 return None
         assert_never(type_)
+
+
+def _file(place: str, name: object, media_type: object) -> rt.File:
+    """A text file that names its place, unless the scenario chooses a name or a media type."""
+    data, name = place.encode(errors="replace"), str(name or f"<{place}>")
+    try:
+        return rt.File(data, str(media_type or "text/plain"), name=name)
+    except rt.InputError:  # It was only to differ from the media types that the source names.
+        return rt.File(data, "text/csv", name=name)
 
 
 def inputs_of(scenario: Scenario, program: x.Program) -> dict[str, Any]:

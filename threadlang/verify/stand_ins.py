@@ -23,6 +23,7 @@ class StandIns(rt.ModelClient):
     """
 
     dry_run = True
+    file_limits = rt.FileLimits()
 
     def __init__(
         self,

@@ -112,6 +112,7 @@ _MODEL_SETTINGS = {name: _setting(rule.type) for name, rule in MODEL_SETTINGS.it
 _ASKING: dict[str, Reader] = {"name": _NAME, "model": _model, "prompt": _PROMPT}
 _SETTINGS: dict[str, Reader | Later] = {
     "system": optional(_PROMPT),
+    "attach": Later(many(_EXPR), ()),
     **_MODEL_SETTINGS,
     "max_tokens": optional(_INT),  # Released with the format, so always present.
 }

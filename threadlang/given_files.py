@@ -1,0 +1,75 @@
+"""Reading the files that a user's own inputs name: on the command line, or in a batch's rows.
+
+This is the only code that takes a path for a file. What comes over HTTP never gets here.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, get_args, get_origin
+
+from runtime_support import File, InputError, InputSpec, non_null
+
+from .source import quote
+
+Load = Callable[[str], File]
+
+
+def loader(beside: str | None = None) -> Load:
+    """Reads paths that are relative to the file `beside`, or else to the working directory."""
+    folder = os.path.dirname(beside) if beside and os.path.isfile(beside) else ""
+    if folder.startswith(("/dev", "/proc")):  # As /dev/stdin is, when it comes from a file.
+        folder = ""
+
+    def load(path: str) -> File:
+        path = os.path.join(folder, os.path.expanduser(path))
+        try:
+            return File.from_path(path)
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else error
+            raise InputError(f"cannot read the file {quote(path)}: {why}") from None
+
+    return load
+
+
+def is_list_of_files(spec: InputSpec, name: str) -> bool:
+    annotation = _bare(spec.shapes[name].annotation) if name in spec.shapes else str
+    return get_origin(annotation) is list and _bare(get_args(annotation)[0]) is File
+
+
+def with_files(inputs: Any, spec: InputSpec, load: Load) -> Any:
+    """The inputs with a `File` for each path. Checking all else is left to the run."""
+    if not isinstance(inputs, dict):
+        return inputs
+    loaded = dict(inputs)
+    for name, shape in spec.shapes.items():
+        if name in inputs and shape.has_files:
+            try:
+                loaded[name] = _loaded(inputs[name], shape.annotation, load)
+            except InputError as error:
+                raise InputError(f"input {name}: {error}") from None
+    return loaded
+
+
+def _bare(annotation: Any) -> Any:
+    annotation = non_null(annotation) or annotation
+    return _bare(get_args(annotation)[0]) if get_origin(annotation) is Annotated else annotation
+
+
+def _loaded(value: Any, annotation: Any, load: Load) -> Any:
+    annotation = _bare(annotation)
+    if annotation is File and isinstance(value, str):
+        if not value:
+            raise InputError("the path of the file is empty")
+        return load(value)
+    if get_origin(annotation) is list and isinstance(value, list):
+        return [_loaded(each, get_args(annotation)[0], load) for each in value]
+    if not isinstance(value, dict):
+        return value
+    members = (
+        each for each in get_args(annotation) if getattr(each, "__name__", "") == value.get("type")
+    )
+    record = next(members, annotation)
+    fields = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
+    types = {each.metadata.get("name", each.name): each.type for each in fields}
+    return {key: _loaded(each, types.get(key), load) for key, each in value.items()}
