@@ -12,7 +12,9 @@ _FOR_APPLICATIONS = {
     "StoreError Suspended ToolError WorkflowError",
     "trace": "TraceEvent",
     "contracts.files": "File",
-    "contracts.values": "equal join show unassigned",
+    "contracts.annotations": "Bounds Labels",
+    "contracts.shapes": "within_bounds",
+    "contracts.values": "equal join narrow present show tagged unassigned",
     "contracts.lists": "contains first flatten join_items last numbered take total",
     "contracts.rules": "Check Matches MaxChars NonEmpty OneOf",
     "tools.calls": "ToolSpec",
@@ -50,7 +52,10 @@ _FOR_THE_COMPILER = {
     "contracts.inputs": "InputSpec",
     "contracts.rules": "Contract",
     "contracts.samples": "sample_json",
-    "contracts.shapes": "Shape non_null schema_of",
+    "contracts.annotations": "TAG bare labels_of members_of record_name",
+    "contracts.labels": "unusable_labels",
+    "contracts.schemas": "schema_of",
+    "contracts.shapes": "Shape",
     "contracts.values": "compact plain",
     "tools.builtin": "BUILT_IN",
     "tools.calls": "ToolRequest",
@@ -86,9 +91,17 @@ if TYPE_CHECKING:
     from .clients.openai_compat import openai_backend as openai_backend
     from .clients.providers import ProviderClients as ProviderClients
     from .clients.remote import RemoteClient as RemoteClient
+    from .contracts.annotations import TAG as TAG
+    from .contracts.annotations import Bounds as Bounds
+    from .contracts.annotations import Labels as Labels
+    from .contracts.annotations import bare as bare
+    from .contracts.annotations import labels_of as labels_of
+    from .contracts.annotations import members_of as members_of
+    from .contracts.annotations import record_name as record_name
     from .contracts.files import File as File
     from .contracts.files import Reference as Reference
     from .contracts.inputs import InputSpec as InputSpec
+    from .contracts.labels import unusable_labels as unusable_labels
     from .contracts.lists import contains as contains
     from .contracts.lists import first as first
     from .contracts.lists import flatten as flatten
@@ -104,14 +117,17 @@ if TYPE_CHECKING:
     from .contracts.rules import NonEmpty as NonEmpty
     from .contracts.rules import OneOf as OneOf
     from .contracts.samples import sample_json as sample_json
+    from .contracts.schemas import schema_of as schema_of
     from .contracts.shapes import Shape as Shape
-    from .contracts.shapes import non_null as non_null
-    from .contracts.shapes import schema_of as schema_of
+    from .contracts.shapes import within_bounds as within_bounds
     from .contracts.values import compact as compact
     from .contracts.values import equal as equal
     from .contracts.values import join as join
+    from .contracts.values import narrow as narrow
     from .contracts.values import plain as plain
+    from .contracts.values import present as present
     from .contracts.values import show as show
+    from .contracts.values import tagged as tagged
     from .contracts.values import unassigned as unassigned
     from .core.adapter import as_model_client as as_model_client
     from .core.agent import Agent as Agent

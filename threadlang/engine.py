@@ -122,14 +122,20 @@ def _build(
         if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
             return lambda ctx, args: getattr(ctx, method)(step, args)
         text = "question" if isinstance(node, x.Approve) else "prompt"
-        if ATTACH in node.args:
-            return lambda ctx, args: getattr(ctx, method)(
-                step.attach(*args.pop(ATTACH)), args.pop(text), **args
-            )
-        return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
+        if not node.args.keys() & {ATTACH, x.ONE_OF}:
+            return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
+
+        async def adapted(ctx: rt.Run, args: dict[str, Any]) -> Any:
+            with ctx.blaming(step):
+                own = step.attach(*args.pop(ATTACH)) if ATTACH in args else step
+                own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
+            return await getattr(ctx, method)(own, args.pop(text), **args)
+
+        return adapted
 
     def hint(given: x.Input) -> Any:
-        described = Annotated[make(given.type), given.doc] if given.doc else make(given.type)
+        bounded = classes.annotation(given.type, given.bounds)
+        described = Annotated[bounded, given.doc] if given.doc else bounded
         return described if given.required else NotRequired[described]
 
     models: dict[DeclaredModel, rt.Model] = {}

@@ -6,9 +6,9 @@ This is the only code that takes a path for a file. What comes over HTTP never g
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any, get_args, get_origin
 
-from runtime_support import File, InputError, InputSpec, non_null
+from runtime_support import TAG, File, InputError, InputSpec, bare, members_of
 
 from .source import quote
 
@@ -33,8 +33,8 @@ def loader(beside: str | None = None) -> Load:
 
 
 def is_list_of_files(spec: InputSpec, name: str) -> bool:
-    annotation = _bare(spec.shapes[name].annotation) if name in spec.shapes else str
-    return get_origin(annotation) is list and _bare(get_args(annotation)[0]) is File
+    annotation = bare(spec.shapes[name].annotation) if name in spec.shapes else str
+    return get_origin(annotation) is list and bare(get_args(annotation)[0]) is File
 
 
 def with_files(inputs: Any, spec: InputSpec, load: Load) -> Any:
@@ -51,13 +51,8 @@ def with_files(inputs: Any, spec: InputSpec, load: Load) -> Any:
     return loaded
 
 
-def _bare(annotation: Any) -> Any:
-    annotation = non_null(annotation) or annotation
-    return _bare(get_args(annotation)[0]) if get_origin(annotation) is Annotated else annotation
-
-
 def _loaded(value: Any, annotation: Any, load: Load) -> Any:
-    annotation = _bare(annotation)
+    annotation = bare(annotation)
     if annotation is File and isinstance(value, str):
         if not value:
             raise InputError("the path of the file is empty")
@@ -66,10 +61,7 @@ def _loaded(value: Any, annotation: Any, load: Load) -> Any:
         return [_loaded(each, get_args(annotation)[0], load) for each in value]
     if not isinstance(value, dict):
         return value
-    members = (
-        each for each in get_args(annotation) if getattr(each, "__name__", "") == value.get("type")
-    )
-    record = next(members, annotation)
+    record = members_of(annotation).get(str(value.get(TAG)), annotation)
     fields = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
     types = {each.metadata.get("name", each.name): each.type for each in fields}
     return {key: _loaded(each, types.get(key), load) for key, each in value.items()}

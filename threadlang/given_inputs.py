@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_origin
 
-from runtime_support import File, InputSpec, non_null
+from runtime_support import File, InputSpec, bare
 
 from .strict_json import read_json
 
@@ -15,5 +15,5 @@ def inputs_from_json(document: str | bytes, spec: InputSpec) -> Any:
 def is_text(spec: InputSpec, name: str) -> bool:
     """Whether this input's text is its value, or its path. For any other type, it is JSON."""
     annotation = spec.shapes[name].annotation if name in spec.shapes else str
-    annotation = non_null(annotation) or annotation
+    annotation = bare(annotation)
     return annotation in (str, File) or get_origin(annotation) is Literal

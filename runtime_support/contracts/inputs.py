@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Annotated, Any, NoReturn, NotRequired, get_args, get_origin
 
 from ..errors import InputError
+from .annotations import mark_of
 from .shapes import Mismatch, Shape
+from .values import plain, tags_of
 
 
 class _Given(dict[str, Any]):
@@ -28,10 +30,18 @@ class InputSpec:
         for name, hint in typed_dict.__annotations__.items():
             if get_origin(hint) is NotRequired:
                 (hint,) = get_args(hint)
-            if get_origin(hint) is Annotated:
-                hint, self.descriptions[name] = get_args(hint)
+            if description := mark_of(hint, str):
+                self.descriptions[name] = description
+                marked = get_args(hint)[:-1]
+                hint = Annotated[marked] if len(marked) > 1 else marked[0]
             self.shapes[name] = Shape(hint, exact=True)
+        self.tags = tags_of({name: shape.annotation for name, shape in self.shapes.items()})
         self.required = [name for name in self.shapes if name in typed_dict.__required_keys__]
+
+    def plain(self, inputs: Mapping[str, object]) -> dict[str, Any]:
+        """The JSON of some inputs."""
+        found: dict[str, Any] = plain(inputs, float("inf"), self.tags)
+        return found
 
     def check(self, given: Any) -> Any:
         """A checked copy of the inputs, with defaults filled in."""

@@ -1,6 +1,6 @@
 """Which label a reply is. A label is never picked out of a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..errors import LLMError
 from .reasoning import without_reasoning
@@ -41,6 +41,27 @@ class LabelSet:
             if (key := _trim(reply, noise)) in owners:
                 return owners[key]
         return None
+
+
+def explained(means: Mapping[str, str]) -> str:
+    """What labels mean, a line for each, as a model is told."""
+    return "\n".join(f"{label}: {meaning}" for label, meaning in means.items())
+
+
+def unusable_labels(labels: Sequence[str]) -> str | None:
+    """Why a reply could not be matched to just one of these labels, if it could not."""
+    if not labels:
+        return "is empty"
+    seen: dict[str, str] = {}
+    for label in labels:
+        if not (key := label.strip().casefold()):
+            return "has a blank value"
+        if (first := seen.get(key)) == label:
+            return f"has {label[:80]!r} twice"
+        if first is not None:
+            return f"has {first[:80]!r} and {label[:80]!r}, which differ only in case or spaces"
+        seen[key] = label
+    return None
 
 
 def _trim(text: str, noise: str) -> str:

@@ -9,15 +9,16 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, get_args, get_origin
 
 from ..errors import LLMError
 from ..limits import MAX_INT
+from .annotations import TAG, bare, is_record, labels_of, members_of
 from .labels import LabelSet
 from .reasoning import without_reasoning
 from .reply_json import Members, Passage, passages, read_sloppy, read_strict
-from .shapes import Mismatch, Shape, is_record, non_null
+from .shapes import Mismatch, Shape
 from .values import compact, json_name
 
 _NUMBER = r"[-+]?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]{1,4})?"
@@ -57,7 +58,8 @@ class ReplyType:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._wanted = non_null(shape.annotation) or shape.annotation
+        self._wanted = wanted = bare(shape.annotation)
+        self._records = [wanted] if is_record(wanted) else [*members_of(wanted).values()]
         # What this accepts needs no mending. Above 2**53, a float may have lost digits.
         self._clean = Shape(shape.annotation, exact=True, largest_float=2.0**53 - 1)
 
@@ -123,10 +125,11 @@ class ReplyType:
 
     def _tries_to_answer(self, text: str) -> bool:
         """False for an aside, such as a footnote's `[1]` or a copy of the input."""
-        if not is_record(self._wanted):
+        if not self._records:
             is_list = get_origin(self._wanted) is list
             return text[0] in "{[" or not (is_list or _DRESSED.fullmatch(text) is None)
-        names = "|".join(re.escape(json_name(each)) for each in dataclasses.fields(self._wanted))
+        keys = [json_name(each) for record in self._records for each in dataclasses.fields(record)]
+        names = "|".join(map(re.escape, keys + [TAG] * (len(self._records) > 1)))
         return bool(re.search(rf"""(?i)\b(?:{names}|value_*+)["']?\s*+:|\A\{{[^:}}]*+\Z""", text))
 
     def _value(self, text: str) -> Any:
@@ -158,10 +161,10 @@ class ReplyType:
         if self._wrapper is None or type(data) is not Members:
             return data, "$"
         wrapped = [key.casefold() == self._wrapper for key, _ in data]
-        if is_record(self._wanted) and not any(wrapped):
+        if self._records and not any(wrapped):
             return data, "$"
         inner = _fields(data, {self._wrapper: lambda value, _: value}, "$")
-        if not inner or (is_record(self._wanted) and not all(wrapped)):
+        if not inner or (self._records and not all(wrapped)):
             raise Mismatch(f"Expected an object whose only field is `{self._wrapper}` - at `$`")
         return inner[self._wrapper], f"$.{self._wrapper}"
 
@@ -172,7 +175,7 @@ class _Echo(Mismatch):
 
 def _reader(annotation: Any, records: dict[Any, Reader]) -> Reader:
     """What it cannot mend it leaves, for the shape to refuse."""
-    annotation = non_null(annotation) or annotation
+    annotation = bare(annotation)
     if get_origin(annotation) is list:
         item = _reader(get_args(annotation)[0], records)
         return lambda data, path: (
@@ -180,15 +183,47 @@ def _reader(annotation: Any, records: dict[Any, Reader]) -> Reader:
             if type(data) is list
             else _as_it_is(data, path)
         )
-    if get_origin(annotation) is Literal:
-        labels = LabelSet(get_args(annotation))
-        return lambda data, path: _label(labels, data, path)
+    if labels := labels_of(annotation):
+        return partial(_label, LabelSet(labels))
+    if members := members_of(annotation):
+        return _Union(members, records).read
     if is_record(annotation) and annotation not in records:
         fields = {json_name(f): _reader(f.type, records) for f in dataclasses.fields(annotation)}
         records[annotation] = lambda data, path: (
             _fields(data, fields, path) if type(data) is Members else _as_it_is(data, path)
         )
     return records.get(annotation) or _SCALAR_READERS.get(annotation, _as_it_is)
+
+
+class _Union:
+    def __init__(self, members: dict[str, Any], records: dict[Any, Reader]) -> None:
+        self._names = LabelSet([*members])
+        self._readers = {name: _reader(member, records) for name, member in members.items()}
+        self._keys = {
+            name: {json_name(each).casefold() for each in dataclasses.fields(member)}
+            for name, member in members.items()
+        }
+
+    def read(self, data: Any, path: str) -> Any:
+        """An object with no `type` is read only if its keys are those of just one record."""
+        if type(data) is not Members:
+            return _as_it_is(data, path)
+        tags = Members(member for member in data if member[0].casefold() == TAG)
+        name = _fields(tags, {TAG: self._name}, path).get(TAG)
+        rest = Members(member for member in data if member[0].casefold() != TAG)
+        if name is None:
+            keys = {key.casefold() for key, _ in rest}
+            fitting = [name for name, own in self._keys.items() if keys <= own]
+            if len(fitting) != 1:
+                choices = ", ".join(map(compact, self._keys))
+                raise Mismatch(f"Object lacks `{TAG}`, which is one of {choices} - at `{path}`")
+            (name,) = fitting
+        return {TAG: name, **self._readers[name](rest, path)}
+
+    def _name(self, data: Any, path: str) -> Any:
+        if type(data) is not str:
+            raise Mismatch(f"Expected the name of a record - at `{path}`")
+        return _label(self._names, data, path)
 
 
 def _fields(members: Members, readers: dict[str, Reader], path: str) -> dict[str, Any]:

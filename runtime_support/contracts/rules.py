@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..errors import LLMError
-from .labels import LabelSet
+from ..errors import ContractError, LLMError
+from .labels import LabelSet, explained, unusable_labels
 from .reasoning import without_reasoning
 from .shapes import Mismatch, Shape
-from .values import compact, plain
+from .values import compact
 
 if TYPE_CHECKING:
     from .replies import ReplyType
@@ -43,12 +43,24 @@ class Rule:
 
 
 class OneOf(Rule):
-    def __init__(self, *labels: str) -> None:
+    def __init__(self, *labels: str, means: Mapping[str, str] | None = None) -> None:
         self.labels = LabelSet(labels)
         self.instruction = (
             f"Reply with exactly one of: {', '.join(labels)}. "
             "Output only the label — no other text."
         )
+        if means:
+            self.instruction += f"\nWhat the labels mean:\n{explained(means)}"
+
+
+def one_of_given(labels: Sequence[str]) -> OneOf:
+    """The rule for a list that no compiler has seen, whose labels may be any text."""
+    if fault := unusable_labels(labels):
+        raise ContractError(f"the list for `one_of` {fault}, so no model was asked")
+    rule = OneOf(*labels)
+    if any("," in label or not label.isprintable() for label in labels):
+        rule.instruction = OneOf(*map(compact, labels)).instruction
+    return rule
 
 
 class Matches(Rule):
@@ -85,8 +97,9 @@ class Check(Rule):
         self.tool = tool
 
     async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
-        (parameter,) = self.tool.parameters
-        verdict: str = await ctx.use_tool(step, self.tool.name, {parameter: plain(output)})
+        ((parameter, shape),) = self.tool.parameters.items()
+        given = {parameter: shape.plain(output)}
+        verdict: str = await ctx.use_tool(step, self.tool.name, given)
         return verdict or None
 
 

@@ -1,47 +1,37 @@
-"""Validation and JSON schemas for the types of the language.
+"""Validation for the types of the language.
 
 A type is given as its Python annotation. msgspec validates against a mirror of it in which each
 record is a Struct, because a dataclass cannot tell msgspec that `from_` is written `from`. It
 then makes the dataclasses from the Structs, so neither pass runs Python code for each value.
+Only the parts that hold a union are made here, since msgspec takes no union of dataclasses.
 """
 
 import dataclasses
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import chain
-from operator import attrgetter
-from typing import Annotated, Any, Literal, NamedTuple, Never, get_args, get_origin
+from operator import attrgetter, or_
+from typing import Annotated, Any, Literal, NamedTuple, Never, TypeVar, get_args, get_origin
 
+from ..errors import ContractError
 from ..limits import MAX_INT, MAX_TEXT_CHARS
 from . import files
-from .values import Snapshot, compact, json_name, plain, too_long
+from .annotations import TAG, Bounds, bare, is_record, mark_of, members_of, non_null, record_name
+from .schemas import schema_of
+from .values import Snapshot, Tags, json_name, plain, tags_of, too_long
 
-_SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
-NoneType = type(None)
+Record = TypeVar("Record")
 
 
 class Mismatch(ValueError):
     """A value is not of its type. The message has the JSON path."""
 
 
-def non_null(annotation: Any) -> Any:
-    """The `T` of `T | None`, or None if the type is not nullable."""
-    members = get_args(annotation)
-    if get_origin(annotation) is list or NoneType not in members:
-        return None
-    return next(member for member in members if member is not NoneType)
-
-
-def is_record(annotation: Any) -> bool:
-    return hasattr(annotation, "__dataclass_fields__")
-
-
 class _Types(NamedTuple):
     mirror: Any
-    real: Any
-    """The type itself, as msgspec can read it."""
+    build: Callable[[Any], Any]
+    """Makes the value from what the mirror gave."""
     has_records: bool
 
 
@@ -60,16 +50,16 @@ class Shape:
         if self._is_scalar(value):
             return value
         if type(value) is Snapshot:
-            return self._build(value.copy)
+            return self._types.build(value.copy)
         try:
-            return self.from_json(plain(value, float("inf")), path)
+            return self.from_json(plain(value, float("inf"), self.tags), path)
         except RecursionError:
             raise Mismatch(f"Nested too deeply - at `{path}`") from None
 
     def from_json(self, data: object, path: str = "$") -> Any:
         """The typed value for what holds only dicts, lists and scalars."""
         checked = self._check(data, path)
-        return self._build(checked) if self._types.has_records else checked
+        return self._types.build(checked) if self._types.has_records else checked
 
     def snapshot(self, value: object) -> object:
         """A copy of a value of this type that later changes to its lists do not reach.
@@ -78,8 +68,18 @@ class Shape:
         """
         if self._is_scalar(value):
             return plain(value)
+        if self.tags:
+            return self.plain(value)
         _room_left(self.annotation, 1, [value], MAX_TEXT_CHARS)
         return Snapshot(self._check(value, "$", from_attributes=True))
+
+    def plain(self, value: object) -> Any:
+        """The JSON of a value of this type."""
+        return plain(value, MAX_TEXT_CHARS, self.tags)
+
+    @cached_property
+    def tags(self) -> Tags | None:
+        return tags_of(self.annotation)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -117,47 +117,98 @@ class Shape:
             problem, _, at = str(error).partition(" - at `$")
             raise Mismatch(f"{problem} - at `{path}{at or '`'}") from None
 
-    def _build(self, checked: object) -> Any:
-        import msgspec
-
-        return msgspec.convert(checked, self._types.real, from_attributes=True)
-
     @cached_property
     def _types(self) -> _Types:
         import msgspec
 
-        structs: dict[Any, Any] = {}
+        structs: dict[tuple[Any, str | None], Any] = {}
 
-        def types(annotation: Any) -> tuple[Any, Any]:
+        def mirror(annotation: Any) -> Any:
             if annotation is Never:  # The items of `[]`.
-                return None, None
-            if annotation is int:
-                return Annotated[int, msgspec.Meta(ge=-MAX_INT - 1, le=MAX_INT)], int
-            if annotation is float:
-                largest = self._largest_float
-                return Annotated[float, msgspec.Meta(ge=-largest, le=largest)], float
+                return None
             if (inner := non_null(annotation)) is not None:
-                mirror, real = types(inner)
-                return mirror | None, real | None
-            if get_origin(annotation) is list:
-                mirror, real = types(get_args(annotation)[0])
-                return list[mirror], list[real]  # type: ignore[valid-type]
-            if is_record(annotation) and annotation not in structs:
-                fields = [*map(mirrored, dataclasses.fields(annotation))]
-                structs[annotation] = msgspec.defstruct(
-                    "Record", fields, kw_only=True, forbid_unknown_fields=self._exact, gc=False
+                return mirror(inner) | None
+            low, high = mark_of(annotation, Bounds) or Bounds()
+            kind = bare(annotation)
+            if kind in (int, float):
+                most: Any = MAX_INT if kind is int else self._largest_float
+                least = -most - (kind is int)
+                least = least if low is None else max(low, least)
+                most = most if high is None else min(high, most)
+                return Annotated[kind, msgspec.Meta(ge=least, le=most)]
+            if members := members_of(kind):
+                return reduce(or_, (struct(member, name) for name, member in members.items()))
+            if is_record(kind):
+                return struct(kind, None)
+            if get_origin(kind) is list:
+                kind = list[mirror(get_args(kind)[0])]  # type: ignore[misc]
+            lengths: Any = {"min_length": low, "max_length": high}
+            return kind if low is high is None else Annotated[kind, msgspec.Meta(**lengths)]
+
+        def struct(record: Any, tag: str | None) -> Any:
+            if (record, tag) not in structs:
+                structs[record, tag] = msgspec.defstruct(
+                    "Record",
+                    [*map(mirrored, dataclasses.fields(record))],
+                    kw_only=True,
+                    forbid_unknown_fields=self._exact,
+                    gc=False,
+                    tag=tag,
+                    tag_field=tag and TAG,
                 )
-            return structs.get(annotation, annotation), annotation
+            return structs[record, tag]
 
         def mirrored(each: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
             default = msgspec.NODEFAULT if non_null(each.type) is None else None
             return (
                 each.name,
-                types(each.type)[0],
+                mirror(each.type),
                 msgspec.field(name=json_name(each), default=default),
             )
 
-        return _Types(*types(self.annotation), has_records=bool(structs))
+        return _Types(mirror(self.annotation), _builder(self.annotation, {}), bool(structs))
+
+
+def _builder(annotation: Any, made: dict[Any, Callable[[Any], Any]]) -> Callable[[Any], Any]:
+    import msgspec
+
+    if not tags_of(annotation):
+        return partial(msgspec.convert, type=_readable(annotation), from_attributes=True)
+    if (kind := bare(annotation)) is not annotation:
+        present = _builder(kind, made)
+        return lambda value: None if value is None else present(value)
+    if members := members_of(kind):
+        by_tag = {name: _builder(member, made) for name, member in members.items()}
+        return lambda value: by_tag[value.__struct_config__.tag](value)
+    if get_origin(kind) is list:
+        item = _builder(get_args(kind)[0], made)
+        return lambda values: [*map(item, values)]
+    if kind not in made:
+        fields = {each.name: _builder(each.type, made) for each in dataclasses.fields(kind)}
+        made[kind] = lambda value: kind(
+            **{name: build(getattr(value, name)) for name, build in fields.items()}
+        )
+    return made[kind]
+
+
+def _readable(annotation: Any) -> Any:
+    """The type itself, as msgspec can read it."""
+    if (inner := non_null(annotation)) is not None:
+        return _readable(inner) | None
+    if get_origin(annotation) is list:
+        return list[_readable(get_args(annotation)[0])]  # type: ignore[misc]
+    return None if annotation is Never else annotation
+
+
+def within_bounds(record: Record) -> Record:
+    """A record that a workflow made, once its fields are known to keep to `min` and `max`."""
+    kind: Any = type(record)
+    for each in dataclasses.fields(kind):
+        bounds = mark_of(non_null(each.type) or each.type, Bounds)
+        value = getattr(record, each.name)
+        if bounds and value is not None and (fault := bounds.fault(value)):
+            raise ContractError(f"`{json_name(each)}` of {record_name(kind)} {fault}")
+    return record
 
 
 def _file(_: type, given: object) -> files.File:
@@ -194,78 +245,9 @@ def _room_left(annotation: Any, count: int, values: Iterable[Any], room: int) ->
 @lru_cache(maxsize=1024)
 def _outline(annotation: Any) -> tuple[bool, Any, dict[Any, list[Any]]]:
     """Whether a type is nullable, what it is then, and the getters of its parts by their type."""
-    inner = non_null(annotation) or annotation
+    inner = bare(annotation)
     kind = get_origin(inner) or inner
     parts: dict[Any, list[Any]] = {get_args(inner)[0]: []} if kind is list else {}
     for each in dataclasses.fields(inner) if is_record(inner) else ():
         parts.setdefault(each.type, []).append(attrgetter(each.name))
-    return inner is not annotation, str if kind is Literal else kind, parts
-
-
-def schema_of(root: Any) -> dict[str, Any]:
-    """The JSON schema of a type, or of the object whose members a mapping gives.
-
-    Every field is required, as providers' strict modes demand. A record is written in place,
-    unless it is used twice. Its `__description__` and its fields' metadata describe it.
-    """
-    uses: Counter[object] = Counter()
-    shared: dict[object, tuple[str, dict[str, Any]]] = {}
-
-    def count(annotation: Any) -> None:
-        if is_record(annotation):
-            uses[annotation] += 1
-            inside = [each.type for each in dataclasses.fields(annotation) if uses[annotation] == 1]
-        else:
-            inside = [*(root.values() if annotation is members else get_args(annotation))]
-        for each in inside:
-            count(each)
-
-    def object_of(properties: dict[str, Any]) -> dict[str, Any]:
-        shape = {"type": "object", "properties": properties, "required": [*properties]}
-        return {**shape, "additionalProperties": False}
-
-    def record(annotation: Any) -> dict[str, Any]:
-        properties = {
-            json_name(each): _described(of(each.type), each.metadata.get("description"))
-            for each in dataclasses.fields(annotation)
-        }
-        return _described(object_of(properties), getattr(annotation, "__description__", None))
-
-    def of(annotation: Any) -> dict[str, Any]:
-        if annotation is members:
-            return object_of({name: of(member) for name, member in root.items()})
-        if (inner := non_null(annotation)) is not None:
-            return {"anyOf": [of(inner), {"type": "null"}]}
-        if get_origin(annotation) is list:
-            return {"type": "array", "items": of(get_args(annotation)[0])}
-        if get_origin(annotation) is Literal:
-            # `typing` caches unions regardless of order, so only a sorted list is reproducible.
-            return {"type": "string", "enum": sorted(get_args(annotation))}
-        if annotation is files.File:
-            return {**files.SCHEMA}
-        if annotation in _SCALARS:
-            return {"type": _SCALARS[annotation]}
-        if uses[annotation] == 1:
-            return record(annotation)
-        if annotation not in shared:
-            body = record(annotation)
-            shared[annotation] = (f"record{len(shared) + 1}", body)
-        return {"$ref": f"#/$defs/{shared[annotation][0]}"}
-
-    members = root if isinstance(root, Mapping) else object()
-    count(root)
-    schema = of(root)
-    return {**schema, "$defs": dict(shared.values())} if shared else schema
-
-
-def with_bare_schema(prompt: str, schema: Mapping[str, Any] | None) -> str:
-    """A prompt as runs stored by 1.0 have it, with no `{"value": ...}` around the schema."""
-    if schema is None or len(properties := schema.get("properties", {})) != 1:
-        return prompt
-    (bare,) = properties.values()
-    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
-    return prompt.replace(f"schema: {compact(schema)}", f"schema: {compact(bare | definitions)}")
-
-
-def _described(schema: dict[str, Any], description: str | None) -> dict[str, Any]:
-    return {**schema, "description": description} if description else schema
+    return non_null(annotation) is not None, str if kind is Literal else kind, parts

@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from functools import lru_cache
 from types import GeneratorType
-from typing import Any
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from ..errors import LimitError
 from ..limits import MAX_TEXT_CHARS
+from .annotations import TAG, bare, is_record, members_of, record_name
 from .files import File, Reference
+
+T = TypeVar("T")
 
 _PLAIN = frozenset({str, int, float, bool, type(None), Reference})
 
@@ -19,9 +22,37 @@ def json_name(record_field: dataclasses.Field[Any]) -> str:
     return name
 
 
+class Tags(NamedTuple):
+    """Where the JSON of a type has `"type"`. A list has the tags of its items.
+
+    A value cannot tell this itself: a record has the key only where a union is declared.
+    """
+
+    fields: Mapping[str, "Tags"]
+    """Those of the fields that hold a union."""
+    members: Mapping[str, "Tags | None"]
+    """For a union, those of each record."""
+
+
+def tags_of(annotation: Any) -> Tags | None:
+    """For a type, or the object whose members a mapping gives. None if it holds no union."""
+    if isinstance(annotation, dict):
+        fields = {name: tags for name, each in annotation.items() if (tags := tags_of(each))}
+        return Tags(fields, {}) if fields else None
+    annotation = bare(annotation)
+    if get_origin(annotation) is list:
+        return next(map(tags_of, get_args(annotation)), None)
+    if members := members_of(annotation):
+        return Tags({}, {name: tags_of(member) for name, member in members.items()})
+    if is_record(annotation):
+        fields = {name: tags for name, _, tags in _fields(annotation) if tags}
+        return Tags(fields, {}) if fields else None
+    return None
+
+
 @lru_cache(maxsize=1024)
-def _fields(record: Any) -> list[tuple[str, str]]:
-    return [(json_name(each), each.name) for each in dataclasses.fields(record)]
+def _fields(record: Any) -> list[tuple[str, str, Tags | None]]:
+    return [(json_name(each), each.name, tags_of(each.type)) for each in dataclasses.fields(record)]
 
 
 def too_long(what: str) -> LimitError:
@@ -37,7 +68,7 @@ class Snapshot:
         self.copy = copy
 
 
-def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
+def plain(value: object, limit: float = MAX_TEXT_CHARS, tags: Tags | None = None) -> Any:
     """`value` with each record as a dict. Sharing can make that vast, so it counts as it goes."""
     if type(value) is str:
         if len(value) > limit:
@@ -49,7 +80,7 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
         return msgspec.to_builtins(value.copy, enc_hook=File.reference)
     size = 0
 
-    def convert(item: Any) -> Any:
+    def convert(item: Any, tags: Tags | None = None) -> Any:
         nonlocal size
         kind: Any = type(item)
         size += len(item) + 2 if isinstance(item, str) else 2
@@ -58,9 +89,12 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
         if kind in _PLAIN:
             return item
         if isinstance(item, (list, tuple, GeneratorType)):
-            return [convert(each) for each in item]
+            return [convert(each, tags) for each in item]
+        if tags and (members := _members(item, tags)) is not None:
+            inner = tags.members.get(str(members.get(TAG))) if tags.members else tags
+            return {k: convert(each, inner and inner.fields.get(k)) for k, each in members.items()}
         if hasattr(kind, "__dataclass_fields__"):
-            return {name: convert(getattr(item, key)) for name, key in _fields(kind)}
+            return {name: convert(getattr(item, key), own) for name, key, own in _fields(kind)}
         if isinstance(item, str):
             return str.__str__(item)  # A subclass, such as an enum, may format as other text.
         if isinstance(item, Mapping):
@@ -71,7 +105,26 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS) -> Any:
             return convert(item.model_dump(mode="json"))
         return item
 
-    return convert(value)
+    return convert(value, tags)
+
+
+def _members(item: Any, tags: Tags) -> Mapping[str, Any] | None:
+    """The parts of a record in any form. In a union, its class says which record it is."""
+    kind: Any = type(item)
+    if isinstance(item, Mapping):
+        return item
+    if is_record(kind):
+        members = {name: getattr(item, key) for name, key, _ in _fields(kind)}
+    elif hasattr(kind, "model_dump"):
+        members = item.model_dump(mode="json")
+    else:
+        return None
+    return {TAG: record_name(kind), **members} if tags.members else members
+
+
+def tagged(value: object) -> Any:
+    """The JSON of a union's value, or of a list of them, for making text of it."""
+    return plain(value, tags=Tags({}, {"": None}))
 
 
 def compact(value: object) -> str:
@@ -110,6 +163,18 @@ def join(*parts: object) -> str:
 def equal(left: object, right: object) -> bool:
     """`==` for operands that mypy, knowing more than the language does, would call unlike."""
     return left == right
+
+
+def present(value: T | None) -> T:
+    """A value that a test has shown not to be null, where mypy cannot see that test."""
+    assert value is not None
+    return value
+
+
+def narrow(value: object, record: type[T]) -> T:
+    """A value that a test has shown to be this record, where mypy cannot see that test."""
+    assert isinstance(value, record)
+    return value
 
 
 def unassigned() -> Any:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
 
-from ..contracts.shapes import with_bare_schema
+from ..contracts.schemas import as_stored_by_1_0
 from ..contracts.values import join
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult
 from ..trace import Usage
@@ -132,8 +132,8 @@ class Context:
             return None
         reply: AgentTurn | None = journal.recall(request)
         if reply is None and request.schema:  # Version 1.0 worded some schemas otherwise.
-            prompt = with_bare_schema(request.prompt, request.schema)
-            reply = journal.recall(replace(request, prompt=prompt))
+            for prompt in as_stored_by_1_0(request.prompt, request.schema):
+                reply = reply or journal.recall(replace(request, prompt=prompt))
         return reply
 
     async def use_tool(

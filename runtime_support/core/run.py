@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
 
-from ..contracts.values import join, plain, show
+from ..contracts.values import join, show
 from ..errors import ContractError, LimitError, SkippedStepError, WorkflowError
 from ..limits import DEFAULT_LOOP_LIMIT
 from .config import StepRun
@@ -51,7 +51,7 @@ class Run(Context):
                 error.at(step.name, site)
                 raise
             if journal:
-                journal.checkpoint(site, plain(output))
+                journal.checkpoint(site, step.shape.plain(output))
                 if self.commits_at_once:
                     await journal.commit()
         self.outputs[step.name] = output

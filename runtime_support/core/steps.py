@@ -59,7 +59,7 @@ class ToolStep(Step[Mapping[str, object], T]):
     async def perform(
         self, ctx: Context, site: Site, given: Mapping[str, object], system: str | None
     ) -> T:
-        result = await ctx.use_tool(self.name, self.tool.name, plain(given))
+        result = await ctx.use_tool(self.name, self.tool.name, plain(given, tags=self.tool.tags))
         ctx.record(Produced, site, None, result)
         output: T = self.shape.convert(result)
         return output

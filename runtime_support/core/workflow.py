@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypedDict, T
 
 from ..contracts.inputs import InputSpec
 from ..contracts.shapes import Shape
-from ..contracts.values import plain
+from ..contracts.values import plain, tags_of
 from ..errors import SetupError, Suspended, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
 from ..prices import Prices, checked_prices, is_amount
@@ -104,6 +104,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.inputs = InputSpec(inputs, defaults)
         self.output = Shape(output)
         self.steps = {step.name: step for step in steps}
+        self.step_tags = tags_of({step.name: step.shape.annotation for step in steps})
         self._context = [*(context or {}).items()]
         self._approvals = [s.name for s in steps if isinstance(s, Approval) and s.certain]
 
@@ -323,14 +324,14 @@ class Call(Step[InputsT, OutputT]):
         self, ctx: Context, site: Site, given: InputsT, system: str | None
     ) -> OutputT:
         workflow = self.workflow
-        ctx.record(WorkflowCalled, site, workflow.name, plain(given))
+        ctx.record(WorkflowCalled, site, workflow.name, plain(given, tags=workflow.inputs.tags))
         inner = ctx.inside(self.name)
         assert isinstance(inner, Run)
         inputs = workflow.inputs.check(given)
         if ctx.scope:
             origins = {**{name: () for name in inputs if name not in given}, **self.origins}
             inner.scope = ctx.scope.called(inputs, ctx.levels(), origins)
-        result = plain(await workflow.flow(inner, inputs))
+        result = self.shape.plain(await workflow.flow(inner, inputs))
         ctx.record(Produced, site, inner.emit_usage, result, inner.emit_reply)
         output: OutputT = self.shape.convert(result)
         return output

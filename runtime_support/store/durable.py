@@ -31,7 +31,7 @@ async def execute(
     has_files = _has_files(workflow)
     try:
         try:
-            claim = _Claim(workflow, executor, attempt, plain(inputs, math.inf))
+            claim = _Claim(workflow, executor, attempt, workflow.inputs.plain(inputs))
             if has_files:
                 attempt.expect_files(claim.inputs)
             executor.config = config._replace(run_id=run_id)
@@ -46,9 +46,9 @@ async def execute(
         if executor.budget:
             executor.budget.count_earlier(run_id, usages(attempt.history.events))
         result = await workflow.execute(executor, inputs)
-        attempt.finish(plain(result.step_outputs, math.inf))
+        attempt.finish(plain(result.step_outputs, math.inf, workflow.step_tags))
         try:
-            await attempt.end("completed", output=plain(result.output))
+            await attempt.end("completed", output=workflow.output.plain(result.output))
         except StoreError as error:
             error.trace, error.run_id = result.trace, run_id
             raise
@@ -160,7 +160,8 @@ class _Claim:
 
     def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:
         with suppress(InputError):  # A queued run may have been stored without its defaults.
-            stored = plain(self.workflow.inputs.check(self.attempt.linked(stored)), math.inf)
+            spec = self.workflow.inputs
+            stored = spec.plain(spec.check(self.attempt.linked(stored)))
         before, after = (
             {(name, canonical(value)) for name, value in inputs.items()}
             for inputs in (stored, unpack(pack(self.inputs)))

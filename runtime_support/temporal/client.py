@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +11,6 @@ from temporalio import exceptions
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 
-from ..contracts.values import plain
 from ..core.background import wait_for
 from ..core.config import Config
 from ..core.result import Result
@@ -58,7 +56,7 @@ async def start(
     }
     try:
         flow.with_options(Config(), {**settings, "run_id": run_id})
-        checked = plain(flow.inputs.check(inputs), math.inf)
+        checked: Any = flow.inputs.plain(flow.inputs.check(inputs))
         flow.check_files(checked)
         request = {"inputs": checked, "options": settings}
         packed = payloads.pack(request, "the run's input")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ..contracts.values import plain
+from ..contracts.values import Tags, plain
 from ..core.config import Config
 from ..core.events import Log, Rendered
 from ..core.result import Result
@@ -55,9 +55,11 @@ class Execution:
                 details |= _if_small({"caught": self._executor.caught})
             raise payloads.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
+        parts = {"output": self.flow.output.tags, "steps": self.flow.step_tags}
+        tags = Tags({key: each for key, each in parts.items() if each}, {})
         with suppress(WorkflowError):
-            output = _if_small(whole) or plain(
-                {"output": outcome.output}, MAX_TEMPORAL_PAYLOAD_BYTES
+            output = _if_small(whole, tags) or plain(
+                {"output": outcome.output}, MAX_TEMPORAL_PAYLOAD_BYTES, tags
             )
             sent = payloads.pack(output, "the result")
             if self._executor:
@@ -114,9 +116,9 @@ def to_events(sent: dict[str, Any]) -> list[TraceEvent]:
     return [TraceEvent(**event) for event in sent["trace"]]
 
 
-def _if_small(value: dict[str, Any]) -> dict[str, Any]:
+def _if_small(value: dict[str, Any], tags: Tags | None = None) -> dict[str, Any]:
     try:
-        small: dict[str, Any] = plain(value, _INLINE_CHARS)
+        small: dict[str, Any] = plain(value, _INLINE_CHARS, tags)
         payloads.pack(small, "the trace", 2 * _INLINE_CHARS)
     except LimitError:
         return {}

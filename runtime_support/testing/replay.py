@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
-from ..contracts.shapes import with_bare_schema
+from ..contracts.schemas import as_stored_by_1_0
 from ..core import events as e
 from ..core.adapter import as_model_client
 from ..core.attachments import FileLimits
@@ -137,7 +137,7 @@ def _is_retry(prompt: str, first: str) -> bool:
 
 def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | None:
     results = [each["content"] for each in request.messages or () if each["role"] == "tool"]
-    if recorded.prompt == with_bare_schema(prompt, request.schema):
+    if recorded.prompt in as_stored_by_1_0(prompt, request.schema):
         prompt = recorded.prompt
     model = recorded.model if request.model in recorded.fallbacks else request.model
     pairs = [

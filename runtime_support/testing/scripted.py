@@ -7,8 +7,9 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from ..contracts.values import plain
+from ..contracts.values import plain, tagged
 from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
 from ..core.client import ModelClient
@@ -84,6 +85,17 @@ def _name(request: ModelRequest) -> str:
     return f"step {request.site or request.step!r}"
 
 
+def _asks_for_union(request: ModelRequest) -> bool:
+    """Whether a record in the reply must say which it is, as its class does."""
+    members = (request.schema or {}).get("properties", {})
+    schema: Any = next((each for key, each in members.items() if key.rstrip("_") == "value"), {})
+    while True:
+        arms = [arm for arm in schema.get("anyOf", [schema]) if arm.get("type") != "null"]
+        if len(arms) != 1 or "items" not in arms[0]:
+            return len(arms) > 1
+        schema = arms[0]["items"]
+
+
 def _as_turn(reply: object, request: ModelRequest) -> AgentTurn:
     match reply:
         case str():
@@ -97,7 +109,8 @@ def _as_turn(reply: object, request: ModelRequest) -> AgentTurn:
         case type() if issubclass(reply, BaseException):
             raise reply()
     try:
-        return AgentTurn(json.dumps(plain(reply, math.inf), ensure_ascii=False))
+        data = tagged(reply) if _asks_for_union(request) else plain(reply, math.inf)
+        return AgentTurn(json.dumps(data, ensure_ascii=False))
     except (TypeError, RecursionError) as error:
         problem = f"ScriptedClient's reply for {_name(request)} is no JSON: {error}"
         raise LLMError(problem, shared=True) from None

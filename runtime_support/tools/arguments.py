@@ -11,7 +11,7 @@ from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from ..contracts.files import with_files
-from ..contracts.values import plain
+from ..contracts.values import plain, tags_of
 from .forms import DeclaredTool
 from .signature import Arguments, Signature, fields_of, is_field
 
@@ -40,7 +40,7 @@ def for_mapping(schema: Mapping[str, Any], declared: DeclaredTool | None) -> Val
     if declared:
         return Validator(
             declared.spec.parameters,
-            lambda given: ((with_files(plain(_typed(declared, given))),), {}),
+            lambda given: ((with_files(plain(_typed(declared, given), tags=declared.tags)),), {}),
         )
 
     def read(given: Mapping[str, Any]) -> Arguments:
@@ -110,7 +110,9 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
             if value is not None or keeps_null:
                 values[keywords[name]] = value
         if hints and not signature.validates_itself:
-            asked = {k: _json_for(p, values[k]) for k, p in demanding.items() if k in values}
+            asked = {
+                k: _json_for(p, values[k], types_of[k]) for k, p in demanding.items() if k in values
+            }
             values |= hints.validate(asked)
         return signature.arranged(values)
 
@@ -184,8 +186,10 @@ def _demands(parameter: Parameter, declared: Any) -> bool:
     return True
 
 
-def _json_for(parameter: Parameter, value: object) -> object:
+def _json_for(parameter: Parameter, value: object, declared: Any) -> object:
     """A field that is written `from` is `from_` to a dataclass, and `from` to anything else."""
+    if tags := tags_of(declared):
+        return plain(value, tags=tags)
     if any(map(dataclasses.is_dataclass, _parts(parameter.annotation))):
         import msgspec
 
@@ -200,6 +204,8 @@ def _with_limits(
     merged = partial(_with_limits, definitions=definitions)
     if "$ref" in hinted:
         hinted = definitions[hinted["$ref"].rpartition("/")[2]] | hinted
+    if sum(arm.get("type") != "null" for arm in schema.get("anyOf", ())) > 1:
+        return schema  # A union. Its limits are enforced all the same.
     if "anyOf" in schema:
         return {**schema, "anyOf": [merged(schema["anyOf"][0], hinted), *schema["anyOf"][1:]]}
     arms = [arm for arm in hinted.get("anyOf", ()) if arm.get("type") != "null"]

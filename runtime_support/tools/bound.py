@@ -7,7 +7,7 @@ from typing import Any
 
 from ..contracts.samples import sample_json
 from ..contracts.shapes import Mismatch
-from ..contracts.values import compact, plain, too_long
+from ..contracts.values import compact, too_long
 from ..errors import describe_error
 from ..limits import MAX_TEXT_CHARS
 from .arguments import Validator, for_function, for_mapping
@@ -146,7 +146,8 @@ class BoundTool:
         try:
             result = ResultReader().read(returned, self._wanted)
             if self._declared:
-                result = plain(self._declared.returns.convert(result))
+                shape = self._declared.returns
+                result = shape.plain(shape.convert(result))
             if not request.for_model or isinstance(result, str):
                 return result
             if len(text := compact(result)) <= MAX_TEXT_CHARS:

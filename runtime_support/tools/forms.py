@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeGuard, TypeVar
 
-from ..contracts.shapes import Shape, schema_of
+from ..contracts.schemas import schema_of
+from ..contracts.shapes import Shape
+from ..contracts.values import tags_of
 from .calls import ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,6 +66,7 @@ class DeclaredTool:
     ) -> None:
         self.name = name
         self.parameters = {key: Shape(value) for key, value in parameters.items()}
+        self.tags = tags_of(dict(parameters))
         self.returns = Shape(returns)
         self.doc = doc
         self.writes = writes

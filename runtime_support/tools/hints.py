@@ -16,6 +16,7 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError
 
+from ..contracts.annotations import TAG, members_of, non_null
 from .signature import is_field
 
 _PROBLEMS_TOLD = 10
@@ -127,11 +128,26 @@ def _readable(hint: Any, copies: dict[Any, Any]) -> Any:
     if origin in (None, Literal):
         return hint
     readable = tuple(_readable(each, copies) for each in inside)
+    records = members_of(non_null(hint) or hint)
+    if len({frozenset(each.__dataclass_fields__) for each in records.values()}) < len(records):
+        readable = tuple(  # pydantic tells dataclasses apart by their fields alone.
+            Annotated[each, _unless_named([name for name in records if records[name] is not own])]
+            for each, own in zip(readable, inside, strict=True)
+        )
     if all(map(operator.is_, readable, inside)):
         return hint
     if origin is types.UnionType:
         return reduce(operator.or_, readable)
     return origin[readable if len(readable) > 1 else readable[0]]
+
+
+def _unless_named(others: list[str]) -> object:
+    def check(given: object) -> object:
+        if isinstance(given, dict) and given.get(TAG) in others:
+            raise ValueError(f"this is a {given[TAG]}")
+        return given
+
+    return pydantic.BeforeValidator(check)
 
 
 def _dataclass(hint: Any, copies: dict[Any, Any]) -> Any:

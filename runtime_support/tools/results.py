@@ -12,8 +12,8 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, get_args, get_origin
 
+from ..contracts.annotations import TAG, bare, members_of, record_name
 from ..contracts.files import File
-from ..contracts.shapes import non_null
 from ..contracts.values import compact, json_name, too_long
 from ..limits import MAX_TEXT_CHARS
 
@@ -47,7 +47,9 @@ class ResultReader:
             return value
         if kind is float:
             return value if wanted or math.isfinite(value) else compact(value)
-        wanted = non_null(wanted) or wanted
+        wanted = bare(wanted)
+        if records := members_of(wanted):
+            return self._one_of(records, value)
         if isinstance(value, File):
             if wanted is not File:
                 raise UnusableResult("the result has a file where its declaration has no `file`")
@@ -72,7 +74,7 @@ class ResultReader:
 
     async def read_stream(self, stream: AsyncIterable[Any], wanted: Any) -> list[Any]:
         items: list[Any] = []
-        inner = _item_type(non_null(wanted) or wanted)
+        inner = _item_type(bare(wanted))
         try:
             async for item in stream:
                 self._add(items, item, inner, True)
@@ -82,6 +84,22 @@ class ResultReader:
                 await stream.aclose()
             raise
         return items
+
+    def _one_of(self, records: dict[str, Any], value: Any) -> Any:
+        """A value of a union says which record it is by its `type`, or else by its class."""
+        members = _members(value, None)
+        if members is None and not _is_list(value):
+            members = _members(_simpler(value, object), None)
+        if members is None:
+            return self.read(value, None)
+        given = dict(members)
+        name = self.read(given.pop(TAG), None) if TAG in given else record_name(type(value))
+        if not (isinstance(name, str) and name in records):
+            raise UnusableResult(
+                f"the result does not say which of {', '.join(records)} it is: "
+                f"return that record, or give its name under `{TAG}`"
+            )
+        return {TAG: name, **self._object(given.items(), records[name])}
 
     def _add(self, items: list[Any], item: object, wanted: Any, endless: bool) -> None:
         if endless and len(items) == MAX_ITEMS:

@@ -89,6 +89,7 @@ def plan_of(program: n.Program) -> Plan:
         }
         parts |= {f"context value {prefix}{c.name.text}": part_hash(c) for c in workflow.context}
         parts |= {f"type {prefix}{r.name.text}": part_hash(r) for r in workflow.records}
+        parts |= {f"type {prefix}{t.name.text}": part_hash(t) for t in workflow.types}
         parts |= {f"declaration of {prefix}{t.name.text}": part_hash(t) for t in workflow.tools}
         for own_name, step in _steps(workflow):
             name = prefix + own_name

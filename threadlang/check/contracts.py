@@ -68,7 +68,7 @@ class ContractProver:
                     most = min(most, (longest, f"the pattern {quote(pattern)}"))
                 case n.OneOf():
                     values = [value.text for value in rule.values]
-                case n.MaxChars() | n.Check():
+                case n.MaxChars() | n.Check() | n.OneOfList():
                     pass
                 case _:
                     assert_never(rule)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import assert_never
 
+from runtime_support import TAG, Bounds
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Span, quote
 from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
+from .bounds import bounds_of
 from .facts import DeclaredModel, Facts, ToolSignature
 from .index import Definition, Index, MemberKind, Symbol
 from .models import Models
-from .relations import UNKNOWN, list_of, nullable
+from .relations import UNKNOWN, describe, list_of, nullable, records_in
 from .reporter import Reporter
-from .types import FILE, Field, Labels, Record, Scalar, Type, depth_of
+from .types import FILE, Field, Labels, Record, Scalar, Type, Union, depth_of
 
 _SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
+Named = Record | Labels | Union
+
 _OTHER_SPELLINGS = {"str": "string", "text": "string", "number": "float", "boolean": "bool"}
 _KINDS_OF_FILE = {"file", "image", "pdf", "document", "attachment", "bytes", "path", "png", "jpeg"}
 
@@ -49,7 +53,9 @@ class Declarations:
         self.import_depth = 0
         self.names_files: bool = any(each.declared.names_files for each in imports)
         """Whether it, or anything that it imports, uses the type `file`."""
-        self._imported_records: dict[str, list[Record]] = {}
+        self._imported_types: dict[str, list[Named]] = {}
+        self.unions: dict[Union, None] = {}
+        """Those that are written here or in an import. Unlike records can be joined as these."""
         self._imported_models: list[tuple[str, DeclaredModel]] = []
         self.tools: dict[str, ToolSignature] = {}
         """Its own, and those of the files of declarations that it imports."""
@@ -58,11 +64,12 @@ class Declarations:
             self._import(node, imported)
 
         report.name(program.name, program.anchor)
-        self.records: dict[str, Record] = {}
-        self._record_nodes = {record.name.text: record for record in reversed(program.records)}
-        report.distinct((record.name for record in program.records), "type")
-        self._declare_records(program.records)
-        report.partial_records |= self.records.keys() & report.remarks.unsure
+        self.types: dict[str, Named] = {}
+        declarations: list[n.RecordDecl | n.TypeDecl] = [*program.records, *program.types]
+        self._type_nodes = {each.name.text: each for each in reversed(declarations)}
+        report.distinct((each.name for each in declarations), "type")
+        self._declare_types(declarations)
+        report.partial_records |= self.types.keys() & report.remarks.unsure
 
         report.distinct((tool.name for tool in program.tools), "tool")
         self.own_tools: dict[str, ToolSignature] = {
@@ -75,9 +82,11 @@ class Declarations:
         )
 
         self.inputs: dict[str, Type] | None = None
+        self.input_bounds: dict[str, Bounds] = {}
         if program.inputs is not None:
             inputs = self._members(program.inputs, "input", program.name)
             self.inputs = {one.name: one.type for one in inputs}
+            self.input_bounds = {one.name: one.bounds for one in inputs if one.bounds}
 
         report.distinct((value.name for value in program.context), "context value")
         self.context = {value.name.text: value for value in program.context}
@@ -100,8 +109,9 @@ class Declarations:
         self.report.partial_records |= theirs.report.partial_records
         self.import_depth = max(self.import_depth, theirs.import_depth + 1)
         if self.imports.setdefault(program.name, imported) is imported:
-            for record in imported.facts.records:
-                self._imported_records.setdefault(record.name, []).append(record)
+            self.unions |= theirs.unions
+            for record in (*imported.facts.records, *imported.facts.aliases):
+                self._imported_types.setdefault(record.name, []).append(record)
             title = self._title(program.name)
             self._imported_models += [(title, model) for model in theirs.models.own.values()]
             if not program.has_thread:
@@ -124,26 +134,49 @@ class Declarations:
                 "one function serves both declarations in a run",
             )
 
-    def _declare_records(self, records: Sequence[n.RecordDecl]) -> None:
+    def _declare_types(self, declarations: Sequence[n.RecordDecl | n.TypeDecl]) -> None:
         """Depth first, so that each comes after those it uses, on a stack of our own."""
         started: set[str] = set()
-        stack = [(record, False) for record in reversed(records)]
+        stack = [(each, False) for each in reversed(declarations)]
         while stack:
             node, ready = stack.pop()
+            name = node.name.text
             if ready:
-                self.records[node.name.text] = self._record(node)
-            elif node.name.text not in started:
-                started.add(node.name.text)
+                if name in _SCALARS or name in VALUE_WORDS:
+                    message = f"{quote(name)} is built in, and cannot name a type"
+                    self.report.error(node.name.span, message, f"call it `{name.title()}`, say")
+                self.types[name] = (
+                    self._alias(node) if isinstance(node, n.TypeDecl) else self._record(node)
+                )
+            elif name not in started:
+                started.add(name)
                 stack.append((node, True))
-                for member in reversed(node.fields):
-                    if used := self._record_nodes.get(_base_name(member.type)):
-                        stack.append((used, False))
+                parts = (
+                    [node.type] if isinstance(node, n.TypeDecl) else [f.type for f in node.fields]
+                )
+                for used in reversed([name for part in parts for name in _names_in(part)]):
+                    if used in self._type_nodes:
+                        stack.append((self._type_nodes[used], False))
+
+    def _alias(self, node: n.TypeDecl) -> Named:
+        name, written = node.name, self.type(node.type)
+        type_: Named = UNKNOWN
+        if isinstance(written, Labels | Union):
+            type_ = replace(written, name=name.text, workflow=self._workflow)
+        elif written is not UNKNOWN:
+            message = f"`type ... =` names labels or a union, but this is {describe(written)}"
+            hint = 'write `type Size = "small" | "large"` or `type Reply = Answer | Refusal`'
+            self.report.error(node.type.span, message, hint)
+        if isinstance(type_, Union):  # So that what is joined as this union has its name.
+            self.unions.pop(type_, None)
+            self.unions[type_] = None
+        self.report.name(name.text, name.span)
+        symbol = Symbol("record", name.text, (self._workflow,))
+        self.index.add(symbol, name.span, Definition(node.span, type_))
+        return type_
 
     def _record(self, node: n.RecordDecl) -> Record:
         name = node.name.text
-        if name in _SCALARS or name in VALUE_WORDS:
-            message = f"{quote(name)} is built in, and cannot name a type"
-            self.report.error(node.name.span, message, f"call it `{name.title()}`, say")
         fields = self._members(node.fields, "field", self._workflow, name)
         record = Record(name, self._workflow, fields, node.doc)
         self._define(Symbol("record", name, (self._workflow,)), node, record)
@@ -165,7 +198,7 @@ class Declarations:
         self, members: Sequence[n.Member], kind: MemberKind, *owner: str
     ) -> tuple[Field, ...]:
         self.report.distinct((member.name for member in members), kind)
-        fields = tuple(Field(one.name.text, self.type(one.type), one.doc) for one in members)
+        fields = tuple(self._field(one, kind) for one in members)
         for member, field in zip(members, fields, strict=True):
             self._define(Symbol(kind, field.name, owner), member, field.type)
             if member.default and kind != "input":
@@ -174,6 +207,12 @@ class Declarations:
             if member.doc and kind == "input":
                 self.report.error(member.anchor, "an input cannot have a `doc`", "make it empty")
         return fields
+
+    def _field(self, member: n.Member, kind: MemberKind) -> Field:
+        type_ = self.type(member.type)
+        return Field(
+            member.name.text, type_, member.doc, bounds_of(member, type_, kind, self.report)
+        )
 
     def _define(
         self, symbol: Symbol, node: n.RecordDecl | n.ToolDecl | n.Member, type_: Type
@@ -189,11 +228,13 @@ class Declarations:
     def type(self, node: n.TypeNode) -> Type:
         match node:
             case n.NamedType(name):
-                return _SCALARS.get(name) or self.record(name, node.span)
+                return _SCALARS.get(name) or self.named(name, node.span)
             case n.ListType(item):
                 return self.shallow(list_of(self.type(item)), node.span)
-            case n.LabelsType(labels):
-                return self.labels(labels, "label", fold=False)
+            case n.LabelsType(labels, means):
+                return self.labels(labels, "label", fold=False, means=means)
+            case n.UnionType():
+                return self._union(node)
             case n.NullableType(inner):
                 if isinstance(inner, n.NullableType):
                     self.report.error(node.span, "this type is nullable twice", "keep one")
@@ -201,22 +242,66 @@ class Declarations:
             case _:
                 assert_never(node)
 
-    def labels(self, labels: Sequence[n.Name], what: str, fold: bool) -> Labels:
+    def labels(
+        self, labels: Sequence[n.Name], what: str, fold: bool, means: Sequence[str] = ()
+    ) -> Labels:
         self.report.distinct(labels, what, fold)
-        type_ = Labels(tuple(dict.fromkeys(label.text for label in labels)))
+        if means and len(means) != len(labels):
+            hint = 'give one for each, which may be `""`'
+            self.report.error(labels[0].span, "the meanings do not match the labels", hint)
+        meant = {label.text: text for label, text in zip(labels, means, strict=False) if text}
+        type_ = Labels(tuple(dict.fromkeys(label.text for label in labels)), tuple(meant.items()))
         for label in labels:
             self.report.text(label.text, label.span)
-            self.index.add(Symbol("label", label.text), label.span, Definition(label.span, type_))
+            self.report.text(meaning := meant.get(label.text, ""), label.span)
+            definition = Definition(label.span, type_, meaning)
+            self.index.add(Symbol("label", label.text), label.span, definition)
         return type_
 
+    def _union(self, node: n.UnionType) -> Type:
+        records: dict[str, Record] = {}
+        for member in node.members:
+            if (type_ := self.type(member)) is UNKNOWN:
+                return UNKNOWN
+            if not records_in(type_) or type_ is FILE:
+                message = f"a union is of records, but this is {describe(type_)}"
+                hint = "put it in a record's field; for a value that may be null, write `T?`"
+                self.report.error(member.span, message, hint)
+                return UNKNOWN
+            for record in records_in(type_):
+                if TAG in record.types:
+                    message = (
+                        f"{describe(record)} has a field called `{TAG}`, so no union can hold it"
+                    )
+                    note = f"a union's JSON uses `{TAG}` for the name of the record"
+                    self.report.error(member.span, message, "rename the field to `kind`, say", note)
+                if record.name in records:
+                    message = f"this union has {describe(record)} twice"
+                    self.report.error(member.span, message, "keep only one")
+                    return UNKNOWN
+                records[record.name] = record
+        union = Union(tuple(records.values()))
+        self.unions[union] = None
+        return union
+
     def record(self, name: str, span: Span) -> Record:
-        imported = self._imported_records.get(name, [])
-        if name in self._record_nodes or len(imported) == 1:
-            owner = self._workflow if name in self._record_nodes else imported[0].workflow
+        """The record that an expression makes."""
+        if isinstance(found := self.named(name, span), Record):
+            return found
+        hint = "write the label as a string"
+        if isinstance(found, Union):
+            hint = f"make one of its records, as in `{found.records[0].name[:60]}(...)`"
+        self.report.error(span, f"{quote(name)} is not a record", hint)
+        return UNKNOWN
+
+    def named(self, name: str, span: Span) -> Named:
+        imported = self._imported_types.get(name, [])
+        if name in self._type_nodes or len(imported) == 1:
+            owner = self._workflow if name in self._type_nodes else imported[0].workflow
             self.index.add(Symbol("record", name, (owner,)), span)
-        if name in self.records:
-            return self.records[name]
-        if name in self._record_nodes:
+        if name in self.types:
+            return self.types[name]
+        if name in self._type_nodes:
             hint = "records cannot be recursive: use a flat list, with an id in place of the link"
             self.report.error(span, f"the type {quote(name)} would contain itself", hint)
         elif len(imported) == 1:
@@ -234,8 +319,8 @@ class Declarations:
         elif name in _OTHER_SPELLINGS:
             self.report.error(span, f"unknown type `{name}`", f"write `{_OTHER_SPELLINGS[name]}`")
         elif not self.partial_imports:
-            few = len(self._record_nodes) + len(self._imported_records) < 1000
-            known = [*_SCALARS, "file", *self._record_nodes, *self._imported_records] if few else []
+            few = len(self._type_nodes) + len(self._imported_types) < 1000
+            known = [*_SCALARS, "file", *self._type_nodes, *self._imported_types] if few else []
             fix = "declare it with `type`, or import the file that does"
             self.report.unknown(span, "type", name, known, fix)
         return UNKNOWN
@@ -248,14 +333,16 @@ class Declarations:
         return UNKNOWN
 
 
-def _base_name(node: n.TypeNode) -> str:
+def _names_in(node: n.TypeNode) -> Iterator[str]:
     match node:
         case n.NamedType(name):
-            return name
+            yield name
+        case n.UnionType(members):
+            yield from (member.name for member in members)
         case n.ListType(inner) | n.NullableType(inner):
-            return _base_name(inner)
+            yield from _names_in(inner)
         case n.LabelsType():
-            return ""
+            pass
         case _:
             assert_never(node)
 

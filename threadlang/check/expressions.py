@@ -13,7 +13,9 @@ from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
 from ..syntax.expressions import placeholder
 from ..syntax.guesses import instead_of_function
+from .bounds import check_literal
 from .declarations import Declarations
+from .fields import FieldChecker, choices
 from .functions import FUNCTIONS
 from .holes import warn_of_unfilled
 from .index import MemberKind, Symbol
@@ -29,9 +31,9 @@ from .relations import (
     may_be_null,
     non_null,
     nullable,
+    records_in,
 )
-from .scope import Scope
-from .types import Field, Labels, ListOf, Record, Scalar, Type
+from .types import Field, Labels, ListOf, Record, Scalar, Type, Union
 
 _SCALARS = {
     str: Scalar.STRING,
@@ -51,10 +53,12 @@ class Parameters(NamedTuple):
     required: Collection[str]
 
 
-class ExpressionChecker(Scope):
+class ExpressionChecker(FieldChecker):
     def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
         super().__init__(program, declared, hints)
-        self.types: dict[int, Type] = {}
+        self.narrows_items = False
+        """Whether a new list's items are not nullable where tests show that none is null."""
+        self.could_narrow_items = False
         self._parameters: dict[object, Parameters] = {}
 
     def infer(self, node: n.Expr, depth: int = 0) -> Type:
@@ -87,22 +91,51 @@ class ExpressionChecker(Scope):
                 self.require(operand, Scalar.BOOL, "the operand of `!`")
                 type_ = Scalar.BOOL
             case n.FieldAccess():
-                type_ = self._fields(node, depth)
+                type_ = self.fields(node, self.infer(node.value, _inside(".", node.value, depth)))
+            case n.Is(value):
+                self.test(node, self.infer(value, _inside("is", value, depth)))
+                type_ = Scalar.BOOL
             case n.FunctionCall():
                 type_ = self._function_call(node, depth)
             case n.ListExpr(items):
                 for item in items:
-                    self.infer(item, depth + 1)
+                    self.infer_item(item, depth + 1)
                 item_type = self.unify(items, "the items of a list")
                 type_ = self.declared.shallow(list_of(item_type), node.span)
             case n.RecordExpr(name, arguments):
                 type_ = self.declared.record(name.text, name.span)
                 takes = self.parameters(type_.fields, "field", type_.workflow, type_.name)
                 self.arguments(name, arguments, None if type_ is UNKNOWN else takes, depth + 1)
+                self._within_bounds(type_, arguments)
             case _:
                 assert_never(node)
         self.types[id(node)] = type_
+        if self.state.facts and isinstance(node, n.Variable | n.InputRef | n.StepRef):
+            self.look_up(node, type_)
         return type_
+
+    def infer_kept(self, node: n.Expr, depth: int = 0) -> Type:
+        """For a value that gives its type to a variable or the output. A tested union is narrow."""
+        type_ = self.infer(node, depth)
+        is_tested = len(records_in(self.narrowest(node))) < len(records_in(type_))
+        return self.narrow(node) if is_tested else type_
+
+    def infer_item(self, node: n.Expr, depth: int = 0) -> Type:
+        """For an item of a new list."""
+        type_ = self.infer_kept(node, depth)
+        if self.narrowest(node) == type_:
+            return type_
+        self.could_narrow_items = True
+        if self.narrows_items:
+            self.require(node, self.narrowest(node), "an item")
+        return self.types[id(node)]
+
+    def _within_bounds(self, record: Record, arguments: Sequence[n.Argument]) -> None:
+        bounded = {each.name: each for each in record.fields if each.bounds}
+        for argument in arguments:
+            field = bounded.get(argument.name.text)
+            if field and not self._misfit(argument.value, field.type):
+                check_literal(argument.value, field.name, field.bounds, self.report)
 
     def condition(self, node: n.Expr) -> None:
         self.infer(node)
@@ -112,12 +145,12 @@ class ExpressionChecker(Scope):
 
     def require(self, node: n.Expr, expected: Type, what: str, hint: str = "") -> bool:
         """Checks an inferred expression against its place, whose type its literals then take."""
-        misfit = self._misfit(node, expected)
+        misfit = self._misfit(node, expected, narrow=True)
         if misfit is None:
             self._settle(node, expected)
             return True
         part, wanted = misfit
-        found, labels = self.types[id(part)], non_null(wanted)
+        found, labels = self.narrowest(part), non_null(wanted)
         text = part.value if isinstance(part, n.Constant) else None
         if isinstance(text, str) and isinstance(labels, Labels):
             message = f"{quote(text)} is not one of {describe(labels)}"
@@ -129,7 +162,9 @@ class ExpressionChecker(Scope):
         self.report.error(part.span, message, hint or _conversion(found, wanted))
         return False
 
-    def _misfit(self, node: n.Expr, expected: Type) -> tuple[n.Expr, Type] | None:
+    def _misfit(
+        self, node: n.Expr, expected: Type, narrow: bool = False
+    ) -> tuple[n.Expr, Type] | None:
         """The first part of `node` that does not suit its place, and the type wanted there."""
         found, inner = self.types[id(node)], non_null(expected)
         if expected is UNKNOWN or found is UNKNOWN:
@@ -139,8 +174,9 @@ class ExpressionChecker(Scope):
         if isinstance(node, n.Constant) and isinstance(inner, Labels):
             return None if node.value in inner.members else (node, expected)
         if (parts := _parts(node, expected)) is not None:
-            return next(filter(None, (self._misfit(*part) for part in parts)), None)
-        return None if assignable(found, expected) else (node, expected)
+            return next(filter(None, (self._misfit(*part, narrow) for part in parts)), None)
+        fits = assignable(found, expected) or narrow and assignable(self.narrowest(node), expected)
+        return None if fits else (node, expected)
 
     def _settle(self, node: n.Expr, expected: Type) -> None:
         found, parts = self.types[id(node)], _parts(node, expected)
@@ -148,6 +184,8 @@ class ExpressionChecker(Scope):
             return
         if parts is not None or isinstance(node, n.Constant):
             self.types[id(node)] = expected if may_be_null(found) else non_null(expected)
+        elif not assignable(found, expected):
+            self.narrow(node)
         is_label = isinstance(non_null(expected), Labels)
         if is_label and isinstance(node, n.Constant) and isinstance(node.value, str):
             self.index.add(Symbol("label", node.value), node.span)
@@ -163,7 +201,7 @@ class ExpressionChecker(Scope):
     def _join(self, nodes: Sequence[n.Expr], types: Sequence[Type], what: str) -> Type:
         joined: Type = Scalar.NOTHING
         for node, type_ in zip(nodes, types, strict=True):
-            wider = join(joined, type_)
+            wider = join(joined, type_, self.declared.unions)
             if wider is None:
                 message = f"{what} must have one type, but this is {describe(type_)}"
                 note = f"what comes before is {describe(joined)}"
@@ -206,7 +244,7 @@ class ExpressionChecker(Scope):
                 meant = report.speller.closest(name, takes.types)
                 given.add(meant or name)
                 message = f"{quote(owner.text)} has no {kind} {quote(name)}"
-                hint = f"did you mean {quote(meant)}?" if meant else _choices(takes.types, kind)
+                hint = f"did you mean {quote(meant)}?" if meant else choices(takes.types, kind)
                 report.error(argument.name.span, message, hint)
         missing = [*islice((name for name in takes.required if name not in given), 5)]
         if missing and not report.unsure(owner.text):
@@ -249,7 +287,7 @@ class ExpressionChecker(Scope):
 
     def _short_circuit(self, node: n.Operation, depth: int) -> list[Type]:
         """What each operand can give, in a chain that may stop at any of them."""
-        certain, excused = self.certain, self.excused
+        certain, excused, facts = self.certain, self.excused, self.state.facts
         types = []
         for operand in node.operands:
             catches = node.operator == "??" and operand is not node.operands[-1]
@@ -257,6 +295,9 @@ class ExpressionChecker(Scope):
             type_ = self.infer(operand, _inside(node.operator, operand, depth))
             types.append(non_null(type_) if catches else type_)
             self.certain = False
+            if node.operator != "??":
+                self.assume(operand, node.operator == "&&")
+        self.state = self.state._replace(facts=facts)
         # Under an outer `??`, a skipped step in any operand abandons what follows as well.
         self.certain, self.excused = certain and not excused, excused
         return types
@@ -291,7 +332,8 @@ class ExpressionChecker(Scope):
             case "==" | "!=":
                 self._equality(node, left, right)
             case "<" | "<=" | ">" | ">=":
-                for side, type_ in zip(sides, (left, right), strict=True):
+                for side in sides:
+                    type_ = self.narrow(side)
                     if type_ not in NUMBERS and not is_void(type_):
                         message = f"`{node.operator}` orders numbers, but this is {describe(type_)}"
                         self.report.error(side.span, message, _conversion(type_, Scalar.FLOAT))
@@ -315,37 +357,10 @@ class ExpressionChecker(Scope):
             message = f"{describe(left)} and {describe(right)} can never be equal"
             self.report.error(node.span, message, hint)
 
-    def _fields(self, node: n.FieldAccess, depth: int) -> Type:
-        type_ = self.infer(node.value, _inside(".", node.value, depth))
-        for name in node.fields:
-            if is_void(type_):
-                break
-            if not name.text and self.report.unsure(""):
-                return UNKNOWN
-            record = non_null(type_)
-            if not isinstance(record, Record):
-                hint = "only a record has fields; `returns` makes a step give one"
-                if isinstance(record, ListOf):
-                    hint = "use `len(list)` for its length, or `for` to reach its items"
-                hint = instead_of_function(name.text) or hint
-                message = f"{describe(type_)} has no field {quote(name.text)}"
-                self.report.error(name.span, message, hint)
-                return UNKNOWN
-            fields = record.types
-            if name.text not in fields:
-                if not self.report.unsure(record.name):
-                    hint = self.report.speller.hint(name.text, fields, _choices(fields, "field"))
-                    message = f"{describe(record)} has no field {quote(name.text)}"
-                    self.report.error(name.span, message, hint)
-                return UNKNOWN
-            self.index.add(Symbol("field", name.text, (record.workflow, record.name)), name.span)
-            type_ = nullable(fields[name.text]) if may_be_null(type_) else fields[name.text]
-        return type_
-
     def _function_call(self, node: n.FunctionCall, depth: int) -> Type:
         name, types = node.function, [self.infer(each, depth + 1) for each in node.arguments]
         if name not in FUNCTIONS:
-            hint = f"{_choices(FUNCTIONS, 'function')}; a record is made as `Name(field = value)`"
+            hint = f"{choices(FUNCTIONS, 'function')}; a record is made as `Name(field = value)`"
             instead = instead_of_function(name)
             if name in self.declared.tools:
                 instead = f"call a tool in a step: `step name {{ tool {name[:60]} {{ ... }} }}`"
@@ -359,6 +374,11 @@ class ExpressionChecker(Scope):
             self.report.error(node.span, f"{message}, and this call has {len(types)}", hint)
             return UNKNOWN
         for parameter, argument, type_ in zip(parameters, node.arguments, types, strict=True):
+            type_ = (
+                type_
+                if parameter.null_is_empty or parameter.accepts(type_)
+                else self.narrow(argument)
+            )
             given = non_null(type_) if parameter.null_is_empty else type_
             if not (is_void(type_) or parameter.accepts(given)):
                 message = f"`{name}` takes {parameter.wanted}, but this is {describe(type_)}"
@@ -393,7 +413,7 @@ def _parts(node: n.Expr, expected: Type) -> list[tuple[n.Expr, Type]] | None:
         case n.Operation("??", [*leading, last]):
             optional = nullable(expected)
             return [*((operand, optional) for operand in leading), (last, expected)]
-        case n.Operation() | n.Comparison() | n.Negation():
+        case n.Operation() | n.Comparison() | n.Is() | n.Negation():
             return None
         case n.FieldAccess() | n.FunctionCall() | n.RecordExpr():
             return None
@@ -410,16 +430,12 @@ def _inside(operator: str, operand: n.Expr, depth: int) -> int:
             return depth
         case n.Operation() | n.Comparison():
             return depth + (PRECEDENCE[operand.operator] <= PRECEDENCE[operator])
+        case n.Is():
+            return depth + (PRECEDENCE["is"] <= PRECEDENCE[operator])
         case n.Negation():
             return depth + (PRECEDENCE["!"] <= PRECEDENCE[operator])
         case _:
             assert_never(operand)
-
-
-def _choices(names: Collection[str], what: str) -> str:
-    shown = [quote(name) for name in islice(names, 8)]
-    more = ", ..." if len(names) > len(shown) else ""
-    return f"use one of {', '.join(shown)}{more}" if shown else f"remove it: it has no {what}s"
 
 
 def _conversion(found: Type, wanted: Type) -> str:
@@ -428,7 +444,14 @@ def _conversion(found: Type, wanted: Type) -> str:
     if widens and inner != non_null(wanted):
         return "rebuild the list: `let items = for item in list { yield item }`"
     if may_be_null(found) and assignable(inner, wanted):
-        return "say what stands in for null: `value ?? fallback`"
+        return "say what stands in for null: `value ?? fallback`; or test `value != null` first"
+    if isinstance(inner, Union) and records_in(wanted) and assignable(non_null(wanted), inner):
+        return f"test which it is first: `if value is {records_in(wanted)[0].name[:60]} {{ ... }}`"
+    if records_in(found) and records_in(wanted):
+        names = " | ".join(
+            dict.fromkeys(r.name[:60] for r in records_in(wanted) + records_in(found))
+        )
+        return f"give a value of type {describe(wanted)}, or use a union: `type Either = {names}`"
     if wanted is Scalar.BOOL:
         return 'compare it, as in `value != ""`, `value != null` or `len(value) > 0`'
     if non_null(wanted) is Scalar.STRING:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
+from runtime_support import Bounds
+
 from ..syntax import nodes as n
 from ..tree import Frozen
-from .types import Field, Record, Type
+from .types import Field, Labels, Record, Type, Union
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +42,23 @@ class DeclaredModel(Frozen):
 class Facts:
     records: tuple[Record, ...]
     """The records that this file declares, each after those that it uses."""
+    aliases: tuple[Labels | Union, ...]
+    """The labels and unions that this file names."""
     tools: Mapping[str, ToolSignature]
     inputs: Mapping[str, Type]
     """The declared inputs or, without an `inputs` block, those read, in order of first use."""
     input_docs: Mapping[str, str]
     """The description of each input that has one."""
+    input_bounds: Mapping[str, Bounds]
     steps: Mapping[str, Type]
     """The output type of every step, in source order."""
     output: Type
     imports: Mapping[str, Facts]
     """By the name of each workflow that this file imports."""
     node_types: Mapping[int, Type]
+    """It also has the `Name` after `is`, and that of each field that is used as narrowed."""
+    unnarrowed: Mapping[int, Type]
+    """The declared type of each variable, input or step that is used as narrowed."""
     required_inputs: Set[str]
     """Declared: those with no default that are not nullable. Undeclared: those every run reads."""
     models: Mapping[str, DeclaredModel]

@@ -5,7 +5,7 @@ Sets are the bits of an int, so that branching costs nothing and merging is one 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ..source import Span
 from ..syntax import nodes as n
 from .index import Definition, Index, Symbol
 from .relations import UNKNOWN, join
-from .types import Type
+from .types import Type, Union
 
 
 class State(NamedTuple):
@@ -27,6 +27,8 @@ class State(NamedTuple):
     """The `Binding`s that some path brings here."""
     read: int = 0
     """The inputs that every path has read."""
+    facts: int = 0
+    """What tests have shown on every path, as `Narrowing` numbers it."""
 
     def merge(self, other: State | None) -> State:
         if other is None:
@@ -39,6 +41,7 @@ class State(NamedTuple):
             self.bound & other.bound,
             self.bindings | other.bindings,
             self.read & other.read,
+            self.facts & other.facts,
         )
 
 
@@ -75,6 +78,7 @@ class Variables:
     """
 
     hints: dict[int, Type]
+    unions: Iterable[Union]
     latest: dict[str, Binding] = field(default_factory=dict)
     _bindings: list[Binding] = field(default_factory=list)
     _name_bits: dict[str, int] = field(default_factory=dict)
@@ -89,7 +93,7 @@ class Variables:
 
     def bind(self, name: n.Name, extent: Span, type_: Type, state: State) -> tuple[Type, State]:
         if (hint := self.hints.get(id(name))) is not None:
-            type_ = join(hint, type_) or hint
+            type_ = join(hint, type_, self.unions) or hint
         binding = Binding(len(self._bindings), name, extent, type_, type_)
         self._bindings.append(binding)
         self.latest[name.text] = binding
@@ -111,14 +115,13 @@ class Variables:
             return found, state
         return found.root(), state._replace(bindings=state.bindings & ~reaching | 1 << found.index)
 
-    @staticmethod
-    def _unite(bindings: list[Binding]) -> Binding | tuple[Binding, Binding]:
+    def _unite(self, bindings: list[Binding]) -> Binding | tuple[Binding, Binding]:
         roots = list(dict.fromkeys(binding.root() for binding in bindings))
         leader, joined = roots[0], roots[0].joined
         for root in roots:
             if root.joined is UNKNOWN:
                 return root
-            wider = join(joined, root.joined)
+            wider = join(joined, root.joined, self.unions)
             if wider is None:
                 return next((r for r in roots if not join(r.joined, root.joined)), leader), root
             joined = wider

@@ -28,6 +28,8 @@ class Function(NamedTuple):
     """What both engines call: a built-in of Python's, which gets `()` for a null, or `rt.name`."""
     may_fail: bool = False
     """Whether its result can pass a limit."""
+    makes_text: bool = False
+    """Whether it shows its arguments as text."""
     searches: bool = False
     """Whether its second argument is looked for in its first."""
 
@@ -82,7 +84,13 @@ _COUNT = Parameter(
 
 FUNCTIONS = {
     "len": Function([_SIZED], lambda _: Scalar.INT, "len"),
-    "join": Function([_LIST, _SEPARATOR], lambda *_: Scalar.STRING, "rt.join_items", may_fail=True),
+    "join": Function(
+        [_LIST, _SEPARATOR],
+        lambda *_: Scalar.STRING,
+        "rt.join_items",
+        may_fail=True,
+        makes_text=True,
+    ),
     "contains": Function([_SIZED, _PART], lambda *_: Scalar.BOOL, "rt.contains", searches=True),
     "first": Function([_LIST], lambda items: nullable(_item(items)), "rt.first"),
     "last": Function([_LIST], lambda items: nullable(_item(items)), "rt.last"),

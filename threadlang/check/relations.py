@@ -1,10 +1,11 @@
 """How types relate: what may stand for what, and what two have in common."""
 
+from collections.abc import Iterable
 from typing import assert_never
 
 from runtime_support import compact
 
-from .types import Labels, ListOf, Nullable, Record, Scalar, Type
+from .types import Labels, ListOf, Nullable, Record, Scalar, Type, Union
 
 UNKNOWN = Record("?", "", ())
 """The type of something with an error in it. It suits every place, so one error stays one."""
@@ -37,6 +38,20 @@ def list_of(item: Type) -> Type:
     return UNKNOWN if item is UNKNOWN else ListOf(item)
 
 
+def records_in(type_: Type) -> tuple[Record, ...]:
+    """The records that a value of this type may be."""
+    inner = non_null(type_)
+    if isinstance(inner, Union):
+        return inner.records
+    return (inner,) if isinstance(inner, Record) and inner is not UNKNOWN else ()
+
+
+def innermost(type_: Type) -> Type:
+    """What a type holds, inside any lists and `?`."""
+    inner = non_null(type_)
+    return innermost(inner.item) if isinstance(inner, ListOf) else inner
+
+
 def assignable(source: Type, target: Type) -> bool:
     if source == target or is_void(source) or target is UNKNOWN:
         return True
@@ -44,6 +59,8 @@ def assignable(source: Type, target: Type) -> bool:
         if isinstance(source, Nullable) and isinstance(source.inner, ListOf):
             return False
         return assignable(non_null(source), target.inner)
+    if isinstance(target, Union) and isinstance(source, Record | Union):
+        return target.members.issuperset(records_in(source))
     if isinstance(source, Labels):
         if isinstance(target, Labels):
             return source.members <= target.members
@@ -54,8 +71,8 @@ def assignable(source: Type, target: Type) -> bool:
     return source is Scalar.INT and target is Scalar.FLOAT
 
 
-def join(first: Type, second: Type) -> Type | None:
-    """The narrowest type that has the values of both, if there is one."""
+def join(first: Type, second: Type, unions: Iterable[Union] = ()) -> Type | None:
+    """The narrowest type that has the values of both. Unlike records meet only in `unions`."""
     if first is UNKNOWN or second is UNKNOWN:
         return UNKNOWN
     if first == second or second is Scalar.NOTHING:
@@ -63,17 +80,20 @@ def join(first: Type, second: Type) -> Type | None:
     if first is Scalar.NOTHING:
         return second
     if may_be_null(first) or may_be_null(second):
-        inner = join(non_null(first), non_null(second))
+        inner = join(non_null(first), non_null(second), unions)
         return inner and nullable(inner)
     if isinstance(first, ListOf) and isinstance(second, ListOf):
-        item = join(first.item, second.item)
+        item = join(first.item, second.item, unions)
         return item and ListOf(item)
     if isinstance(first, Labels) and isinstance(second, Labels):
         added = tuple(value for value in second.values if value not in first.members)
         return Labels(first.values + added) if added else first
     if assignable(first, second):
         return second
-    return first if assignable(second, first) else None
+    if assignable(second, first):
+        return first
+    wide = (each for each in unions if assignable(first, each) and assignable(second, each))
+    return min(wide, key=lambda each: len(each.records), default=None)
 
 
 def comparable(first: Type, second: Type) -> bool:
@@ -87,6 +107,8 @@ def comparable(first: Type, second: Type) -> bool:
         return comparable(first.item, second.item)
     if isinstance(first, Labels) and isinstance(second, Labels):
         return not first.members.isdisjoint(second.members)
+    if not set(records_in(first)).isdisjoint(records_in(second)):
+        return True
     return assignable(first, second) or assignable(second, first)
 
 
@@ -98,6 +120,10 @@ def describe(type_: Type) -> str:
 def spell(type_: Type, short: bool = False) -> str:
     """A type as the source writes it. `short` cuts long names and long lists of labels."""
     match type_:
+        case Labels(name=name) | Union(name=name) if name:
+            return name[:60] if short else name
+        case Union(records):
+            return " | ".join(spell(record, short) for record in records)
         case Labels(values):
             if not short:
                 return " | ".join(map(compact, values))

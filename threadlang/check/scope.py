@@ -9,6 +9,7 @@ from ..syntax.walk import statements_in
 from .declarations import Declarations
 from .flow import Binding, State, Variables
 from .index import Definition, Kind, Symbol
+from .narrowing import Narrowing, path_of
 from .paths import Home
 from .relations import UNKNOWN, describe
 from .types import Scalar, Type
@@ -33,7 +34,8 @@ class Scope:
         self.report = declared.report
         self.index = declared.index
         self.state = State()
-        self.variables = Variables(hints)
+        self.variables = Variables(hints, declared.unions)
+        self.narrowing = Narrowing()
         self.steps: dict[str, KnownStep] = {}
         """Those checked so far."""
         self.all_steps = {
@@ -99,9 +101,21 @@ class Scope:
         if not self.state.ran >> step.number & 1:
             if self.excused:
                 self.certain = False
-            elif not node.optional and self.state.live:
+            elif not (node.optional or self._seen_to_have_run(node)) and self.state.live:
                 self._may_be_skipped(node, step)
         return step.optional_type if node.optional else step.type
+
+    def _seen_to_have_run(self, node: n.StepRef) -> bool:
+        return self.narrowing.excludes(self.state.facts, path_of(node), None)
+
+    def assume(self, condition: n.Expr, truth: bool) -> None:
+        """Goes on along the path where a checked condition is true, or false."""
+        if facts := self.narrowing.outcomes(condition)[not truth]:
+            self.state = self.state._replace(facts=self.state.facts | facts)
+
+    def forget(self, names: list[str]) -> None:
+        if self.state.facts:
+            self.state = self.state._replace(facts=self.narrowing.without(self.state.facts, names))
 
     def _out_of_scope(self, node: n.StepRef) -> None:
         name = quote(node.name)

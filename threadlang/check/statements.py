@@ -11,10 +11,11 @@ from ..syntax.jumps import successors, targets
 from ..syntax.names import RESERVED
 from .declarations import Declarations
 from .flow import Binding, State
+from .narrowing import cases, names_bound_in
 from .paths import BlockPaths, Home
-from .relations import UNKNOWN, assignable, describe, is_void, join, list_of, non_null
+from .relations import UNKNOWN, assignable, describe, innermost, is_void, join, list_of, non_null
 from .steps import StepChecker
-from .types import ListOf, Scalar, Type
+from .types import ListOf, Scalar, Type, Union
 
 _UNDECIDED = (Scalar.NOTHING, ListOf(Scalar.NOTHING))
 """What `null` and `[]` say of a variable that starts as one. Its next value says the rest."""
@@ -121,8 +122,10 @@ class StatementChecker(StepChecker):
                     self.report.error(statement.yields.anchor, "nothing takes this `yield`", hint)
             case n.While():
                 self.report.bounded(statement, "limit", statement.limit, 1, MAX_LOOP_LIMIT)
+                self._forget_within(statement.body)
                 self.condition(statement.condition)
                 before, unconditional = self.state, self.unconditional
+                self.assume(statement.condition, True)  # Its limit may end it while this holds.
                 self.block(statement.body, home)
                 self.state, self.unconditional = before.merge(self.state), unconditional
             case n.Parallel():
@@ -132,11 +135,20 @@ class StatementChecker(StepChecker):
             case _:
                 assert_never(statement)
 
+    def _forget_within(self, block: n.Block) -> None:
+        """A loop's next pass sees what the last one bound."""
+        if self.state.facts:
+            self.forget(names_bound_in(block))
+
     def _let(self, node: n.Let, home: Home) -> None:
         name, value = node.name, node.value
         if not isinstance(value, n.For):
-            type_, old = self._bind(name, node.span, self.infer(value))
-            self.require(value, type_, quote(name.text), self._rebinding_hint(old, value))
+            type_, old = self._bind(name, node.span, self.infer_kept(value))
+            excluded = cases(type_) - cases(self.narrowest(value))
+            hint = self._rebinding_hint(old, value)
+            if self.require(value, type_, quote(name.text), hint) and excluded:
+                facts = self.state.facts | self.narrowing.excluding((name.text,), excluded)
+                self.state = self.state._replace(facts=facts)
             return
         item = self._for(value, home)
         found = self.types[id(value)] = self.declared.shallow(list_of(item), value.anchor)
@@ -180,10 +192,15 @@ class StatementChecker(StepChecker):
             )
             return UNKNOWN, None
         self._shared.append(name)
+        self.forget([name.text])
         old = self.variable(name.text)
         if isinstance(old, Binding):
-            if non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN:
-                old.joined = join(old.joined, type_) or old.joined
+            wider = join(old.joined, type_, self.declared.unions) or old.joined
+            is_union = isinstance(innermost(wider), Union) and innermost(wider) != innermost(
+                old.joined
+            )
+            if is_union or non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN:
+                old.joined = wider
             type_ = old.joined
             old.uses.append(name.span)
         else:
@@ -204,11 +221,15 @@ class StatementChecker(StepChecker):
             if condition:
                 self.condition(condition)
             untaken = self.state
+            if condition:
+                self.assume(condition, True)
             self.block(body, home)
             after = self.state.merge(after)
             if self.state.live:
                 unconditional &= self.unconditional
             self.state, self.unconditional = untaken, before
+            if condition:
+                self.assume(condition, False)
         self.state = after or self.state
         self.unconditional = before if unconditional == -1 else unconditional
 
@@ -216,6 +237,7 @@ class StatementChecker(StepChecker):
         """Gives the type of what the loop yields."""
         self.report.bounded(node, "limit", node.limit, 1, MAX_LOOP_LIMIT)
         item = self._item_type(node.items)
+        self._forget_within((node,))
         before, unconditional, outer = self.state, self.unconditional, self._outer
         first_step, first_name = len(self.steps), len(self._shared)
         if node.parallel:
@@ -229,7 +251,8 @@ class StatementChecker(StepChecker):
         if node.yields:
             if node.yields.condition:
                 self.condition(node.yields.condition)
-            yielded = self.infer(node.yields.value)
+                self.assume(node.yields.condition, True)
+            yielded = self.infer_item(node.yields.value)
         if node.parallel:
             self.hidden |= self._steps_since(first_step)
             del self._shared[first_name:]
@@ -286,13 +309,14 @@ class StatementChecker(StepChecker):
                 after.bound | state.bound,
                 after.bindings & ~replaced | state.bindings & ~before.bindings,
                 after.read | state.read,
+                before.facts,
             )
         self.hidden &= ~siblings
         self.state, self._outer = after, outer
         self._depth -= 1
 
     def _return(self, node: n.Return) -> None:
-        self.infer(node.value)
+        self.infer_kept(node.value)
         if self._outer is not None:
             hint = "`yield` the value, and `return` after the parallel work"
             self.report.misplaced(node.span, "`return` cannot leave parallel work", hint)

@@ -1,7 +1,9 @@
 """Checks a step, and works out the type of its output."""
 
+from collections.abc import Sequence
 from typing import assert_never
 
+from runtime_support import unusable_labels
 from runtime_support.limits import MAX_AGENT_ITERS, MAX_REGEX_CHARS, MAX_RETRIES
 
 from ..source import quote
@@ -13,9 +15,9 @@ from .files import attach_hint
 from .index import Definition, Symbol
 from .models import check_settings
 from .paths import Home
-from .relations import UNKNOWN, assignable, describe, nullable, spell
+from .relations import UNKNOWN, assignable, describe, non_null, nullable, spell
 from .scope import KnownStep
-from .types import Scalar, Type
+from .types import Labels, ListOf, Scalar, Type
 
 
 class StepChecker(ExpressionChecker):
@@ -97,7 +99,9 @@ class StepChecker(ExpressionChecker):
             self.report.misplaced(step.anchor, "this route has no arms", hint)
             self.report.incomplete = True
             return UNKNOWN
-        labels = self.declared.labels([arm.label for arm in step.arms], "label", fold=True)
+        labels = self._choices(
+            [arm.label for arm in step.arms], "label", [arm.means for arm in step.arms]
+        )
         return Scalar.STRING if step.otherwise else labels
 
     def _contract(self, step: n.LlmStep, type_: Type) -> Type:
@@ -105,9 +109,12 @@ class StepChecker(ExpressionChecker):
         seen = set()
         for rule in step.expect:
             match rule:
-                case n.OneOf(values):
-                    word, labels = "one_of", self.declared.labels(values, "value", fold=True)
+                case n.OneOf(values, means):
+                    word, labels = "one_of", self._choices(values, "value", means)
                     type_ = type_ if step.returns else labels
+                case n.OneOfList(given):
+                    word = "one_of"
+                    self._given_labels(given)
                 case n.MaxChars(limit):
                     word = "max_chars"
                     if limit < 1:
@@ -134,6 +141,24 @@ class StepChecker(ExpressionChecker):
         for name in checks:
             self._check_tool(name, UNKNOWN if report.unsure(step.name.text) else type_)
         return type_
+
+    def _choices(self, labels: Sequence[n.Name], what: str, means: Sequence[str]) -> Labels:
+        """The type of a step's choice. Its meanings are for that step's prompt alone."""
+        return Labels(self.declared.labels(labels, what, fold=True, means=means).values)
+
+    def _given_labels(self, given: n.Expr) -> None:
+        if isinstance(given, n.Variable) and given.name in self.declared.types:
+            hint = f"write `returns {given.name[:60]}` in place of the rule"
+            self.report.error(given.span, "`one_of` takes values, and this is a type", hint)
+            return
+        hint = 'write `one_of "a", "b"`, or give a `[string]`'
+        if isinstance(non_null(self.infer(given)), ListOf):
+            hint = ""
+        self.require(given, ListOf(Scalar.STRING), "the list for `one_of`", hint)
+        if isinstance(given, n.ListExpr):
+            texts = [item.value for item in given.items if isinstance(item, n.Constant)]
+            if len(texts) == len(given.items) and (fault := unusable_labels([*map(str, texts)])):
+                self.report.error(given.span, f"this list {fault}", "give distinct labels")
 
     def _pattern(self, rule: n.Matches) -> None:
         if fault := pattern_fault(rule.pattern):

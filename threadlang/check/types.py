@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import Enum
 
+from runtime_support import Bounds
+
 
 class Scalar(Enum):
     STRING = "string"
@@ -22,6 +24,11 @@ class Labels:
     """A union of strings. Order is kept for schemas, and does not make another type."""
 
     values: tuple[str, ...] = field(compare=False)
+    means: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
+    """Each label that has a meaning, with that meaning."""
+    name: str = field(default="", compare=False, repr=False)
+    workflow: str = field(default="", compare=False, repr=False)
+    """If a `type` declaration names it, where that is."""
     members: frozenset[str] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -45,6 +52,7 @@ class Field:
     name: str
     type: Type
     doc: str = ""
+    bounds: Bounds | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +74,30 @@ class Record:
         object.__setattr__(self, "has_files", any(map(holds_file, self.types.values())))
 
 
-Type = Scalar | Labels | ListOf | Nullable | Record
+@dataclass(frozen=True, slots=True)
+class Union:
+    """One of several records. As with labels, neither order nor a name makes another type."""
+
+    records: tuple[Record, ...] = field(compare=False)
+    name: str = field(default="", compare=False, repr=False)
+    workflow: str = field(default="", compare=False, repr=False)
+    members: frozenset[Record] = field(init=False, repr=False)
+    depth: int = field(init=False, compare=False, repr=False)
+    types: dict[str, Type] = field(init=False, compare=False, repr=False)
+    """The fields that all its records have alike."""
+
+    def __post_init__(self) -> None:
+        shared = {
+            name: type_
+            for name, type_ in self.records[0].types.items()
+            if all(record.types.get(name) == type_ for record in self.records)
+        }
+        object.__setattr__(self, "members", frozenset(self.records))
+        object.__setattr__(self, "depth", max(record.depth for record in self.records))
+        object.__setattr__(self, "types", shared)
+
+
+Type = Scalar | Labels | ListOf | Nullable | Record | Union
 
 
 def depth_of(type_: Type) -> int:
@@ -75,7 +106,7 @@ def depth_of(type_: Type) -> int:
         return depth_of(type_.inner)
     if isinstance(type_, ListOf):
         return depth_of(type_.item) + 1
-    return type_.depth if isinstance(type_, Record) else 0
+    return type_.depth if isinstance(type_, Record | Union) else 0
 
 
 def holds_file(type_: Type) -> bool:
@@ -84,6 +115,8 @@ def holds_file(type_: Type) -> bool:
         return holds_file(type_.inner)
     if isinstance(type_, ListOf):
         return holds_file(type_.item)
+    if isinstance(type_, Union):
+        return any(map(holds_file, type_.records))
     return isinstance(type_, Record) and (type_ is FILE or type_.has_files)
 
 

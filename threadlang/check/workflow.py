@@ -9,6 +9,7 @@ from ..source import quote
 from ..source.diagnostics import in_source_order
 from ..syntax import nodes as n
 from ..syntax.parser import Remarks
+from .bounds import check_literal
 from .declarations import Declarations, Report
 from .facts import Facts
 from .files import check_files
@@ -16,10 +17,24 @@ from .index import Definition, Symbol
 from .relations import UNKNOWN, may_be_null
 from .reporter import Reporter
 from .statements import StatementChecker
-from .types import Scalar, Type
+from .types import Record, Scalar, Type
 
 
 def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remarks) -> Report:
+    """A new list of tested values has nullable items, unless the workflow needs it not to."""
+    wide, could_narrow = _check(program, imports, remarks, narrows_items=False)
+    if not (could_narrow and _errors(wide)):
+        return wide
+    return min(_check(program, imports, remarks, narrows_items=True)[0], wide, key=_errors)
+
+
+def _errors(report: Report) -> int:
+    return sum(found.is_error for found in report.diagnostics)
+
+
+def _check(
+    program: n.Program, imports: Sequence[Report], remarks: Remarks, narrows_items: bool
+) -> tuple[Report, bool]:
     report = Reporter(program.source, remarks)
     declared = Declarations(program, imports, report)
     about_declarations, names_declared = len(report.diagnostics), len(declared.index.entries)
@@ -27,6 +42,7 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
     passes = 0
     while True:
         checker = _WorkflowChecker(program, declared, hints)
+        checker.narrows_items = narrows_items
         output = checker.run()
         narrow = checker.variables.widen()
         passes += 1
@@ -48,20 +64,27 @@ def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remar
         declared.index.add(Symbol("workflow", program.name), program.anchor, workflow)
     inputs: dict[str, Type] = dict.fromkeys(checker.inputs_read, Scalar.STRING)
     facts = Facts(
-        records=tuple(record for record in declared.records.values() if record is not UNKNOWN),
+        records=tuple(
+            t for t in declared.types.values() if isinstance(t, Record) and t is not UNKNOWN
+        ),
+        aliases=tuple(t for t in declared.types.values() if not isinstance(t, Record)),
         tools=declared.tools,
         inputs=declared.inputs or inputs,
         input_docs={one.name.text: one.input_doc for one in program.inputs or () if one.input_doc},
+        input_bounds=declared.input_bounds,
         steps=outputs,
         output=output,
         imports={name: imported.facts for name, imported in declared.imports.items()},
         node_types=checker.types,
+        unnarrowed=checker.unnarrowed,
         required_inputs=dict.fromkeys(checker.required_inputs()).keys(),
         models=declared.models.visible(),
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
-    return Report(facts, tuple(in_source_order(found)), declared, bool(remarks.unsure))
+    return Report(
+        facts, tuple(in_source_order(found)), declared, bool(remarks.unsure)
+    ), checker.could_narrow_items
 
 
 class _WorkflowChecker(StatementChecker):
@@ -84,7 +107,8 @@ class _WorkflowChecker(StatementChecker):
             default, name = member.default, member.name.text
             if default and _is_literal(default):
                 self.infer(default)
-                self.require(default, types[name], f"the default of {quote(name)}")
+                if self.require(default, types[name], f"the default of {quote(name)}"):
+                    check_literal(default, name, self.declared.input_bounds.get(name), self.report)
             elif default and not self.report.unsure(""):
                 hint = "write a string, a number, `true`, `false`, `null` or a list of those"
                 self.report.error(default.span, "a default must be a literal", hint)
@@ -92,7 +116,7 @@ class _WorkflowChecker(StatementChecker):
     def _emit(self, emit: n.Emit) -> Type:
         match emit:
             case n.EmitValue(value):
-                self.infer(value)
+                self.infer_kept(value)
                 return self.unify([*self.results, value], "the values of `return` and `emit`")
             case n.EmitLlm(model, prompt):
                 self.declared.models.use(model, self.report.part(emit, "model"))

@@ -93,7 +93,8 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
         from .remote import run_remotely
 
         try:
-            return _print_result(flags, None, run_remotely(workflow, inputs, options, flags))
+            result = run_remotely(workflow, inputs, options, flags)
+            return _print_result(flags, None, result, workflow.output)
         except WorkflowError as error:
             _print_details(flags, None, error.run_id, error.trace, "failed")
             raise
@@ -176,12 +177,14 @@ def _run_once(
         if store:
             note(f"resume with: {this_command('--store', flags.store, '--resume', config.run_id)}")
         return code
-    return _print_result(flags, store, result)
+    return _print_result(flags, store, result, workflow.output)
 
 
-def _print_result(flags: RunFlags, store: rt.RunStore | None, result: rt.Result[Any, Any]) -> int:
+def _print_result(
+    flags: RunFlags, store: rt.RunStore | None, result: rt.Result[Any, Any], shape: rt.Shape
+) -> int:
     output = result.output
-    write_result(output if isinstance(output, str) else as_json(rt.plain(output)))
+    write_result(output if isinstance(output, str) else as_json(shape.plain(output)))
     if flags.trace or flags.metrics:  # A trace is rendered only when it is asked for.
         _print_details(flags, store, result.run_id, result.trace, "completed")
     return 0

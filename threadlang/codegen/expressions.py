@@ -8,7 +8,8 @@ from typing import NamedTuple, assert_never
 
 from ..check import types as t
 from ..check.functions import FUNCTIONS
-from ..check.relations import may_be_null, non_null
+from ..check.narrowing import Case, cases
+from ..check.relations import may_be_null, non_null, records_in
 from ..execir import values as v
 from ..execir.lower import NEXT
 from ..execir.nodes import step_name
@@ -35,6 +36,9 @@ class Binding(IntEnum):
 class Code(NamedTuple):
     text: str
     binding: Binding = Binding.ATOM
+    if_true: narrowing.Facts = frozenset()
+    if_false: narrowing.Facts = frozenset()
+    """What mypy learns from it as a condition."""
 
     def within(self, binding: Binding) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -47,6 +51,9 @@ class Expressions:
 
     def of(self, value: v.Value, expected: t.Type | None = None) -> str:
         return self._code(value, expected).text
+
+    def condition(self, value: v.Value) -> Code:
+        return self._code(value)
 
     def prompt(self, value: v.Value) -> str:
         """An argument of a call, which is about to check the text's length."""
@@ -61,6 +68,15 @@ class Expressions:
             case v.Ref() | v.Field():
                 guards, code = self._path(value)
                 return _conditional(self._widened(code, value.type, expected), guards, Code("None"))
+            case v.Narrowed():
+                return self._widened(self._narrowed(value), value.type, expected)
+            case v.Is(inner, tested):
+                subject, passing = self._code(inner), cases(tested)
+                held = _excluding(subject, cases(inner.type) - passing)
+                text = f"isinstance({subject.text}, {self.names.annotation(tested)})"
+                return Code(text, Binding.ATOM, held, _excluding(subject, passing))
+            case v.Tagged(inner):
+                return Code(f"rt.tagged({self.of(inner)})")
             case v.Not(inner):
                 return _negated(self._code(inner))
             case v.BinOp("??", x, y):
@@ -80,8 +96,35 @@ class Expressions:
                 item = wanted.item if isinstance(wanted, t.ListOf) else None
                 return Code(f"[{', '.join(self.of(each, item) for each in items)}]")
             case v.RecordOf(record, fields):
-                return self._record(record, fields)
+                made = self._record(record, fields)
+                self.scope.fallible |= value.has_bounds
+                return Code(f"rt.within_bounds({made.text})") if value.has_bounds else made
         assert_never(value)
+
+    def _narrowed(self, value: v.Narrowed) -> Code:
+        """The value as it stands if mypy has seen the test, and else with a check that tells it."""
+        scope, path = self.scope, narrowing.path_of(value)
+        if scope.is_step and scope.caller and scope.caller.sure and path:
+            passed = Expressions(scope.caller)._narrowed(value)
+            if _REPEATABLE.fullmatch(passed.text):
+                name = self.names.local(path.rpartition(".")[2], (passed.text, value.type))
+                return Code(scope.parameter(name, value.type, passed.text))
+        code, excluded = self._code(value.value), cases(value.value.type) - cases(value.type)
+        unseen = {case for case in excluded if (code.text, case) not in scope.sure}
+        if not unseen:
+            return code
+        if unseen == {None}:
+            return Code(f"rt.present({code.text})")
+        *others, last = map(self.names.annotation, records_in(value.type))
+        if not (others or may_be_null(value.type)):
+            return Code(f"rt.narrow({code.text}, {last})")
+        found = scope.temporary("found")
+        first = f"({found} := {code.text})"
+        tests = [f"isinstance({first}, {' | '.join(others)})"] if others else []
+        test = " or ".join(
+            tests + [f"{found if others else first} is None"] * may_be_null(value.type)
+        )
+        return Code(f"{found} if {test} else rt.narrow({found}, {last})", Binding.CONDITIONAL)
 
     def _call(self, call: v.Call) -> Code:
         function = FUNCTIONS[call.function]
@@ -120,14 +163,14 @@ class Expressions:
         if isinstance(value, v.Field):
             record = non_null(value.value.type)
             guards, base = self._path(value.value, present=True)
-            if not isinstance(record, t.Record):
+            if not isinstance(record, t.Record | t.Union):
                 return guards, base
-            attribute = self.names.attributes(record)[value.name]
+            attribute = self.names.attributes(records_in(record)[0])[value.name]
             code = Code(f"{base.within(Binding.ATOM)}.{attribute.name}")
             type_ = attribute.field.type
         else:
             code = Code(self.scope.read(value)) if isinstance(value, v.Ref) else self._code(value)
-        if not (present and may_be_null(type_)):
+        if not (present and may_be_null(type_)) or (code.text, None) in self.scope.sure:
             return guards, code
         if _REPEATABLE.fullmatch(code.text):
             return [*guards, f"{code.text} is not None"], code
@@ -160,20 +203,35 @@ class Expressions:
 
     def _connective(self, value: v.BinOp) -> Code:
         word, binding = ("and", Binding.AND) if value.op == "&&" else ("or", Binding.OR)
-        left = self._code(value.x).within(binding)
-        known = self.scope.known
-        self.scope.known = narrowing.assuming(known, value.x, value.op == "&&")
-        right = self._code(value.y).within(binding)
-        self.scope.known = known
-        return Code(f"{left} {word} {right}", binding)
+        scope, left = self.scope, self._code(value.x)
+        known, sure = scope.known, scope.sure
+        scope.known = narrowing.assuming(known, value.x, value.op == "&&")
+        scope.sure |= left.if_true if value.op == "&&" else left.if_false
+        right = self._code(value.y)
+        scope.known, scope.sure = known, sure
+        code = Code(f"{left.within(binding)} {word} {right.within(binding)}", binding)
+        if value.op == "&&":
+            return code._replace(if_true=left.if_true | right.if_true)
+        return code._replace(if_false=left.if_false | right.if_false)
+
+    def _null_test(self, value: v.Value, op: str) -> Code:
+        """Each thing on the way to the value is tested in turn, since mypy learns from that."""
+        guards, code = self._path(value)
+        tests = [*guards, f"{code.within(Binding.ATOM)} is not None"]
+        tested = [test.removesuffix(" is not None") for test in tests]
+        facts = frozenset(fact for each in tested for fact in _excluding(Code(each), {None}))
+        if op == "!=":
+            return Code(" and ".join(tests), Binding.AND if guards else Binding.COMPARISON, facts)
+        text = " or ".join(f"{each} is None" for each in tested)
+        return Code(text, Binding.OR if guards else Binding.COMPARISON, if_false=facts)
 
     def _comparison(self, value: v.BinOp) -> Code:
         op, x, y = value.op, value.x, value.y
+        for side, other in ((x, y), (y, x)) if op in ("==", "!=") else ():
+            if other == v.Lit(None) and (narrowing.path_of(side) or isinstance(side, v.Call)):
+                return self._null_test(side, op)
         left, right = self._code(x), self._code(y)
         if op in ("==", "!="):
-            if y == v.Lit(None) and (narrowing.path_of(x) or isinstance(x, v.Call)):
-                test = "is None" if op == "==" else "is not None"
-                return Code(f"{left.within(Binding.ATOM)} {test}", Binding.COMPARISON)
             if x.type is t.Scalar.BOOL and isinstance(y, v.Lit) and isinstance(y.value, bool):
                 return left if y.value == (op == "==") else _negated(left)
             is_guard = isinstance(x, v.Ref) and x.path[0].startswith(NEXT)
@@ -218,7 +276,13 @@ def _shown(code: Code, type_: t.Type) -> Code:
 
 
 def _negated(code: Code) -> Code:
-    return Code(f"not {code.within(Binding.ATOM)}", Binding.NOT)
+    return Code(f"not {code.within(Binding.ATOM)}", Binding.NOT, code.if_false, code.if_true)
+
+
+def _excluding(subject: Code, excluded: set[Case]) -> narrowing.Facts:
+    return frozenset(
+        (subject.text, case) for case in excluded if _REPEATABLE.fullmatch(subject.text)
+    )
 
 
 def _conditional(value: Code, guards: list[str], otherwise: Code) -> Code:

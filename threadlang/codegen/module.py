@@ -9,6 +9,7 @@ from runtime_support import EMIT, PROTOCOL
 
 from ..check import types as t
 from ..check.facts import DeclaredModel, ToolSignature
+from ..check.relations import records_in
 from ..execir import nodes as x
 from ..execir.lower_steps import declared_model, declared_tools
 from ..execir.naming import identifier, keyword_names, method_names
@@ -53,7 +54,7 @@ def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Mo
         fingerprint=program.fingerprint,
         digest=program.digest(),
         constants=[Line(literals.text([v]), names.context[k]) for k, v in program.context.items()],
-        records=[_record(names, record) for record in program.records],
+        types=_types(names),
         typed_dicts=[
             _typed_dict(names, "Inputs", program.inputs),
             _typed_dict(names, "StepOutputs", _step_outputs(program, functions)),
@@ -100,7 +101,7 @@ def _code(names: Names, value: object) -> str:
         return f"{names.sibling(value.workflow)}.WORKFLOW"
     if isinstance(value, str):
         return literals.text([value])
-    return names.annotation(value) if isinstance(value, t.Type) else literal(value)
+    return names.declared(value) if isinstance(value, t.Type) else literal(value)
 
 
 def _arguments(names: Names, construct: x.Construct) -> str:
@@ -117,9 +118,27 @@ def _definition(names: Names, name: str) -> Line:
     )
 
 
+def _types(names: Names) -> list[views.Record | Line]:
+    """The records and named types, each after those that it uses."""
+    program = names.program
+    waiting = [*program.aliases]
+    written: list[views.Record | Line] = []
+    own = {*program.records}
+    for record in (None, *program.records):
+        if record:
+            written.append(_record(names, record))
+            own.remove(record)
+        ready = [each for each in waiting if own.isdisjoint(records_in(each))]
+        written += [Line(names.spelt_out(each), names.annotation(each)) for each in ready]
+        waiting = [each for each in waiting if not own.isdisjoint(records_in(each))]
+    return written
+
+
 def _record(names: Names, record: t.Record) -> views.Record:
     names.use("dataclass")
     fields = []
+    if names.annotation(record) != record.name:
+        fields.append(f"__record_name__ = {literal(record.name)}")
     if text := description(record):
         fields += [f"__description__ = ({literals.text([text])})", *[""] * bool(record.fields)]
     for each in layout(record):
@@ -128,7 +147,7 @@ def _record(names: Names, record: t.Record) -> views.Record:
             items = (f'"{key}": {literals.text([fact])}' for key, fact in each.metadata.items())
             arguments = f"{'default=None, ' * each.defaults_to_none}metadata={{{', '.join(items)}}}"
             default = f" = {names.use('field')}({arguments})"
-        fields.append(f"{each.name}: {names.annotation(each.field.type)}{default}")
+        fields.append(f"{each.name}: {names.declared(each.field.type, each.field.bounds)}{default}")
     return views.Record(names.annotation(record), literals.docstring(docstring(record)), fields)
 
 
@@ -146,7 +165,11 @@ def _typed_dict(names: Names, name: str, items: Mapping[str, x.Input]) -> views.
     hints = {}
     in_hints = {"Annotated"} if any(item.doc for item in items.values()) else set()
     for key, item in items.items():
-        hint = names.annotation(item.type)
+        hint = (
+            names.declared(item.type, item.bounds)
+            if name == "Inputs"
+            else names.annotation(item.type)
+        )
         in_hints.update(re.split(r"[][., ]", hint), () if item.required else ["NotRequired"])
         if item.doc:
             hint = f"{names.use('Annotated')}[{hint}, {literals.text([item.doc])}]"

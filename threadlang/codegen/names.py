@@ -3,22 +3,35 @@
 from collections.abc import Hashable, Mapping
 from typing import assert_never
 
-from runtime_support import EMIT
+from runtime_support import EMIT, Bounds
 
 from ..check import types as t
 from ..check.facts import DeclaredModel
 from ..check.functions import FUNCTIONS
+from ..check.relations import non_null
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
 from ..execir.naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
-from ..execir.records import SCALARS, Attribute, layout
+from ..execir.records import SCALARS, Attribute, layout, needs_order
 from ..execir.values import INPUTS
-from . import views
+from . import literals, views
 from .files import Location
 from .literals import literal
 
 _OWN = IN_ANNOTATIONS | {
-    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream", "object", "tuple", "_"),
+    *(
+        "rt",
+        "ctx",
+        "inputs",
+        "flow",
+        "run",
+        "arun",
+        "astream",
+        "object",
+        "isinstance",
+        "tuple",
+        "_",
+    ),
     *(function.python for function in FUNCTIONS.values()),
     *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
     *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass", "Annotated"),
@@ -35,7 +48,8 @@ class Names:
         self.used: set[str] = set()
         """Names from the standard library that the module must import."""
         self.siblings: dict[str, views.Sibling] = {}
-        self.aliases: dict[t.Labels, views.Line] = {}
+        self.aliases: dict[tuple[str, ...], views.Line] = {}
+        """The names made up for labels that have none."""
         self._namespace = namespace = Namespace(_OWN)
         self._members = _member_names(program)
         self._classes = {program.workflow: _class_names(program, namespace)}
@@ -50,7 +64,7 @@ class Names:
         self.steps = {name: namespace.claim(name.strip("<>").upper()) for name in program.steps}
         self.tools = {name: namespace.claim(f"{name.upper()}_TOOL") for name in program.tools}
         for name, step in program.steps.items():
-            if isinstance(step.output, t.Labels):
+            if isinstance(step.output, t.Labels) and not (step.output.name or step.output.means):
                 self._alias(step.output, name)
 
     def claim(self, name: str) -> str:
@@ -90,16 +104,47 @@ class Names:
             self.siblings[workflow] = views.Sibling(package, path.stem, alias, elsewhere)
         return self.siblings[workflow].alias
 
+    def declared(self, type_: t.Type, bounds: Bounds | None = None) -> str:
+        """An annotation that the runtime reads, with the marks that it needs."""
+        inner, null = non_null(type_), " | None" * isinstance(type_, t.Nullable)
+        if isinstance(inner, t.ListOf):
+            code = f"list[{self.declared(inner.item)}]"
+        elif isinstance(inner, t.Labels) and inner.means and not inner.name:
+            code = self.spelt_out(inner)
+        elif type_ is t.Scalar.NULL:
+            return "None"
+        else:
+            code = self.annotation(inner)
+        if bounds:
+            limits = (f"{k}={limit}" for k, limit in bounds._asdict().items() if limit is not None)
+            code = f"{self.use('Annotated')}[{code}, rt.Bounds({', '.join(limits)})]"
+        elif needs_order(type_):
+            code = f"{self.use('Annotated')}[{code}, rt.Labels()]"
+        return code + null
+
+    def spelt_out(self, type_: t.Labels | t.Union) -> str:
+        """What the name of such a type stands for."""
+        if isinstance(type_, t.Union):
+            return " | ".join(map(self.annotation, type_.records))
+        if not type_.means:
+            return self._labels(type_)
+        means = ", ".join(
+            f"{literal(label)}: {literals.text([text])}" for label, text in type_.means
+        )
+        return f"{self.use('Annotated')}[{self._labels(type_)}, rt.Labels(means={{{means}}})]"
+
     def annotation(self, type_: t.Type) -> str:
         match type_:
+            case t.Union(name=""):
+                return self.spelt_out(type_)
             case t.Scalar.NULL:
                 return "None"
             case t.Scalar.NOTHING:
                 return self.use("Never")
             case t.Scalar():
                 return str(SCALARS[type_].__name__)
-            case t.Labels(values):
-                if type_ in self.aliases or sum(map(len, values)) > _WIDEST_INLINE_LABELS:
+            case t.Labels(values, name=""):
+                if type_.values in self.aliases or sum(map(len, values)) > _WIDEST_INLINE_LABELS:
                     return self._alias(type_, "")
                 return self._labels(type_)
             case t.ListOf(item):
@@ -108,7 +153,8 @@ class Names:
                 return f"{self.annotation(inner)} | None"
             case t.Record() if type_ is t.FILE:
                 return "rt.File"
-            case t.Record(name, workflow):
+            case t.Record() | t.Labels() | t.Union():
+                name, workflow = type_.name, type_.workflow
                 if workflow == self.program.workflow:
                     return self._classes[workflow][name]
                 if workflow not in self._classes:
@@ -122,10 +168,12 @@ class Names:
         return f"{self.use('Literal')}[{', '.join(map(literal, labels.values))}]"
 
     def _alias(self, labels: t.Labels, owner: str) -> str:
-        if labels not in self.aliases:
+        if labels.values not in self.aliases:
             name = "".join(word.capitalize() for word in snake_case(owner).split("_"))
-            self.aliases[labels] = views.Line(self._labels(labels), self.claim(f"{name}Label"))
-        return self.aliases[labels].target
+            self.aliases[labels.values] = views.Line(
+                self._labels(labels), self.claim(f"{name}Label")
+            )
+        return self.aliases[labels.values].target
 
 
 def _constant(model: DeclaredModel, program: x.Program) -> str:
@@ -150,4 +198,5 @@ def _member_names(program: x.Program) -> set[str]:
 
 
 def _class_names(program: x.Program, namespace: Namespace) -> dict[str, str]:
-    return namespace.claim_all((record.name for record in program.records), _member_names(program))
+    names = [record.name for record in program.records] + [each.name for each in program.aliases]
+    return namespace.claim_all(names, _member_names(program))

@@ -1,22 +1,34 @@
-"""Which comparisons mypy will take as they stand.
+"""What mypy learns from tests, and so which comparisons it will take as they stand.
 
 After `if kind == "bug"`, mypy knows `kind`, and refuses `kind == "billing"` inside as impossible.
 The language allows it. So the generator follows what mypy may have learnt, and writes a doubtful
 comparison as a call of `rt.equal`.
 """
 
+from collections.abc import Collection
 from typing import assert_never
 
 from ..check import types as t
+from ..check.narrowing import Case
 from ..execir import nodes
 from ..execir import values as v
 
 Knowledge = dict[str, frozenset[object] | None]
 """For each path, the literals that it cannot be, or None if mypy may know more than that."""
 
+Facts = frozenset[tuple[str, Case]]
+"""What mypy is sure to know: pairs of a name or attribute as written, and a case that it is not."""
+
+
+def without(facts: Facts, names: Collection[str]) -> Facts:
+    """What is still known once these Python variables have been assigned."""
+    return frozenset(fact for fact in facts if fact[0].partition(".")[0] not in names)
+
 
 def path_of(value: v.Value) -> str | None:
     """The name and fields by which mypy knows a value, if it is no more than those."""
+    if isinstance(value, v.Narrowed):
+        return path_of(value.value)
     if isinstance(value, v.Field):
         return (path := path_of(value.value)) and f"{path}.{value.name}"
     return ".".join(value.path) if isinstance(value, v.Ref) else None
@@ -85,4 +97,4 @@ def comparable(known: Knowledge, x: v.Value, y: v.Value) -> bool:
 def narrows_on_assignment(known: Knowledge, declared: t.Type, value: v.Value) -> bool:
     path = path_of(value)
     kept_whole = path is not None and path not in known and value.type == declared
-    return isinstance(declared, t.Labels | t.Nullable) and not kept_whole
+    return isinstance(declared, t.Labels | t.Nullable | t.Union) and not kept_whole

@@ -14,7 +14,7 @@ from ..execir import values as v
 from ..execir.nodes import step_name
 from .literals import literal
 from .names import Names
-from .narrowing import Knowledge
+from .narrowing import Facts, Knowledge, without
 from .views import Line, Match, Statement
 
 
@@ -30,6 +30,7 @@ class Scope:
         self.known: Knowledge = {}
         self.narrowed: Knowledge = {}
         """What mypy may know from assignments, for the rest of the function."""
+        self.sure: Facts = frozenset()
         self.fallible = False
         """Whether evaluating an expression here can fail the run."""
         self.loops = 0
@@ -58,6 +59,7 @@ class Scope:
     def assign(self, bind: str, type_: Type, code: str, *, annotate: bool = True) -> Line:
         name = self.assigned[bind, type_] = self.names.variable(bind, type_)
         line = Line(code, name)
+        self.sure = without(self.sure, [name])
         if self._first_assignments.setdefault(name, line) is line and annotate:
             line.annotation = self.names.annotation(type_)
         return line
@@ -108,12 +110,12 @@ class Scope:
         if v.is_step(ref):
             if self.caller and self.has_run(bind):
                 name = self.names.local(f"{step_name(bind)}_output", bind)
-                return self._parameter(name, ref.type, self.caller.read(ref))
+                return self.parameter(name, ref.type, self.caller.read(ref))
             self.fallible = True
             return f"ctx.output({self.names.steps[step_name(bind)]})"
         name = self.names.variable(bind, ref.type)
         if self.caller and name not in self._first_assignments:
-            return self._parameter(name, ref.type, self.caller.read(ref))
+            return self.parameter(name, ref.type, self.caller.read(ref))
         self._opening[name] = Line("rt.unassigned()", name, self.names.annotation(ref.type))
         return name
 
@@ -124,13 +126,13 @@ class Scope:
             self._opening[name] = Line('""', name)
             return name
         passed = self.caller and self.caller.text_or_empty(bind)
-        return self._parameter(passed, Scalar.STRING, passed) if passed else None
+        return self.parameter(passed, Scalar.STRING, passed) if passed else None
 
     def _input(self, ref: v.Ref) -> str:
         program, name = self.names.program, ref.path[1]
         may_be_absent = program.defaults is None and not program.inputs[name].required
         if self.is_step and self.caller and not may_be_absent:
-            return self._parameter(self.names.input(name), ref.type, self.caller.read(ref))
+            return self.parameter(self.names.input(name), ref.type, self.caller.read(ref))
         self.fallible |= may_be_absent
         scope = self
         while scope.caller:
@@ -138,6 +140,6 @@ class Scope:
             scope = scope.caller
         return f"inputs[{literal(name)}]"
 
-    def _parameter(self, name: str, type_: Type, argument: str) -> str:
+    def parameter(self, name: str, type_: Type, argument: str) -> str:
         self.parameters[name] = (self.names.annotation(type_), argument)
         return name

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 from textwrap import indent
 from typing import assert_never
 
 from runtime_support import EMIT
 
 from ..check import types as t
+from ..check.narrowing import cases
 from ..check.relations import may_be_null, non_null
 from ..execir import nodes as x
 from ..execir import values as v
@@ -55,6 +58,7 @@ class _Writer:
         self.expressions = Expressions(scope)
         self.yields_to: tuple[str | None, t.Type | None] = (None, None)
         """The list that a `yield` adds to, or None to return it, and the type of an item."""
+        self.sure_after_arm = scope.sure
 
     def callee(self, *, is_step: bool = False) -> _Writer:
         return _Writer(Scope(self.names, self.scope, is_step=is_step), self.functions)
@@ -73,9 +77,20 @@ class _Writer:
         """A block that may not run, and what it assigns, or None if it always returns."""
         assigned = self.scope.assigned
         before = len(assigned)
+        kept = self.surviving(block)
         body = self.block(block)
+        self.sure_after_arm, self.scope.sure = self.scope.sure, kept
         added = dict(assigned.popitem() for _ in range(len(assigned) - before))
         return body, None if x.always_exits(block) else added
+
+    def surviving(self, block: x.Block) -> narrowing.Facts:
+        """What mypy is sure of here, and stays so wherever the block is left or entered again."""
+        if not self.scope.sure:
+            return self.scope.sure
+        nodes = [node for node in x.walk(block) if isinstance(node, x.Let | x.Loop)]
+        bound = [(node.bind, node.type) for node in nodes if node.bind]
+        bound += [each for n in nodes if isinstance(n, x.Loop) for each in n.variables.items()]
+        return narrowing.without(self.scope.sure, {self.names.variable(*each) for each in bound})
 
     def join(self, arms: Sequence[dict[Hashable, str] | None]) -> None:
         if going_on := [added for added in arms if added is not None]:
@@ -124,13 +139,15 @@ class _Writer:
     def step_body(self, node: x.Invoke, name: str) -> list[Statement]:
         names, prompt = self.names, self.expressions.prompt
         body: list[Statement] = []
-        attached = ""
+        suffix = ""
         match node:
             case x.InvokeModel() | x.Approve():
-                (_, text), *others = (pair for pair in node.args.items() if pair[0] != ATTACH)
+                (_, text), *others = (
+                    p for p in node.args.items() if p[0] not in (ATTACH, x.ONE_OF)
+                )
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
                 if isinstance(files := node.args.get(ATTACH), v.ListOf):
-                    attached = f".attach({', '.join(map(self.expressions.of, files.items))})"
+                    suffix = f".attach({', '.join(map(self.expressions.of, files.items))})"
             case x.InvokeTool():
                 arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
@@ -141,7 +158,10 @@ class _Writer:
                 body.append(Line(self.mapping(node.args, types), arguments[0], annotation))
             case _:
                 assert_never(node)
-        return [*body, self.perform(name, *arguments, suffix=attached)]
+        if isinstance(node, x.InvokeModel) and x.ONE_OF in node.args:
+            suffix += f".one_of({self.expressions.of(node.args[x.ONE_OF])})"
+            self.scope.fallible = True
+        return [*body, self.perform(name, *arguments, suffix=suffix)]
 
     def perform(self, step: str, *given: str, suffix: str = "") -> Line:
         """The call that performs a step. A long one has an argument on each line."""
@@ -197,27 +217,37 @@ class _Writer:
         )
         plain = value.type == node.type and not (
             may_be_null(node.type)
-            or isinstance(node.type, t.Labels)
+            or isinstance(node.type, t.Labels | t.Union)
             or node.type is t.Scalar.NOTHING
         )
-        return scope.assign(node.bind, node.type, code, annotate=not (evident and plain))
+        line = scope.assign(node.bind, node.type, code, annotate=not (evident and plain))
+        if not line.annotation and isinstance(value, v.Lit | v.Join | v.RecordOf | v.Narrowed):
+            scope.sure |= {(line.target, case) for case in cases(node.type) - cases(value.type)}
+        return line
 
     def conditional(self, node: x.Branch) -> list[Statement]:
         scope = self.scope
         before = scope.known
         clauses: list[Statement] = []
         arms = []
+        going_on: list[narrowing.Facts] = []
         rest: x.Block = [node]
         while len(rest) == 1 and isinstance(branch := rest[0], x.Branch):
-            heading = f"{'elif' if clauses else 'if'} {self.expressions.of(branch.cond)}"
-            known = scope.known
+            test = self.expressions.condition(branch.cond)
+            heading = f"{'elif' if clauses else 'if'} {test.text}"
+            known, sure = scope.known, scope.sure
+            scope.sure |= test.if_true
             scope.known = narrowing.assuming(known, branch.cond, True)
             body, added = self.arm(branch.then)
             clauses.append(Suite(heading, body))
             arms.append(added)
+            going_on += [self.sure_after_arm] * (added is not None)
             scope.known = narrowing.assuming(known, branch.cond, False)
+            scope.sure = sure | test.if_false
             rest = branch.otherwise
         body, added = self.arm(rest)
+        going_on += [self.sure_after_arm] * (added is not None)
+        scope.sure = reduce(and_, going_on) if going_on else frozenset()
         if body:
             clauses.append(Suite("else", body))
         if added is None or any(each is not None for each in arms):
@@ -245,6 +275,7 @@ class _Writer:
 
     def passes(self, body: x.Block) -> list[Statement]:
         before = self.scope.known
+        self.scope.sure = self.surviving(body)
         self.scope.loops += 1
         statements, _ = self.arm(body)
         self.scope.loops -= 1
@@ -303,6 +334,7 @@ class _Writer:
 
     def while_(self, node: x.While) -> list[Statement]:
         counter = self.scope.temporary("loop")
+        self.scope.sure = self.surviving(node.body)
         heading = f"while {counter}.continues({self.expressions.of(node.cond)})"
         return [
             Line(f"ctx.repeat(limit={node.limit})", counter),
@@ -374,13 +406,17 @@ class _Writer:
     def overlap(self, node: x.Overlap) -> Suite:
         group = self.names.local("group")
         starts: dict[str, Line] = {}
+        sure = self.scope.sure
         for step in node.steps:
+            waits = any(bind in starts for bind in reads(step))
+            self.scope.sure = frozenset() if waits else sure  # mypy forgets inside a `lambda`.
             call = self.step(step)
             if earlier := sorted(starts[bind].target for bind in reads(step) if bind in starts):
                 call = [f"lambda ctx: {_call(call)}", f"after=[{', '.join(earlier)}]"]
             starts[step.bind] = Line(f"{group}.start({', '.join(call)})")
             self.scope.keep_output(step.bind, starts[step.bind], pending=True)
             self.scope.need(*(bind for bind in reads(step) if bind in starts))
+        self.scope.sure = sure
         return Suite(f"async with ctx.overlap() as {group}", [*starts.values()])
 
 

@@ -46,6 +46,7 @@ class Function:
 
 @dataclass(slots=True)
 class Record:
+    layout: ClassVar[str] = "record"
     name: str
     doc: list[str]
     fields: list[str]
@@ -84,7 +85,7 @@ class Module:
     digest: str
     constants: list[Line]
     aliases: list[Line]
-    records: list[Record]
+    types: list[Record | Line]
     typed_dicts: list[TypedDict]
     tool_methods: list[Function]
     models: list[Line]

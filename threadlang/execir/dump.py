@@ -9,6 +9,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import assert_never
 
+from runtime_support import Bounds
+
 from ..check import types as t
 from ..check.facts import DeclaredModel, ToolSignature
 from . import nodes as x
@@ -32,7 +34,8 @@ def dump(program: x.Program) -> str:
         lines.append(f"  tool {tool.name} {_literal(tool.doc)} {signature}")
     lines += [f"  model {_setting(declared_model(model))}" for model in program.models]
     for name, given in program.inputs.items():
-        lines.append(f"  input {name}: {_type(given.type)}{'' if given.required else ' optional'}")
+        optional = "" if given.required else " optional"
+        lines.append(f"  input {name}: {_type(given.type, given.bounds)}{optional}")
     if program.defaults is not None:
         lines.append(f"  defaults {_literal(program.defaults)}")
     lines += [f"  context {name} = {_literal(text)}" for name, text in program.context.items()]
@@ -115,16 +118,23 @@ def _setting(value: object) -> str:
 
 
 def _members(fields: tuple[t.Field, ...]) -> str:
-    described = (f"{f.name}: {_type(f.type)}" + f" {_literal(f.doc)}" * bool(f.doc) for f in fields)
+    described = (
+        f"{f.name}: {_type(f.type, f.bounds)}" + f" {_literal(f.doc)}" * bool(f.doc) for f in fields
+    )
     return f"{{{', '.join(described)}}}"
 
 
-def _type(type_: t.Type) -> str:
+def _type(type_: t.Type, bounds: Bounds | None = None) -> str:
+    if bounds:
+        return f"{_type(type_)} within {_literal(bounds)}"
     match type_:
         case t.Scalar():
             return type_.value
-        case t.Labels(values):
-            return f"({' | '.join(map(_literal, values))})"
+        case t.Labels(values, means):
+            meant = f" means {_literal(dict(means))}" if means else ""
+            return f"({' | '.join(map(_literal, values))}{meant})"
+        case t.Union(records):
+            return f"({' | '.join(map(_type, records))})"
         case t.ListOf(item):
             return f"[{_type(item)}]"
         case t.Nullable(inner):

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, assert_never
 
-from runtime_support import SkippedStepError, join
+from runtime_support import SkippedStepError, join, tagged, within_bounds
 
 from ..check.functions import FUNCTIONS
+from ..check.relations import records_in
 from . import values as v
 from .nodes import step_name
 from .records import RecordClasses
@@ -59,6 +60,14 @@ class Evaluators:
             case v.IfRan(binds, inner, otherwise):
                 present, absent, needed = self.of(inner), self.of(otherwise), set(binds)
                 return lambda scope: present(scope) if scope.keys() >= needed else absent(scope)
+            case v.Narrowed(inner):
+                return self.of(inner)
+            case v.Tagged(inner):
+                untagged = self.of(inner)
+                return lambda scope: tagged(untagged(scope))
+            case v.Is(inner, tested):
+                subject, kinds = self.of(inner), tuple(map(self._classes.of, records_in(tested)))
+                return lambda scope: isinstance(subject(scope), kinds)
             case v.Join(items):
                 parts = [*map(self.of, items)]
                 return lambda scope: join(*[part(scope) for part in parts])
@@ -80,7 +89,11 @@ class Evaluators:
                 attributes = self._classes.attributes[cls]
                 stated = self.mapping({attributes[name]: item for name, item in fields.items()})
                 names = attributes.values()
-                return lambda scope: cls(**dict.fromkeys(names) | stated(scope))
+
+                def make(scope: Scope) -> object:
+                    return cls(**dict.fromkeys(names) | stated(scope))
+
+                return (lambda scope: within_bounds(make(scope))) if value.has_bounds else make
         assert_never(value)
 
     def mapping(self, values: Mapping[str, v.Value]) -> Evaluator:

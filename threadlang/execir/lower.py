@@ -81,13 +81,19 @@ class _Lowerer:
             body,
             context={value.name.text: value.value for value in source.context},
             inputs={
-                name: x.Input(type_, name in facts.required_inputs, facts.input_docs.get(name, ""))
+                name: x.Input(
+                    type_,
+                    name in facts.required_inputs,
+                    facts.input_docs.get(name, ""),
+                    facts.input_bounds.get(name),
+                )
                 for name, type_ in facts.inputs.items()
             },
             defaults=defaults,
             steps=steps,
             output=facts.output,
             records=facts.records,
+            aliases=facts.aliases,
             tools={name: tool for name, tool in facts.tools.items() if name in used},
             imports=imports,
             fingerprint=fingerprint_of(source),
@@ -101,7 +107,7 @@ class _Lowerer:
         values = self.values
         match emit:
             case n.EmitText(value):
-                lowered = [(values.source_of(term), values.value(term)) for term in terms(value)]
+                lowered = [(values.source_of(term), values.shown(term)) for term in terms(value)]
                 return x.EmitText(lowered, pos=emit.span)
             case n.EmitLlm(_, prompt):
                 return x.EmitModel(values.text(prompt), pos=emit.span)
@@ -163,6 +169,9 @@ class _Lowerer:
                 args = {key: values.text(text) for key, text in texts.items() if text}
                 if step.attach:
                     args[ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
+                for rule in step.expect if isinstance(step, n.LlmStep) else ():
+                    if isinstance(rule, n.OneOfList):
+                        args[x.ONE_OF] = values.value(rule.values)
                 return x.InvokeModel(bind, name, args, pos=pos)
         assert_never(step)
 

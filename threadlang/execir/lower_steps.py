@@ -25,13 +25,16 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
             method, made = "approve", _construct(rt.Approval, name, certain=certain or None)
         case n.RouteStep():
             arms = {arm.label.text: arm.target.text for arm in step.arms}
+            means = {arm.label.text: arm.means for arm in step.arms if arm.means} or None
             otherwise = step.otherwise and step.otherwise.text
             method, made = (
                 "route",
-                _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise),
+                _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means),
             )
         case n.LlmStep():
-            expect = [_rule(rule, facts) for rule in step.expect] or None
+            expect = [
+                _rule(rule, facts) for rule in step.expect if not isinstance(rule, n.OneOfList)
+            ] or None
             typed = {"returns": step.returns and output, "retries": step.retries}
             method, made = "llm", _model_step(rt.LLM, step, facts, expect=expect, **typed)
         case n.AgentStep():
@@ -96,10 +99,12 @@ def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -
     return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
 
 
-def _rule(rule: n.Rule, facts: Facts) -> Construct:
+def _rule(rule: n.FixedRule, facts: Facts) -> Construct:
     match rule:
-        case n.OneOf(values):
-            return Construct(rt.OneOf, [value.text for value in values])
+        case n.OneOf(values, means):
+            labels = [value.text for value in values]
+            meant = {label: text for label, text in zip(labels, means, strict=False) if text}
+            return _construct(rt.OneOf, *labels, means=meant or None)
         case n.Matches(pattern):
             return _construct(rt.Matches, pattern)
         case n.MaxChars(limit):

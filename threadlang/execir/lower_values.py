@@ -5,7 +5,8 @@ from typing import Literal, assert_never
 
 from ..check import types as t
 from ..check.facts import Facts
-from ..check.relations import may_be_null, non_null, nullable
+from ..check.functions import FUNCTIONS
+from ..check.relations import innermost, may_be_null, non_null, nullable
 from ..syntax import nodes as n
 from . import values as v
 
@@ -29,7 +30,13 @@ class ValueLowerer:
 
     def text(self, expr: n.Expr) -> v.Value:
         """A prompt or the like: any value, as text."""
-        return v.Join([self.value(term) for term in terms(expr)], type=STRING, pos=expr.span)
+        return v.Join([self.shown(term) for term in terms(expr)], type=STRING, pos=expr.span)
+
+    def shown(self, expr: n.Expr) -> v.Value:
+        """A value that is about to become text."""
+        value = self.value(expr)
+        is_union = isinstance(innermost(value.type), t.Union)
+        return v.Tagged(value, type=value.type, pos=value.pos) if is_union else value
 
     def arguments(self, arguments: Sequence[n.Argument]) -> dict[str, v.Value]:
         return {argument.name.text: self.value(argument.value) for argument in arguments}
@@ -43,14 +50,20 @@ class ValueLowerer:
                 return v.spell(self.value(term))
             case n.Constant(value):
                 return "string" if isinstance(value, str) else "expression"
-            case n.Operation() | n.Comparison() | n.Negation():
+            case n.Operation() | n.Comparison() | n.Is() | n.Negation():
                 return "expression"
             case n.FunctionCall() | n.ListExpr() | n.RecordExpr():
                 return "expression"
         assert_never(term)
 
     def value(self, expr: n.Expr) -> v.Value:
-        type_, pos = self.facts.type_of(expr), expr.span
+        type_ = self.facts.type_of(expr)
+        if (declared := self.facts.unnarrowed.get(id(expr))) is None:
+            return self._value(expr, type_)
+        return v.Narrowed(self._value(expr, declared), type=type_, pos=expr.span)
+
+    def _value(self, expr: n.Expr, type_: t.Type) -> v.Value:
+        pos = expr.span
         match expr:
             case n.Constant(value):
                 if type(value) is int and non_null(type_) is t.Scalar.FLOAT:
@@ -76,15 +89,20 @@ class ValueLowerer:
                 return _balanced(operator, [self.value(each) for each in operands], BOOL)
             case n.Comparison(operator, left, right):
                 return v.BinOp(operator, self.value(left), self.value(right), type=BOOL, pos=pos)
+            case n.Is(operand, tested):
+                return v.Is(self.value(operand), self.facts.type_of(tested), type=BOOL, pos=pos)
             case n.Negation(operand):
                 return v.Not(self.value(operand), type=BOOL, pos=pos)
             case n.FieldAccess(base, fields):
                 found = self.value(base)
                 for field in fields:
                     found = v.Field(found, field.text, type=_field_type(found.type, field.text))
+                    if narrower := self.facts.node_types.get(id(field)):
+                        found = v.Narrowed(found, type=narrower)
                 return found
             case n.FunctionCall(function, given):
-                return v.Call(function, [*map(self.value, given)], type=type_, pos=pos)
+                lower = self.shown if FUNCTIONS[function].makes_text else self.value
+                return v.Call(function, [*map(lower, given)], type=type_, pos=pos)
             case n.ListExpr(items):
                 return v.ListOf([self.value(item) for item in items], type=type_, pos=pos)
             case n.RecordExpr(_, arguments):
@@ -107,7 +125,7 @@ class ValueLowerer:
 
 def _field_type(of: t.Type, name: str) -> t.Type:
     record = non_null(of)
-    if not isinstance(record, t.Record):
+    if not isinstance(record, t.Record | t.Union):
         return t.Scalar.NOTHING  # As in a loop over `[]`.
     found = record.types[name]
     return nullable(found) if may_be_null(of) else found

@@ -6,10 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, assert_never
 
+from runtime_support import Bounds
+
 from ..check.facts import DeclaredModel, ToolSignature
-from ..check.types import Record, Scalar, Type
+from ..check.types import Labels, Record, Scalar, Type, Union
 from ..tree import Frozen
 from .values import STEP, Positioned, Typed, Value
+
+ONE_OF = "one_of"
+"""The argument of a model step that has the labels for its reply, if they are not fixed."""
 
 
 class InvokeModel(Positioned):
@@ -167,6 +172,7 @@ class Input(Frozen):
     type: Type
     required: bool
     doc: str = field(default="", compare=False)
+    bounds: Bounds | None = None
 
 
 class Program(Frozen):
@@ -182,6 +188,7 @@ class Program(Frozen):
     steps: Mapping[str, DefinedStep] = field(default_factory=dict)
     output: Type = Scalar.STRING
     records: Sequence[Record] = ()
+    aliases: Sequence[Labels | Union] = ()
     tools: Mapping[str, ToolSignature] = field(default_factory=dict)
     """The declared tools that a step of this workflow may call."""
     imports: Mapping[str, Program] = field(default_factory=dict)

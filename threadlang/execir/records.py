@@ -1,11 +1,15 @@
 """Records as Python classes: their layout, and the classes that the interpreter makes of it."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple, Never, assert_never
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, Literal, NamedTuple, Never, assert_never
 
+import runtime_support as rt
 from runtime_support import File
 
 from ..check import types as t
+from ..check.relations import non_null
 from .naming import attribute_names, identifier
 
 SCALARS: dict[t.Scalar, Any] = {
@@ -56,6 +60,16 @@ def docstring(record: t.Record) -> str:
     return "\n\n".join(filter(None, sections))
 
 
+def needs_order(type_: t.Type) -> bool:
+    """Whether `T | None` would lose the order of its labels, for want of an `rt.Labels` mark."""
+    labels = type_.inner if isinstance(type_, t.Nullable) else None
+    return (
+        isinstance(labels, t.Labels)
+        and not labels.means
+        and [*labels.values] != sorted(labels.values)
+    )
+
+
 class RecordClasses:
     """The Python types of one workflow and its imports."""
 
@@ -64,12 +78,18 @@ class RecordClasses:
         self.attributes: dict[type, dict[str, str]] = {}
         """For each class, its attributes by the names of its fields."""
 
-    def annotation(self, type_: t.Type) -> Any:
+    def annotation(self, type_: t.Type, bounds: rt.Bounds | None = None) -> Any:
+        if bounds or needs_order(type_):
+            marked: Any = Annotated[self.annotation(non_null(type_)), bounds or rt.Labels()]
+            return marked | None if isinstance(type_, t.Nullable) else marked
         match type_:
             case t.Scalar():
                 return SCALARS[type_]
-            case t.Labels(values):
-                return Literal[values]
+            case t.Labels(values, means):
+                labels: Any = Literal[values]
+                return Annotated[labels, rt.Labels(dict(means))] if means else labels
+            case t.Union(records):
+                return reduce(or_, map(self.of, records))
             case t.ListOf(item):
                 return list[self.annotation(item)]  # type: ignore[misc]
             case t.Nullable(inner):
@@ -83,7 +103,7 @@ class RecordClasses:
             fields = [
                 (
                     each.name,
-                    self.annotation(each.field.type),
+                    self.annotation(each.field.type, each.field.bounds),
                     dataclasses.field(
                         default=None if each.defaults_to_none else dataclasses.MISSING,
                         metadata=each.metadata,
@@ -94,6 +114,7 @@ class RecordClasses:
             namespace = {
                 "__doc__": docstring(record) or None,
                 "__description__": description(record),
+                "__record_name__": record.name,
             }
             cls = dataclasses.make_dataclass(
                 identifier(record.name), fields, frozen=True, namespace=namespace

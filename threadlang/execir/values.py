@@ -11,6 +11,7 @@ from typing import Literal, assert_never
 
 from runtime_support import compact
 
+from ..check.relations import records_in
 from ..check.types import Record, Scalar, Type
 from ..source import Span
 from ..syntax.build import PRECEDENCE
@@ -94,8 +95,31 @@ class RecordOf(Typed):
     fields: Mapping[str, Value]
     """Those left out are null."""
 
+    @property
+    def has_bounds(self) -> bool:
+        return any(each.bounds for each in self.record.fields)
 
-Computed = Join | Call | ListOf | RecordOf
+
+class Is(Typed):
+    """Whether a value is that record, or one of that union."""
+
+    value: Value
+    tested: Type
+
+
+class Narrowed(Typed):
+    """A value that tests have shown to be of this `type`, which is narrower than its own."""
+
+    value: Value
+
+
+class Tagged(Typed):
+    """The JSON of a union's value, or of a list of them, which is about to become text."""
+
+    value: Value
+
+
+Computed = Join | Call | ListOf | RecordOf | Is | Narrowed | Tagged
 """The values that always evaluate all their operands. No analysis needs to know more of them."""
 Value = Lit | Ref | Field | Not | BinOp | IfRan | Computed
 
@@ -157,6 +181,12 @@ def spell(value: Value, *, exact: bool = False, within: int = 0) -> str:
             return f"{inner(step)}?"
         case IfRan(_, first, second):
             return inner(first, within) if second == Lit(None) else chain("??", first, second)
+        case Narrowed(operand) | Tagged(operand):
+            return inner(operand, within)
+        case Is(operand, tested):
+            names = " | ".join(record.name for record in records_in(tested))
+            text = f"{inner(operand, PRECEDENCE['is'] + 1)} is {names}"
+            return f"({text})" if exact or PRECEDENCE["is"] < within else text
         case Join(parts):
             return f"text({', '.join(map(inner, parts))})" if exact else chain("+", *parts)
         case Call(function, arguments):

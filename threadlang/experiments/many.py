@@ -57,7 +57,7 @@ class Runner:
             try:
                 given = workflow.inputs.check(record.inputs if record else inputs)
                 result = await workflow.start(rt.AsyncioExecutor(config), given, self.store)
-                return Outcome(run_id, "completed", rt.plain(result.output))
+                return Outcome(run_id, "completed", workflow.output.plain(result.output))
             except rt.Suspended as waits:
                 return Outcome(run_id, "waiting", waiting=waits.waiting)
             except RunBusy:

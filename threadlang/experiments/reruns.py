@@ -299,8 +299,8 @@ def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:
 def _cells(inputs: Mapping[str, object], spec: InputSpec, file_keys: Sequence[str] = ()) -> Cells:
     """A record gives a cell for each field, so that a row is still known after it gains one."""
     defaults, cells = spec.defaults or {}, []
-    for name, given in inputs.items():
-        value = _comparable(plain(given, math.inf), file_keys)
+    for name, given in spec.plain(inputs).items():
+        value = _comparable(given, file_keys)
         if name in spec.required or value != _comparable(plain(defaults.get(name), math.inf)):
             fields = value.items() if isinstance(value, dict) else [("", value)]
             cells += [(f"{name}.{field}".rstrip("."), _hash(each)) for field, each in fields]

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
-from typing import Any, TextIO, get_args
+from typing import Any, TextIO
 
-from runtime_support import File, InputError, InputSpec, non_null
+from runtime_support import File, InputError, InputSpec, bare, labels_of
 from runtime_support.limits import MAX_TEXT_CHARS
 
 from ..given_files import Load, is_list_of_files, with_files
@@ -190,15 +190,15 @@ def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec)
 def _text(cell: str, name: str, spec: InputSpec) -> str:
     """Spaces around a string are part of it, and those around a label or a path are not."""
     annotation = spec.shapes[name].annotation if name in spec.shapes else str
-    if (non_null(annotation) or annotation) is File:
+    if bare(annotation) is File:
         return cell.strip()
-    labels = get_args(non_null(annotation) or annotation)
+    labels = labels_of(annotation)
     return cell.strip() if labels and cell not in labels else cell
 
 
 def _typed(name: str, cell: str, separator: str, annotation: object) -> Any:
     """A cell as JSON, or as a spreadsheet writes a truth value or a number."""
-    kind = non_null(annotation) or annotation
+    kind = bare(annotation)
     subject = f"the cell {quote(cell)} of {name}"
     if kind is bool:
         cell = cell.lower()

@@ -62,7 +62,7 @@ def _enqueue(service: RunService, workflow: rt.AnyWorkflow, inputs: JSON, key: s
     workflow.check_files(checked, config)
     return service.store.enqueue(
         workflow.name,
-        checked,
+        workflow.inputs.plain(checked),
         fingerprint=workflow.fingerprint,
         dry=service.catalog.dry,
         definition=workflow.definition,

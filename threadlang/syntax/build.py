@@ -10,6 +10,7 @@ PRECEDENCE = {
     "||": 1,
     "&&": 2,
     **dict.fromkeys(get_args(n.ComparisonOperator), 3),
+    "is": 3,
     "+": 4,
     "??": 5,
     "!": 6,

@@ -52,9 +52,26 @@ class ExpressionParser(Cursor):
                 if self.token.text in _COMPARISONS:
                     hint = "join two comparisons with `&&`, or put one in brackets"
                     raise self.fail(self.token.span, "comparisons do not chain", hint)
+            elif mark == "is" and self.peek().kind in ("name", "string"):
+                value = self._is(value, first)
             else:
                 break
         return value
+
+    def _is(self, value: n.Expr, first: Token) -> n.Expr:
+        word = self.advance()
+        if self.token.text in ("not", *_CONSTANTS) or self.token.kind == "string":
+            hint = "compare other values with `==` or `!=`; for the opposite, write `!(a is B)`"
+            raise self.fail(word.span, "`is` tests which record of a union a value is", hint)
+        test = n.Is(value, self.name("a record's name", "`a is B`"), span=self.since(first))
+        if (
+            self.token.text in _COMPARISONS
+            or self.token.text == "is"
+            and self.peek().kind == "name"
+        ):
+            hint = "join two tests with `&&`, or put one in brackets"
+            raise self.fail(self.token.span, "comparisons do not chain", hint)
+        return test
 
     def _negation(self, depth: int) -> n.Expr:
         marks = []
@@ -206,6 +223,27 @@ class ExpressionParser(Cursor):
                 raise self.expected(f"`,` or `{closer}`", f"write {form}")
         return tuple(items)
 
+    def labels(
+        self, separator: str, what: str, form: str
+    ) -> tuple[tuple[n.Name, ...], tuple[str, ...]]:
+        """Some labels, and their meanings if any has one."""
+        labels: list[n.Name] = []
+        means = []
+        while not labels or self.accept(separator):
+            labels.append(self.string(what, form))
+            means.append(self.meaning())
+        return tuple(labels), tuple(means) if any(means) else ()
+
+    def meaning(self) -> str:
+        if self.token.text != "means" or self.peek().kind not in ("string", "template"):
+            return ""
+        self.advance()
+        return self.string("a meaning", '`"label" means "what it stands for"`').text
+
+    def _named_type(self, form: str) -> n.NamedType:
+        name = self.name("a type", form)
+        return n.NamedType(name.text, span=name.span)
+
     def type(self, depth: int = 0) -> n.TypeNode:
         first = self.token
         node: n.TypeNode
@@ -216,13 +254,13 @@ class ExpressionParser(Cursor):
             self.expect("]", "a list type as `[string]`")
             node = n.ListType(item, span=self.since(first))
         elif first.kind == "string":
-            labels = [self.string("a label", '`"low" | "high"`')]
-            while self.accept("|"):
-                labels.append(self.string("a label", '`"low" | "high"`'))
-            node = n.LabelsType(tuple(labels), span=self.since(first))
+            labels, means = self.labels("|", "a label", '`"low" | "high"`')
+            node = n.LabelsType(labels, means, span=self.since(first))
         elif self.peek().text == ":":
             raise self.expected("a type", "write `name: type`")
         else:
-            name = self.name("a type", "`string`, `int`, `float`, `bool`, `[T]` or a record's name")
-            node = n.NamedType(name.text, span=name.span)
+            names = [self._named_type("`string`, `int`, `float`, `bool`, `[T]` or a record's name")]
+            while self.accept("|"):
+                names.append(self._named_type("a union of records as `Answer | Refusal`"))
+            node = n.UnionType(tuple(names), span=self.since(first)) if names[1:] else names[0]
         return n.NullableType(node, span=self.since(first)) if self.accept("?") else node

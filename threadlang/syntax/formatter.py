@@ -19,7 +19,7 @@ _WIDTH = 100
 _INDENT = "  "
 _OPENERS = ("{", "[", "(")
 _CLOSERS = ("}", "]", ")")
-_OPERATORS = ("+", "&&", "||", "??")
+_OPERATORS = ("+", "&&", "||", "??", "|")
 _ONE_TO_A_LINE = ("step", "let", "if", "for", "while", "parallel", "return", "yield", "on")
 _SHORT = 5
 """Round or square brackets with no more tokens than this are never opened up for width."""

@@ -46,7 +46,7 @@ class Name(Node):
 
 
 class NamedType(Node):
-    """`string`, `int`, `float`, `bool`, `file` or a record."""
+    """`string`, `int`, `float`, `bool`, `file` or a declared type."""
 
     name: str
 
@@ -57,13 +57,19 @@ class ListType(Node):
 
 class LabelsType(Node):
     labels: tuple[Name, ...]
+    means: tuple[str, ...] = ()
+    """What each label means, or `""`. It is empty if none has a meaning."""
+
+
+class UnionType(Node):
+    members: tuple[NamedType, ...]
 
 
 class NullableType(Node):
     inner: TypeNode
 
 
-TypeNode = NamedType | ListType | LabelsType | NullableType
+TypeNode = NamedType | ListType | LabelsType | UnionType | NullableType
 
 
 # Expressions
@@ -101,6 +107,13 @@ class Comparison(Node):
     operator: ComparisonOperator
     left: Expr
     right: Expr
+
+
+class Is(Node):
+    """Tests which record of a union a value is."""
+
+    value: Expr
+    type: Name
 
 
 class Negation(Node):
@@ -141,6 +154,7 @@ Expr = (
     | Variable
     | Operation
     | Comparison
+    | Is
     | Negation
     | FieldAccess
     | FunctionCall
@@ -154,6 +168,14 @@ Expr = (
 
 class OneOf(Node):
     values: tuple[Name, ...]
+    means: tuple[str, ...] = ()
+    """As in `LabelsType`."""
+
+
+class OneOfList(Node):
+    """A `one_of` whose values are known only at run time."""
+
+    values: Expr
 
 
 class Matches(Node):
@@ -172,7 +194,8 @@ class Check(Node):
     tool: Name
 
 
-Rule = OneOf | Matches | MaxChars | NonEmpty | Check
+FixedRule = OneOf | Matches | MaxChars | NonEmpty | Check
+Rule = FixedRule | OneOfList
 
 
 # Steps
@@ -225,6 +248,7 @@ class AgentStep(Node):
 class Arm(Node):
     label: Name
     target: Name
+    means: str = ""
 
 
 class RouteStep(Node):
@@ -342,6 +366,8 @@ class Member(Node):
     type: TypeNode
     default: Expr | None = None
     doc: str = ""
+    min: int | float | None = None
+    max: int | float | None = None
     input_doc: str = field(default="", compare=False, repr=False, kw_only=True)
     """An input's `///` text. No model sees it, so unlike `doc` it is not part of Workflow IR."""
 
@@ -350,6 +376,13 @@ class RecordDecl(Node):
     name: Name
     fields: tuple[Member, ...]
     doc: str = ""
+
+
+class TypeDecl(Node):
+    """A name for some labels, or for a union."""
+
+    name: Name
+    type: TypeNode
 
 
 class ToolDecl(Node):
@@ -390,6 +423,7 @@ class Program(Node):
     imports: tuple[Import, ...] = ()
     records: tuple[RecordDecl, ...] = ()
     tools: tuple[ToolDecl, ...] = ()
+    types: tuple[TypeDecl, ...] = ()
     source: Source | None = field(default=None, compare=False, repr=False)
     """None for a program loaded from Workflow IR."""
     models: tuple[ModelDecl, ...] = ()

@@ -19,7 +19,9 @@ _MODEL_ITEMS = (*MODEL_SETTINGS, "fallback")
 _SECTIONS = ("inputs", "context", "steps", "emit")
 _EMIT_FORM = '`emit text { ... }`, `emit llm "model" { ... }` or `emit value { ... }`'
 _STRAY_DOC = "this `///` comment describes nothing, and no model will see it"
-_STRAY_DOC_HINT = "write `//`, or put it on the line before a type, field, tool, parameter or input"
+_STRAY_DOC_HINT = (
+    "write `//`, or put it on the line before a record, field, tool, parameter or input"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,7 @@ class _FileParser(StatementParser):
         super().__init__(source, dots_may_dangle)
         self.imports: list[tuple[Span, n.Name]] = []
         self._records: list[n.RecordDecl] = []
+        self._types: list[n.TypeDecl] = []
         self._tools: list[n.ToolDecl] = []
         self._models: list[n.ModelDecl] = []
         self._name: n.Name | None = None
@@ -107,7 +110,9 @@ class _FileParser(StatementParser):
     def file(self) -> n.Program:
         while self.token.kind != "eof":
             self.item(self._declaration, self._at_declaration)
-        has_thread = self._name is not None or not (self._models or self._records or self._tools)
+        has_thread = self._name is not None or not (
+            self._models or self._records or self._types or self._tools
+        )
         if not has_thread:
             self._name, self._emit = n.Name("declarations"), n.EmitText(n.Constant(""))
         if self._name is None and not self.errors:
@@ -123,6 +128,7 @@ class _FileParser(StatementParser):
             self._inputs,
             records=tuple(self._records),
             tools=tuple(self._tools),
+            types=tuple(self._types),
             models=tuple(self._models),
             has_thread=has_thread,
             source=self.source,
@@ -160,6 +166,8 @@ class _FileParser(StatementParser):
                 self.imports.append((self.since(first), path))
             case "model":
                 self._model(first)
+            case "type" if self.peek().text == "=":
+                self._named_type_declaration(first)
             case "type":
                 self._record(first, self.doc(start))
             case "tool":
@@ -203,6 +211,12 @@ class _FileParser(StatementParser):
             self.close(opener)
         model = n.ModelDecl(name, provider, model_id, in_table_order(settings), *fallbacks[:1])
         self._models.append(replace(model, span=self.since(first), head=name.span))
+
+    def _named_type_declaration(self, first: Token) -> None:
+        name = self.name("the type's name", "`type Reply = Answer | Refusal`")
+        self.advance()
+        self.accept("|")
+        self._types.append(n.TypeDecl(name, self.type(), span=self.since(first), head=name.span))
 
     def _record(self, first: Token, doc: str) -> None:
         form = "`type Name { field: string }`"
@@ -251,10 +265,25 @@ class _FileParser(StatementParser):
         first, doc = self.token, self.doc(self.index)
         name = self.name("a name", "`name: type`")
         self.expect(":", "`name: type`")
-        type_, default = self.type(), self.expression() if self.accept("=") else None
-        member = n.Member(name, type_, default, doc, span=self.since(first), head=name.span)
+        type_, bounds = self.type(), self._bounds(name, {})
+        default = self.expression() if self.accept("=") else None
+        low, high = map(self._bounds(name, bounds).get, ("min", "max"))
+        span = self.since(first)
+        member = n.Member(name, type_, default, doc, low, high, span=span, head=name.span)
         self.accept(",")
         return replace(member, doc="", input_doc=doc) if is_input else member
+
+    def _bounds(self, owner: n.Name, found: dict[str, float]) -> dict[str, float]:
+        """Adds any `min` and `max` that stand here."""
+        while self.token.text in ("min", "max") and self.peek().kind == "number":
+            word = self.advance()
+            if word.text in found:
+                self.report(word.span, f"there is a second `{word.text}`", "keep only one")
+            value = self.number().value
+            assert isinstance(value, int | float)
+            found[word.text] = value
+            self.places[owner.span.start, word.text] = self.since(word)
+        return found
 
     def _context_value(self) -> None:
         form = '`name = "text"`'

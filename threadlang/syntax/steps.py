@@ -158,7 +158,8 @@ class StepParser(ExpressionParser):
                 body.jump = self._target(word)
             case "on":
                 label = self.string("a label", '`on "label" -> step`')
-                body.arms.append(n.Arm(label, self._target('on "label"'), span=self.since(first)))
+                means, target = self.meaning(), self._target('on "label"')
+                body.arms.append(n.Arm(label, target, means, span=self.since(first)))
             case "expect":
                 body.rules = self._rules(first.span)
             case "tools":
@@ -173,6 +174,10 @@ class StepParser(ExpressionParser):
                     raise self.expected("the next item", "write `attach` again for each file")
             case "returns":
                 body.returns = self.type()
+                if self.token.text in ("min", "max") and self.peek().kind == "number":
+                    hint = "return a record, such as `type Plan { tasks: [string] max 3 }`"
+                    message = f"`{self.token.text}` bounds a field or an input"
+                    raise self.fail(self.token.span, message, hint)
             case _ if word in MODEL_SETTINGS:
                 body.settings[word] = self.setting(word, first)
             case _:
@@ -247,10 +252,10 @@ class StepParser(ExpressionParser):
         hint = f"the rules are {', '.join(_RULES)}, with no commas between them"
         match self.keyword(_RULES, "a rule", hint):
             case "one_of":
-                values = [self.string("a value", '`one_of "a", "b"`')]
-                while self.accept(","):
-                    values.append(self.string("a value", '`one_of "a", "b"`'))
-                return n.OneOf(tuple(values), span=self.since(first))
+                if self.token.kind != "string" and self.token.text not in ("}", *_RULES):
+                    return n.OneOfList(self.expression(), span=self.since(first))
+                values, means = self.labels(",", "a value", '`one_of "a", "b"`')
+                return n.OneOf(values, means, span=self.since(first))
             case "matches":
                 pattern = self.string("a regular expression", '`matches "[0-9]+"`')
                 return n.Matches(pattern.text, span=self.since(first), head=pattern.span)

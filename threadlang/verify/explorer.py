@@ -85,13 +85,18 @@ class Explorer:
                 return partial(self._answer, answers, probes.routes.get(step))
         assert_never(node)
 
-    async def _answer(self, answers: Answers, route: Decision | None, ctx: rt.Run, _: Any) -> Any:
+    async def _answer(
+        self, answers: Answers, route: Decision | None, ctx: rt.Run, args: Any
+    ) -> Any:
         walk, site = self.walk, ctx.site(answers.step.name)
         self._move()
         if self._moves > MAX_MOVES:
             walk.scenario = replace(walk.scenario, cut=site)
             raise rt.LimitError
-        if (answer := answers.given(walk.scenario, site)) is None:
+        labels = args.get(x.ONE_OF) if isinstance(answers.step, rt.LLM) else None
+        if labels is not None:
+            answers.step.one_of(labels)  # It fails as the run would.
+        if (answer := answers.given(walk.scenario, site, labels)) is None:
             walk.stuck = site
             raise rt.ContractError
         walk.sites.append(site)

@@ -13,7 +13,7 @@ from ..check.relations import non_null
 from ..execir import nodes as x
 from ..execir import values as v
 from .probes import Decision
-from .scenario import IS_NULL, ITEM, OMITTED, Choices, Key
+from .scenario import IS_NULL, ITEM, OMITTED, RECORD, Choices, Key
 
 _MAX_LEADS = 200
 _MAX_CHANGES = 64
@@ -155,6 +155,10 @@ class Origins:
                 for items in names.collections.get(name, ()):
                     yield _Lead(items, (ITEM, *path), frame)
                 yield from (_Lead(each, (), frame) for each in names.deciders.get(name, ()))
+            case v.Narrowed(inner):
+                yield _Lead(inner, path, frame)
+            case v.Is(inner):
+                yield _Lead(inner, (RECORD,), frame)
             case v.Field(record, name):
                 yield _Lead(record, (name, *path), frame)
             case v.RecordOf(_, fields) if path and path[0] in fields:
@@ -213,7 +217,11 @@ def _parts(key: Key, type_: t.Type, path: tuple[str, ...], depth: int = 2) -> di
         members = {each.name: each.type for each in solid.fields}
     elif isinstance(solid, t.ListOf):
         members = {ITEM: solid.item}
-    if not path and not isinstance(solid, t.Record):
+    if isinstance(solid, t.Union):
+        found[inner(RECORD)] = t.Labels(tuple(record.name for record in solid.records))
+        for record in solid.records if path or depth else ():
+            found |= _parts(inner(record.name), record, path, depth - (not path))
+    elif not path and not isinstance(solid, t.Record):
         found[key] = solid
     if isinstance(type_, t.Nullable):
         found[inner(IS_NULL)] = t.Scalar.BOOL
@@ -242,7 +250,7 @@ def _tries(key: Key, type_: t.Type, literals: list[Any], limits: list[int]) -> I
             values = [*near, 0, 1, -1, 1_000_000]
         case t.Scalar.FLOAT:
             values = [*map(float, [*numbers, *near, 0, 1, -1, 1_000_000])]
-        case t.Scalar() | t.Nullable() | t.Record():
+        case t.Scalar() | t.Nullable() | t.Record() | t.Union():
             values = [False, True]
         case _:
             assert_never(type_)

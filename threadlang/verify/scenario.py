@@ -1,18 +1,18 @@
 """The values that inputs, models, tools and approvers give in one run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, assert_never
 
 import runtime_support as rt
-from runtime_support import compact, drive, plain
+from runtime_support import TAG, Bounds, compact, drive
 
 from ..check import types as t
 from ..execir import nodes as x
 from ..execir.values import INPUTS, STEP
 
-ITEM, IS_NULL, OMITTED = "[]", "?", "<omitted>"
+ITEM, IS_NULL, RECORD, OMITTED = "[]", "?", "<record>", "<omitted>"
 
 _USUAL_LENGTH = 2
 _RICH_VALUES = 500
@@ -25,7 +25,7 @@ class Key(NamedTuple):
     origin: str
     """`INPUTS`, or `steps.` and a site without its passes."""
     path: tuple[str, ...] = ()
-    """Field names and `ITEM`, and last perhaps `IS_NULL` or `OMITTED`."""
+    """Field names and `ITEM`, and last perhaps `IS_NULL`, `RECORD` or `OMITTED`."""
 
 
 Choices = Mapping[Key, object]
@@ -56,7 +56,21 @@ class Sampler:
         self._scenario, self._origin, self._site = scenario, origin, site
         self._made = 0
 
-    def value(self, type_: t.Type, path: tuple[str, ...] = (), place: str = "") -> Any:
+    def value(
+        self,
+        type_: t.Type,
+        path: tuple[str, ...] = (),
+        place: str = "",
+        bounds: Bounds | None = None,
+    ) -> Any:
+        found = self._value(type_, path, place, bounds)
+        if isinstance(found, str) and bounds:
+            return found.ljust(int(bounds.min or 0), "x")[: _within(len(found), bounds)]
+        return _within(found, bounds) if type(found) in (int, float) else found
+
+    def _value(
+        self, type_: t.Type, path: tuple[str, ...], place: str, bounds: Bounds | None
+    ) -> Any:
         place = place or self._site
         choices, key = self._scenario.at(place), Key(self._origin, path)
         self._made += 1
@@ -64,16 +78,22 @@ class Sampler:
         match type_:
             case t.Nullable(inner):
                 null = choices.get(Key(self._origin, (*path, IS_NULL)), not rich)
-                return None if null else self.value(inner, path, place)
+                return None if null else self.value(inner, path, place, bounds)
+            case t.Union(records):
+                chosen = choices.get(Key(self._origin, (*path, RECORD)))
+                record = next((each for each in records if each.name == chosen), records[0])
+                return {TAG: record.name, **self.value(record, (*path, record.name), place)}
             case t.Record() if type_ is t.FILE:
                 name, kind = (choices.get(Key(self._origin, (*path, f.name))) for f in type_.fields)
                 return _file(place, name, kind)
             case t.Record(fields=fields):
                 return {
-                    f.name: self.value(f.type, (*path, f.name), f"{place}.{f.name}") for f in fields
+                    f.name: self.value(f.type, (*path, f.name), f"{place}.{f.name}", f.bounds)
+                    for f in fields
                 }
             case t.ListOf(item):
                 length: Any = choices.get(key, _USUAL_LENGTH) if rich else 0
+                length = _within(length, bounds)
                 return [self.value(item, (*path, ITEM), f"{place}[{i}]") for i in range(length)]
             case t.Labels(labels):
                 return choices.get(key, labels[0])
@@ -99,9 +119,16 @@ def _file(place: str, name: object, media_type: object) -> rt.File:
         return rt.File(data, "text/csv", name=name)
 
 
+def _within(number: Any, bounds: Bounds | None) -> Any:
+    low, high = bounds or Bounds()
+    return (
+        low if low is not None and number < low else number if high is None else min(number, high)
+    )
+
+
 def inputs_of(scenario: Scenario, program: x.Program) -> dict[str, Any]:
     return {
-        name: Sampler(scenario, INPUTS).value(given.type, (name,), name)
+        name: Sampler(scenario, INPUTS).value(given.type, (name,), name, given.bounds)
         for name, given in program.inputs.items()
         if not scenario.first.get(Key(INPUTS, (name, OMITTED)))
     }
@@ -128,10 +155,16 @@ class Answers:
             )
         self._judged: dict[str, Answer | None] = {}
 
-    def given(self, scenario: Scenario, site: str) -> Answer | None:
+    def given(
+        self, scenario: Scenario, site: str, labels: Sequence[str] | None = None
+    ) -> Answer | None:
         """None if no reply was found that satisfies the contract."""
         origin, contract = STEP + rt.Site(site).without_passes, self.contract
         value = Sampler(scenario, origin, site).value(self.type)
+        if labels is not None and not (contract and contract.labels):  # A list for `one_of`.
+            tries = [each for each in (value, *labels) if each in labels]
+            answers = map(self._judge, tries) if contract else map(Answer, tries, tries)
+            return next(filter(None, answers), None)
         if contract is None:
             return Answer(value, value)
         if isinstance(self.step, rt.Route) and self.step.otherwise:
@@ -166,7 +199,9 @@ class Answers:
             ctx = rt.Run(rt.BlockingExecutor(rt.Config()), [])
             try:
                 output, faults = drive(self.contract.judge(ctx, "", reply))
-                self._judged[reply] = None if faults else Answer(reply, plain(output))
+                self._judged[reply] = (
+                    None if faults else Answer(reply, self.step.shape.plain(output))
+                )
             except rt.LimitError:
                 self._judged[reply] = None
         return self._judged[reply]

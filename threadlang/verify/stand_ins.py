@@ -62,7 +62,7 @@ class StandIns(rt.ModelClient):
             if attempt < turns or (failing and not step.contract):
                 return rt.AgentTurn("", _tool_calls(request))
             attempt -= turns
-        answer, wrong = answers.given(self._scenario, site), answers.rejected()
+        answer, wrong = answers.given(self._scenario, site, request.options), answers.rejected()
         has_else = isinstance(step, rt.Route) and step.otherwise
         if failing and (has_else or (wrong is None and not (step.contract and step.tools))):
             raise rt.LLMError("the stand-in failed on purpose")

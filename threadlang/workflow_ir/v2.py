@@ -57,10 +57,13 @@ _CHAIN, _COMPARISON = choice(*get_args(n.ChainOperator)), choice(*get_args(n.Com
 _PROMPT = text_of(_EXPR)
 _ARGUMENTS = many(_form(n.Argument, "Argument", None, name=_NAME, value=_EXPR).read)
 
+_NAMED = _form(n.NamedType, "NamedType", "named", name=_TEXT)
+_MEANS = Later(many(_TEXT), ())
 _TYPES.add(
-    _form(n.NamedType, "NamedType", "named", name=_TEXT),
+    _NAMED,
+    _form(n.UnionType, "UnionType", "union", members=many(OneOf(_NAMED).read, 2)),
     _form(n.ListType, "ListType", "list", item=_TYPE),
-    _form(n.LabelsType, "LabelsType", "labels", labels=many(_NAME, 1)),
+    _form(n.LabelsType, "LabelsType", "labels", labels=many(_NAME, 1), means=_MEANS),
     _form(n.NullableType, "NullableType", "nullable", inner=_TYPE),
 )
 
@@ -74,6 +77,7 @@ _EXPRESSIONS.add(
     _form(n.Variable, "Variable", "variable", name=_TEXT),
     _form(n.Operation, "Operation", "operation", operator=_CHAIN, operands=many(_EXPR, 1)),
     _form(n.Comparison, "Comparison", "comparison", operator=_COMPARISON, left=_EXPR, right=_EXPR),
+    _form(n.Is, "Is", "is", value=_EXPR, type=_NAME),
     _form(n.Negation, "Negation", "not", operand=_EXPR),
     _form(n.FieldAccess, "FieldAccess", "field", value=_EXPR, fields=many(_NAME, 1)),
     _LEN,
@@ -83,7 +87,8 @@ _EXPRESSIONS.add(
 )
 
 _RULES = OneOf(
-    _form(n.OneOf, "OneOf", "one_of", values=many(_NAME, 1)),
+    _form(n.OneOf, "OneOf", "one_of", values=many(_NAME, 1), means=_MEANS),
+    _form(n.OneOfList, "OneOfList", "one_of_list", values=_EXPR),
     _form(n.Matches, "Matches", "matches", pattern=_TEXT),
     _form(n.MaxChars, "MaxChars", "max_chars", limit=_INT),
     _form(n.NonEmpty, "NonEmpty", "nonempty"),
@@ -118,7 +123,7 @@ _SETTINGS: dict[str, Reader | Later] = {
 }
 _TYPED = {"then": _THEN, **_SETTINGS, "returns": optional(_TYPE), "retries": optional(_INT)}
 _INVOKING = {"arguments": _ARGUMENTS, "then": _THEN}
-_ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME).read)
+_ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME, means=Later(_TEXT, "")).read)
 _MEMBERS.add(
     _form(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED),
     _form(
@@ -159,8 +164,19 @@ _EMITS = OneOf(
     _form(n.EmitValue, "EmitValue", "value", value=_EXPR),
 )
 
+_LIMIT = Later(Value.literal, None)
 _FIELDS = many(
-    _form(n.Member, "Member", None, name=_NAME, type=_TYPE, default=optional(_EXPR), doc=_TEXT).read
+    _form(
+        n.Member,
+        "Member",
+        None,
+        name=_NAME,
+        type=_TYPE,
+        default=optional(_EXPR),
+        doc=_TEXT,
+        min=_LIMIT,
+        max=_LIMIT,
+    ).read
 )
 _TOOL = _form(
     n.ToolDecl,
@@ -197,6 +213,7 @@ _PROGRAM = _form(
         _form(n.RecordDecl, "RecordDecl", None, name=_NAME, fields=_FIELDS, doc=_TEXT).read
     ),
     tools=many(_TOOL.read),
+    types=Later(many(_form(n.TypeDecl, "TypeDecl", None, name=_NAME, type=_TYPE).read), ()),
     models=Later(many(_MODEL.read), ()),
     has_thread=Later(_BOOL, True),
 )
