@@ -79,6 +79,7 @@ _FOR_THE_COMPILER = {
     "clients": "PROVIDERS",
     "clients.openai_compat": "openai_backend",
     "clients.providers": "ProviderClients",
+    "clients.pacer": "calls_held_back",
     "clients.remote": "RemoteClient",
 }
 """What the compiler and its commands use besides. These may change in any release."""
@@ -89,6 +90,7 @@ if TYPE_CHECKING:
     from .clients.openai import OpenAIClient as OpenAIClient
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.openai_compat import openai_backend as openai_backend
+    from .clients.pacer import calls_held_back as calls_held_back
     from .clients.providers import ProviderClients as ProviderClients
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.annotations import TAG as TAG

@@ -1,8 +1,11 @@
-"""A batch stops when the provider will serve no row, and goes on when only some rows fail."""
+"""What a batch does when the provider serves no row, fails on some, or has a limit."""
+
+import sys
 
 import pytest
 
 from runtime_support.clients import retries
+from tests.account import Account
 from tests.provider import Provider, Raw
 
 ROWS = 100
@@ -48,3 +51,13 @@ def test_rows_that_break_the_provider_do_not_stop_the_others(batch, provider):
     provider.script = [lambda request: Raw(500) if request.prompt.endswith("7") else "ok"]
     code, _, err = batch()
     assert code == 1 and "90 completed, 10 failed" in err
+
+
+def test_the_progress_bar_says_when_calls_are_held_back(batch, provider, write, monkeypatch):
+    write("rows.csv", "n\n1\n2\n3\n4\n")
+    provider.account = Account(at_once=1, latency=0.15)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "160")
+    code, _, err = batch()
+    assert code == 0 and "holding back" in err

@@ -28,6 +28,7 @@ from ..given_files import loader
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, report
 from .flags import BackendFlags, WorkflowFlags
+from .live import HoldingBack
 from .loading import locate_tools
 from .running import until_terminated
 from .shell import print_question, this_command
@@ -179,9 +180,9 @@ def _progress(total: int) -> Iterator[Callable[[], object]]:
         yield lambda: None
         return
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import MofNCompleteColumn, Progress, RenderableColumn
 
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), RenderableColumn(HoldingBack())
     console = Console(file=sys.stderr)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("rows", total=total)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import runtime_support as rt
 from runtime_support import Config
 
-from ..terminal import note, printable
+from ..terminal import count, note, printable
 
 T = TypeVar("T")
 
@@ -50,6 +50,17 @@ def printing_tokens(config: Config) -> Iterator[Config]:
         end_line()
 
 
+class HoldingBack:
+    """For rich to draw: how many calls wait for a rate limit at that moment, if any do."""
+
+    def __init__(self) -> None:
+        self._calls = rt.calls_held_back
+
+    def __rich__(self) -> str:
+        held = self._calls()
+        return f"holding back {count(held, 'call')} for the rate limit" if held else ""
+
+
 @contextmanager
 def showing_steps(config: Config) -> Iterator[Config]:
     """Keep a list of the running steps at the foot of the terminal."""
@@ -59,7 +70,7 @@ def showing_steps(config: Config) -> Iterator[Config]:
     from rich.text import Text
 
     running = _RunningSteps()
-    spinner = Spinner("dots")
+    spinner, holding_back = Spinner("dots"), HoldingBack()
 
     def draw() -> Group:
         now, steps = time.monotonic(), [*running.since.items()]
@@ -69,6 +80,8 @@ def showing_steps(config: Config) -> Iterator[Config]:
         ]
         if len(steps) > MAX_STEPS_SHOWN:
             lines.append(Text(f"  and {len(steps) - MAX_STEPS_SHOWN} more"))
+        if notice := holding_back.__rich__():
+            lines.append(Text(notice))
         return Group(*lines)
 
     console = Console(file=sys.stderr)
