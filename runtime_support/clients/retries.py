@@ -18,6 +18,7 @@ from .wire import DEFAULT_MAX_TOKENS
 
 ATTEMPTS = 4
 FIRST_DELAY = 0.5
+LONGEST_WAIT_WITH_FALLBACK = 5.0
 
 
 class Attempts:
@@ -68,6 +69,10 @@ class Attempts:
 
     def _delay_after(self, failure: Failure) -> float:
         """How long to wait before joining the line again. Raises `LLMError` if it is no use."""
+        asked = failure.wait or 0
+        if self.exchange.wire.request.fallbacks and asked > LONGEST_WAIT_WITH_FALLBACK:
+            cause = f"{failure}; it asks for a wait of {asked:.0f} s"
+            raise self.exchange.error(cause, failure) from None
         if failure.refusal:
             spent = used_up(self.exchange.headers, {}, 0)
             if reason := self._pacer.refused(self._place, failure, spent):

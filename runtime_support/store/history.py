@@ -50,7 +50,8 @@ class History:
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
                 elif isinstance(event, e.FellBack):
-                    self.fallbacks_left[event.site] = event.left
+                    left = self.fallbacks_left.get(event.site, event.left)
+                    self.fallbacks_left[event.site] = min(left, event.left)
                 elif isinstance(event, e.Failed):
                     self.fallbacks_left.clear()
                 if calls := self.unfinished.get(event.site):

@@ -47,8 +47,8 @@ class LogJournal:
                 return event.replayed and not event.usage
             case e.ModelCalled() | e.ToolCalled():
                 return event.replayed
-            case e.FellBack():
-                return event.cause == "resumed"
+            case e.FellBack(cause="resumed"):
+                return True
             case e.Failed():
                 return False
         return event.site not in self._working and _sameness(event) in self._logged

@@ -205,6 +205,7 @@ class Maker:
         else:
             items = [self.text(env)]
             items += [f"system {{ {self.text(env)} }} max_tokens 50"] * chance(rng, 20)
+            items += ['temperature 0.5 reasoning "high"'] * chance(rng, 10)
             if kind == "typed" or (kind == "agent" and chance(rng, 50)):
                 type_ = self.type()
                 items.append(f"returns {written(type_)} retries {rng.randint(1, 3)}")
@@ -212,8 +213,12 @@ class Maker:
                 items.append(f"expect {{ {rng.choice([*RULES, f'check vet{self.name}'])} }}")
             if kind == "agent":
                 items.append(f"tools [lookup, {rng.choice([*self.tools])}]")
-            body = f'{"agent" if kind == "agent" else "llm"} "m" {{ {" ".join(items)} {jump} }}'
+            body = f"{'agent' if kind == 'agent' else 'llm'} {self.model()} {{ {' '.join(items)} {jump} }}"
         return name, f"step {name} {{ {body} }}", type_
+
+    def model(self):
+        owner = self.callee.name if self.callee and chance(self.rng, 30) else self.name
+        return self.rng.choice(['"m"', '"m"', f"quick{owner}", f"sure{owner}"])
 
     def block(self, env, depth):
         """The text of some statements, and the scope at their end."""
@@ -240,7 +245,7 @@ class Maker:
                 arms = " ".join(
                     f"{head} -> {mark}" for head, mark in zip(heads, marks, strict=False)
                 )
-                text = f'step {name} {{ route "m" {{ {self.text(env)} {arms} }} }}'
+                text = f"step {name} {{ route {self.model()} {{ {self.text(env)} {arms} }} }}"
                 type_ = "string" if has_else else ("labels", labels)
             else:
                 marks = marks[: chance(rng, 10)]
@@ -345,6 +350,9 @@ class Maker:
             listed = ", ".join(f"{n}: {written(each)}" for n, each in parameters)
             effects = " writes idempotent" * chance(rng, 30)
             lines.append(f"tool {name}({listed}) -> {written(result)}{effects}")
+        quick = f'{{ reasoning "low" fallback sure{self.name} }}'
+        lines.append(f'model quick{self.name} = openai "small" {quick}')
+        lines.append(f'model sure{self.name} = "large" {{ timeout 9 fallback "m" }}')
         lines.append(f"tool vet{self.name}(text: string) -> string")
         self.inputs = (("text", "string"), ("items", ("list", self.type(1))), *self.members(2))
         self.output = rng.choice(["string", "string", "bool", *self.records])
@@ -352,7 +360,11 @@ class Maker:
         given = [(f"inputs.{name}", each) for name, each in self.inputs]
         env = Env((*given, ("inputs.count", "int"), ("context.tone", "string")))
         body, env = self.block(env, 0)
-        emit = rng.choice(["text", 'llm "m"', "value"]) if self.output == "string" else "value"
+        emit = (
+            rng.choice(["text", f"llm {self.model()}", "value"])
+            if self.output == "string"
+            else "value"
+        )
         return "\n".join(lines) + (
             f"\nthread {self.name} {{\ninputs {{ {declared}, count: int = 2 }}\n"
             f'context {{ tone = "calm" }}\nsteps {{\n{body}\n}}\n'

@@ -40,8 +40,11 @@ class World(rt.ModelClient):
 
     def respond(self, request):
         asked = (request.site, request.model, request.system, request.prompt, request.messages)
-        rng = self.called(*asked, request.max_tokens, request.tools, request.schema)
-        if self.faults and chance(rng, 2):
+        rng = self.called(*asked, request.provider, request.stated(), request.tools, request.schema)
+        if request.fallbacks:  # Never an outage, whose memory would make the order of calls matter.
+            if chance(rng, 25):
+                raise rt.LLMError("the prompt was refused")
+        elif self.faults and chance(rng, 2):
             raise ConnectionError("the provider is down")
         if request.messages and len(request.messages) < 5 and chance(rng, 55):
             calls = [self.tool_call(rng, request.tools) for _ in range(rng.randint(1, 2))]

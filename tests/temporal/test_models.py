@@ -1,0 +1,36 @@
+"""Declared models on Temporal: a worker has the clients, and the workflow falls back."""
+
+import pytest
+
+import runtime_support as rt
+from tests.models.test_fallback import COUNT, DOWN, MAILER, SEND, Models, causes
+from tests.temporal.harness import flow_of, serving, unique, within
+
+
+def test_a_worker_routes_by_provider_and_skips_a_model_that_is_down(address):
+    first, second = Models(mini=[DOWN]), Models(big=["3"])
+
+    async def scenario():
+        clients = {"openai": first, "anthropic": second}
+        async with serving(address, flow_of(COUNT), clients) as served:
+            options = [{}, {}, {"models": {"cheap": "strong"}}]
+            return [await served.run(**each) for each in options]
+
+    assert [causes(each.trace) for each in within(30, scenario())] == [["error"], ["down"], []]
+    assert first.asked == ["mini"]
+    assert second.requests[0].stated() == {"max_tokens": 900, "temperature": 0}
+
+
+def test_a_restarted_agent_keeps_the_turns_that_its_fallback_took(address):
+    sent, run_id = [], unique()
+    client = Models(mini=[DOWN, "1"], big=[SEND, DOWN])
+
+    async def scenario():
+        tools = {"send": lambda text: sent.append(text) or "sent"}
+        async with serving(address, flow_of(MAILER), client, tools) as served:
+            with pytest.raises(rt.LLMError):
+                await served.run(run_id=run_id)
+            return await served.run(run_id=run_id)
+
+    assert within(30, scenario()).output == 1
+    assert sent == ["hello"] and len(client.requests[-1].messages) == 3
