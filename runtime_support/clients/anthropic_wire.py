@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
+from .anthropic_cache import mark_for_cache
 from .failures import Failure, truncated
 from .file_parts import for_anthropic
 from .wire import (
@@ -67,6 +68,8 @@ class AnthropicWire(Wire):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if request.stream is not None:
             body["stream"] = True
+        if (request.shared or request.tools) and self._uses_cache():
+            mark_for_cache(body, request)
         return body
 
     def setting(self, name: str, value: Any) -> Json | None:

@@ -68,6 +68,8 @@ class OpenAIWire(Wire):
             body["stream"] = True
             if not self._refused("stream_options"):
                 body["stream_options"] = {"include_usage": True}
+        if self._is_openai:  # Some other servers refuse a field that they do not know.
+            body |= self._cache_key()
         self._sent = body
         return body
 

@@ -16,6 +16,7 @@ from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
 from ..errors import LLMError
 from . import blocking
+from .caching import CacheWriters
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .extras import has_key
@@ -34,6 +35,7 @@ class ClientOptions(TypedDict, total=False):
     extra_body: Mapping[str, Any] | None
     max_concurrency: int | None
     requests_per_minute: float | None
+    cache: bool
     key_variable: str
     """The environment variable that holds the key, in place of the usual one. It may be unset."""
 
@@ -71,6 +73,9 @@ class RemoteClient(ModelClient):
         self._endpoint = Endpoint(
             base_url, api_key, key_variable, headers, options.get("extra_body")
         )
+        if self._endpoint.name.startswith("https://"):
+            self.billing_host = self._endpoint.name.removeprefix("https://")
+        self._cache = CacheWriters() if options.get("cache", True) else None
         self._quirks: Quirks = set()
         self._transport: Transport[Any] | None = None
         self._lock = threading.Lock()
@@ -116,9 +121,16 @@ class RemoteClient(ModelClient):
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
         if why := self.refusal(request):
             raise LLMError(f"model {request.model!r} at {self._endpoint.name}: {why}", shared=True)
+        if not (request.shared and self._cache):
+            return await self._send(transport, request)
+        async with self._cache.turn(request):
+            return await self._send(transport, request)
+
+    async def _send(self, transport: Transport[Any], request: ModelRequest) -> AgentTurn:
         endpoint, whose = self._endpoint, "the step's" if request.timeout else "the client's"
         time_limit = TimeLimit(request.timeout or self.timeout, whose)
         exchange = Exchange(self._wire(request), endpoint, time_limit)
+        exchange.wire.caches = self._cache is not None
         pacer = pacer_for(endpoint.base_url.rstrip("/"), request.model, *endpoint.secrets)
         turn = await transport.call(Attempts(exchange, pacer, self._limits))
         if exchange.wire.schema_refused:

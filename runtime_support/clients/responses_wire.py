@@ -58,7 +58,7 @@ class ResponsesWire(Wire):
             body["text"] = {"format": {"type": "json_schema", **described(schema)}}
         if request.stream is not None:
             body["stream"] = True
-        return body
+        return body | self._cache_key()
 
     def setting(self, name: str, value: Any) -> Json | None:
         match name:

@@ -12,6 +12,7 @@ from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
 from ..limits import MAX_REPLY_BYTES
 from ..trace import Usage
+from .caching import start_key
 from .extras import merged
 from .failures import BAD_GENERATION, Failure, too_large
 
@@ -28,6 +29,7 @@ _COMPLAINTS = {
     "reasoning": r"effort|adaptive|budget_tokens|support (thinking|reasoning)",
 }
 _OLDER_CLAUDE = '; for this model, write a number of tokens, as in `reasoning "4096"`'
+_ABOUT_CACHE = re.compile("cache_control|prompt_cache_key|prompt caching")
 _ABOUT_SCHEMA = re.compile(
     r"schema|(response|output)[_ ]format|(text|output_config)\.format|output_config(?!\.)|grammar"
     r"|structured[_ ]output|json[_ ]mode|guided[_ ]"
@@ -77,6 +79,8 @@ class Wire(ABC):
         self._sent_schema = ""
         self.schema_refused = False
         """Whether the last body left the schema out, because the server does not take it."""
+        self.caches = True
+        """Whether a body may speak of the provider's prompt cache."""
 
     @abstractmethod
     def body(self) -> Json: ...
@@ -122,6 +126,8 @@ class Wire(ABC):
 
     def adapt(self, status: int, complaint: str) -> bool:
         """Change the body after the server refused it, if there is anything else to try."""
+        if status in (400, 422) and _ABOUT_CACHE.search(complaint) and self._uses_cache():
+            return self._try_without("cache")
         blames_schema = _ABOUT_SCHEMA.search(complaint) and not _NOT_A_REFUSAL.search(complaint)
         if self._sent_schema and blames_schema and status in (400, 404, 422, 500, 501):
             return self._try_without(self._sent_schema)
@@ -132,6 +138,15 @@ class Wire(ABC):
         if len(self._quirks) > _MAX_QUIRKS:
             self._quirks.clear()
         self._quirks.update(self._on_trial)
+
+    def _uses_cache(self) -> bool:
+        return self.caches and not self._refused("cache")
+
+    def _cache_key(self) -> Json:
+        """OpenAI caches by itself, and this key sends calls that start alike to the same cache."""
+        if not (self.request.shared and self._uses_cache()):
+            return {}
+        return {"prompt_cache_key": start_key(self.request, self.request.shared[0])}
 
     def _refused(self, part: str) -> bool:
         key = (self.request.model, part)

@@ -43,6 +43,8 @@ class ModelClient(ABC):
     """Whether a run calls only the tools that are known to have no side effects."""
     concurrent = False
     """Whether independent steps may call this client at the same time."""
+    billing_host: str | None = None
+    """The https host that calls go to, which decides whose price list applies."""
     file_limits: FileLimits | None = None
     """What `respond` can send of `request.files`. A client with None is never given any."""
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..errors import SetupError
 from ..prices import has_price
-from .adapter import Adapter, as_model_client
+from .adapter import Adapter, as_model_client, unwrapped
 from .budget import GIVE_A_PRICE
 from .calls import ModelRequest
+from .client import ModelClient
 from .config import Config
 from .model_steps import ModelStep
 from .models import address
@@ -64,8 +65,15 @@ def require_prices(config: Config, steps: Sequence[ModelStep[Any]]) -> None:
         model.id
         for step in steps
         for model in step.models(config)
-        if not has_price(model.id, None, config.prices)
+        if not has_price(
+            model.id, _billing_host(config.client.client_of(model.provider)), config.prices
+        )
     }
     if unknown:
         names = ", ".join(map(repr, sorted(unknown)))
         raise SetupError(f"max_cost needs the price of {names}: {GIVE_A_PRICE}")
+
+
+def _billing_host(client: ModelClient) -> str | None:
+    given = unwrapped(client)
+    return given.billing_host if isinstance(given, ModelClient) else None

@@ -18,7 +18,7 @@ from .config import Config
 from .context import Context
 from .events import Attached, FellBack, Produced, Rejected, Resumed, RouteChose, Unused
 from .models import Model, address, as_model, checked_settings, replaced
-from .sharing import MIN_CACHED_CHARS, Part, shared_ends
+from .sharing import Part, shared_ends
 from .site import EMIT, Site
 from .steps import TEXT, Step
 
@@ -119,11 +119,11 @@ class ModelStep(Step[str, T]):
         if not self.is_plain or ctx.executor.config.models:
             models = self.models(ctx.executor.config)
             address(request, models[0], self.settings, len(models) - 1)
-        if ctx.scope and self.layout and len(text := (system or "") + prompt) >= MIN_CACHED_CHARS:
-            request.shared = shared_ends(self.layout, text, ctx.scope, ctx.levels(), ctx.lookup)
         if self._files:
-            request.files, request.shared = self._files, ()  # They come before the prompt.
+            request.files = self._files
             ctx.record(Attached, site, [file.reference() for file in self._files])
+        if ctx.scope and self.layout:
+            request.shared = shared_ends(self.layout, request, ctx.scope, ctx.levels(), ctx.lookup)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None

@@ -2,12 +2,13 @@
 
 The compiler gives a model step its `layout`: what its system text and prompt begin with.
 
-    "Read this: ${inputs.report} Question: ${question}"      [11, "inputs.report", 11]
+    "Read this: " + inputs.report + " Question: " + question      [11, "inputs.report", 11]
 
 A number is that many characters of fixed text. A name is an input, a step's output or a loop's
 `item`, with any fields. It ends in `@2` if its value changes with the two outermost loops of its
 workflow. A list of names is a value computed from them, whose length is all that the other parts
-leave. None follows the parts that another step begins with too.
+leave. `{"attach": names}` stands for the step's files, which go between the system text and the
+prompt. None follows the parts that another step begins with too.
 
 The rest is known only to the run: how long the values are, and which loops have a second pass. Each
 loop around a step is a *level*, also in a calling workflow, and a batch is the outermost level. A
@@ -20,10 +21,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..contracts.values import plain, show
-from ..limits import MIN_CACHED_CHARS as MIN_CACHED_CHARS
+from ..limits import MIN_CACHED_CHARS
+from .calls import ModelRequest
 from .journal import MISSING
 
-Part = int | str | Sequence[str] | None
+Part = int | str | Sequence[str] | Mapping[str, Sequence[str]] | None
 Origins = Mapping[str, Sequence[str]]
 """For each argument of a `call`, the names that it is computed from."""
 
@@ -51,7 +53,8 @@ class Scope(NamedTuple):
         if part is None or isinstance(part, int):
             return 0
         if not isinstance(part, str):
-            return max(map(self.depth_of, part), default=0)
+            names = part["attach"] if isinstance(part, Mapping) else part
+            return max(map(self.depth_of, names), default=0)
         (kind, *path), loops = _parse(part)
         depth = len(self.outer)
         return self.input_depths.get(path[0], depth) if kind == "inputs" else depth + loops
@@ -65,16 +68,21 @@ class Scope(NamedTuple):
 
 def shared_ends(
     layout: Sequence[Part],
-    text: str,
+    request: ModelRequest,
     scope: Scope,
     levels: Sequence[Level],
     lookup: Callable[[str], Any],
 ) -> tuple[int, ...]:
-    """Where the shared starts of `text` end: the shortest, and the longest if it adds enough."""
+    """Where the shared starts end: the shortest, and the longest if it adds enough."""
+    system, files = request.system or "", " " * files_span(request)
+    if len(system) + len(files) + len(request.prompt) < MIN_CACHED_CHARS:
+        return ()
+    text = system + files + request.prompt
     texts = {
         part: _text_of(part, scope, levels, lookup) for part in layout if isinstance(part, str)
     }
     known = sum(len(texts[p]) if isinstance(p, str) else p if type(p) is int else 0 for p in layout)
+    known += len(files)
     by_level: dict[int, int] = {}
     ends, end, depth = set(), 0, 0
     for part in layout:
@@ -82,6 +90,8 @@ def shared_ends(
             ends.add(end)
         elif isinstance(part, int):
             end += part
+        elif isinstance(part, Mapping):
+            end += len(files)
         elif not isinstance(part, str):
             end += len(text) - known
         elif text.startswith(texts[part], end):
@@ -94,6 +104,11 @@ def shared_ends(
     if long and long[-1] - long[0] >= MIN_CACHED_CHARS:
         return long[0], long[-1]
     return tuple(long[:1])
+
+
+def files_span(request: ModelRequest) -> int:
+    """How many characters a request's files count as in `shared`: enough to be worth caching."""
+    return MIN_CACHED_CHARS if request.files else 0
 
 
 def _parse(name: str) -> tuple[list[str], int]:

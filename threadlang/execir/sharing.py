@@ -34,6 +34,7 @@ class Term(NamedTuple):
     """How many of the loops around it it may change with."""
     may_be_large: bool = False
     pos: Span = Span()
+    is_files: bool = False
 
     @property
     def reads_only_inputs(self) -> bool:
@@ -43,7 +44,7 @@ class Term(NamedTuple):
 class Prompt(NamedTuple):
     step: str
     terms: Sequence[Term]
-    """Those of its system text, and then those of its prompt."""
+    """Those of its system text, its files and its prompt."""
     loops: int
     block: object
     """The same for steps that run whenever each other do."""
@@ -91,7 +92,9 @@ class Reading:
         if isinstance(node, x.InvokeModel):
             system = node.args.get("system")
             terms = [*(self._terms(system, loops) if system else ()), _END_OF_SYSTEM]
-            if node.args.keys() - {"system", "prompt"}:  # It is sent before the prompt.
+            if files := node.args.get("attach"):
+                terms.append(self._computed(files, loops)._replace(is_files=True))
+            if node.args.keys() - {"system", "attach", "prompt"}:  # It is sent before the prompt.
                 terms.append(_unknown(loops))
             else:
                 terms += self._terms(node.args["prompt"], loops)
@@ -206,7 +209,7 @@ def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
         ends = [at for at in values if not terms[at].reads_only_inputs] + values[-1:]
     cuts = {at for at in cuts if may_be_cached(terms[:at])}
     end = max([min(ends, default=len(terms)), *cuts])
-    unnamed = [at for at in values if not terms[at].name]
+    unnamed = [at for at in values if not (terms[at].name or terms[at].is_files)]
     if unnamed[1:]:
         end = min(end, unnamed[0])
     if not may_be_cached(terms[:end]):
@@ -215,7 +218,10 @@ def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
         end = len(terms)
     parts: list[object] = []
     for at, term in enumerate(terms[:end], 1):
-        parts.append(term.name or [*term.sources] if term.text is None else len(term.text))
+        if term.is_files:
+            parts.append({"attach": [*term.sources]})
+        else:
+            parts.append(term.name or [*term.sources] if term.text is None else len(term.text))
         parts += [None] * (at in cuts)
     merged: list[object] = []
     for part in parts:
