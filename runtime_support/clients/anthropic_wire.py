@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
+from ..contracts.schemas import BOUND_KEYS, rewritten
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .anthropic_cache import mark_for_cache
@@ -65,6 +66,7 @@ class AnthropicWire(Wire):
                 for tool in request.tools
             ]
         if schema := self._output_schema():
+            schema = rewritten(schema, _without_bounds)
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if request.stream is not None:
             body["stream"] = True
@@ -210,3 +212,10 @@ class _Events(Assembler):
         content = list(self._blocks.values())
         ending = {"stop_reason": self._stop_reason, "usage": self._usage}
         return {"model": self._model, "content": content, **ending}
+
+
+def _without_bounds(schema: Json) -> Json:
+    """Of all bounds, Anthropic takes only a `minItems` of 0 or 1. The prompt has the others."""
+    refused = BOUND_KEYS.get(str(schema.get("type")), ())
+    kept = {key: each for key, each in schema.items() if key not in refused}
+    return kept | {"minItems": 1} if schema.get("minItems") else kept

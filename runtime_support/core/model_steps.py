@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from ..contracts.files import File
 from ..contracts.reasoning import without_reasoning
-from ..contracts.rules import Contract, OneOf, Rule
+from ..contracts.rules import Contract, OneOf, Rule, one_of_given
 from ..contracts.values import too_long
 from ..errors import ContractError, LLMError, ModelSkipped, WorkflowError
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
@@ -142,6 +142,13 @@ class ModelStep(Step[str, T]):
 class LLM(ModelStep[T]):
     kind = "llm"
 
+    def one_of(self, labels: Sequence[str]) -> Self:
+        """This step, for one call whose reply must be one of some labels."""
+        step, contract = copy(self), self.contract
+        others = [*contract.rules, *contract.checks] if contract else []
+        step.contract = Contract([one_of_given(labels), *others], None)
+        return step
+
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         contract, first = self.contract, request
         attempt = 1
@@ -194,9 +201,10 @@ class Route(ModelStep[T]):
         model: Model | str,
         arms: Mapping[str, str],
         otherwise: str | None = None,
+        means: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
-        self.choice = OneOf(*arms)
+        self.choice = OneOf(*arms, means=means)
         super().__init__(name, model=model, expect=[self.choice], **settings)
         self.arms = arms
         self.otherwise = otherwise
