@@ -53,6 +53,8 @@ class Allowance:
         self._streak = self._refusals = self._probes = 0
         self._probe_at, self._probe_delay = math.inf, _SHORTEST_WAIT
         self._gap_until = -math.inf
+        self.has_room = False
+        """Whether the last reply said that much of the allowance is unused."""
         self._attempts.clear()
 
     def opens_at(self, running: int) -> float:
@@ -69,7 +71,8 @@ class Allowance:
                 # A refusal comes at once and a reply may take minutes, so no news is good news.
                 # The rate at most doubles in a second, which gives bad news the time to come.
                 self._saved_up = 0.0
-                self.rate *= 1 + self._growth(0.002, min(0.25, 0.7 / self.rate))
+                most = min(0.25, 0.7 / self.rate)
+                self.rate *= 1 + (most if self.has_room else self._growth(0.002, most))
         self._attempts.append(attempt := Attempt(now))
         if running + 1 > self.at_once:
             self.at_once += 1
@@ -95,7 +98,7 @@ class Allowance:
 
         `refill` is the seconds until a rate is whole again, if headers show one as used up.
         """
-        attempt.refused = True
+        attempt.refused, self.has_room = True, False
         self._streak, self._limited_at = 0, now
         self._refusals += 1
         by_time = self._probes >= attempt.probe > _TELLING_PROBES

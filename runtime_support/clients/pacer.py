@@ -11,16 +11,17 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
+from ..trace import Usage
 from .allowance import LONGEST_BACKOFF, Allowance, Attempt
 from .blocking import network, stalled_loop
 from .failures import Failure
-from .rate_headers import UsedUp
+from .rate_headers import has_room, used_up
 
 PATIENCE = 8.0
 """For how many seconds a provider that has served nothing may refuse every call."""
@@ -148,18 +149,20 @@ class Pacer:
             if self._line:
                 self._advance()
 
-    def served(self, used_up: UsedUp | None) -> None:
+    def served(self, headers: Mapping[str, str], usage: Usage, age: float) -> None:
+        """Take note of a reply to a call that was sent `age` seconds ago."""
         with self._lock:
             now = self._last_served = monotonic()
             self._refusing_since, self._rounds, self._failures = math.inf, 0, 0
             self._allowance.served(now, bool(self._line), self.running - 1)
-            if used_up:
+            self._allowance.has_room = self._allowance.rate < math.inf and has_room(headers)
+            if spent := used_up(headers, usage, age):
                 # Most providers give an allowance back bit by bit: one call's worth is enough.
-                seconds, calls = used_up
+                seconds, calls = spent
                 pause = seconds if seconds <= _LONGEST_UNASKED_PAUSE else seconds / calls
                 self._allowance.used_up(now, now + pause, calls / seconds)
 
-    def refused(self, place: Place, failure: Failure, used_up: UsedUp | None) -> str | None:
+    def refused(self, place: Place, failure: Failure, headers: Mapping[str, str]) -> str | None:
         """Take note of a refusal. Gives the reason to give up, if there is one."""
         with self._lock:
             assert place.attempt
@@ -177,7 +180,7 @@ class Pacer:
                 return "other calls are served, so this one may be larger than the limit allows"
             if reason := self._hopeless(place, now, wait or 0):
                 return reason
-            refill = used_up.seconds if used_up else None
+            refill = spent.seconds if (spent := used_up(headers, {}, 0)) else None
             self._allowance.refused(place.attempt, now, self.running - 1, wait, refill)
             return None
 

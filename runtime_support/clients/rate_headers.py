@@ -44,6 +44,18 @@ def used_up(headers: Mapping[str, str], usage: Usage, age: float) -> UsedUp | No
     return None
 
 
+def has_room(headers: Mapping[str, str]) -> bool:
+    """Whether there are limits, and at least half of each is left."""
+    with suppress(KeyError, ValueError):
+        roomy = [
+            2 * int(headers[remaining]) >= int(headers[name.format("limit")])
+            for remaining, name, _ in _FAMILIES
+            if remaining in headers
+        ]
+        return bool(roomy) and all(roomy)
+    return False
+
+
 def _seconds(reset: str, age: float) -> float:
     """From now until a moment, or until the end of a duration such as `1m30.5s`."""
     if "T" in reset:

@@ -13,7 +13,6 @@ from ..errors import LLMError
 from .exchange import Exchange
 from .failures import Failure
 from .pacer import LONGEST_WAIT, KnownLimits, Pacer, Place, TurnedAway
-from .rate_headers import used_up
 from .wire import DEFAULT_MAX_TOKENS
 
 ATTEMPTS = 4
@@ -64,7 +63,7 @@ class Attempts:
         turn, seconds = exchange.finish(), monotonic() - self._time.started
         self._time.spent += seconds
         if turn:
-            self._pacer.served(used_up(exchange.headers, turn.usage or {}, seconds))
+            self._pacer.served(exchange.headers, turn.usage or {}, seconds)
         return turn
 
     def _delay_after(self, failure: Failure) -> float:
@@ -74,8 +73,7 @@ class Attempts:
             cause = f"{failure}; it asks for a wait of {asked:.0f} s"
             raise self.exchange.error(cause, failure) from None
         if failure.refusal:
-            spent = used_up(self.exchange.headers, {}, 0)
-            if reason := self._pacer.refused(self._place, failure, spent):
+            if reason := self._pacer.refused(self._place, failure, self.exchange.headers):
                 raise self._give_up(f"{failure}; {reason}", failure) from None
             return 0.0
         self._failures.append(failure)
