@@ -122,13 +122,16 @@ def _build(
         if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
             return lambda ctx, args: getattr(ctx, method)(step, args)
         text = "question" if isinstance(node, x.Approve) else "prompt"
-        if not node.args.keys() & {ATTACH, x.ONE_OF}:
+        if node.args.keys() <= {text, "system"}:
             return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
 
         async def adapted(ctx: rt.Run, args: dict[str, Any]) -> Any:
+            args, checks = x.split_checks(args)
             with ctx.blaming(step):
                 own = step.attach(*args.pop(ATTACH)) if ATTACH in args else step
                 own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
+            for tool, arguments in checks.items():
+                own = own.checking(tool, arguments)
             return await getattr(ctx, method)(own, args.pop(text), **args)
 
         return adapted

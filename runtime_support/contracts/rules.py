@@ -4,6 +4,7 @@ The sentences here reach models, so they are protocol.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -93,12 +94,16 @@ class NonEmpty(Rule):
 
 
 class Check(Rule):
-    def __init__(self, tool: CheckTool) -> None:
+    """A tool that gets the output as its first argument, and then `arguments`."""
+
+    def __init__(self, tool: CheckTool, arguments: Mapping[str, object] | None = None) -> None:
         self.tool = tool
+        self.arguments = arguments or {}
 
     async def violation(self, ctx: Caller, step: str, output: Any) -> str | None:
-        ((parameter, shape),) = self.tool.parameters.items()
-        given = {parameter: shape.plain(output)}
+        shapes = self.tool.parameters
+        values = {next(iter(shapes)): output, **self.arguments}
+        given = {name: shapes[name].plain(value) for name, value in values.items()}
         verdict: str = await ctx.use_tool(step, self.tool.name, given)
         return verdict or None
 
@@ -113,6 +118,13 @@ class Contract:
         self.patterns = [rule.pattern for rule in rules if isinstance(rule, Matches)]
         self.max_chars = next((rule.limit for rule in rules if isinstance(rule, MaxChars)), None)
         self.checks = [rule for rule in rules if isinstance(rule, Check)]
+
+    def checking(self, tool: str, arguments: Mapping[str, object]) -> "Contract":
+        """This contract, with the arguments that one execution gives a `check`."""
+        _ = self.instructions  # Worked out here, so that the copies share it.
+        given = copy(self)
+        given.checks = [Check(c.tool, arguments) if c.tool.name == tool else c for c in self.checks]
+        return given
 
     @cached_property
     def _type(self) -> "ReplyType | None":

@@ -36,7 +36,9 @@ class Agent(ModelStep[T]):
         **model_step: Any,
     ) -> None:
         super().__init__(name, **model_step)
-        self.tools = tools
+        self.offered = tools
+        """The tools that the model may call. A `check` tool is the step's alone."""
+        self.tools = [*tools, *self.tools]
         self.max_iters = max_iters
 
     async def answer_in_turn(self, ctx: Context, site: Site, request: ModelRequest) -> T:
@@ -44,9 +46,9 @@ class Agent(ModelStep[T]):
 
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         contract, has_fallback = self.contract, request.fallbacks > 0
-        request.tools = [ctx.executor.tool_spec(tool) for tool in self.tools]
+        request.tools = [ctx.executor.tool_spec(tool) for tool in self.offered]
         asked = request.model, request.prompt, request.system
-        ctx.record(AgentStarted, site, *asked, self.tools, self.max_iters)
+        ctx.record(AgentStarted, site, *asked, self.offered, self.max_iters)
 
         messages: list[Message] = [{"role": "user", "content": request.prompt}]
         ids: set[str] = set()
@@ -100,7 +102,7 @@ class Agent(ModelStep[T]):
         """What the model is told of each call. Neighbours that have no effects run together."""
 
         def may_overlap(call: ToolCall) -> bool:
-            return call.name in self.tools and ctx.executor.is_effect_free(site, call.name)
+            return call.name in self.offered and ctx.executor.is_effect_free(site, call.name)
 
         results: list[str] = []
         for group in in_groups(calls, may_overlap):
@@ -111,7 +113,7 @@ class Agent(ModelStep[T]):
         return results
 
     async def _observe(self, ctx: Context, site: Site, call: ToolCall) -> str:
-        if call.name in self.tools:
+        if call.name in self.offered:
             result: str = await ctx.use_tool(self.name, call.name, call.arguments, for_model=True)
             return result
         code = "tool-not-allowed"

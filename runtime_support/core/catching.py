@@ -11,14 +11,12 @@ the `try` had failed, the first step that has none fails in the same way, and ma
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from ..errors import ContractError, LLMError, ToolError, WorkflowError
+from .context import Context
 from .events import FailureCaught
 from .site import TRY, Site
-
-if TYPE_CHECKING:
-    from .context import Context
 
 Kind = Literal["model", "contract", "tool"]
 
@@ -56,7 +54,7 @@ def kind_of(error: BaseException | None) -> Kind | None:
 class Trying:
     """One execution of the block of a `try`. Its `name` is unique in its workflow."""
 
-    def __init__(self, ctx: "Context", name: str) -> None:
+    def __init__(self, ctx: Context, name: str) -> None:
         self._ctx = ctx
         self._site = ctx.site(f"{TRY}{name}>")
         self._outer, self._passes = ctx.within_try, ctx.passes
@@ -69,10 +67,10 @@ class Trying:
             if self._ctx.executor.journal or site == earlier["site"]:
                 raise _Again(self)
         elif self._outer:
-            self._outer.fail_again(site)
+            self._outer(site)
 
     async def __aenter__(self) -> None:
-        self._ctx.within_try = self
+        self._ctx.within_try = self.fail_again
 
     async def __aexit__(self, _: object, error: BaseException | None, traceback: object) -> None:
         ctx = self._ctx

@@ -6,7 +6,7 @@ Each parallel branch and each called workflow gets a context of its own.
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.schemas import as_stored_by_1_0
 from ..contracts.values import join
@@ -20,9 +20,6 @@ from .once import NOT_REPEATED, not_repeated, question_about
 from .sharing import Level, Scope
 from .site import Site
 
-if TYPE_CHECKING:
-    from .catching import Trying
-
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -32,8 +29,8 @@ class Context:
     """The context that this one branched from, whose finished steps it can read."""
     order: tuple[int, ...] = ()
     """Where this branch's events go in program order."""
-    within_try: "Trying | None" = None
-    """The nearest `try` around this point, also in a calling workflow."""
+    within_try: Callable[[Site], None] | None = None
+    """Set inside a `try`, also a calling workflow's. It raises at a step that failed before."""
     emit_usage: Usage | None = None
     emit_reply: str | None = None
     """The reply to `emit llm`, which the event of the workflow's output reports."""

@@ -62,6 +62,19 @@ class ModelStep(Step[str, T]):
         attached._files = flattened(files)
         return attached
 
+    def one_of(self, labels: Sequence[str]) -> Self:
+        """This step, for one call whose reply must be one of some labels."""
+        step, contract = copy(self), self.contract
+        others = [*contract.rules, *contract.checks] if contract else []
+        step.contract = Contract([one_of_given(labels), *others], None)
+        return step
+
+    def checking(self, tool: str, arguments: Mapping[str, object]) -> Self:
+        """This step, with the arguments that a `check` tool gets after the output."""
+        step = copy(self)
+        step.contract = self.contract and self.contract.checking(tool, arguments)
+        return step
+
     def models(self, config: Config) -> Sequence[Model]:
         """The step's model and then its fallbacks, as a run has replaced them."""
         if not config.models:
@@ -141,13 +154,6 @@ class ModelStep(Step[str, T]):
 
 class LLM(ModelStep[T]):
     kind = "llm"
-
-    def one_of(self, labels: Sequence[str]) -> Self:
-        """This step, for one call whose reply must be one of some labels."""
-        step, contract = copy(self), self.contract
-        others = [*contract.rules, *contract.checks] if contract else []
-        step.contract = Contract([one_of_given(labels), *others], None)
-        return step
 
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         contract, first = self.contract, request

@@ -39,7 +39,7 @@ class Run(Context):
             output = step.restore(self, site, saved)
         else:
             if self.within_try:
-                self.within_try.fail_again(site)
+                self.within_try(site)
             try:
                 work: Awaitable[T] = step.perform(self, site, given, system)
                 if executor.config.observers:

@@ -194,3 +194,17 @@ def test_a_bad_module(cli, write, text, code, cause):
         write("x.py", text)
     done = cli("verify", write("shop.thread", SOURCE), "x.py")
     assert done.code == code and cause in done.err
+
+
+def test_every_way_through_a_catch_is_taken():
+    steps = """for x in [1, 2] {
+      try {
+        step a { llm "m" { "p" returns int } }
+        step b { tool find { } }
+      } catch problem {
+        if problem.kind == "contract" { step c { llm "m" { "c" } } }
+        else if problem.kind == "tool" { step d { llm "m" { "d" } } }
+      }
+    }"""
+    report = check(thread(steps, before="tool find() -> string"))
+    assert (report.difference, missed(report)) == (None, [])

@@ -11,7 +11,7 @@ from threadlang.engine import workflow_of
 
 
 def test_a_row_of_the_table_is_a_whole_function(monkeypatch):
-    truth = FUNCTIONS["len"]._replace(returns=lambda _: Scalar.BOOL, evaluate=bool, python="bool")
+    truth = FUNCTIONS["len"]._replace(returns=lambda _: Scalar.BOOL, python="bool")
     monkeypatch.setitem(FUNCTIONS, "any_text", truth)
     source = thread(
         "if any_text(inputs.note) { step w { tool pay {} } }",

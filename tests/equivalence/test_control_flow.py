@@ -23,6 +23,8 @@ def read(trace):
             asked.setdefault(site, event.data[key])
         for key in event.data.keys() & {"output", "label"}:
             outputs[site] = event.data[key]
+        if event.phase == "catch":
+            outputs[site, "problem"] = {key: event.data[key] for key in ("step", "kind", "message")}
     return asked, outputs
 
 

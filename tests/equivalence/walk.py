@@ -40,6 +40,10 @@ class Skipped(Fails):
     """A plain read of a step that did not run."""
 
 
+class StepFails(Fails):
+    """A step gave no output. It has the step's site."""
+
+
 class Returns(Exception):
     pass
 
@@ -58,6 +62,8 @@ def steps_within(block):
                     yield from steps_within(body)
             case n.For(body=body) | n.While(body=body) | n.Let(value=n.For(body=body)):
                 yield from steps_within(body)
+            case n.Try():
+                yield from steps_within(each.body + each.handler)
             case n.Parallel():
                 yield from steps_within(each.members)
             case _ if isinstance(each, n.Step):
@@ -68,7 +74,8 @@ def steps_within(block):
 class Walk:
     program: n.Program
     outputs: dict
-    """What the run's steps gave, by site. A site that is missing failed."""
+    """What the run's steps gave, by site. A site that is missing failed, and if that was caught,
+    the problem stands under `(site, "problem")`."""
     asked: list
     """Gets each site with its prompt, question or arguments."""
     inputs: dict
@@ -94,7 +101,7 @@ class Walk:
 
     def given(self, site):
         if site not in self.outputs:
-            raise Fails
+            raise StepFails(site)
         return self.outputs[site]
 
     def apart(self):
@@ -128,8 +135,17 @@ class Walk:
                 for member, branch in branches:
                     branch.statement(member)
                     self.steps.update(branch.steps)
+                for member, branch in branches:
                     if isinstance(member, n.Let):
                         self.variables[member.name.text] = branch.variables[member.name.text]
+            case n.Try():
+                try:
+                    self.block(statement.body)
+                except StepFails as failure:
+                    problem = self.given((failure.args[0].removesuffix("/<emit>"), "problem"))
+                    if statement.problem:
+                        self.variables[statement.problem.text] = problem
+                    self.block(statement.handler)
             case n.Return():
                 raise Returns(self.value(statement.value))
             case _:

@@ -80,7 +80,7 @@ def test_inferred_types(steps, expression, expected):
         (llm("a", '"p" max_tokens 0'), "`max_tokens` must be from 1"),
         (llm("a", '"p" returns Note expect { nonempty }'), "cannot go with `returns`"),
         (llm("a", '"p" expect { check judge }'), "it takes `Note`"),
-        (llm("a", '"p" expect { check fetch }'), "2 parameters"),
+        (llm("a", '"p" expect { check fetch(depth = "x") }'), "must be `int?`"),
         (llm("a", '"p" returns Note expect { check judge check judge }'), "duplicate check"),
     ],
 )

@@ -14,7 +14,7 @@ from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
 
 from ..check import facts_of
 from ..execir import nodes as x
-from ..execir.lower_steps import tools_named
+from ..execir.lower_steps import checks_of
 from ..execir.overlap import waves
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
@@ -118,6 +118,14 @@ class Measure:
                 return self._loop(loop.body, self.passes(loop))
             case n.While(_, limit, body):
                 return self._loop(body, limit)
+            case n.Try(body, _, handler):
+                # The block may fail at its very last call, on the way to a `return` too.
+                tried, caught = self._block(body), self._block(handler)
+                failed = _worst(tried)
+                return _Ways(
+                    _worst([tried.through, _then(failed, caught.through)]),
+                    _worst([tried.out, _then(failed, caught.out)]),
+                )
             case n.Parallel(members):
                 return _Ways(self.together([self._statement(m).through or FREE for m in members]))
             case n.Let():
@@ -140,7 +148,11 @@ def model_calls(step: n.Step, models: int) -> int:
         case n.LlmStep():
             return models * (1 + _retries(step) if step.expect or step.returns else 1)
         case n.AgentStep():  # Its models share the turns, and each has its own retries.
-            return step.max_iters - 1 + models * (1 + _retries(step) if step.returns else 1)
+            return (
+                step.max_iters
+                - 1
+                + models * (1 + _retries(step) if step.expect or step.returns else 1)
+            )
         case n.ToolStep() | n.CallStep() | n.ApproveStep():
             return 0
     assert_never(step)
@@ -149,11 +161,11 @@ def model_calls(step: n.Step, models: int) -> int:
 def direct_tool_calls(step: n.Step, models: int) -> int:
     """The calls of `tool` steps and `check` rules."""
     match step:
-        case n.LlmStep():
-            return models * (1 + _retries(step)) * len(tools_named(step))
+        case n.LlmStep() | n.AgentStep():
+            return models * (1 + _retries(step)) * len(checks_of(step))
         case n.ToolStep():
             return 1
-        case n.AgentStep() | n.RouteStep() | n.CallStep() | n.ApproveStep():
+        case n.RouteStep() | n.CallStep() | n.ApproveStep():
             return 0
     assert_never(step)
 

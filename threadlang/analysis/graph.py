@@ -95,6 +95,8 @@ class _Chart:
                     return self._loop(value, ends, f"let {name.text} =")
                 text = f"let {name.text} = {self._written(value)}"
                 return [(self._node(ends, _CONTROL, text), "")]
+            case n.Try():
+                return self._try(statement, ends)
             case n.Parallel(members):
                 fork = [(self._node(ends, _CONTROL, "parallel"), "")]
                 joined = [end for member in members for end in self._statement(member, fork)]
@@ -125,6 +127,17 @@ class _Chart:
     def _tool(self, name: str) -> str:
         declared = self._facts.tools.get(name)
         return f"{name} (writes)" if declared and declared.writes else name
+
+    def _try(self, node: n.Try, ends: Ends) -> Ends:
+        head = self._node(ends, _CONTROL, "try")
+        self._line(f"subgraph {head}_body [{label()}]")
+        self._depth += 1
+        passed = self._block(node.body, [(head, "")])
+        self._depth -= 1
+        self._line("end")
+        caught = self._node([], _CONTROL, f"catch {node.problem.text}" if node.problem else "catch")
+        self._join([(f"{head}_body", "fails")], caught, "-.->")
+        return passed + self._block(node.handler, [(caught, "")])
 
     def _loop(self, loop: n.For | n.While, ends: Ends, binding: str) -> Ends:
         limit = f"limit {DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit:,}"

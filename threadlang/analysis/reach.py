@@ -73,6 +73,10 @@ class _Walk:
         self._loops: dict[int, tuple[int, int]] = {}
         """For each loop, the state at its head and how often that has grown."""
         self._returned = 0
+        self._try_id = 0
+        self._failing: dict[int, State] = {}
+        """For each `try`, the states in which a step of it starts and so may fail. They are kept,
+        since a loop that learns nothing new is not walked again."""
 
     def output(self) -> int:
         start = 0
@@ -98,6 +102,8 @@ class _Walk:
     def _statement(self, statement: n.Statement, state: int) -> State:
         if isinstance(statement, n.Step):
             self._analysis.steps.add((self._program.name, statement.name.text))
+            if not isinstance(statement, n.ApproveStep):
+                self._failing[self._try_id] = _merge(self._failing.get(self._try_id), state)
             return self._bind(state, v.STEP + statement.name.text, self._step(statement, state))
         match statement:
             case n.Return(value):
@@ -118,6 +124,8 @@ class _Walk:
                 if isinstance(value, n.For):
                     return self._bind(self._loop(value, state), name.text, OTHER)
                 return self._bind(state, name.text, self._expr(value, state))
+            case n.Try():
+                return self._try(statement, state)
             case n.Parallel(members):
                 # No member is a `return`, so each leaves a state.
                 return reduce(lambda now, each: self._statement(each, now) or now, members, state)
@@ -129,6 +137,17 @@ class _Walk:
             telling = frozenset(item for item in given.items() if item[1] not in (ANY, OTHER))
             return self._analysis.output(self._imports[step.workflow.text], telling) or ANY
         return self._analysis.answers if isinstance(step, n.ApproveStep) else ANY
+
+    def _try(self, node: n.Try, state: int) -> State:
+        outer, self._try_id = self._try_id, id(node)
+        passed = self._block(node.body, state)
+        self._try_id = outer
+        if (failing := self._failing.get(id(node))) is None:
+            return passed
+        failing |= state  # What a failed branch of parallel work had done is not kept.
+        if node.problem:
+            failing = self._bind(failing, node.problem.text, OTHER)
+        return _merge(passed, self._block(node.handler, failing))
 
     def _loop(self, loop: n.For | n.While, state: int) -> int:
         """Any number of passes may run, and a `while` may stop at its limit whatever it tests."""

@@ -19,7 +19,7 @@ from .index import Definition, Index, MemberKind, Symbol
 from .models import Models
 from .relations import UNKNOWN, describe, list_of, nullable, records_in
 from .reporter import Reporter
-from .types import FILE, Field, Labels, Record, Scalar, Type, Union, depth_of
+from .types import BUILT_IN_RECORDS, FILE, Field, Labels, Record, Scalar, Type, Union, depth_of
 
 _SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
 Named = Record | Labels | Union
@@ -316,6 +316,8 @@ class Declarations:
         elif name.lower() in _KINDS_OF_FILE:
             hint = "write `file`, which takes images, PDFs and text; a model step can `attach` it"
             self.report.error(span, f"unknown type `{name}`", hint)
+        elif name in BUILT_IN_RECORDS:
+            return BUILT_IN_RECORDS[name]
         elif name in _OTHER_SPELLINGS:
             self.report.error(span, f"unknown type `{name}`", f"write `{_OTHER_SPELLINGS[name]}`")
         elif not self.partial_imports:

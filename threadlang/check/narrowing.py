@@ -36,6 +36,7 @@ def names_bound_in(block: n.Block) -> list[str]:
         loop = statement.value if isinstance(statement, n.Let) else statement
         names += [statement.name] if isinstance(statement, n.Let) else []
         names += [loop.counter, loop.variable] if isinstance(loop, n.For) else []
+        names += [statement.problem] if isinstance(statement, n.Try) else []
     return [name.text for name in names if name]
 
 

@@ -148,9 +148,8 @@ class Scope:
             notes = [f"path: {path}"] if path else []
             self.report.warning(node.span, f"{message}, and then this read fails", hint, *notes)
         elif not self.report.incomplete:
-            note = (
-                f"it is {self.report.place(step.name.span)}, in an `if` or a loop that may skip it"
-            )
+            place = self.report.place(step.name.span)
+            note = f"it is {place}, in an `if`, loop or `try` that may skip it"
             self.report.error(node.span, message, hint, note)
 
     def read_variable(self, node: n.Variable) -> Type:
@@ -178,7 +177,7 @@ class Scope:
             self.report.error(
                 node.span,
                 f"{quote(name)} may be unbound here",
-                "bind it with `let` before the `if`, loop or jump, or in every arm",
+                "bind it with `let` before the `if`, loop, `try` or jump, or in every arm",
                 f"it is bound {self.report.place(latest.name.span)}, which some path skips",
             )
         else:

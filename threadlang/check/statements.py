@@ -15,7 +15,7 @@ from .narrowing import cases, names_bound_in
 from .paths import BlockPaths, Home
 from .relations import UNKNOWN, assignable, describe, innermost, is_void, join, list_of, non_null
 from .steps import StepChecker
-from .types import ListOf, Scalar, Type, Union
+from .types import PROBLEM, ListOf, Scalar, Type, Union
 
 _UNDECIDED = (Scalar.NOTHING, ListOf(Scalar.NOTHING))
 """What `null` and `[]` say of a variable that starts as one. Its next value says the rest."""
@@ -29,6 +29,8 @@ class StatementChecker(StepChecker):
         self.finished: State | None = None
         """What holds wherever the workflow has ended so far."""
         self._depth = -1
+        self._failing: State | None = None
+        """What holds at every step so far whose failure the nearest `try` would catch."""
         self._outer: int | None = None
         """In parallel work, the variables that were bound before it."""
         self._shared: list[n.Name] = []
@@ -67,7 +69,7 @@ class StatementChecker(StepChecker):
         paths.warn_of_fallthrough(self.report)
 
     def _enter(self, parent: Home | None) -> bool:
-        if parent and self._depth == MAX_NESTING:
+        if parent and self._depth >= MAX_NESTING:
             self.report.error(parent[0].block[parent[1]].anchor, *too_deep("blocks"))
             self.report.incomplete = True
             return False
@@ -111,6 +113,8 @@ class StatementChecker(StepChecker):
         match statement:
             case _ if isinstance(statement, n.Step):
                 self.step(statement, home)
+                if not isinstance(statement, n.ApproveStep):
+                    self._failing = self.state.merge(self._failing)
             case n.Let():
                 self._let(statement, home)
             case n.If():
@@ -130,6 +134,8 @@ class StatementChecker(StepChecker):
                 self.state, self.unconditional = before.merge(self.state), unconditional
             case n.Parallel():
                 self._parallel(statement, home)
+            case n.Try():
+                self._try(statement, home)
             case n.Return():
                 self._return(statement)
             case _:
@@ -232,6 +238,28 @@ class StatementChecker(StepChecker):
                 self.assume(condition, False)
         self.state = after or self.state
         self.unconditional = before if unconditional == -1 else unconditional
+
+    def _try(self, node: n.Try, home: Home) -> None:
+        """The `catch` is an arm that starts from any of the steps, before that step has run."""
+        before, unconditional, outer = self.state, self.unconditional, self._failing
+        self._depth += 1  # Python limits nested blocks, and a `try` takes two of them.
+        self._failing = None
+        self.block(node.body, home)
+        failing, self._failing = self._failing, outer
+        if failing is None:
+            message = "no step in this `try` can fail, so its `catch` never runs"
+            hint = "a `catch` takes a failed model call, contract or tool: move such a step inside"
+            self.report.warning(node.anchor, message, hint)
+        passed, unconditional_if_passed = self.state, self.unconditional
+        self.state = before.merge(failing)._replace(read=(failing or before).read)
+        self.unconditional = unconditional
+        if name := node.problem:
+            self._same_type(name, PROBLEM, self._bind(name, node.span, PROBLEM)[0])
+        self.block(node.handler, home)
+        self._depth -= 1
+        if passed.live:
+            self.unconditional = unconditional if self.state.live else unconditional_if_passed
+        self.state = passed.merge(self.state)
 
     def _for(self, node: n.For, home: Home) -> Type:
         """Gives the type of what the loop yields."""

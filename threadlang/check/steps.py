@@ -35,7 +35,11 @@ class StepChecker(ExpressionChecker):
             self.report.duplicate(name, self.steps[name.text].name, "step")
             self.report.incomplete = True
             return
-        chosen = isinstance(step, n.RouteStep) or isinstance(step, n.LlmStep) and not step.returns
+        chosen = (
+            isinstance(step, n.RouteStep)
+            or isinstance(step, n.LlmStep | n.AgentStep)
+            and not step.returns
+        )
         is_text = type_ is Scalar.STRING or (chosen and type_ is not UNKNOWN)
         optional = Scalar.STRING if is_text else nullable(type_)
         bit = 1 << len(self.steps)
@@ -91,7 +95,7 @@ class StepChecker(ExpressionChecker):
             # An agent's tool need not be declared, and then this is all that defines it.
             own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
             self.index.add(Symbol("tool", name.text), name.span, own)
-        return type_
+        return self._contract(step, type_)
 
     def _route(self, step: n.RouteStep) -> Type:
         if not step.arms and not self.report.unsure(step.name.text):
@@ -104,7 +108,7 @@ class StepChecker(ExpressionChecker):
         )
         return Scalar.STRING if step.otherwise else labels
 
-    def _contract(self, step: n.LlmStep, type_: Type) -> Type:
+    def _contract(self, step: n.LlmStep | n.AgentStep, type_: Type) -> Type:
         report = self.report
         seen = set()
         for rule in step.expect:
@@ -136,10 +140,10 @@ class StepChecker(ExpressionChecker):
                 hint = "remove one of them; a `check` tool can test a typed reply"
                 report.error(rule.anchor, message, hint)
             seen.add(word)
-        checks = [rule.tool for rule in step.expect if isinstance(rule, n.Check)]
-        report.distinct(checks, "check")
-        for name in checks:
-            self._check_tool(name, UNKNOWN if report.unsure(step.name.text) else type_)
+        checks = [rule for rule in step.expect if isinstance(rule, n.Check)]
+        report.distinct((check.tool for check in checks), "check")
+        for check in checks:
+            self._check_tool(check, UNKNOWN if report.unsure(step.name.text) else type_)
         return type_
 
     def _choices(self, labels: Sequence[n.Name], what: str, means: Sequence[str]) -> Labels:
@@ -165,12 +169,23 @@ class StepChecker(ExpressionChecker):
             hint = f"write a pattern for Python's `re`, of at most {MAX_REGEX_CHARS} characters"
             self.report.error(rule.anchor, f"this regular expression is not valid: {fault}", hint)
 
-    def _check_tool(self, name: n.Name, output: Type) -> None:
+    def _check_tool(self, check: n.Check, output: Type) -> None:
+        name = check.tool
         tool = self._tool(name)
+        takes = None
+        if tool:
+            others = self.parameters(tool.parameters[1:], "parameter", tool.name, "check")
+            takes = others._replace(owner=(tool.name,))
+            for argument in check.arguments:
+                if tool.parameters and argument.name.text == tool.parameters[0].name:
+                    message = f"the first parameter of {quote(name.text)} gets the step's output"
+                    self.report.error(argument.name.span, message, "name only the others here")
+                    takes = None
+        self.arguments(name, check.arguments, takes, 1)
         if tool is None:
             return
-        if len(tool.parameters) != 1:
-            fault = f"it takes {len(tool.parameters)} parameters, not one"
+        if not tool.parameters:
+            fault = "it has no parameter for the output"
         elif not assignable(output, tool.parameters[0].type):
             fault = f"it takes {describe(tool.parameters[0].type)}"
         elif tool.returns not in (Scalar.STRING, UNKNOWN):

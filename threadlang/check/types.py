@@ -122,3 +122,17 @@ def holds_file(type_: Type) -> bool:
 
 FILE = Record("file", "", (Field("name", Scalar.STRING), Field("media_type", Scalar.STRING)))
 """A file reads as a record, but its Python class is `rt.File`, and `files.py` has its rules."""
+
+
+BUILT_IN = "<built in>"
+"""Stands for the workflow of a record that `runtime_support` has as a class of the same name."""
+PROBLEM = Record(
+    "Problem",
+    BUILT_IN,
+    (
+        Field("step", Scalar.STRING),
+        Field("kind", Labels(("model", "contract", "tool"))),
+        Field("message", Scalar.STRING),
+    ),
+)
+BUILT_IN_RECORDS = {record.name: record for record in [PROBLEM]}

@@ -153,6 +153,8 @@ class Names:
                 return f"{self.annotation(inner)} | None"
             case t.Record() if type_ is t.FILE:
                 return "rt.File"
+            case t.Record(name, t.BUILT_IN):
+                return f"rt.{name}"
             case t.Record() | t.Labels() | t.Union():
                 name, workflow = type_.name, type_.workflow
                 if workflow == self.program.workflow:
@@ -183,7 +185,7 @@ def _constant(model: DeclaredModel, program: x.Program) -> str:
 
 
 def _variable_names(program: x.Program) -> set[str]:
-    binders = [node for node in x.walk(program.body) if isinstance(node, x.Let | x.Loop)]
+    binders = [node for node in x.walk(program.body) if isinstance(node, x.Let | x.Loop | x.Try)]
     return {node.bind for node in binders} | {
         name for node in binders if isinstance(node, x.Loop) for name in node.variables
     }

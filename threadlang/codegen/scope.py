@@ -17,6 +17,9 @@ from .names import Names
 from .narrowing import Facts, Knowledge, without
 from .views import Line, Match, Statement
 
+CAUGHT = "<caught>"
+"""The name under which a `catch` reads its failure."""
+
 
 class Scope:
     def __init__(self, names: Names, caller: Scope | None = None, *, is_step: bool = False) -> None:
@@ -33,7 +36,8 @@ class Scope:
         self.sure: Facts = frozenset()
         self.fallible = False
         """Whether evaluating an expression here can fail the run."""
-        self.loops = 0
+        self.loops = self.tries = 0
+        """How many of each are around this point."""
         self._read: Counter[str] = Counter()
         self._results: list[tuple[str, Line]] = []
         self._first_assignments: dict[str, Line] = {}
@@ -102,6 +106,8 @@ class Scope:
         bind = ref.path[0]
         if bind == v.INPUTS:
             return self._input(ref)
+        if bind == CAUGHT:
+            return f"{self.names.local('caught')}.problem"
         if bind.startswith(v.CONTEXT):
             return self.names.context[bind.removeprefix(v.CONTEXT)]
         if code := self.assigned.get(bind if v.is_step(ref) else (bind, ref.type)):

@@ -14,6 +14,7 @@ from runtime_support import EMIT
 from ..check import types as t
 from ..check.narrowing import cases
 from ..check.relations import may_be_null, non_null
+from ..check.types import PROBLEM
 from ..execir import nodes as x
 from ..execir import values as v
 from ..execir.lower import ATTACH
@@ -22,7 +23,7 @@ from . import narrowing, views
 from .expressions import Expressions
 from .literals import literal
 from .names import Names
-from .scope import Scope
+from .scope import CAUGHT, Scope
 from .views import Line, Statement, Suite
 
 _WIDEST_CALL = 84
@@ -90,6 +91,7 @@ class _Writer:
         nodes = [node for node in x.walk(block) if isinstance(node, x.Let | x.Loop)]
         bound = [(node.bind, node.type) for node in nodes if node.bind]
         bound += [each for n in nodes if isinstance(n, x.Loop) for each in n.variables.items()]
+        bound += [(n.bind, n.bind_type) for n in x.walk(block) if isinstance(n, x.Try) and n.bind]
         return narrowing.without(self.scope.sure, {self.names.variable(*each) for each in bound})
 
     def join(self, arms: Sequence[dict[Hashable, str] | None]) -> None:
@@ -115,6 +117,8 @@ class _Writer:
                 return [Line(f"{collector}.append({code})" if collector else f"return [{code}]")]
             case x.While():
                 return self.while_(node)
+            case x.Try():
+                return self.try_(node)
             case x.Fork():
                 return self.fork(node)
             case x.Overlap():
@@ -142,12 +146,13 @@ class _Writer:
         suffix = ""
         match node:
             case x.InvokeModel() | x.Approve():
-                (_, text), *others = (
-                    p for p in node.args.items() if p[0] not in (ATTACH, x.ONE_OF)
-                )
+                own, checks = x.split_checks(node.args)
+                (_, text), *others = (p for p in own.items() if p[0] not in (ATTACH, x.ONE_OF))
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
                 if isinstance(files := node.args.get(ATTACH), v.ListOf):
                     suffix = f".attach({', '.join(map(self.expressions.of, files.items))})"
+                for tool, given in checks.items():
+                    suffix += f".checking({literal(tool)}, {self.mapping(given, {})})"
             case x.InvokeTool():
                 arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
@@ -306,7 +311,8 @@ class _Writer:
         if node.bind:
             listed = non_null(node.type)
             assert isinstance(listed, t.ListOf)
-            if node.type != listed or _mentions(node, node.bind):
+            # A `catch` must not see a list that is half made.
+            if node.type != listed or scope.tries or _mentions(node, node.bind):
                 collector = scope.temporary(f"new_{node.bind}")
                 opening.append(Line("[]", collector, self.names.annotation(listed)))
             else:
@@ -340,6 +346,23 @@ class _Writer:
             Line(f"ctx.repeat(limit={node.limit})", counter),
             Suite(heading, self.passes(node.body)),
         ]
+
+    def try_(self, node: x.Try) -> list[Statement]:
+        scope, before = self.scope, self.scope.known
+        scope.tries += 1
+        body, passed = self.arm(node.body)
+        scope.tries -= 1
+        scope.known = narrowing.after(before, node)
+        heading, opening = "except rt.Caught", []
+        if node.bind:
+            caught = self.names.local("caught")
+            heading += f" as {caught}"
+            opening = [x.Let(node.bind, v.Ref((CAUGHT,), type=PROBLEM), type=node.bind_type)]
+        handler, handled = self.arm([*opening, *node.handler])
+        scope.known = narrowing.after(before, node)
+        self.join([passed, handled])
+        trying = Suite(f"async with ctx.trying({literal(node.name)})", body)
+        return [Suite("try", [trying]), Suite(heading, handler)]
 
     # Parallel work
 
@@ -438,5 +461,5 @@ def _mentions(loop: x.Loop, name: str) -> bool:
     return (
         any(ref.path[0] == name for node in nodes for ref in v.refs(*x.values_in(node)))
         or any(isinstance(node, x.Loop) and name in node.variables for node in nodes)
-        or any(isinstance(node, x.Let | x.Loop) and node.bind == name for node in nodes[1:])
+        or any(isinstance(node, x.Let | x.Loop | x.Try) and node.bind == name for node in nodes[1:])
     )

@@ -18,7 +18,7 @@ class Line:
 
 @dataclass(slots=True)
 class Suite:
-    """A `for`, `while` or `with`, or one clause of an `if` or `match`."""
+    """A `for`, `while` or `with`, or one clause of an `if`, `match` or `try`."""
 
     layout: ClassVar[str] = "suite"
     heading: str

@@ -76,6 +76,8 @@ def _node(node: x.Node) -> list[tuple[str, x.Block]]:
             return [(f"let {bind} = {heading}" if bind else heading, body)]
         case x.While(cond, limit, body):
             return [(f"while {_value(cond)} limit {limit}", body)]
+        case x.Try(name, body, bind, handler):
+            return [(f"try {name}", body), (f"catch {bind}", handler)]
         case x.Fork(branches):
             return [("fork", ()), *[(f"branch {each.bind}", each.nodes) for each in branches]]
         case x.Overlap(steps):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, assert_never
 
-from runtime_support import EMIT, Run, WorkflowError, numbered
+from runtime_support import EMIT, Caught, Run, WorkflowError, numbered
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
 from . import nodes as x
@@ -73,6 +73,8 @@ class Interpreter:
                 return self.loop(node)
             case x.While():
                 return self.while_(node)
+            case x.Try():
+                return self.try_(node)
             case x.Fork():
                 return self.fork(node)
             case x.Overlap(steps):
@@ -180,6 +182,20 @@ class Interpreter:
 
         return run
 
+    def try_(self, node: x.Try) -> Action:
+        body, handler = self.block(node.body), self.block(node.handler)
+
+        async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
+            yielded = scope.get(_YIELDED)
+            try:
+                async with ctx.trying(node.name):
+                    return await body(ctx, scope)
+            except Caught as caught:
+                scope[node.bind], scope[_YIELDED] = caught.problem, yielded
+            return await handler(ctx, scope)
+
+        return run
+
     def fork(self, node: x.Fork) -> Action:
         bodies = [self.block(branch.nodes) for branch in node.branches]
         for branch in node.branches:
@@ -187,9 +203,13 @@ class Interpreter:
 
         async def run(ctx: Run, scope: Scope) -> None:
             scopes = [Scope(scope) for _ in bodies]
-            async with ctx.parallel() as group:
-                for body, own in zip(bodies, scopes, strict=True):
-                    group.start(body, own)
+            try:
+                async with ctx.parallel() as group:
+                    for body, own in zip(bodies, scopes, strict=True):
+                        group.start(body, own)
+            except WorkflowError:
+                scope |= {STEP + name: output for name, output in ctx.outputs.items()}
+                raise
             for branch, own in zip(node.branches, scopes, strict=True):
                 scope |= {k: v for k, v in own.items() if k == branch.bind or k.startswith(STEP)}
 

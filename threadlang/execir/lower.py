@@ -1,5 +1,6 @@
 """From a checked program to the execution IR."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -15,7 +16,7 @@ from ..syntax.jumps import successors
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
 from .attached import file_keywords
-from .lower_steps import define, models_in_order, tools_named
+from .lower_steps import checks_of, define, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .sharing import with_sharing
@@ -53,6 +54,7 @@ class _Lowerer:
         self.values = ValueLowerer(self.facts)
         self.steps: list[n.Step] = []
         self.movable: set[str] = set()
+        self.tries: Counter[str] = Counter()
 
     def program(self, imports: dict[str, x.Program]) -> x.Program:
         source, facts = self.source, self.facts
@@ -146,6 +148,8 @@ class _Lowerer:
             case n.While(condition, limit, body):
                 nodes, _ = self.block(body, depth + 1)
                 return [x.While(self.values.value(condition), limit, nodes, pos=pos)], True
+            case n.Try():
+                return self.try_(statement, depth)
             case n.Parallel(members):
                 return [x.Fork([self.member(m, depth) for m in members], pos=pos)], True
         assert_never(statement)
@@ -169,9 +173,12 @@ class _Lowerer:
                 args = {key: values.text(text) for key, text in texts.items() if text}
                 if step.attach:
                     args[ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
-                for rule in step.expect if isinstance(step, n.LlmStep) else ():
+                for rule in step.expect if isinstance(step, n.LlmStep | n.AgentStep) else ():
                     if isinstance(rule, n.OneOfList):
                         args[x.ONE_OF] = values.value(rule.values)
+                for check in checks_of(step):
+                    for parameter, value in values.arguments(check.arguments).items():
+                        args[x.check_key(check.tool.text, parameter)] = value
                 return x.InvokeModel(bind, name, args, pos=pos)
         assert_never(step)
 
@@ -197,6 +204,18 @@ class _Lowerer:
             counter_type=self.facts.type_of(loop.counter) if loop.counter else Scalar.INT,
             pos=loop.span,
         )
+
+    def try_(self, node: n.Try, depth: int) -> tuple[list[x.Node], bool]:
+        """It is named after its first step, so that an edit elsewhere leaves its name alone."""
+        first_step = len(self.steps)
+        body, passes = self.block(node.body, depth + 2)
+        name = "".join(step.name.text for step in self.steps[first_step : first_step + 1])
+        self.tries[name] += 1
+        name += f" {self.tries[name]}" * (self.tries[name] > 1)
+        handler, goes_on = self.block(node.handler, depth + 2)
+        bind = node.problem.text if node.problem else ""
+        type_ = self.facts.type_of(node.problem) if node.problem else Scalar.NOTHING
+        return [x.Try(name, body, bind, handler, type_, pos=node.span)], passes or goes_on
 
     def conditional(
         self, clauses: Sequence[n.Clause], otherwise: n.Block, depth: int

@@ -32,20 +32,26 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
                 _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means),
             )
         case n.LlmStep():
-            expect = [
-                _rule(rule, facts) for rule in step.expect if not isinstance(rule, n.OneOfList)
-            ] or None
+            expect = _rules(step, facts)
             typed = {"returns": step.returns and output, "retries": step.retries}
             method, made = "llm", _model_step(rt.LLM, step, facts, expect=expect, **typed)
         case n.AgentStep():
-            tools = tools_named(step) or None
+            tools = [tool.text for tool in step.tools] or None
+            expect = _rules(step, facts)
             turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
             typed = {"returns": step.returns and output, "retries": step.retries}
-            made = _model_step(rt.Agent, step, facts, tools=tools, max_iters=turns, **typed)
+            made = _model_step(
+                rt.Agent, step, facts, tools=tools, max_iters=turns, expect=expect, **typed
+            )
             method = "agent"
         case _:
             assert_never(step)
     return DefinedStep(made, method, output)
+
+
+def checks_of(step: n.Step) -> list[n.Check]:
+    rules = step.expect if isinstance(step, n.LlmStep | n.AgentStep) else ()
+    return [rule for rule in rules if isinstance(rule, n.Check)]
 
 
 def tools_named(step: n.Step) -> list[str]:
@@ -53,9 +59,9 @@ def tools_named(step: n.Step) -> list[str]:
         case n.ToolStep():
             return [step.tool.text]
         case n.AgentStep():
-            return [tool.text for tool in step.tools]
+            return [*(tool.text for tool in step.tools), *(c.tool.text for c in checks_of(step))]
         case n.LlmStep():
-            return [rule.tool.text for rule in step.expect if isinstance(rule, n.Check)]
+            return [check.tool.text for check in checks_of(step)]
         case n.RouteStep() | n.CallStep() | n.ApproveStep():
             return []
     assert_never(step)
@@ -97,6 +103,10 @@ def _construct(of: type, /, *args: object, **keywords: object) -> Construct:
 def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -> Construct:
     settings = {each.name: each.value for each in step.settings}
     return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
+
+
+def _rules(step: n.LlmStep | n.AgentStep, facts: Facts) -> list[Construct] | None:
+    return [_rule(rule, facts) for rule in step.expect if not isinstance(rule, n.OneOfList)] or None
 
 
 def _rule(rule: n.FixedRule, facts: Facts) -> Construct:

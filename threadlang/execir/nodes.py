@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 from runtime_support import Bounds
 
@@ -16,6 +16,8 @@ from .values import STEP, Positioned, Typed, Value
 ONE_OF = "one_of"
 """The argument of a model step that has the labels for its reply, if they are not fixed."""
 
+T = TypeVar("T")
+
 
 class InvokeModel(Positioned):
     """A model step (`llm`, `route` or `agent`), by name, with a `prompt` and maybe a `system`."""
@@ -23,6 +25,7 @@ class InvokeModel(Positioned):
     bind: str
     step: str
     args: Mapping[str, Value] = field(default_factory=dict)
+    """The arguments of its `check` rules are here too, each under a `check_key`."""
 
 
 class InvokeTool(Positioned):
@@ -109,6 +112,19 @@ class While(Positioned):
     body: Block
 
 
+class Try(Positioned):
+    """If a step of `body` fails, binds the failure to `bind` (unless empty) and runs `handler`.
+
+    `name` tells it from the others of its workflow, for its checkpoint.
+    """
+
+    name: str
+    body: Block
+    bind: str
+    handler: Block
+    bind_type: Type = field(default=Scalar.NOTHING, compare=False, repr=False)
+
+
 class ForkBranch(Frozen):
     """Runs in a scope of its own. At the join, `bind` and the outputs of steps come out."""
 
@@ -145,7 +161,7 @@ class EmitModel(Positioned):
 Exit = Return | EmitText | EmitModel
 Simple = Invoke | Let | Yield | Exit
 """The nodes that hold no others."""
-Node = Simple | Branch | Match | Loop | While | Fork | Overlap
+Node = Simple | Branch | Match | Loop | While | Try | Fork | Overlap
 Block = Sequence[Node]
 
 
@@ -220,6 +236,20 @@ class Program(Frozen):
         return found
 
 
+def check_key(tool: str, parameter: str) -> str:
+    return f"{tool}({parameter})"
+
+
+def split_checks(args: Mapping[str, T]) -> tuple[dict[str, T], dict[str, dict[str, T]]]:
+    """A model step's own arguments, and those of each of its `check` tools."""
+    own: dict[str, T] = {}
+    checks: dict[str, dict[str, T]] = {}
+    for key, value in args.items():
+        tool, bracket, parameter = key.removesuffix(")").rpartition("(")
+        (checks.setdefault(tool, {}) if bracket else own)[parameter] = value
+    return own, checks
+
+
 def step_name(bind: str) -> str:
     return bind.removeprefix(STEP)
 
@@ -234,6 +264,8 @@ def blocks_in(node: Node) -> Sequence[Block]:
             return [[node.route], *(case.body for case in node.cases), node.otherwise or ()]
         case Loop() | While():
             return (node.body,)
+        case Try():
+            return (node.body, node.handler)
         case Fork():
             return [branch.nodes for branch in node.branches]
         case Overlap():
@@ -253,6 +285,8 @@ def with_blocks(node: Node, change: Callable[[Block], Block]) -> Node:
             return replace(node, cases=cases, otherwise=otherwise and change(otherwise))
         case Loop() | While():
             return replace(node, body=change(node.body))
+        case Try():
+            return replace(node, body=change(node.body), handler=change(node.handler))
         case Fork(branches):
             return replace(node, branches=[ForkBranch(b.bind, change(b.nodes)) for b in branches])
     assert_never(node)
@@ -269,7 +303,7 @@ def values_in(node: Node) -> Sequence[Value]:
             return (value,)
         case EmitText(terms):
             return [value for _, value in terms]
-        case Match() | Fork() | Overlap():
+        case Match() | Try() | Fork() | Overlap():
             return ()
     assert_never(node)
 
@@ -286,6 +320,6 @@ def walk(block: Block) -> Iterator[Node]:
 def always_exits(block: Block) -> bool:
     """Whether a reader who knows no values can see that the block returns."""
     last = block[-1] if block else None
-    if isinstance(last, Branch | Match):
+    if isinstance(last, Branch | Match | Try):
         return all(map(always_exits, blocks_in(last)[isinstance(last, Match) :]))
     return isinstance(last, Exit)

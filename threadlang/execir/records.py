@@ -6,7 +6,6 @@ from operator import or_
 from typing import Annotated, Any, Literal, NamedTuple, Never, assert_never
 
 import runtime_support as rt
-from runtime_support import File
 
 from ..check import types as t
 from ..check.relations import non_null
@@ -95,10 +94,14 @@ class RecordClasses:
             case t.Nullable(inner):
                 return self.annotation(inner) | None
             case t.Record():
-                return File if type_ is t.FILE else self.of(type_)
+                return rt.File if type_ is t.FILE else self.of(type_)
         assert_never(type_)
 
     def of(self, record: t.Record) -> type:
+        if record.workflow == t.BUILT_IN:
+            built_in: type = getattr(rt, record.name)
+            self.attributes[built_in] = attribute_names(record)
+            return built_in
         if record not in self._classes:
             fields = [
                 (

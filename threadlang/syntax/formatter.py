@@ -20,7 +20,7 @@ _INDENT = "  "
 _OPENERS = ("{", "[", "(")
 _CLOSERS = ("}", "]", ")")
 _OPERATORS = ("+", "&&", "||", "??", "|")
-_ONE_TO_A_LINE = ("step", "let", "if", "for", "while", "parallel", "return", "yield", "on")
+_ONE_TO_A_LINE = ("step", "let", "if", "for", "while", "parallel", "try", "return", "yield", "on")
 _SHORT = 5
 """Round or square brackets with no more tokens than this are never opened up for width."""
 
@@ -162,7 +162,7 @@ class _Layout:
                 self._lines.start(depth, blank)
             elif token.start in self._comments:
                 self._write_comments(index, depth + 1, keep_blank=False)
-                self._lines.start(depth + (token.text != "else"))
+                self._lines.start(depth + (token.text not in ("else", "catch")))
             elif self._wraps(index, end):
                 self._lines.start(depth + 1)
             else:

@@ -22,6 +22,7 @@ _WORDS = {
     **dict.fromkeys(["elif", "elsif", "elseif"], "write `else if`"),
     **dict.fromkeys(["break", "continue"], _NO_BREAK),
     **dict.fromkeys(["var", "const", "val"], "write `let name = value`"),
+    **dict.fromkeys(["raise", "throw"], "end the workflow with `return value`"),
     "of": "write `for item in list { ... }`",
 }
 _GENERIC_TYPES = {

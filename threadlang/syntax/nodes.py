@@ -192,6 +192,7 @@ class NonEmpty(Node):
 
 class Check(Node):
     tool: Name
+    arguments: tuple[Argument, ...] = ()
 
 
 FixedRule = OneOf | Matches | MaxChars | NonEmpty | Check
@@ -243,6 +244,7 @@ class AgentStep(Node):
     returns: TypeNode | None = None
     retries: int | None = None
     attach: tuple[Expr, ...] = ()
+    expect: tuple[Rule, ...] = ()
 
 
 class Arm(Node):
@@ -332,11 +334,19 @@ class Parallel(Node):
     members: tuple[Step | Let, ...]
 
 
+class Try(Node):
+    """`handler` is the block of the `catch`, and `problem` the name that it gives the failure."""
+
+    body: Block
+    problem: Name | None
+    handler: Block
+
+
 class Return(Node):
     value: Expr
 
 
-Statement = Step | Let | If | For | While | Parallel | Return
+Statement = Step | Let | If | For | While | Parallel | Try | Return
 Block = tuple[Statement, ...]
 
 

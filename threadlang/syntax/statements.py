@@ -8,9 +8,10 @@ from .expressions import placeholder
 from .lexer import Token
 from .steps import StepParser
 
-_STATEMENTS = ("step", "let", "if", "for", "while", "parallel", "return")
+_STATEMENTS = ("step", "let", "if", "for", "while", "parallel", "try", "return")
 _STATEMENT_HINT = f"a statement starts with one of {', '.join(_STATEMENTS)}"
 _FOR_FORM = "`for item in list { ... }`"
+_TRY_FORM = "`try { ... } catch problem { ... }`"
 _WHILE_FORM = "`while condition limit 5 { ... }`"
 
 
@@ -20,6 +21,8 @@ class StatementParser(StepParser):
         if text == "if":
             # Elsewhere it may be the filter of a `yield`.
             return before in ("{", "}") or self.starts_line()
+        if text == "try":  # It is also a name.
+            return self.peek().text == "{" and (before in ("{", "}") or self.starts_line())
         return text in _STATEMENTS and before != "."
 
     def block(self, depth: int) -> n.Block:
@@ -57,6 +60,9 @@ class StatementParser(StepParser):
             raise self.fail(first.span, "`yield` cannot stand here", hint)
         if first.text == "else" and not self.braces_pair_up():
             raise self.expected("`}`", "close the block of the `if` before its `else`")
+        if first.text in ("catch", "finally") and "{" in (self.peek().text, self.peek(2).text):
+            hint = f"write {_TRY_FORM}, with one `catch`; what comes after it runs either way"
+            raise self.fail(first.span, f"`{first.text}` cannot stand here", hint)
         if first.text not in _STATEMENTS and self.at_name() and self.peek().text == "=":
             raise self.expected("a statement", "write `let name = value`, also to rebind a name")
         match self.keyword(self._candidates(), "a statement", _STATEMENT_HINT):
@@ -74,6 +80,8 @@ class StatementParser(StepParser):
                 return self._for(first, depth, parallel=True)
             case "parallel":
                 return self._parallel(first, depth)
+            case "try":
+                return self._try(first, depth)
             case _:
                 return n.Return(self.expression(), span=self.since(first))
 
@@ -82,7 +90,7 @@ class StatementParser(StepParser):
         if self.token.text in _STATEMENTS:
             return _STATEMENTS
         if self.peek().text in ("{", "for"):
-            return ["parallel"]
+            return ["parallel", "try"]
         by_shape = {"=": ["let"], "in": ["for"], "{": ["step", "if"]}
         return by_shape.get(self.peek(2).text, ["if", "while", "return"])
 
@@ -183,6 +191,18 @@ class StatementParser(StepParser):
             self.expected("`limit`", f"every `while` states its most passes: {_WHILE_FORM}")
         limit, body = 1 if limit is None else limit, self.block(depth + 1)
         return n.While(condition, limit, body, span=self.since(first), head=first.span)
+
+    def _try(self, first: Token, depth: int) -> n.Try:
+        body = self.block(depth + 1)
+        if not self.accept("catch"):
+            error = self.expected("`catch`", f"write {_TRY_FORM}")
+            if not self.accept("except"):
+                raise error
+        problem = self.name("a variable's name", _TRY_FORM) if self.at_name() else None
+        if self.token.text != "{" and self.surplus() >= 0:
+            raise self.expected("`{`", f"write {_TRY_FORM}; `problem.kind` tells failures apart")
+        handler = self.block(depth + 1)
+        return n.Try(body, problem, handler, span=self.since(first), head=first.span)
 
     def _parallel(self, first: Token, depth: int) -> n.Parallel:
         members = []

@@ -18,7 +18,7 @@ from .settings import MODEL_SETTINGS
 _ASKING = ("system", "attach", *MODEL_SETTINGS)
 _ITEMS = {
     "llm": ("expect", "then", *_ASKING, "returns", "retries"),
-    "agent": ("tools", "max_iters", "then", *_ASKING, "returns", "retries"),
+    "agent": ("tools", "expect", "max_iters", "then", *_ASKING, "returns", "retries"),
     "route": ("on", "else", *_ASKING),
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
@@ -128,7 +128,15 @@ class StepParser(ExpressionParser):
             return partial(n.LlmStep, name, model, prompt, body.rules, *shared, attach=body.attach)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
         return partial(
-            n.AgentStep, name, model, prompt, body.tools, max_iters, *shared, attach=body.attach
+            n.AgentStep,
+            name,
+            model,
+            prompt,
+            body.tools,
+            max_iters,
+            *shared,
+            expect=body.rules,
+            attach=body.attach,
         )
 
     def _item(self, body: _Body) -> None:
@@ -264,7 +272,15 @@ class StepParser(ExpressionParser):
             case "nonempty":
                 return n.NonEmpty(span=first.span)
             case _:
-                return n.Check(self.tool_name("`check tool`"), span=self.since(first))
+                return self._check(first)
+
+    def _check(self, first: Token) -> n.Check:
+        form = "`check tool` or `check tool(name = value)`"
+        tool, arguments = self.tool_name(form), []
+        if self.accept("("):
+            while not self.accept(")"):
+                arguments.append(self.argument(form, 1))
+        return n.Check(tool, tuple(arguments), span=self.since(first))
 
     def _approve_step(self, name: n.Name) -> _Unplaced:
         opener = self.open('`approve { "question" }`')

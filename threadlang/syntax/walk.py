@@ -21,6 +21,8 @@ def statements_in(block: n.Block) -> Iterator[n.Statement]:
                 yield from statements_in(body)
             case n.Parallel(members):
                 yield from statements_in(members)
+            case n.Try(body, _, handler):
+                yield from statements_in(body + handler)
             case n.Let() | n.Return():
                 pass
             case _:

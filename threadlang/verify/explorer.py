@@ -11,7 +11,7 @@ from runtime_support import BlockingExecutor, Config, Shape, drive
 from ..execir import nodes as x
 from ..execir.interp import Interpreter, Perform
 from ..execir.records import RecordClasses
-from .probes import BEGIN, END, PASS, SEVERAL, Decision, Probes, Way, passes
+from .probes import BEGIN, END, FAILURES, PASS, SEVERAL, Decision, Probes, Way, passes
 from .scenario import Answers, Scenario, StepTable, inputs_of
 
 MAX_MOVES = 20_000
@@ -96,6 +96,8 @@ class Explorer:
         labels = args.get(x.ONE_OF) if isinstance(answers.step, rt.LLM) else None
         if labels is not None:
             answers.step.one_of(labels)  # It fails as the run would.
+        if failure := walk.scenario.failure(site):
+            raise FAILURES[str(failure)]().at(answers.step.name, site)
         if (answer := answers.given(walk.scenario, site, labels)) is None:
             walk.stuck = site
             raise rt.ContractError

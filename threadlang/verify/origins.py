@@ -6,14 +6,14 @@ from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple, assert_never
 
-from runtime_support import Site
+from runtime_support import EMIT, Site
 
 from ..check import types as t
 from ..check.relations import non_null
 from ..execir import nodes as x
 from ..execir import values as v
 from .probes import Decision
-from .scenario import IS_NULL, ITEM, OMITTED, RECORD, Choices, Key
+from .scenario import FAILS, IS_NULL, ITEM, OMITTED, RECORD, Choices, Key
 
 _MAX_LEADS = 200
 _MAX_CHANGES = 64
@@ -60,7 +60,7 @@ class _Index:
                     if isinstance(node, x.InvokeWorkflow):
                         self.calls[x.step_name(node.bind)] = node
                     self.deciders[node.bind] = around
-                case x.Fork() | x.Overlap() | x.EmitModel():
+                case x.Try() | x.Fork() | x.Overlap() | x.EmitModel():
                     pass
                 case _:
                     assert_never(node)
@@ -99,6 +99,8 @@ class Origins:
         if isinstance(route := decision.subject, x.InvokeModel):
             key = Key(f"{v.STEP}{frame.calls}{route.step}")
             return [{key: _MISS if arm is None else arm} for arm in decision.ways]
+        if isinstance(decision.subject, x.Try):
+            return [*islice(self._failures(decision.subject.body, frame), _MAX_CHANGES)]
         sources, literals = self._trace(_Lead(decision.decided_by, (), frame))
         limits = [decision.limit] if decision.limit else []
         columns = [[*_tries(key, type_, literals, limits)] for key, type_ in sources.items()]
@@ -111,6 +113,20 @@ class Origins:
             if len(columns) > 1
         ]
         return [*singly[:_MAX_CHANGES], *together]
+
+    def _failures(self, block: x.Block, frame: _Frame) -> Iterator[Choices]:
+        """Each way in which one step of the block can fail."""
+        for node in x.walk(block):
+            if isinstance(node, x.InvokeWorkflow):
+                inner = self._enter(frame, x.step_name(node.bind))
+                yield from self._failures(inner.names.program.body, inner)
+            elif isinstance(node, x.InvokeTool | x.InvokeModel | x.EmitModel):
+                step = EMIT if isinstance(node, x.EmitModel) else x.step_name(node.bind)
+                key = Key(f"{v.STEP}{frame.calls}{step}", (FAILS,))
+                stated = frame.names.program.steps[step].definition.keywords
+                yield {key: "tool" if isinstance(node, x.InvokeTool) else "model"}
+                if stated.keys() & {"expect", "returns"}:
+                    yield {key: "contract"}
 
     def _enter(self, frame: _Frame, step: str) -> _Frame:
         call = frame.names.calls[step]

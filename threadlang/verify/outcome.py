@@ -37,7 +37,8 @@ def observe(run: Callable[[], rt.Result[Any, Any]], stand_ins: StandIns) -> Outc
         result = run()
         outputs = plain(result.step_outputs)
         ending = {"output": plain(result.output), "step_outputs": outputs, "run_id": result.run_id}
-        return Outcome(result.trace, ending, stand_ins.requests)
+        raced = stand_ins.concurrent and any(event.phase == "catch" for event in result.trace)
+        return Outcome(result.trace, ending, {} if raced else stand_ins.requests)
     except rt.WorkflowError as error:
         # Which calls beside a failing one had started is a matter of timing.
         requests = {} if stand_ins.concurrent else stand_ins.requests

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, assert_never
 
+from runtime_support import ContractError, LLMError, ToolError
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
 from ..execir import nodes as x
@@ -20,6 +21,7 @@ Way = str | bool | int | None
 
 NONE, ONE, SEVERAL, TOO_MANY = "no pass", "one pass", "several passes", "its limit"
 _SIGNS = ("below", "equal", "above")
+FAILURES = {"model": LLMError, "contract": ContractError, "tool": ToolError}
 BEGIN, PASS, END = "<begin>", "<pass>", "<end>"
 """The probes around and in a loop, which count its passes."""
 
@@ -30,7 +32,7 @@ class Decision:
 
     kind: Kind
     workflow: str
-    subject: x.InvokeModel | x.Loop | x.While | v.Value
+    subject: x.InvokeModel | x.Loop | x.While | x.Try | v.Value
     decided_by: v.Value
     ways: Sequence[Way]
     """Those that coverage counts. A route's `else` is None."""
@@ -43,6 +45,8 @@ class Decision:
         if isinstance(self.subject, x.Loop):
             count = len(values[0] or ())
             return [TOO_MANY if count > self.limit else passes(count)]
+        if isinstance(self.subject, x.Try):
+            return [*values]
         if self.extras == _SIGNS:
             holds, left, right = values
             return [holds, "below" if left < right else "above" if left > right else "equal"]
@@ -58,6 +62,8 @@ class Decision:
                 return f"for {variable} in {v.spell(items)} with {way}"
             case x.While(condition):
                 return f"while {v.spell(condition)} with {way}"
+            case x.Try(name):
+                return f"the catch of the try around {name}"
         assert_never(self.subject)
 
 
@@ -92,6 +98,8 @@ class Probes:
                 return self._for(node)
             case x.While():
                 return self._while(node)
+            case x.Try():
+                return self._try(node)
             case x.Overlap(steps):
                 return self._block(steps)
             case _ if isinstance(node, x.Simple | x.Fork):
@@ -116,6 +124,17 @@ class Probes:
         test = self._condition(loop.cond)
         body = [x.InvokeTool(PASS, key), *self._block(loop.body), *test]
         return [*test, x.InvokeTool(BEGIN, key), replace(loop, body=body), x.InvokeTool(END, key)]
+
+    def _try(self, node: x.Try) -> list[x.Node]:
+        """Each kind of failure is worth a run, since the `catch` may tell them apart."""
+        bind = node.bind or "<problem>"
+        kind = v.Field(v.Ref((bind,)), "kind")
+        decision = Decision("conditions", self._workflow, node, kind, [True], list(FAILURES))
+        key = self._add(decision)
+        reached = x.InvokeTool("<probe>", key, {"values": v.ListOf([])})
+        caught = x.InvokeTool("<probe>", key, {"values": v.ListOf([v.Lit(True), kind])})
+        handler = [caught, *self._block(node.handler)]
+        return [reached, replace(node, body=self._block(node.body), bind=bind, handler=handler)]
 
     def _condition(self, value: v.Value) -> list[x.Node]:
         """Probes for a condition. One that is no comparison or chain gets its own."""

@@ -12,7 +12,7 @@ from ..check import types as t
 from ..execir import nodes as x
 from ..execir.values import INPUTS, STEP
 
-ITEM, IS_NULL, RECORD, OMITTED = "[]", "?", "<record>", "<omitted>"
+ITEM, IS_NULL, RECORD, OMITTED, FAILS = "[]", "?", "<record>", "<omitted>", "<fails>"
 
 _USUAL_LENGTH = 2
 _RICH_VALUES = 500
@@ -25,7 +25,7 @@ class Key(NamedTuple):
     origin: str
     """`INPUTS`, or `steps.` and a site without its passes."""
     path: tuple[str, ...] = ()
-    """Field names and `ITEM`, and last perhaps `IS_NULL`, `RECORD` or `OMITTED`."""
+    """Field names and `ITEM`, and last perhaps `IS_NULL`, `RECORD`, `OMITTED` or `FAILS`."""
 
 
 Choices = Mapping[Key, object]
@@ -47,6 +47,10 @@ class Scenario:
 
     def at(self, site: str) -> Choices:
         return self.later if "[" in site and re.search(r"\[[1-9]", site) else self.first
+
+    def failure(self, site: str) -> object:
+        """The kind of failure that the step at this site meets, for a `catch` to take, or None."""
+        return self.at(site).get(Key(STEP + rt.Site(site).without_passes, (FAILS,)))
 
 
 class Sampler:

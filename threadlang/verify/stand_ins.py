@@ -55,7 +55,9 @@ class StandIns(rt.ModelClient):
         attempt = len(earlier)
         earlier.append(request)
         self._count(site)
-        answers, failing = self._table.at(site), site == self._failing
+        if self._scenario.failure(site) == "model":
+            raise rt.LLMError("the stand-in failed on purpose")
+        answers, failing = self._table.at(site), self._fails(site)
         step = answers.step
         if isinstance(step, rt.Agent):
             turns = step.max_iters - 1 if self._wrong_first else min(1, step.max_iters - 1)
@@ -64,7 +66,9 @@ class StandIns(rt.ModelClient):
             attempt -= turns
         answer, wrong = answers.given(self._scenario, site, request.options), answers.rejected()
         has_else = isinstance(step, rt.Route) and step.otherwise
-        if failing and (has_else or (wrong is None and not (step.contract and step.tools))):
+        if failing and (
+            has_else or (wrong is None and not (step.contract and step.contract.checks))
+        ):
             raise rt.LLMError("the stand-in failed on purpose")
         misses = answer is None or failing or (self._wrong_first and attempt < step.retries)
         if misses and wrong is not None and not (has_else and answer and attempt):
@@ -74,11 +78,11 @@ class StandIns(rt.ModelClient):
     def _tool(self, _arguments: Mapping[str, Any]) -> object:
         request = CURRENT_CALL.get()[1]
         self._count(request.site)
-        answers, failing = self._table.at(request.site), request.site == self._failing
+        answers, failing = self._table.at(request.site), self._fails(request.site)
         if request.for_model:
             declared = self._table.workflow.tools[request.tool]
             return sample_json(declared.returns.schema) if declared else f"<{request.tool}>"
-        if isinstance(answers.step, rt.LLM):
+        if isinstance(answers.step, rt.ModelStep):
             early = len(self.requests[request.site]) <= answers.step.retries
             return "<a fault>" if failing or (self._wrong_first and early) else ""
         return self._output(request)
@@ -88,10 +92,13 @@ class StandIns(rt.ModelClient):
         return bool(self._output(request))
 
     def _output(self, request: ToolRequest | rt.ApprovalRequest) -> object:
-        if request.site == self._failing:
+        if self._fails(request.site):
             raise RuntimeError("the stand-in failed on purpose")
         answer = self._table.at(request.site).given(self._scenario, request.site)
         return answer and answer.output
+
+    def _fails(self, site: str) -> bool:
+        return site == self._failing or self._scenario.failure(site) is not None
 
     def _count(self, site: str) -> None:
         if site == self._scenario.cut:

@@ -114,6 +114,11 @@ class _Trials:
             self._covered |= {("resume points", place) for place in stopped}
             # An error names no step when an emit block fails.
             blamed = outcome.failed_at == site or (site in outcome.requests and EMIT in str(site))
+            if any(e.phase == "catch" and rt.parse_event(e).site == site for e in outcome.trace):
+                # The run went on, and must do the same when resumed. The next site gets a new run.
+                self._compare(scenario, journals=journals)
+                journals, place = [Checkpoints() for _ in range(3)], self._table.place(str(site))
+                self._covered |= {("failures", place), ("resume points", place)}
             failed = blamed and "error" in outcome.ending
             stopped = [self._table.place(site)] if site and failed else []
             self._covered |= {("failures", place) for place in stopped}

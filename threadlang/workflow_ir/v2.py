@@ -92,7 +92,7 @@ _RULES = OneOf(
     _form(n.Matches, "Matches", "matches", pattern=_TEXT),
     _form(n.MaxChars, "MaxChars", "max_chars", limit=_INT),
     _form(n.NonEmpty, "NonEmpty", "nonempty"),
-    _form(n.Check, "Check", "check", tool=_NAME),
+    _form(n.Check, "Check", "check", tool=_NAME, arguments=Later(_ARGUMENTS, ())),
 )
 
 _MODEL_REF = _form(n.ModelRef, "ModelRef", None, name=_TEXT)
@@ -127,7 +127,14 @@ _ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME, means=Later(_T
 _MEMBERS.add(
     _form(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED),
     _form(
-        n.AgentStep, "AgentStep", "agent", **_ASKING, tools=many(_NAME), max_iters=_INT, **_TYPED
+        n.AgentStep,
+        "AgentStep",
+        "agent",
+        **_ASKING,
+        tools=many(_NAME),
+        max_iters=_INT,
+        expect=Later(many(_RULES.read), ()),
+        **_TYPED,
     ),
     _form(n.RouteStep, "RouteStep", "route", **_ASKING, arms=_ARMS, otherwise=_THEN, **_SETTINGS),
     _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, **_INVOKING),
@@ -154,6 +161,7 @@ _STATEMENTS.add(
     ),
     _form(n.While, "While", "while", condition=_EXPR, limit=_INT, body=_BLOCK),
     _form(n.Parallel, "Parallel", "parallel", members=many(_MEMBERS.read)),
+    _form(n.Try, "Try", "try", body=_BLOCK, problem=optional(_NAME), handler=_BLOCK),
     _form(n.Return, "Return", "return", value=_EXPR),
 )
 _BOUND.add(*_EXPRESSIONS.forms.values(), FORMS[n.For])

@@ -1,0 +1,61 @@
+"""A caught failure on Temporal: across executions, and beside a question for a person."""
+
+import pytest
+
+import runtime_support as rt
+from runtime_support import temporal
+from tests.temporal.harness import flow_of, serving, unique, until, within
+
+RESTARTED = """tool note() -> string
+thread Restarted { steps {
+  let said = "passed"
+  try { step a { llm "m" { "a" } } } catch problem { let said = problem.message }
+  step mark { tool note { } }
+  step b { llm "m" { "b" } }
+} emit text { said } }"""
+
+ASKING = """thread Asking { steps {
+  try {
+    parallel {
+      step before { approve { "Before?" } }
+      step a { llm "m" { "a" } }
+      step after { approve { "After?" } }
+    }
+  } catch { }
+} emit text { steps.before.output? + steps.after.output? } }"""
+
+
+class Model:
+    mended = False
+
+    def complete(self, model, prompt):
+        if not self.mended:
+            raise rt.LLMError("refused", shared=prompt == "b")
+        return prompt
+
+
+def test_a_run_id_that_is_started_again_takes_the_same_way(address):
+    model, run_id = Model(), unique()
+
+    async def scenario():
+        async with serving(address, flow_of(RESTARTED), model, {"note": lambda: "ok"}) as served:
+            with pytest.raises(rt.LLMError, match="step 'b'"):
+                await served.run(run_id=run_id)
+            model.mended = True
+            assert (await served.run(run_id=run_id)).output.endswith("step 'a' failed: refused")
+
+    within(30, scenario())
+
+
+def test_only_the_questions_before_the_failure_are_waited_for(address):
+    async def only_the_first_is_asked(served, run):
+        return [*await temporal.questions(served.client, run.run_id)] == ["before"]
+
+    async def scenario():
+        async with serving(address, flow_of(ASKING), Model()) as served:
+            run = await served.start()
+            await until(lambda: only_the_first_is_asked(served, run))
+            await temporal.answer(served.client, run.run_id, True, site="before")
+            assert (await run.result()).output == "true"
+
+    within(30, scenario())
