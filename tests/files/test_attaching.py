@@ -3,9 +3,10 @@
 import pytest
 
 import runtime_support as rt
+from generated import receipt_flow
 from tests.files.samples import CROP, NOTES, PDF, READ, SCAN, ZIP, crop, names, with_files
 from tests.provider import Provider, Reply
-from tests.support import Replies, load_module
+from tests.support import ROOT, Replies, load_module
 from threadlang import parse_program, run_program
 
 IMAGE_URL, PDF_URL = (f"data:{each.media_type};base64,{each.base64}" for each in (SCAN, PDF))
@@ -170,3 +171,12 @@ def test_a_plain_wrapper_must_hand_the_call_on(read):
     assert read.run({"scan": SCAN}, llm_client=Wrapper(True)).output == "scan.png"
     with pytest.raises(rt.LLMError, match="without the attached files"):
         read.run({"scan": SCAN}, llm_client=Wrapper(False))
+
+
+@pytest.mark.parametrize("shape", PARTS)
+def test_the_example_reads_a_receipt_from_an_image_or_a_pdf(shape):
+    with Provider('{"shop": "Corner Bakery", "total": 7.75}') as provider:
+        for scan in (rt.File.from_path(ROOT / "examples/receipt.png"), PDF):
+            result = receipt_flow.run({"scan": scan}, llm_client=provider.client(shape))
+            assert result.output == receipt_flow.Receipt("Corner Bakery", 7.75)
+            assert scan.base64 in str(provider.requests[-1].prompt[0])
