@@ -4,7 +4,6 @@ Each parallel branch and each called workflow gets a context of its own.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar, TypeVarTuple
 
@@ -159,12 +158,14 @@ class Context:
         """Make the call, but ask a person before repeating a write whose outcome is unknown."""
         executor = self.executor
         refused = self._tool_calls is not None and request.number in self._tool_calls.refused
+        tries = executor.lost_tries(request)
         while not refused:
-            if tries := executor.lost_tries(request):
-                refused = not await self.ask_person(request.step, *question_about(request, tries))
-            if not refused:
-                with suppress(OutcomeUnknown):
-                    return await self._kept(executor.tool, request)
+            if tries and not await self.ask_person(request.step, *question_about(request, tries)):
+                break
+            try:
+                return await self._kept(executor.tool, request)
+            except OutcomeUnknown:
+                tries = max(tries + 1, executor.lost_tries(request))
         result = not_repeated(request)
         if executor.journal:
             executor.journal.keep(request, result)

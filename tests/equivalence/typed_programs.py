@@ -17,6 +17,10 @@ from tests.equivalence.programs import (
 SCALARS = ["string", "int", "float", "bool"]
 
 
+def tool_name(name):
+    return f'"{name}"' if "-" in name else name
+
+
 def written(type_):
     match type_:
         case ("labels", labels):
@@ -195,7 +199,7 @@ class Maker:
         type_ = "string"
         if kind == "tool":
             tool, (parameters, type_) = rng.choice([*self.tools.items()])
-            body = f"tool {tool} {{ {self.arguments(env, parameters)} {jump} }}"
+            body = f"tool {tool_name(tool)} {{ {self.arguments(env, parameters)} {jump} }}"
         elif kind == "call" and self.callee:
             scalars = [(n, each) for n, each in self.callee.inputs]
             type_ = self.callee.output
@@ -212,7 +216,7 @@ class Maker:
             elif kind == "llm" and chance(rng, 30):
                 items.append(f"expect {{ {rng.choice([*RULES, f'check vet{self.name}'])} }}")
             if kind == "agent":
-                items.append(f"tools [lookup, {rng.choice([*self.tools])}]")
+                items.append(f"tools [lookup, {tool_name(rng.choice([*self.tools]))}]")
             body = f"{'agent' if kind == 'agent' else 'llm'} {self.model()} {{ {' '.join(items)} {jump} }}"
         return name, f"step {name} {{ {body} }}", type_
 
@@ -344,12 +348,12 @@ class Maker:
             fields = "\n".join(f'/// The "{n}"\\\n{n}: {written(each)}' for n, each in members)
             lines.append(f'/// Holds """ and \\N "\ntype {name} {{\n{fields}\n}}')
             self.records.append(("record", name, members))
-        for name in rng.sample(["fetch", "class", "list", "x²"], 2):
+        for name in rng.sample(["fetch", "class", "list", "x²", "2-a.b"], 2):
             name += "Inner" * (self.name != "Main")
             self.tools[name] = parameters, result = self.members(2), self.type()
             listed = ", ".join(f"{n}: {written(each)}" for n, each in parameters)
             effects = " writes idempotent" * chance(rng, 30)
-            lines.append(f"tool {name}({listed}) -> {written(result)}{effects}")
+            lines.append(f"tool {tool_name(name)}({listed}) -> {written(result)}{effects}")
         quick = f'{{ reasoning "low" fallback sure{self.name} }}'
         lines.append(f'model quick{self.name} = openai "small" {quick}')
         lines.append(f'model sure{self.name} = "large" {{ timeout 9 fallback "m" }}')
