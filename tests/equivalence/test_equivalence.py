@@ -38,7 +38,7 @@ def test_v1_programs_make_the_same_calls(case, seed, plain_client):
     def engine_keywords(world):
         return PlainWorld(world) if plain_client else world
 
-    assert_agree_in_order(case, seed, engine_keywords, approver=None)
+    assert_agree_in_order(case, seed, engine_keywords, approver=None, max_concurrency=1)
 
 
 @examples(20)
@@ -48,7 +48,7 @@ def test_the_shortcut_for_a_plain_client_changes_nothing(case, seed):
     worlds = World(case, seed), World(case, seed)
     bare, with_options = ({"llm_client": PlainWorld(w), "tools": w.tools()} for w in worlds)
     assert outcome(run, **bare) == outcome(run, **with_options, max_concurrency=1)
-    assert worlds[0].calls == worlds[1].calls
+    assert Counter(worlds[0].calls) == Counter(worlds[1].calls)  # Lookups of a turn may overlap.
 
 
 @examples(50)

@@ -217,7 +217,8 @@ class Maker:
                 items.append(f"expect {{ {rng.choice([*RULES, f'check vet{self.name}'])} }}")
             if kind == "agent":
                 items.append(f"tools [lookup, {tool_name(rng.choice([*self.tools]))}]")
-            body = f"{'agent' if kind == 'agent' else 'llm'} {self.model()} {{ {' '.join(items)} {jump} }}"
+            word = "agent" if kind == "agent" else "llm"
+            body = f"{word} {self.model()} {{ {' '.join(items)} {jump} }}"
         return name, f"step {name} {{ {body} }}", type_
 
     def model(self):
