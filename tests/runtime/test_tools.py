@@ -108,9 +108,12 @@ def test_a_declaration_cannot_weaken_effects(run, tmp_path):
     tools = Tools()
     result = run(SENDING, llm_client=rt.DryRunClient(), tools=tools)
     assert result.trace[0].data["placeholder"] is True
-    with rt.RunStore(tmp_path / "runs.db") as store, pytest.raises(rt.WorkflowError, match="send"):
-        run(SENDING, tools=tools, store=store)
     assert tools.calls == []
+    failing = {"send": rt.tool(side_effects=True)(lambda **arguments: 1 / 0)}
+    with rt.RunStore(tmp_path / "runs.db") as store:
+        for ending in (rt.ToolError, rt.Suspended):  # It is not repeated without a person.
+            with pytest.raises(ending):
+                run(SENDING, tools=failing, store=store, run_id="r")
 
 
 def test_each_call_has_its_own_key_which_the_run_id_fixes(run):
