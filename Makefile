@@ -42,5 +42,5 @@ $(PEERS)/.installed:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet --disable-pip-version-check \
 		threadlang==0.14.0 'langgraph>=1.3,<2' 'langgraph-checkpoint-sqlite>=3.2,<4' \
-		'openai>=3,<4' 'burr>=0.42,<1' 'baml-py>=0.226,<1' 'pydantic-ai-slim[openai]>=2.85,<3'
+		'openai>=3,<4' 'burr>=0.42,<1' 'baml-py>=0.226,<1' 'pydantic-ai-slim[openai,anthropic]>=2.85,<3'
 	touch $@

@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _FOR_APPLICATIONS = {
-    "errors": "ContractError InputError LLMError LimitError SetupError SkippedStepError "
+    "errors": "BudgetError "
+    "ContractError InputError LLMError LimitError SetupError SkippedStepError "
     "StoreError Suspended ToolError WorkflowError",
     "trace": "TraceEvent",
     "contracts.files": "File",
@@ -66,7 +67,10 @@ _FOR_THE_COMPILER = {
     "core.adapter": "as_model_client",
     "core.asyncio_executor": "AsyncioExecutor",
     "core.blocking_executor": "BlockingExecutor",
+    "core.budget": "Budget",
     "core.calling": "drive",
+    "core.metrics": "usages",
+    "prices": "Prices checked_prices is_amount show_cost",
     "core.config": "Config Observer StepRun Subject",
     "core.events": "Rejected parse_event",
     "core.executor": "LocalExecutor",
@@ -136,6 +140,7 @@ if TYPE_CHECKING:
     from .core.asyncio_executor import AsyncioExecutor as AsyncioExecutor
     from .core.attachments import FileLimits as FileLimits
     from .core.blocking_executor import BlockingExecutor as BlockingExecutor
+    from .core.budget import Budget as Budget
     from .core.calling import drive as drive
     from .core.calls import AgentTurn as AgentTurn
     from .core.calls import ApprovalRequest as ApprovalRequest
@@ -162,6 +167,7 @@ if TYPE_CHECKING:
     from .core.metrics import RunMetrics as RunMetrics
     from .core.metrics import aggregate as aggregate
     from .core.metrics import compute_metrics as compute_metrics
+    from .core.metrics import usages as usages
     from .core.model_steps import LLM as LLM
     from .core.model_steps import EmitLLM as EmitLLM
     from .core.model_steps import ModelStep as ModelStep
@@ -184,6 +190,7 @@ if TYPE_CHECKING:
     from .core.workflow import Options as Options
     from .core.workflow import Workflow as Workflow
     from .core.workflow import require_protocol as require_protocol
+    from .errors import BudgetError as BudgetError
     from .errors import ContractError as ContractError
     from .errors import InputError as InputError
     from .errors import LimitError as LimitError
@@ -195,6 +202,10 @@ if TYPE_CHECKING:
     from .errors import ToolError as ToolError
     from .errors import WorkflowError as WorkflowError
     from .errors import describe_error as describe_error
+    from .prices import Prices as Prices
+    from .prices import checked_prices as checked_prices
+    from .prices import is_amount as is_amount
+    from .prices import show_cost as show_cost
     from .regex.match import fullmatch as fullmatch
     from .store import QueueFull as QueueFull
     from .store import RunBusy as RunBusy

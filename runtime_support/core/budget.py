@@ -37,11 +37,8 @@ class Budget:
             )
 
     def charge(self, usage: Usage | None) -> None:
-        """Count a call. One that was stored without a cost is counted at today's prices."""
         usage = usage or {}
-        if (cost := usage.get("cost_usd")) is None:
-            cost = cost_of(usage, self.prices)
-        if cost is not None:
+        if (cost := usage.get("cost_usd")) is not None:
             with self._lock:
                 self.spent = rounded(self.spent + cost)
         elif {"model", "input_tokens", "output_tokens"} <= usage.keys():
@@ -50,11 +47,12 @@ class Budget:
             self._unknown = "a call has no record of its model and its tokens"
 
     def count_earlier(self, run_id: str, calls: Iterable[Usage]) -> None:
-        """Count what a stored run spent before, unless that has been counted."""
+        """Count what a stored run spent before, once. A call with no cost gets today's."""
         if run_id not in self._runs:
             self._runs.add(run_id)
             for usage in calls:
-                self.charge(usage)
+                known = usage.get("cost_usd") is not None
+                self.charge(usage if known else usage | {"cost_usd": cost_of(usage, self.prices)})
 
 
 class WithinBudget(ModelClient):

@@ -13,10 +13,12 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 
 from ..core.background import wait_for
 from ..core.config import Config
+from ..core.fitness import require_prices
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, InputsT, Options, Workflow, mark_refused
 from ..errors import SetupError, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
+from ..prices import Prices
 from . import codec, payloads
 from .history import Past, Start, read_start
 from .remote_run import RemoteRun
@@ -34,6 +36,8 @@ class StartOptions(TypedDict, total=False):
     dry_run: bool
     models: Mapping[str, str] | None
     max_concurrency: int
+    prices: Prices | None
+    max_cost: float | None
     task_queue: str | None
 
 
@@ -54,8 +58,14 @@ async def start(
         "models": options.get("models"),
         "max_concurrency": options.get("max_concurrency", DEFAULT_CONCURRENCY),
     }
+    costs: Options = {"prices": options.get("prices"), "max_cost": options.get("max_cost")}
     try:
-        flow.with_options(Config(), {**settings, "run_id": run_id})
+        config = flow.with_options(Config(), {**settings, **costs, "run_id": run_id})
+        if config.prices:
+            settings["prices"] = config.prices
+        if config.max_cost is not None and not dry_run:
+            require_prices(config, flow.model_steps)
+            settings["max_cost"] = config.max_cost
         checked: Any = flow.inputs.plain(flow.inputs.check(inputs))
         flow.check_files(checked)
         request = {"inputs": checked, "options": settings}

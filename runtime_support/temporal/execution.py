@@ -77,6 +77,8 @@ class Execution:
             models=options.get("models"),
             declared_models=flow.declared_models,
             max_concurrency=checked_concurrency(options),
+            prices=options.get("prices"),
+            max_cost=options.get("max_cost"),
         )
         self._executor = TemporalExecutor(config, given, self.concurrent)
         return await flow.execute(self._executor, flow.inputs.check(given.get("inputs", {})))

@@ -22,7 +22,7 @@ from temporalio.exceptions import ActivityError
 from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
 from ..core.config import Config
 from ..core.executor import WORKERS_PER_CALL, Executor, Work
-from ..errors import Suspended, WorkflowError
+from ..errors import LLMError, Suspended, WorkflowError
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from . import codec, payloads
@@ -115,8 +115,17 @@ class TemporalExecutor(Executor):
 
     async def model(self, request: ModelRequest) -> AgentTurn:
         call = {"model": payloads.from_request(request), **self._for_workers}
+        if self.config.prices:
+            call["prices"] = self.config.prices
         sent = payloads.pack(call, "the request to the model")
-        reply = await self._call(request, sent)
+        try:
+            reply = await self._call(request, sent)
+        except LLMError as error:
+            if self.budget and error.usage:
+                self.budget.charge(error.usage)
+            raise
+        if self.budget:
+            self.budget.charge(reply.get("usage"))
         self._effect_free[request.site] = reply.pop("effect_free", [])
         return payloads.to_turn(reply)
 
@@ -146,6 +155,8 @@ class TemporalExecutor(Executor):
     async def _call(self, request: ModelRequest | ToolRequest, sent: RawValue) -> Any:
         label = request.site if isinstance(request, ModelRequest) else request.tool
         async with self._gate:
+            if self.budget and isinstance(request, ModelRequest):
+                self.budget.check()
             size = await self.checked_size(sent, f"the request of step '{request.site}'")
             mark = await self._budget.send(size)
             self._raise_if_stopped()

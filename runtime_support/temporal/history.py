@@ -19,11 +19,11 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..core.calls import SETTINGS
-from ..errors import ContractError
+from ..errors import BudgetError, ContractError
 from . import payloads
 
 _CACHE_SECONDS = 60
-_OF_THE_MODEL = ("model", "provider", *SETTINGS)
+_OF_THE_MODEL = ("model", "provider", "shared", *SETTINGS)
 
 Call = Mapping[str, Any]
 """What an activity is sent: a request under `model` or `tool`."""
@@ -57,7 +57,7 @@ class Past:
         self.lost: set[CallId] = set()
         """The tool calls that it began, unless it has their results."""
         self.left_a_mark = False
-        """Whether it began a tool call or put a question to a person."""
+        """Whether it began a tool call or put a question to a person, or spent its budget."""
         self.spent_turns: dict[str, int] = {}
         """If replies failed the run, how many turns the agent at each site had taken."""
         self.caught: dict[str, Any] = {}
@@ -89,6 +89,7 @@ class Past:
                 failure = event.workflow_execution_failed_event_attributes.failure
                 known = payloads.to_error(await client.data_converter.decode_failure(failure))
                 past.caught = known[1].get("caught", {}) if known else {}
+                past.left_a_mark |= bool(known and isinstance(known[0], BudgetError))
                 if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
                     past.spent_turns = turns
                     if blamed not in turns:  # Its replies would only be rejected again.

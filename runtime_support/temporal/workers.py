@@ -62,7 +62,7 @@ class Registration:
                 call = payloads.unpack(sent)
                 if reply := await self._earlier.find(call):
                     return reply
-                executor = self._executor(call.get("key_scope"))
+                executor = self._executor(call)
                 with suppress(OutcomeUnknown):
                     if not await self._must_ask_first(executor, call):
                         reply = await _perform(executor, call)
@@ -80,13 +80,16 @@ class Registration:
             return True
         return "again" not in call and await self._earlier.lost(call)
 
-    def _executor(self, key_scope: str | None) -> AsyncioExecutor:
+    def _executor(self, call: dict[str, Any]) -> AsyncioExecutor:
         info = activity.info()
         if (served := self._served.get(info.workflow_type or "")) is None:
             raise ApplicationError(f"this worker does not have {info.workflow_type}")
         flow, config = served
         observers = tuple(process_observers)
-        executor = AsyncioExecutor(config._replace(run_id=info.workflow_id, observers=observers))
+        prices, key_scope = call.get("prices"), call.get("key_scope")
+        executor = AsyncioExecutor(
+            config._replace(run_id=info.workflow_id, observers=observers, prices=prices)
+        )
         scope = f"{key_scope}:" if key_scope else ""  # A run that 1.0 started has none.
         executor.identity = f"{scope}{flow.fingerprint}:{info.workflow_id}"
         return executor

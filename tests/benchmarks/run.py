@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md. `make bench` installs the peers and runs this.
 
-Usage: run.py PEERS_PYTHON [SECTION ...], with sections from: limits peers features server temporal.
+Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
+limits caching peers features server temporal.
 Each figure comes from a process of its own. Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -179,6 +180,12 @@ def limits():
     table(measure(PEERS_PYTHON))
 
 
+def caching():
+    from caching import measure
+
+    table(measure(PEERS_PYTHON))
+
+
 def server():
     from server import measure
 
@@ -197,5 +204,5 @@ def temporal():
 if __name__ == "__main__":
     for package in ("threadlang", "runtime_support", "tests/benchmarks"):  # As an install would.
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
-    for section in sys.argv[2:] or ["limits", "peers", "features", "server", "temporal"]:
+    for section in sys.argv[2:] or ["limits", "caching", "peers", "features", "server", "temporal"]:
         globals()[section]()

@@ -8,7 +8,7 @@ import pytest
 
 import runtime_support as rt
 from tests.account import Account
-from tests.provider import Provider, Raw, Reply
+from tests.provider import KEY, Provider, Raw, Reply
 from threadlang import parse_program, run_program
 from threadlang.execir import dump, lower
 
@@ -132,6 +132,20 @@ def test_a_called_workflow_knows_which_arguments_change(provider, write, doc, re
     assert marks(provider) == (4 if reads else 0)
 
 
+@pytest.mark.parametrize(("documents", "writes"), [(1, 1), (2, 2), (6, 0)])
+def test_the_rows_of_a_batch_share_what_they_have_in_common(
+    provider, cli, write, monkeypatch, documents, writes
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    write("ask.thread", thread('step a { llm "m" { inputs.doc + inputs.questions } }'))
+    rows = ({"doc": f"{n % documents}{DOCUMENT}", "questions": [str(n)]} for n in range(6))
+    write("rows.jsonl", "\n".join(map(json.dumps, rows)))
+    backend = "--backend", "anthropic", "--base-url", provider.anthropic_url
+    assert cli("batch", "ask.thread", "--inputs", "rows.jsonl", "--store", "s", *backend).code == 0
+    assert sum(bill.written > 0 for bill in provider.account.bills) == writes
+    assert marks(provider) == (6 if writes else 0)
+
+
 @pytest.mark.parametrize("calls", [1, 12])
 def test_an_agent_reads_its_conversation_from_the_cache(provider, calls):
     turn = Reply(tools=[(f"c{n}", "echo", {"text": "x"}) for n in range(calls)])
@@ -144,7 +158,7 @@ def test_an_agent_reads_its_conversation_from_the_cache(provider, calls):
 
 @pytest.mark.parametrize(("attached", "reads"), [("inputs.doc", 2), ("q", 0)])
 def test_files_that_every_pass_attaches_are_cached(provider, write, attached, reads):
-    files = [write(f"{n}.txt", f"{n}{DOCUMENT}") for n in range(3)]
+    files = [rt.File.from_path(write(f"{n}.txt", f"{n}{DOCUMENT}")) for n in range(3)]
     source = thread(asking(f'"About " + q.name attach {attached}')).replace("string", "file")
     ask(provider, source, {"doc": files[0], "questions": files})
     assert sum(bill.read > 4000 for bill in provider.account.bills) == reads

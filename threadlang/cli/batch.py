@@ -23,6 +23,7 @@ from ..experiments.many import Outcome, Runner
 from ..experiments.reruns import Plan, RerunRefused
 from ..experiments.results import result_writer
 from ..experiments.rows import Row, UnreadableRows, read_rows, with_row_files
+from ..experiments.spending import Spending
 from ..files import replacing
 from ..given_files import loader
 from ..terminal import count, note
@@ -110,7 +111,7 @@ def batch(
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
                 write = result_writer(results, output, workflow.output, bool(plan.dry))
-                with _progress(len(plan.runs) + len(plan.problems)) as advance:
+                with _progress(len(plan.runs) + len(plan.problems), plan.spending) as advance:
                     until_terminated(plan.run(rows(), concurrency, deliver, on_busy))
                 results.flush()
                 if not (statuses["waiting"] or (plan.writes and statuses["failed"])):
@@ -119,12 +120,16 @@ def batch(
         raise UsageError(f"--inputs {inputs} {error}") from None
     except RerunRefused as error:
         raise UsageError(str(error)) from None
-    except (KeyboardInterrupt, StoreError, rt.LLMError) as error:
+    except (KeyboardInterrupt, StoreError, rt.LLMError, rt.BudgetError) as error:
         code = report(error)
+        if plan and isinstance(error, rt.BudgetError):
+            note(f"{statuses['completed']} of {count(len(plan.runs), 'row')} completed")
         if plan or isinstance(error, KeyboardInterrupt):
             more = ["--rerun"] if rerun and not plan else []
             note(f"continue with: {this_command(*more)}")
         return code
+    if cost := plan.spending.summary():
+        note(cost)
     tally = [f"{number} {status}" for status, number in sorted(statuses.items())]
     tally += [f"{reused} reused from the store"] * bool(reused)
     note(", ".join([count(statuses.total(), "row"), *tally]) + " (dry run)" * bool(plan.dry))
@@ -175,15 +180,16 @@ def _results(path: str) -> Iterator[TextIO]:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[], object]]:
+def _progress(total: int, spending: Spending) -> Iterator[Callable[[], object]]:
     if not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, RenderableColumn
+    from rich.progress import MofNCompleteColumn, Progress, RenderableColumn, TextColumn
 
-    columns = *Progress.get_default_columns(), MofNCompleteColumn(), RenderableColumn(HoldingBack())
+    more = MofNCompleteColumn(), TextColumn("{task.fields[cost]}"), RenderableColumn(HoldingBack())
+    columns = *Progress.get_default_columns(), *more
     console = Console(file=sys.stderr)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("rows", total=total)
-        yield lambda: progress.advance(task)
+        task = progress.add_task("rows", total=total, cost="")
+        yield lambda: progress.update(task, advance=1, cost=spending.progress())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import click
@@ -11,8 +12,9 @@ import runtime_support as rt
 from runtime_support import AnyWorkflow, ModelClient, Options
 from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_MCP_SECONDS
 
+from ..strict_json import InvalidJSON, read_json
 from ..terminal import note
-from .commands import Option, UsageError
+from .commands import Option, UsageError, explain
 from .loading import load_tools
 
 _BACKENDS = ("dry-run", *rt.PROVIDERS)
@@ -143,7 +145,7 @@ def open_server(command_or_url: str, timeout: float) -> "rt.McpTools":
 
 @dataclass
 class WorkflowFlags(ToolFlags):
-    """The tools, models and concurrency of a run."""
+    """The tools, models, concurrency and budget of a run."""
 
     model: Annotated[
         list[str] | None,
@@ -152,6 +154,14 @@ class WorkflowFlags(ToolFlags):
     max_concurrency: Annotated[
         int, Option(metavar="N", min=1, help="The most calls in flight in one run.")
     ] = DEFAULT_CONCURRENCY
+    max_cost: Annotated[
+        float | None,
+        Option(metavar="USD", help="Make no more model calls once this much is spent."),
+    ] = None
+    prices: Annotated[
+        str | None,
+        Option(metavar="FILE", help="JSON with each model's dollars for a million tokens."),
+    ] = None
 
     def options(self, workflow: AnyWorkflow | None = None) -> Options:
         """The run's options. With a workflow, a `--model` that would change nothing is refused."""
@@ -164,4 +174,22 @@ class WorkflowFlags(ToolFlags):
                 known = ", ".join(sorted(workflow.models)) or "none"
                 raise UsageError(f"--model: no step calls {old!r} (the models are: {known})")
             models[old] = new
-        return {"models": models or None, "max_concurrency": self.max_concurrency}
+        if self.max_cost is not None and not rt.is_amount(self.max_cost):
+            raise UsageError(f"--max-cost must be a number of dollars from 0, not {self.max_cost}")
+        return {
+            "models": models or None,
+            "max_concurrency": self.max_concurrency,
+            "max_cost": self.max_cost,
+            "prices": None if self.prices is None else _read_prices(self.prices),
+        }
+
+
+def _read_prices(file: str) -> "rt.Prices":
+    try:
+        return rt.checked_prices(read_json(Path(file).read_bytes()))
+    except OSError as error:
+        raise UsageError(f"--prices {explain(error)}") from None
+    except InvalidJSON as error:
+        raise UsageError(f"--prices {file} {error}") from None
+    except rt.SetupError as error:
+        raise UsageError(f"--prices {file}: {error}") from None

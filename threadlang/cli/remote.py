@@ -54,7 +54,7 @@ def run_remotely(
     async def follow() -> Result[Any, Any]:
         nonlocal started
         client = await connect(flags.temporal)
-        if flags.resume:
+        if flags.resume and options["max_cost"] is None:
             run = await temporal.attach(client, workflow, run_id, dry_run=dry, inputs=inputs)
         else:
             run = await temporal.start(
@@ -65,6 +65,8 @@ def run_remotely(
                 dry_run=dry,
                 models=options["models"],
                 max_concurrency=options["max_concurrency"],
+                prices=options["prices"],
+                max_cost=options["max_cost"],
             )
         started = True
         note(f"run_id: {run_id}")

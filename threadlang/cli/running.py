@@ -125,7 +125,11 @@ def _probe(
 ) -> int:
     from ..experiments.many import Runner
     from ..experiments.probe import run_probe
+    from ..experiments.spending import with_shared_budget
 
+    config = with_shared_budget(config, store, [])
+    if runs > 1:
+        config = config._replace(same_inputs=workflow.inputs.shapes.keys() | inputs.keys())
     with redirect_stdout(sys.stderr):
         stability = until_terminated(run_probe(Runner(workflow, config, store), inputs, runs))
     write_result(as_json(stability.to_dict()))

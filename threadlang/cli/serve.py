@@ -58,6 +58,7 @@ def serve(flags: ServeFlags) -> None:
     if token is None and flags.auth_token_env != TOKEN_VARIABLE:
         raise UsageError("--auth-token-env names an environment variable that is not set")
     workflows = [*map(load_workflow, flags.workflow or ())]
+    options = flags.settings.options()
     try:
         server.serve(
             flags.store,
@@ -70,8 +71,10 @@ def serve(flags: ServeFlags) -> None:
             max_pending=flags.max_pending,
             max_retained=flags.max_retained,
             workflows=workflows,
-            max_concurrency=flags.settings.max_concurrency,
-            models=flags.settings.options().get("models"),
+            max_concurrency=options["max_concurrency"],
+            models=options["models"],
+            prices=options["prices"],
+            max_cost=options["max_cost"],
         )
     except SetupError as error:
         raise UsageError(str(error)) from None

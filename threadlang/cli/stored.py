@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 from runtime_support import show as as_text
+from runtime_support import show_cost
 from runtime_support.store import (
     STATUSES,
     Bar,
@@ -77,6 +78,7 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
         ("status", _status(run)),
         ("created", _time(run.created_at)),
         ("calls", f"{metrics.model_calls} model, {metrics.tool_calls} tool{tokens}"),
+        *[("cost", show_cost(metrics.cost_usd))] * bool(metrics.cost_usd_by_step),
         *[("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()],
     ]
     for each in approvals:

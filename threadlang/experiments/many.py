@@ -29,6 +29,7 @@ class Outcome:
     reused: bool = False
     """Whether the run had completed already, so that no call was made for it."""
     failed_call: rt.LLMError | None = None
+    metrics: rt.RunMetrics | None = None
 
     @property
     def shared_failure(self) -> rt.LLMError | None:
@@ -64,7 +65,7 @@ class Runner:
                 if on_busy:
                     on_busy()
             except rt.WorkflowError as error:
-                shared = isinstance(error, rt.SetupError | rt.StoreError)
+                shared = isinstance(error, rt.SetupError | rt.StoreError | rt.BudgetError)
                 if shared and not isinstance(error, RunCancelled | RunMismatch):
                     raise
                 call = error if isinstance(error, rt.LLMError) else None

@@ -16,13 +16,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from runtime_support import InputError, InputSpec, Reference, plain, show
+from runtime_support import BudgetError, InputError, InputSpec, Reference, plain, show
 from runtime_support.store import batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
 from ..terminal import count
+from .alike import AlikeRows
 from .many import Outcome, Runner, run_in_order
 from .rows import Row
+from .spending import Spending, with_shared_budget
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -87,13 +89,15 @@ class Plan:
         self.problems: dict[int, str] = {}
         """Why each other row is invalid."""
         self.continues_rerun = False
+        self._alike = AlikeRows()
         wanted = dict(self._first_runs(rows))
         self._store.database.write(batches.revision)  # A write gives an older store the table.
         while True:  # Until no other batch lists rows between the reading and the writing.
             revision, listed = self._store.database.read(self._load)
             self.runs = self._choose(wanted, listed)
             if self._store.database.write(self._save, revision):
-                return
+                break
+        self.spending = Spending(len(self.runs))
 
     async def run(
         self,
@@ -106,25 +110,46 @@ class Plan:
 
         If the provider will serve no row, its `LLMError` is raised. A bad key shows that at once.
         A timeout or a server error may be one row's alone, so it takes several rows in a row.
+        A `BudgetError` is raised only after the calls in flight have ended and are stored.
         """
         failed_alike = 0
+        spent: BudgetError | None = None
+        started = [run.run_id for run in self.runs.values() if run.status]
+        config = with_shared_budget(self._runner.config, self._store, started)
 
-        async def run_row(row: Row) -> Outcome:
+        async def run_row(row: Row) -> Outcome | None:
+            nonlocal spent
             if row.inputs is None or row.line in self.problems:
                 return Outcome(None, "invalid", error=self.problems[row.line])
-            outcome = await self._runner.finish(self.runs[row.line].run_id, row.inputs, on_busy)
+            run = self.runs[row.line]
+            own = config._replace(same_inputs=self._alike.same_inputs(row.line))
+            outcome = None
+            try:
+                if not spent or run.status == "completed":
+                    runner = replace(self._runner, config=own)
+                    outcome = await runner.finish(run.run_id, row.inputs, on_busy)
+            except BudgetError as stop:
+                spent = stop
+            if metrics := self._store.run_metrics(run.run_id):
+                self.spending.add(metrics)
+            if outcome is None:
+                return None
             if (error := outcome.shared_failure) and error.status in _EVERY_ROW_STATUSES:
                 raise error
-            return outcome
+            return replace(outcome, metrics=metrics)
 
-        def deliver_or_stop(row: Row, outcome: Outcome) -> None:
+        def deliver_or_stop(row: Row, outcome: Outcome | None) -> None:
             nonlocal failed_alike
+            if outcome is None:
+                return
             failed_alike = failed_alike + 1 if outcome.shared_failure else 0
             if outcome.shared_failure and failed_alike >= _OUTAGE_ROWS:
                 raise outcome.shared_failure
             deliver(row, outcome)
 
         await run_in_order(rows, run_row, deliver_or_stop, concurrency)
+        if spent:
+            raise spent
 
     def end_rerun(self) -> None:
         """From now on, `--rerun` starts these rows anew."""
@@ -146,6 +171,7 @@ class Plan:
             except InputError as error:
                 self.problems[row.line] = str(error)
                 continue
+            self._alike.add(row.line, checked)
             written = plain(row.inputs, math.inf)
             if row.json and spec.defaults is None:
                 with suppress(InvalidJSON):

@@ -48,6 +48,8 @@ def _result(line: int, outcome: Outcome, dry: bool) -> dict[str, Any]:
     result: dict[str, Any] = {"line": line, "run_id": outcome.run_id, "status": outcome.status}
     if dry:
         result["dry"] = True
+    if outcome.metrics and outcome.metrics.cost_usd_by_step:
+        result["cost_usd"] = outcome.metrics.cost_usd
     detail = {"completed": "output", "waiting": "waiting"}.get(outcome.status, "error")
     return result | {detail: getattr(outcome, detail)}
 

@@ -12,7 +12,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 import runtime_support as rt
-from runtime_support import AnyWorkflow, LLMError, Options, RunStore, SetupError
+from runtime_support import AnyWorkflow, LLMError, Options, Prices, RunStore, SetupError
 from runtime_support.limits import DEFAULT_CONCURRENCY
 
 from ..terminal import note
@@ -42,12 +42,15 @@ def serve(
     workflows: Iterable[ModuleType | AnyWorkflow] = (),
     max_concurrency: int = DEFAULT_CONCURRENCY,
     models: Mapping[str, str] | None = None,
+    prices: Prices | None = None,
+    max_cost: float | None = None,
 ) -> None:
     """Run the API, the workers and the dashboard until SIGTERM or Ctrl-C.
 
     `n_workers` is the most runs in flight. `workflows` are generated modules, which a request may
     name. Without `llm_client`, a model goes to Anthropic, or to its declared provider if one of
     `workflows` declares that too. Wrong settings raise `SetupError`.
+    `max_cost` holds for each run.
     """
     if min(n_workers, max_pending, max_concurrency) < 1 or (max_retained or 0) < 0:
         raise SetupError(
@@ -59,7 +62,9 @@ def serve(
     client = rt.ProviderClients() if llm_client is None else llm_client
     if isinstance(client, rt.ProviderClients):  # A posted source must not choose hosts or keys.
         client.allow_only(provider for each in modules for provider in each.providers)
-    options = Options(max_concurrency=max_concurrency, models=models)
+    options = Options(
+        max_concurrency=max_concurrency, models=models, prices=prices, max_cost=max_cost
+    )
     with ExitStack() as stack:
         catalog = stack.enter_context(closing(Catalog(modules, client, tools, options)))
         listener = stack.enter_context(_listen(host, port))
