@@ -156,3 +156,22 @@ def test_records_with_the_same_fields_stay_apart(run):
 )
 def test_mistakes_are_explained(before, steps, message):
     assert message in only_error(thread(steps, before=TYPES + before)).message
+
+
+RELAYED = thread(
+    ASK + "step pass { tool relay { replies = inputs.replies } }",
+    "value { flatten([steps.pass.output, [steps.ask.output]]) }",
+    before=TYPES + "tool relay(replies: [Reply]) -> [Reply]",
+    inside="inputs { replies: [Reply] }",
+)
+
+
+def relay_client():
+    return rt.ScriptedClient({"ask": json.dumps(ANSWER)})
+
+
+def test_verify_tries_each_record(cli, write):
+    steps = ASK + "if steps.ask.output is Refusal && steps.ask.output.id == 7 { return 1 }"
+    write("t.thread", thread(steps, "value { 0 }", before=TYPES))
+    cli("compile", "t.thread", "-o", "out")
+    assert "4 of 4" in cli("verify", "t.thread", "out/t_flow.py").out
