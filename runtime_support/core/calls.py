@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Protocol
 
 from ..contracts.files import File
@@ -57,10 +58,13 @@ class ModelSettings:
     """In seconds, in place of the client's own."""
 
     def stated(self) -> "StatedSettings":
+        if _values(self) == _UNSET:  # Each call of a plain client asks, and most have none.
+            return {}
         return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
 
 
 SETTINGS = tuple(each.name for each in fields(ModelSettings))
+_values, _UNSET = attrgetter(*SETTINGS), (None,) * len(SETTINGS)
 StatedSettings = dict[str, Any]
 """Some of the fields of `ModelSettings`, by name."""
 

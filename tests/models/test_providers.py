@@ -6,8 +6,10 @@ import shlex
 import pytest
 
 import runtime_support as rt
+from runtime_support import telemetry
 from tests.provider import Provider, Raw
 from tests.support import Replies, thread
+from tests.test_telemetry import Tracing
 from threadlang import parse_program, run_program
 from threadlang.engine import workflow_of
 from threadlang.server.catalog import Catalog
@@ -49,6 +51,21 @@ def test_a_mapping_has_the_flags_of_the_clients_in_use():
     assert flags({"*": real, "groq": dry}) == (False, False, True)
     assert flags({"*": real, "lab": dry})[:2] == (True, True)
     assert flags({"*": real, "lab": Replies()}) == (False, False, False)
+
+
+def test_spans_name_the_client_that_a_mapping_chose():
+    source = thread('step a { agent m { temperature 1 "p" } }', before='model m = lab "id"')
+    tracing = Tracing()
+    telemetry.instrument(tracing.provider)
+    try:
+        with Provider("ok") as provider, provider.client("openai") as client:
+            run_program(parse_program(source), {}, {"lab": client, "*": Replies()})
+    finally:
+        telemetry.uninstrument()
+    (chat,), (agent,) = tracing.named("chat id"), tracing.named("invoke_agent a")
+    assert chat.attributes["server.port"] == provider.server_port
+    assert chat.attributes["gen_ai.request.temperature"] == 1
+    assert agent.attributes["gen_ai.provider.name"] == "openai"
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_a_setting_that_a_wire_has_not_been_taught_is_refused(shape, monkeypatch
     monkeypatch.setattr("runtime_support.core.calls.SETTINGS", (*SETTINGS, "top_p"))
     with Provider("ok") as provider, provider.client(shape) as client:
         with pytest.raises(rt.LLMError, match=r"cannot take `top_p 0\.5`"):
-            client.respond(Request("m", "p", top_p=0.5))
+            client.respond(Request("m", "p", max_tokens=9, top_p=0.5))
         assert not provider.requests
 
 
