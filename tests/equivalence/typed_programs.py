@@ -15,6 +15,7 @@ from tests.equivalence.programs import (
 )
 
 SCALARS = ["string", "int", "float", "bool"]
+PROBLEM = ("record", "Problem", (("step", "string"), ("message", "string")))
 
 
 def tool_name(name):
@@ -70,6 +71,8 @@ class Maker:
         self.unused = self.rng.sample(NAMES, len(NAMES))
         self.variables = self.rng.sample([name for name in NAMES if name != "len"], 12)
         self.count = 0
+        self.risk = ""
+        """What starts a prompt inside a `try`, so that the model often refuses it."""
         self.budget = self.rng.randint(2, 14 if self.name == "Main" else 3)
 
     def fresh(self, pool):
@@ -132,6 +135,8 @@ class Maker:
                 return f"[{', '.join(items)}]"
             case ("nullable", inner):
                 return "null" if chance(rng, 40) else self.value(env, inner, depth + 1)
+            case ("record", "Problem", _):
+                return 'Problem(step = "a", kind = "tool", message = "b")'
             case ("record", name, fields):
                 return f"{name}({self.arguments(env, fields, depth + 1)})"
         return literal(sample_value(rng, type_))
@@ -207,14 +212,16 @@ class Maker:
         elif kind == "approve":
             type_, body = "bool", f"approve {{ {self.text(env)} {jump} }}"
         else:
-            items = [self.text(env)]
+            items = [self.risk + self.text(env)]
             items += [f"system {{ {self.text(env)} }} max_tokens 50"] * chance(rng, 20)
             items += ['temperature 0.5 reasoning "high"'] * chance(rng, 10)
             if kind == "typed" or (kind == "agent" and chance(rng, 50)):
                 type_ = self.type()
                 items.append(f"returns {written(type_)} retries {rng.randint(1, 3)}")
-            elif kind == "llm" and chance(rng, 30):
-                items.append(f"expect {{ {rng.choice([*RULES, f'check vet{self.name}'])} }}")
+            elif chance(rng, 30):
+                check = f"check vet{self.name}"
+                given = f"{check}(against = {self.value(env, 'string', 1)})"
+                items.append(f"expect {{ {rng.choice([*RULES, check, given, given])} }}")
             if kind == "agent":
                 items.append(f"tools [lookup, {tool_name(rng.choice([*self.tools]))}]")
             word = "agent" if kind == "agent" else "llm"
@@ -275,7 +282,9 @@ class Maker:
 
     def compound(self, env, depth):
         rng = self.rng
-        kind = rng.choice(["let", "let", "if", "if", "for", "for", "while", "parallel"])
+        kind = rng.choice(
+            ["let", "let", "if", "if", "for", "for", "while", "parallel", "try", "try"]
+        )
         if kind == "let" and env.own and chance(rng, 50):
             name, type_ = rng.choice(env.own)
             return f"let {name} = {self.value(env, type_)}", env
@@ -284,6 +293,8 @@ class Maker:
             return f"let {name} = {text}", self.bound(env, name, type_)
         if kind == "if":
             return self.conditional(env, depth)
+        if kind == "try":
+            return self.try_(env, depth)
         if kind == "for":
             text, name, type_, env = self.loop(env, depth)
             return text, self.bound(env, name, type_) if name else env
@@ -301,6 +312,26 @@ class Maker:
                 joined = joined.having(f"steps.{name}.output", type_)
             members.append(text)
         return "parallel {\n" + "\n".join(members) + "\n}", joined
+
+    def try_(self, env, depth):
+        rng, shared = self.rng, self.fresh(self.variables)
+        outer, self.risk = self.risk, '"Risky" + '
+        body, passed = self.block(env, depth + 1)
+        self.risk = outer
+        problem = self.fresh(self.variables) if chance(rng, 70) else ""
+        caught = env.after(passed)
+        caught = caught.having(problem, PROBLEM) if problem else caught
+        start = f"let {shared} = {self.text(caught)} + {problem or 0}"
+        handler, handled = self.block(caught, depth + 1)
+        body = f"let {shared} = {self.text(env)}\n{body}"
+        after = self.bound(env, shared, "string")
+        if env.may_return and chance(rng, 15):
+            body += f"\nreturn {self.result(passed)}"
+        elif env.may_return and chance(rng, 15):
+            handler = f"return {self.result(caught)}"
+            after, handled = self.bound(passed, shared, "string"), env
+        text = f"try {{\n{body}\n}} catch {problem} {{\n{start}\n{handler}\n}}"
+        return text, after.after(passed).after(handled)
 
     def conditional(self, env, depth):
         rng, joined, arms = self.rng, env, []
@@ -358,7 +389,7 @@ class Maker:
         quick = f'{{ reasoning "low" fallback sure{self.name} }}'
         lines.append(f'model quick{self.name} = openai "small" {quick}')
         lines.append(f'model sure{self.name} = "large" {{ timeout 9 fallback "m" }}')
-        lines.append(f"tool vet{self.name}(text: string) -> string")
+        lines.append(f"tool vet{self.name}(text: string, against: string?) -> string")
         self.inputs = (("text", "string"), ("items", ("list", self.type(1))), *self.members(2))
         self.output = rng.choice(["string", "string", "bool", *self.records])
         declared = ", ".join(f"{name}: {written(each)}" for name, each in self.inputs)

@@ -46,6 +46,8 @@ class World(rt.ModelClient):
                 raise rt.LLMError("the prompt was refused")
         elif self.faults and chance(rng, 2):
             raise ConnectionError("the provider is down")
+        if "Risky" in request.prompt and chance(rng, 40):
+            raise rt.LLMError("the provider refused")
         if request.messages and len(request.messages) < 5 and chance(rng, 55):
             calls = [self.tool_call(rng, request.tools) for _ in range(rng.randint(1, 2))]
             return rt.AgentTurn("", calls)
