@@ -69,7 +69,7 @@ class Shape:
         if self._is_scalar(value):
             return plain(value)
         if self.tags:
-            return self.plain(value)
+            return Snapshot(self._check(self.plain(value), "$"))
         _room_left(self.annotation, 1, [value], MAX_TEXT_CHARS)
         return Snapshot(self._check(value, "$", from_attributes=True))
 

@@ -8,6 +8,7 @@ import runtime_support as rt
 from tests.frontend.support import only_error
 from tests.support import Replies, load_module, thread
 from threadlang import canonical_ir_bytes, compile_program, load_ir_bytes, parse_program
+from threadlang.analysis.plan import plan_of
 
 TEAM = 'type Team = "refund" means "Wants money back" | "bug" means "Something is broken"\n'
 MEANINGS = "refund: Wants money back\nbug: Something is broken"
@@ -141,3 +142,14 @@ def test_the_new_words_are_still_names(run):
     before = "type R { n: int  min: int  max: int  is: int  means: int }"
     steps = "let is = 1  let r = R(n = is  is = 2  min = 3  max = 4  means = 5)"
     assert run(thread(steps, "value { r.is }", before=before)).output == 2
+
+
+def test_a_field_does_not_hide_the_marks_of_another(run):
+    before = 'type R { rt: int?  Annotated: int?  n: int? max 1  k: "b" | "a"? }'
+    output = run(thread("", "text { R(rt = 2, n = 1) }", before=before)).output
+    assert json.loads(output) == {"rt": 2, "Annotated": None, "n": 1, "k": None}
+
+
+def test_a_plan_shows_the_bounds_of_an_input():
+    program = parse_program(thread("", inside="inputs { n: int min 0 max 3 }"))
+    assert plan_of(program).inputs["n"].type == "int min 0 max 3"

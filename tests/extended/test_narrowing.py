@@ -62,6 +62,8 @@ NARROWED = [
     f"{MAYBE_FIND} if steps.f.output?.id != null {{ {use('steps.f.output.id')} }}",
     "if inputs.s != null { let ys = parallel for x in [1] { step t { tool use { text = inputs.s } }"
     ' yield steps.t.output } return join(ys, "") }',
+    'let x = inputs.s if x == null { return "" } try { step b { tool use { text = x } }'
+    ' let x = null } catch { return x } return steps.b.output ?? ""',
     f"if inputs.u is B {{ {use('inputs.u.b')} }}",
     "if inputs.u is A { return inputs.u.a } else if inputs.u is C { return inputs.u.c }"
     " return inputs.u.b",
@@ -111,6 +113,8 @@ def test_a_step_takes_the_narrowed_value():
         f"let x = inputs.s if x != null {{ for x in inputs.xs {{ let y = 1 }} {use('x')} }}",
         'step r { route "m" { "p" on "a" -> t on "b" -> s } } step s { llm "m" { "p" } }'
         f' if inputs.s == null {{ return "" }} {use("inputs.s")}',
+        'let x = inputs.s if x == null { return "" } try { let x = null step f { tool find { } } }'
+        " catch { return x }",
         "if inputs.u is A { return inputs.u.a } return inputs.u.b",
     ],
 )

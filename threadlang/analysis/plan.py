@@ -10,6 +10,7 @@ from runtime_support import BUILT_IN, EMIT
 from ..check import facts_of
 from ..check.relations import spell
 from ..execir import lower
+from ..execir import nodes as x
 from ..execir.lower_steps import tools_named
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, statements_in
@@ -120,7 +121,7 @@ def plan_of(program: n.Program) -> Plan:
         digest=lowered.digest(),
         inputs={
             name: Input(
-                spell(given.type), given.required, defaults.get(name, UNSET), given.doc or UNSET
+                _spell_input(given), given.required, defaults.get(name, UNSET), given.doc or UNSET
             )
             for name, given in lowered.inputs.items()
         },
@@ -158,3 +159,8 @@ def _effects(workflows: list[n.Program]) -> dict[str, Effects]:
             declared = writes if tool.writes else "reads"
             found[name] = max(found.get(name, declared), declared, key=_RISK.index)
     return found
+
+
+def _spell_input(given: x.Input) -> str:
+    limits = given.bounds._asdict().items() if given.bounds else ()
+    return " ".join([spell(given.type), *(f"{word} {n}" for word, n in limits if n is not None)])

@@ -1,9 +1,9 @@
 """Checks `min` and `max`, and the literals that are given where they apply."""
 
-import math
+import sys
 
 from runtime_support import Bounds
-from runtime_support.limits import MAX_INT
+from runtime_support.limits import MAX_INT, MAX_TEXT_CHARS
 
 from ..source import quote
 from ..syntax import nodes as n
@@ -33,9 +33,9 @@ def _fault(word: str, limit: object, type_: Type, kind: str) -> tuple[str, str] 
         hint = "take a record that has such a field, or put the limit in the function's type hint"
         return f"`{word}` bounds a field or an input, and this is a parameter", hint
     if type_ is Scalar.FLOAT:
-        if not (type(limit) in (int, float) and isinstance(limit, int | float)):
+        if isinstance(limit, bool) or not isinstance(limit, int | float):
             return f"`{word}` must be a number", f"write `{word} 0.5`"
-        if abs(limit) > (MAX_INT if isinstance(limit, int) else math.nextafter(math.inf, 0)):
+        if abs(limit) > (MAX_INT if isinstance(limit, int) else sys.float_info.max):
             return f"this `{word}` is too large", "write a smaller number, or one such as `1e30`"
     elif type_ is Scalar.INT:
         if type(limit) is not int or abs(limit) > MAX_INT:
@@ -43,6 +43,8 @@ def _fault(word: str, limit: object, type_: Type, kind: str) -> tuple[str, str] 
     elif type_ is Scalar.STRING or isinstance(type_, ListOf):
         if type(limit) is not int or not 0 <= limit <= MAX_INT:
             return f"this `{word}` is a length, so a whole number from 0", f"write `{word} 3`"
+        if word == "min" and limit > MAX_TEXT_CHARS:
+            return f"no value can be longer than {MAX_TEXT_CHARS:,}", "lower this `min`"
     else:
         message = f"`{word}` bounds a number, a string or a list, but this is {describe(type_)}"
         return message, "remove it"

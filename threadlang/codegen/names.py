@@ -11,8 +11,15 @@ from ..check.functions import FUNCTIONS
 from ..check.relations import non_null
 from ..execir import nodes as x
 from ..execir.lower import NEXT, UNMATCHED
-from ..execir.naming import IN_ANNOTATIONS, Namespace, attribute_names, method_names, snake_case
-from ..execir.records import SCALARS, Attribute, layout, needs_order
+from ..execir.naming import (
+    IN_ANNOTATIONS,
+    Namespace,
+    attribute_names,
+    method_names,
+    needs_order,
+    snake_case,
+)
+from ..execir.records import SCALARS, Attribute, layout
 from ..execir.values import INPUTS
 from . import literals, views
 from .files import Location

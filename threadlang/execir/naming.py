@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 
 from ..check.facts import ToolSignature
-from ..check.types import Record
+from ..check.relations import non_null
+from ..check.types import FILE, Labels, ListOf, Nullable, Record, Type
 
 IN_ANNOTATIONS = frozenset(
     {"str", "int", "float", "bool", "list", "Literal", "Never", "NotRequired", "Awaitable", "field"}
@@ -55,7 +56,26 @@ def snake_case(name: str) -> str:
 
 
 def attribute_names(record: Record) -> dict[str, str]:
-    return Namespace({*IN_ANNOTATIONS, "mro"}).claim_all(each.name for each in record.fields)
+    is_marked = any(each.bounds or _is_marked(each.type) for each in record.fields)
+    marks = ("rt", "Annotated") if is_marked else ()
+    return Namespace({*IN_ANNOTATIONS, "mro", *marks}).claim_all(f.name for f in record.fields)
+
+
+def needs_order(type_: Type) -> bool:
+    """Whether `T | None` would lose the order of its labels, for want of an `rt.Labels` mark."""
+    labels = type_.inner if isinstance(type_, Nullable) else None
+    return (
+        isinstance(labels, Labels)
+        and not labels.means
+        and [*labels.values] != sorted(labels.values)
+    )
+
+
+def _is_marked(type_: Type) -> bool:
+    """Whether its annotation mentions `rt`, which a field must then not hide."""
+    if isinstance(inner := non_null(type_), ListOf):
+        return _is_marked(inner.item)
+    return needs_order(type_) or inner is FILE or (isinstance(inner, Labels) and bool(inner.means))
 
 
 def method_names(tools: Iterable[str]) -> dict[str, str]:

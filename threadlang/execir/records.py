@@ -9,7 +9,7 @@ import runtime_support as rt
 
 from ..check import types as t
 from ..check.relations import non_null
-from .naming import attribute_names, identifier
+from .naming import attribute_names, identifier, needs_order
 
 SCALARS: dict[t.Scalar, Any] = {
     t.Scalar.STRING: str,
@@ -57,16 +57,6 @@ def docstring(record: t.Record) -> str:
     ]
     sections = [" ".join(record.doc.split()), "\n".join(["Attributes:", *fields]) if fields else ""]
     return "\n\n".join(filter(None, sections))
-
-
-def needs_order(type_: t.Type) -> bool:
-    """Whether `T | None` would lose the order of its labels, for want of an `rt.Labels` mark."""
-    labels = type_.inner if isinstance(type_, t.Nullable) else None
-    return (
-        isinstance(labels, t.Labels)
-        and not labels.means
-        and [*labels.values] != sorted(labels.values)
-    )
 
 
 class RecordClasses:
