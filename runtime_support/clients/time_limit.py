@@ -23,7 +23,8 @@ class TimeLimit:
 
     def start(self) -> asyncio.Timeout:
         """The deadline of an attempt that begins now."""
-        self.started = self._grew_at = monotonic()
+        self.started = self._grew_at = self._moved_at = monotonic()
+        self._silence = FIRST_SILENCE
         self._deadline = asyncio.timeout(
             self.timeout - self.spent if self.timeout else FIRST_SILENCE
         )
@@ -37,6 +38,9 @@ class TimeLimit:
         if progress:
             self._grew_at = now
         silence = LATER_SILENCE if writing else FIRST_SILENCE
+        if silence == self._silence and now - self._moved_at < 1:  # A new timer is not free.
+            return
+        self._silence, self._moved_at = silence, now
         left = min(silence, self._grew_at + ONLY_KEPT_ALIVE - now)
         self._deadline.reschedule(asyncio.get_running_loop().time() + left)
 
