@@ -40,6 +40,8 @@ Work = Callable[[], Coroutine[Any, Any, None]]
 
 WORKERS_PER_CALL = 16
 """Nested loops multiply workers, so a run has at most this many for each call it may make."""
+_SHORTEST_KEY = 12
+"""Anything shorter is a placeholder for a local server, and may be an ordinary word."""
 
 
 class Executor(ABC):
@@ -220,7 +222,7 @@ class LocalExecutor(Executor):
             problem = (
                 f"tool '{request.tool}' failed in step '{request.step}': {describe_error(error)}"
             )
-            raise ToolError(problem) from error
+            raise ToolError(_without_keys(problem)) from error
         finally:
             CURRENT_CALL.reset(token)
 
@@ -262,16 +264,29 @@ def unanswerable(step: str) -> SetupError:
     )
 
 
+def _without_keys(text: str) -> str:
+    """An exception's text is stored, and a `catch` may put it in a prompt or an output."""
+    for name, key in [*os.environ.items()]:
+        if name.endswith("API_KEY") and len(key.strip()) >= _SHORTEST_KEY:
+            text = text.replace(key.strip(), f"<{name}>")
+    return text
+
+
+def _cause(error: Exception, status: int | None) -> str:
+    """The text of an SDK's exception is the provider's own, so only its type is given."""
+    if isinstance(error, LLMError):
+        return _without_keys(str(error))
+    if status or hasattr(error, "response") or hasattr(error, "body"):
+        return type(error).__name__ + (f": HTTP {status}" if status else "")
+    return _without_keys(describe_error(error))
+
+
 def _call_failure(error: Exception, request: ModelRequest) -> LLMError:
     if isinstance(error, StopIteration):
         error = RuntimeError(STOP_ITERATION)
-    cause = str(error) if isinstance(error, LLMError) else describe_error(error)
     where = "emit" if request.step == EMIT else f"step '{request.step}'"
-    failure = LLMError.caused_by(error, f"the model call of {where} failed: {cause}")
-    if failure.status and not isinstance(error, LLMError):  # Its text is the provider's own.
-        failure.args = (
-            f"the model call of {where} failed: {type(error).__name__}: HTTP {failure.status}",
-        )
+    failure = LLMError.caused_by(error, "")
+    failure.args = (f"the model call of {where} failed: {_cause(error, failure.status)}",)
     if failure.shared and not request.fallbacks:
         from .outages import forget
 

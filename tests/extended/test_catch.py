@@ -106,6 +106,22 @@ def test_the_message_holds_nothing_that_a_provider_said():
     assert "secret" not in repr(result.trace)
 
 
+@pytest.mark.parametrize("body", ['llm "m" { "p" }', "tool pay { }"])
+def test_the_message_holds_no_key(monkeypatch, body):
+    class Careless:
+        def complete(self, model, prompt):
+            self.pay()
+
+        def pay(self):
+            raise ValueError("GET /?key=sk-0123456789abcdef failed")
+
+    monkeypatch.setenv("SOME_API_KEY", "sk-0123456789abcdef")
+    steps = f"try {{ step a {{ {body} }} }} catch problem {{ return problem.message }}"
+    flow = load_module(thread(steps, before=PAY))
+    result = flow.run({}, llm_client=Careless(), tools=Careless())
+    assert result.output.endswith("GET /?key=<SOME_API_KEY> failed")
+
+
 @pytest.mark.parametrize("around", ["%s", "parallel { %s }"])
 def test_the_catch_sees_only_the_steps_before_the_failure(run, around):
     steps = f"try {{ {around % ask('a', 'bad', 'c')} }} catch {{ }}"

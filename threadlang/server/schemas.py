@@ -52,8 +52,13 @@ _RECORD = get_type_hints(RunRecord) | {"status": Status}
 _SUMMARY = {name: _RECORD[name] for name in RunRecord("", "", "", {}, None, None).to_dict()}
 _WAITING: Any = "waiting", _RECORD["waiting"], {}
 _METRIC = get_type_hints(RunMetrics)
+_OPTIONAL_METRICS = {"deterministic": [("caught_failures", int, 0)]}
 _METRICS = {
-    group: _object(group.title(), **{name: _METRIC.get(name, int | None) for name in values})
+    group: _object(
+        group.title(),
+        *_OPTIONAL_METRICS.get(group, ()),
+        **{name: _METRIC.get(name, int | None) for name in values},
+    )
     for group, values in RunMetrics().to_dict().items()
 }
 _EVENT = _object("TraceEvent", phase=str, message=str, data=dict)
