@@ -32,8 +32,8 @@ class Budget:
             raise BudgetError(f"stopped because max_cost cannot be kept: {self._unknown}")
         if self.spent >= self.limit:
             raise BudgetError(
-                f"stopped at the max_cost of ${self.limit:g}, with {show_cost(self.spent)} spent; "
-                "a higher one lets a stored run go on"
+                f"stopped at the max_cost of {show_cost(self.limit)}, with {show_cost(self.spent)} "
+                "spent; a stored run can go on with a higher max_cost (--max-cost)"
             )
 
     def charge(self, usage: Usage | None) -> None:

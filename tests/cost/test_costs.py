@@ -172,6 +172,14 @@ def test_bad_options_are_refused(options):
         interpret(thread(chain(1)), llm_client=Paid(), **options)
 
 
+def test_a_catch_counts_a_billed_failure_and_never_takes_a_budget_stop():
+    source = thread(f'try {{ {chain(2)} }} catch error {{ return "caught" }}')
+    result = interpret(source, llm_client=Paid(fails=["s1"]), prices=PRICES)
+    assert (result.output, rt.compute_metrics(result.trace).cost_usd) == ("caught", 2)
+    with pytest.raises(rt.BudgetError):
+        interpret(source, llm_client=Paid(), prices=PRICES, max_cost=1)
+
+
 def test_a_batch_shares_one_budget_and_goes_on(cli, write, monkeypatch):
     monkeypatch.setenv("THREADLANG_API_KEY", KEY)
     write("a.thread", thread('step a { llm "m" { inputs.n } }' + chain(1)))
