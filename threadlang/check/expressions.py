@@ -1,4 +1,4 @@
-"""Gives every expression a type, and checks it against the type that its place asks for."""
+"""Gives every expression a type."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -15,25 +15,23 @@ from ..syntax.expressions import placeholder
 from ..syntax.guesses import instead_of_function
 from .bounds import check_literal
 from .declarations import Declarations
-from .fields import FieldChecker, choices
+from .fields import choices
 from .functions import FUNCTIONS
 from .holes import warn_of_unfilled
 from .index import MemberKind, Symbol
+from .places import PlaceChecker, conversion
 from .relations import (
     NUMBERS,
     UNKNOWN,
-    assignable,
     comparable,
     describe,
     is_void,
-    join,
     list_of,
     may_be_null,
     non_null,
-    nullable,
     records_in,
 )
-from .types import Field, Labels, ListOf, Record, Scalar, Type, Union
+from .types import Field, Labels, ListOf, Record, Scalar, Type
 
 _SCALARS = {
     str: Scalar.STRING,
@@ -53,7 +51,7 @@ class Parameters(NamedTuple):
     required: Collection[str]
 
 
-class ExpressionChecker(FieldChecker):
+class ExpressionChecker(PlaceChecker):
     def __init__(self, program: n.Program, declared: Declarations, hints: dict[int, Type]) -> None:
         super().__init__(program, declared, hints)
         self.narrows_items = False
@@ -134,81 +132,12 @@ class ExpressionChecker(FieldChecker):
         bounded = {each.name: each for each in record.fields if each.bounds}
         for argument in arguments:
             field = bounded.get(argument.name.text)
-            if field and not self._misfit(argument.value, field.type):
+            if field and not self.misfit(argument.value, field.type):
                 check_literal(argument.value, field.name, field.bounds, self.report)
 
     def condition(self, node: n.Expr) -> None:
         self.infer(node)
         self.require(node, Scalar.BOOL, "a condition")
-
-    # Places that ask for a type
-
-    def require(self, node: n.Expr, expected: Type, what: str, hint: str = "") -> bool:
-        """Checks an inferred expression against its place, whose type its literals then take."""
-        misfit = self._misfit(node, expected, narrow=True)
-        if misfit is None:
-            self._settle(node, expected)
-            return True
-        part, wanted = misfit
-        found, labels = self.narrowest(part), non_null(wanted)
-        text = part.value if isinstance(part, n.Constant) else None
-        if isinstance(text, str) and isinstance(labels, Labels):
-            message = f"{quote(text)} is not one of {describe(labels)}"
-            hint = self.report.speller.hint(text, labels.values, "use one of them")
-            self.report.error(part.span, message, hint)
-            return False
-        where = what if part is node else f"this part of {what}"
-        message = f"{where} must be {describe(wanted)}, but this is {describe(found)}"
-        self.report.error(part.span, message, hint or _conversion(found, wanted))
-        return False
-
-    def _misfit(
-        self, node: n.Expr, expected: Type, narrow: bool = False
-    ) -> tuple[n.Expr, Type] | None:
-        """The first part of `node` that does not suit its place, and the type wanted there."""
-        found, inner = self.types[id(node)], non_null(expected)
-        if expected is UNKNOWN or found is UNKNOWN:
-            return None
-        if isinstance(node, n.Constant) and node.value is None:
-            return None if may_be_null(expected) else (node, expected)
-        if isinstance(node, n.Constant) and isinstance(inner, Labels):
-            return None if node.value in inner.members else (node, expected)
-        if (parts := _parts(node, expected)) is not None:
-            return next(filter(None, (self._misfit(*part, narrow) for part in parts)), None)
-        fits = assignable(found, expected) or narrow and assignable(self.narrowest(node), expected)
-        return None if fits else (node, expected)
-
-    def _settle(self, node: n.Expr, expected: Type) -> None:
-        found, parts = self.types[id(node)], _parts(node, expected)
-        if expected is UNKNOWN or found is UNKNOWN:
-            return
-        if parts is not None or isinstance(node, n.Constant):
-            self.types[id(node)] = expected if may_be_null(found) else non_null(expected)
-        elif not assignable(found, expected):
-            self.narrow(node)
-        is_label = isinstance(non_null(expected), Labels)
-        if is_label and isinstance(node, n.Constant) and isinstance(node.value, str):
-            self.index.add(Symbol("label", node.value), node.span)
-        for part in parts or ():
-            self._settle(*part)
-
-    def unify(self, nodes: Sequence[n.Expr], what: str) -> Type:
-        """The one type that inferred expressions share."""
-        joined = self._join(nodes, [self.types[id(node)] for node in nodes], what)
-        fit = [self.require(node, joined, f"each of {what}") for node in nodes]
-        return joined if all(fit) else UNKNOWN
-
-    def _join(self, nodes: Sequence[n.Expr], types: Sequence[Type], what: str) -> Type:
-        joined: Type = Scalar.NOTHING
-        for node, type_ in zip(nodes, types, strict=True):
-            wider = join(joined, type_, self.declared.unions)
-            if wider is None:
-                message = f"{what} must have one type, but this is {describe(type_)}"
-                note = f"what comes before is {describe(joined)}"
-                self.report.error(node.span, message, _conversion(type_, joined), note)
-                return UNKNOWN
-            joined = wider
-        return joined
 
     def parameters(self, fields: Sequence[Field], kind: MemberKind, *owner: str) -> Parameters:
         if (kind, owner) not in self._parameters:
@@ -277,9 +206,9 @@ class ExpressionChecker(FieldChecker):
                 return Scalar.BOOL
             case "??":
                 types = self._short_circuit(node, depth)
-                joined = self._join(node.operands, types, "the operands of `??`")
+                joined = self.joined(node.operands, types, "the operands of `??`")
                 self.types[id(node)] = joined
-                if self._misfit(node, joined) and not self._misfit(node, types[0]):
+                if self.misfit(node, joined) and not self.misfit(node, types[0]):
                     joined = self.types[id(node)] = types[0]  # As in `labels ?? ["low"]`.
                 return joined if self.require(node, joined, "the `??`") else UNKNOWN
             case _:
@@ -336,7 +265,7 @@ class ExpressionChecker(FieldChecker):
                     type_ = self.narrow(side)
                     if type_ not in NUMBERS and not is_void(type_):
                         message = f"`{node.operator}` orders numbers, but this is {describe(type_)}"
-                        self.report.error(side.span, message, _conversion(type_, Scalar.FLOAT))
+                        self.report.error(side.span, message, conversion(type_, Scalar.FLOAT))
                         break
             case _:
                 assert_never(node.operator)
@@ -345,7 +274,7 @@ class ExpressionChecker(FieldChecker):
     def _equality(self, node: n.Comparison, left: Type, right: Type) -> None:
         for literal, other in ((node.right, left), (node.left, right)):
             if isinstance(literal, n.Constant | n.ListExpr):
-                misfit = self._misfit(literal, other)
+                misfit = self.misfit(literal, other)
                 outside = misfit and isinstance(non_null(misfit[1]), Labels)
                 if not misfit or (outside and _is_string(misfit[0])):
                     self.require(literal, other, "the value compared")
@@ -402,25 +331,6 @@ def _is_string(node: n.Expr) -> bool:
     return isinstance(node, n.Constant) and isinstance(node.value, str)
 
 
-def _parts(node: n.Expr, expected: Type) -> list[tuple[n.Expr, Type]] | None:
-    """The places within a list literal or a `??` that `expected` reaches."""
-    match node:
-        case n.Constant() | n.Variable() | n.StepRef() | n.InputRef() | n.ContextRef():
-            return None
-        case n.ListExpr(items):
-            inner = non_null(expected)
-            return [(item, inner.item) for item in items] if isinstance(inner, ListOf) else None
-        case n.Operation("??", [*leading, last]):
-            optional = nullable(expected)
-            return [*((operand, optional) for operand in leading), (last, expected)]
-        case n.Operation() | n.Comparison() | n.Is() | n.Negation():
-            return None
-        case n.FieldAccess() | n.FunctionCall() | n.RecordExpr():
-            return None
-        case _:
-            assert_never(node)
-
-
 def _inside(operator: str, operand: n.Expr, depth: int) -> int:
     """The bracket depth of an operand: one more if it binds no tighter than its operator."""
     match operand:
@@ -436,26 +346,3 @@ def _inside(operator: str, operand: n.Expr, depth: int) -> int:
             return depth + (PRECEDENCE["!"] <= PRECEDENCE[operator])
         case _:
             assert_never(operand)
-
-
-def _conversion(found: Type, wanted: Type) -> str:
-    inner = non_null(found)
-    widens = isinstance(inner, ListOf) and join(inner, non_null(wanted)) == non_null(wanted)
-    if widens and inner != non_null(wanted):
-        return "rebuild the list: `let items = for item in list { yield item }`"
-    if may_be_null(found) and assignable(inner, wanted):
-        return "say what stands in for null: `value ?? fallback`; or test `value != null` first"
-    if isinstance(inner, Union) and records_in(wanted) and assignable(non_null(wanted), inner):
-        return f"test which it is first: `if value is {records_in(wanted)[0].name[:60]} {{ ... }}`"
-    if records_in(found) and records_in(wanted):
-        names = " | ".join(
-            dict.fromkeys(r.name[:60] for r in records_in(wanted) + records_in(found))
-        )
-        return f"give a value of type {describe(wanted)}, or use a union: `type Either = {names}`"
-    if wanted is Scalar.BOOL:
-        return 'compare it, as in `value != ""`, `value != null` or `len(value) > 0`'
-    if non_null(wanted) is Scalar.STRING:
-        return '`"" + value` is any value as text'
-    if found is Scalar.STRING and non_null(wanted) in NUMBERS:
-        return "`+` joins text and `sum` adds; `returns` or `inputs` can declare a number"
-    return f"give a value of type {describe(wanted)}"
