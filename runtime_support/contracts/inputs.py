@@ -43,6 +43,10 @@ class InputSpec:
         found: dict[str, Any] = plain(inputs, float("inf"), self.tags)
         return found
 
+    def known(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A stored run's inputs, without any that an edit of the workflow has removed."""
+        return {k: v for k, v in stored.items() if k in self.shapes or self.defaults is None}
+
     def check(self, given: Any) -> Any:
         """A checked copy of the inputs, with defaults filled in."""
         if self.defaults is None and type(given) is dict:

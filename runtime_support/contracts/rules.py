@@ -177,3 +177,8 @@ class Contract:
             f"Your previous reply violated the output contract: {'; '.join(violations)}. "
             "Reply again, satisfying every rule."
         )
+
+
+def is_retry(prompt: str, first: str) -> bool:
+    """Whether a prompt is `first` again, with the reasons for which a reply was rejected."""
+    return prompt.startswith(f"{first}\n\nYour previous reply ")

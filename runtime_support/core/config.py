@@ -75,5 +75,7 @@ class Config(NamedTuple):
     max_cost: float | None = None
     budget: Budget | None = None
     """Set where runs share `max_cost`. Otherwise each has its own."""
+    upgrade: bool = False
+    """Whether a stored run may go on under this definition if it began under another."""
     same_inputs: Collection[str] | None = None
     """In a batch, the inputs for which other rows have this row's values."""

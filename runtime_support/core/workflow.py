@@ -74,6 +74,7 @@ class Options(TypedDict, total=False):
     models: Mapping[str, str] | None
     prices: Prices | None
     max_cost: float | None
+    upgrade: bool
 
 
 class Workflow(Generic[InputsT, OutputT, StepsT]):
@@ -224,6 +225,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             prices=None if prices is None else checked_prices(prices),
             max_cost=max_cost,
             run_id=run_id,
+            upgrade=options.get("upgrade", False),
             max_concurrency=checked_concurrency(options),
             models=self._checked_models(options.get("models")),
             declared_models=self.declared_models,

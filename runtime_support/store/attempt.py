@@ -180,6 +180,9 @@ class Attempt(LogJournal):
 
     def begin(self, request: ModelRequest | ToolRequest) -> None:
         super().begin(request)
+        if isinstance(request, ToolRequest) and not request.for_model:
+            writes = request.tool in self.writing_tools
+            self.items.append(("step call", str(request.site), log.key(request), writes))
         self._sync_if_writing(request)
 
     def restore(self, site: str) -> Any:

@@ -16,9 +16,10 @@ from ..core.workflow import AnyWorkflow, mark_refused
 from ..errors import InputError, StoreError, Suspended, WorkflowError, describe_error
 from . import records
 from .attempt import Attempt
-from .errors import RunMismatch
+from .edits import first_difference, is_edited, read_run, setups_of
+from .errors import RunBusy, RunMismatch
 from .history import History
-from .log import canonical, pack, sha256, unpack
+from .log import canonical, pack, unpack
 
 
 async def execute(
@@ -37,7 +38,7 @@ async def execute(
             executor.config = config._replace(run_id=run_id)
             if config.run_id is None and not config.listeners:
                 attempt.deferred = claim.create  # Until its first call, nobody can know of it.
-            elif finished := await attempt.write(claim.find):
+            elif finished := await claim.resume():
                 return _with_bytes(finished) if has_files else finished
         except WorkflowError as error:
             mark_refused(error, config.run_id)
@@ -105,15 +106,35 @@ class _Claim:
         self.attempt = attempt
         self.dry = workflow.is_dry(executor.config)
         self.inputs = inputs
+        self._tried: tuple[str | None, int] | None = None
+        """The fingerprint and the number of commits of a run that may be upgraded."""
 
-    def create(self, db: Connection) -> None:
+    def _definition(self, db: Connection) -> records.Row:
+        """Store the workflow's texts, and give what a run's row says of them."""
         workflow, cache = self.workflow, self.attempt.database.writer.cache
         fingerprint, source = key = workflow.fingerprint, workflow.source
         if key not in cache:
-            cache[key] = records.keep_texts(db, fingerprint, workflow.definition, source)
-        row = {"program_name": workflow.name, "fingerprint": fingerprint, **cache[key]}
-        row |= {"dry": self.dry, "inputs": pack(self.inputs)}
+            records.keep_setups(db, fingerprint, setups_of(workflow))
+            texts = records.keep_texts(db, fingerprint, workflow.definition, source)
+            cache[key] = {"program_name": workflow.name, "fingerprint": fingerprint, **texts}
+        row: records.Row = cache[key]
+        return row
+
+    def create(self, db: Connection) -> None:
+        row = self._definition(db) | {"dry": self.dry, "inputs": pack(self.inputs)}
         self.executor.identity = self.attempt.create(db, row)
+
+    async def resume(self) -> Result[Any, Any] | None:
+        """`find`, after trying the run under this definition if it is to be upgraded."""
+        attempt, config = self.attempt, self.executor.config
+        stored = await attempt.write(read_run, attempt.run_id) if config.upgrade else None
+        if stored and is_edited(stored.row, self.workflow):
+            inputs = self.workflow.inputs.check(attempt.linked(self.inputs))
+            trial = first_difference(self.workflow, inputs, stored, attempt.linked, self.executor)
+            if problem := await trial:
+                raise RunMismatch(f"run {attempt.run_id} cannot be upgraded: {problem}")
+            self._tried = stored.row["fingerprint"], stored.history.commits
+        return await attempt.write(self.find)
 
     def find(self, db: Connection) -> Result[Any, Any] | None:
         """Create or take the run, or give its result if it has completed."""
@@ -129,27 +150,29 @@ class _Claim:
         if not attempt.run:  # A worker has its run from the queue already.
             attempt.take(db, row)
             db.execute("UPDATE runs SET cancelling = 0 WHERE number = ?", [attempt.run])
-        db.execute(
-            "UPDATE runs SET dry = coalesce(dry, ?), fingerprint = ? WHERE number = ?",
-            (self.dry, fingerprint, attempt.run),
-        )
         # A run of version 1.0 has no identity, and keeps the keys that it had.
-        self.executor.identity = row["identity"] or f"{fingerprint}:{attempt.run_id}"
+        identity = row["identity"] or f"{row['fingerprint'] or fingerprint}:{attempt.run_id}"
+        changes: records.Row = {"fingerprint": fingerprint, "identity": identity}
+        changes["dry"] = self.dry if row["dry"] is None else row["dry"]
+        definition = self._definition(db)
+        if self._tried:
+            if self._tried != (row["fingerprint"], attempt.history.commits):
+                raise RunBusy(f"run {row['id']} went on while it was being upgraded; try again")
+            attempt.log_all()
+            changes |= {**definition, "inputs": pack(self.inputs)}
+        columns = ", ".join(f"{name} = ?" for name in changes)
+        db.execute(f"UPDATE runs SET {columns} WHERE number = ?", (*changes.values(), attempt.run))
+        self.executor.identity = identity
         return None
 
     def _differences(self, row: records.Row) -> list[str]:
         workflow, problems = self.workflow, []
         if row["program_name"] != workflow.name:
             return [f"it is a run of the workflow {row['program_name']}, not of {workflow.name}"]
-        if row["fingerprint"] is None:  # Early stores of the original know only the source.
-            source = workflow.source
-            same = source is None or row["program_sha256"] in (None, sha256(source))
-        else:
-            same = row["fingerprint"] == workflow.fingerprint
-        if not same:
+        if is_edited(row, workflow) and not self._tried:
             problems.append(
                 f"the definition of {workflow.name} has changed since it started "
-                "(restore the definition, or start a new run)"
+                "(restore the definition, start a new run, or try upgrade=True or --upgrade)"
             )
         elif changed := self._changed_inputs(unpack(row["inputs"])):
             problems.append(f"it was started with other inputs ({', '.join(changed)})")
@@ -161,6 +184,8 @@ class _Claim:
     def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:
         with suppress(InputError):  # A queued run may have been stored without its defaults.
             spec = self.workflow.inputs
+            if self._tried:  # The new definition may have other inputs than the run began with.
+                stored = self.inputs | spec.known(stored)
             stored = spec.plain(spec.check(self.attempt.linked(stored)))
         before, after = (
             {(name, canonical(value)) for name, value in inputs.items()}

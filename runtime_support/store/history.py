@@ -58,10 +58,14 @@ class History:
                     calls.see(event)
             case "begin", _, site, kind, _, *number:
                 self._calls(site).in_flight = kind
+                self._calls(site).may_have_written |= kind == "tool" and not number  # 1.0's
                 if number:
                     self.tries.begin(site, *number)
             case "end", _, site, number:
                 self.tries.end(site, number)
+            case "step call", site, key, writes:
+                self._calls(site).last_call = key
+                self._calls(site).may_have_written |= writes
             case "kept", site, *_:
                 self._calls(site).keep(item)
             case "forget", site:
@@ -115,10 +119,18 @@ class _Calls:
         self.is_agent = False
         self.in_flight: str | None = None
         self.spent_turns = 0
+        self.may_have_written = False
+        self.last_call: str | None = None
+        """The key of the last call that a `tool` step began."""
         self._turns: list[Item] = []
         self._others: list[Item] = []
         self._turns_seen = 0
         self._unbilled: list[Any] | None = None
+
+    @property
+    def must_go_on(self) -> bool:
+        """Whether starting the step anew could repeat a write."""
+        return self.may_have_written or bool(self._turns)
 
     def see(self, event: e.Event) -> None:
         self.in_flight = None

@@ -35,6 +35,10 @@ class LogJournal:
         self.history = history
         self._logged = {_sameness(event) for event in history.events}
 
+    def log_all(self) -> None:
+        """Hold nothing back, since under a new definition an event may say something new."""
+        self._logged.clear()
+
     def record(self, event: e.Event, order: tuple[int, ...]) -> None:
         shown = event.render()
         item = "event", time_ns() // 1000, order, shown.phase, shown.message, shown.data

@@ -4,6 +4,7 @@
     ["begin", time, site, "model" or "tool", its name]     a call starts
     ["end", time, site]                                    it has returned
     ["kept", site, key, result, failed]                    its result, until the step ends
+    ["step call", site, key, whether it writes]            a `tool` step or `check` calls a tool
     ["forget", site]                                       the step's replies failed the run
     ["output", site, value]                                a checkpoint
     ["result", step outputs]                               the run has completed

@@ -1,5 +1,6 @@
 """A run's row, read and written. Each function works inside its caller's transaction."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -127,6 +128,15 @@ def keep_texts(
     keep_text(db, definition.decode() if definition else None, fingerprint)
     version = unpack(definition).get("ir_version") if definition else None
     return {"program_sha256": keep_text(db, source), "ir_version": version}
+
+
+def keep_setups(db: Connection, fingerprint: str, setups: object) -> None:
+    """What an edit of this definition is compared with. It is small, and is never pruned."""
+    keep_text(db, pack(setups).decode(errors="surrogatepass"), f"steps of {fingerprint}")
+
+
+def load_setups(db: Connection, fingerprint: str | None) -> Any:
+    return json.loads(load_text(db, f"steps of {fingerprint}") or "null")
 
 
 def load_text(db: Connection, name: str | None) -> str | None:

@@ -13,15 +13,18 @@ from typing import Any, Self, TypeVar
 
 from ..contracts.files import files_in, linker
 from ..contracts.values import plain
+from ..core.calling import drive
 from ..core.executor import LocalExecutor
 from ..core.metrics import AggregateMetrics, RunMetrics
 from ..core.result import Result
 from ..core.site import TRY
 from ..core.workflow import AnyWorkflow
+from ..errors import InputError
 from ..trace import TraceEvent
-from . import approvals, durable, files, log, queue, records, timeline
+from . import approvals, durable, edits, files, log, queue, records, timeline
 from .attempt import Attempt
 from .database import Database
+from .errors import RunNotFound
 from .history import History
 from .owners import Owners
 from .records import ApprovalRecord, Row, RunRecord
@@ -156,6 +159,26 @@ class RunStore:
                 link = linker(partial(self.database.read, files.read))
                 found[index] = replace(run, inputs=link(run.inputs), output=link(run.output))
         return found
+
+    def upgrade_problem(self, run_id: str, workflow: AnyWorkflow) -> str | None:
+        """Why a run could not go on under this workflow with `upgrade=True`, or None if it could.
+
+        It changes nothing and calls nothing, so a new `check` of a finished step counts against it.
+        """
+        if not (run := self.database.read(edits.read_run, run_id)):
+            raise RunNotFound(f"the store has no run {run_id!r}")
+        if run.row["program_name"] != workflow.name:
+            return f"it is a run of the workflow {run.row['program_name']}"
+        if not edits.is_edited(run.row, workflow):
+            return None
+        linked = linker(partial(self.database.read, files.read))
+        try:
+            inputs = workflow.inputs.check(
+                workflow.inputs.known(linked(log.unpack(run.row["inputs"])))
+            )
+        except InputError as error:
+            return f"its inputs do not suit the new definition: {error}"
+        return drive(edits.first_difference(workflow, inputs, run, linked))
 
     # Steering a run
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
+from ..contracts.rules import is_retry
 from ..contracts.schemas import as_stored_by_1_0
 from ..core import events as e
 from ..core.adapter import as_model_client
@@ -125,14 +126,10 @@ class ReplayClient(ModelClient):
         if request.messages is not None:
             return request.prompt, sum(each["role"] == "assistant" for each in request.messages)
         first, retries = self._progress.get(request.site, (request.prompt, 0))
-        is_retry = _is_retry(request.prompt, first)
-        position = (first, retries + 1) if is_retry else (request.prompt, 0)
+        again = is_retry(request.prompt, first)
+        position = (first, retries + 1) if again else (request.prompt, 0)
         self._progress[request.site] = position
         return position
-
-
-def _is_retry(prompt: str, first: str) -> bool:
-    return prompt.startswith(f"{first}\n\nYour previous reply ")
 
 
 def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | None:
@@ -171,7 +168,7 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
         match event:
             case e.Attached():
                 attached[event.site] = _listed(event.files)
-            case e.ModelCalled() if recorded and _is_retry(event.prompt, recorded.prompt):
+            case e.ModelCalled() if recorded and is_retry(event.prompt, recorded.prompt):
                 pass
             case e.ModelCalled() | e.AgentStarted():
                 is_agent = isinstance(event, e.AgentStarted)

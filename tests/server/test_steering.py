@@ -9,7 +9,7 @@ import pytest
 
 from tests.provider import Raw
 from tests.server.harness import ECHO, GATED, TWO_STEPS, until
-from threadlang import DryRunClient, RunStore, Suspended, parse_program, run_durable
+from threadlang import DryRunClient, RunStore, Suspended, compile_source, parse_program, run_durable
 
 
 def test_a_failed_run_resumes_where_it_stopped_and_only_on_its_kind_of_server(start, model):
@@ -142,3 +142,21 @@ def test_an_applications_run_is_taken_only_when_it_is_resumed_here(dry):
     assert dry.reach(run_id)["output"] == "shipped"
     link = re.search(r'href="(/ui/runs/order[^"]*)"', dry.get("/?workflow=Gated").text)[1]
     assert "shipped" in dry.get(link).text
+
+
+def test_a_server_upgrades_a_waiting_run_only_when_told_to(start, tmp_path):
+    def serve(source, *flags):
+        (tmp_path / "gated_flow.py").write_text(compile_source(source), "utf-8")
+        return start("--dry-run", "--workflow", tmp_path / "gated_flow.py", *flags)
+
+    server = serve(GATED)
+    body = {"workflow": parse_program(GATED).name, "inputs": {"x": "it"}}
+    run_id = server.reach(server.post("/runs", body).json["run_id"], "waiting")["id"]
+    server.kill()
+    edited = GATED.replace("shipped", "on its way")
+    server = serve(edited)
+    assert "--upgrade" in server.post(f"/runs/{run_id}/resume").refused(409)
+    server.kill()
+    server = serve(edited, "--upgrade")
+    server.post(f"/runs/{run_id}/approve")
+    assert server.reach(run_id)["output"] == "on its way"

@@ -19,6 +19,7 @@ from ..terminal import note, write_result
 from ..workflow_ir import load_ir_bytes, program_from_ir
 from .commands import FAILED, Option, UsageError, explain
 from .sources import FromIR, SourceFile, load_program
+from .upgrades import describe_runs, unfinished_runs
 
 
 def plan(
@@ -33,9 +34,14 @@ def plan(
         str | None,
         Option(metavar="OLD", help="Compare with a source, Workflow IR or saved --json."),
     ] = None,
+    store: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Say which of its unfinished runs can be upgraded to this."),
+    ] = None,
 ) -> int:
     """Show what a workflow can do over all its paths, and the most calls that a run can make."""
-    new = plan_of(load_program(source, from_ir))
+    new = plan_of(program := load_program(source, from_ir))
+    runs = None if store is None else unfinished_runs(program, store)
     try:
         changes = None if against is None else compare(_old_plan(against), new)
     except DiagnosticError as error:
@@ -44,9 +50,13 @@ def plan(
         document = msgspec.to_builtins(new)
         if changes:
             document["against"] = msgspec.to_builtins(changes)
+        if runs is not None:
+            document["runs"] = runs
         write_result(json.dumps(document, indent=2))
     else:
         write_result(describe_plan(new) + (f"\n{describe_comparison(changes)}" if changes else ""))
+        if runs is not None:
+            write_result(describe_runs(runs))
     if max_calls is not None and new.max_model_calls > max_calls:
         worst = f"{new.max_model_calls:,}"
         note(f"error: a run can make {worst} model calls, which is over --max-calls {max_calls}")

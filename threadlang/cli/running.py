@@ -55,6 +55,9 @@ class RunFlags:
             once=True,
         ),
     ] = None
+    upgrade: Annotated[
+        bool, Option(help="With --resume: go on under an edited workflow, if that is safe.")
+    ] = False
     probe: Annotated[
         int | None, Option(metavar="N", min=1, help="Run N times into --store; report stability.")
     ] = None
@@ -71,6 +74,8 @@ class RunFlags:
                 raise UsageError("--temporal cannot go with --store, --probe or --stream")
         elif self.store is None and (self.resume or self.probe):
             raise UsageError(f"{'--resume' if self.resume else '--probe'} needs --store")
+        if self.upgrade and not (self.resume and self.store):
+            raise UsageError("--upgrade needs --store and --resume")
         if self.probe and (self.resume or self.stream):
             raise UsageError(f"--probe cannot go with {'--resume' if self.resume else '--stream'}")
 
@@ -115,8 +120,8 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
         if flags.resume:
             if (record := store.get_run(flags.resume)) is None:
                 raise UsageError(f"{flags.store} has no run {flags.resume!r}")
-            inputs = {**record.inputs, **inputs}
-        config = config._replace(run_id=flags.resume or new_run_id())
+            inputs = {**workflow.inputs.known(record.inputs), **inputs}
+        config = config._replace(run_id=flags.resume or new_run_id(), upgrade=flags.upgrade)
         return _run_once(workflow, inputs, config, store, flags)
 
 

@@ -37,6 +37,9 @@ class ServeFlags:
     workflow: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Serve this compiled module. Repeatable.")
     ] = None
+    upgrade: Annotated[
+        bool, Option(help="Let runs go on under an edited --workflow, where that is safe.")
+    ] = False
     provider: BackendFlags
     settings: WorkflowFlags
     auth_token_env: Annotated[
@@ -71,6 +74,7 @@ def serve(flags: ServeFlags) -> None:
             max_pending=flags.max_pending,
             max_retained=flags.max_retained,
             workflows=workflows,
+            upgrade=flags.upgrade,
             max_concurrency=options["max_concurrency"],
             models=options["models"],
             prices=options["prices"],

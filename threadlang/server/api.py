@@ -94,7 +94,7 @@ def get_run_metrics(service: RunService, _: Request, run_id: str) -> JSON:
 
 async def resume_run(service: RunService, _: Request, run_id: str) -> JSON:
     """Queue an unfinished run again, if this server can finish it."""
-    workflow = await _workflow_to_resume(service.catalog, await service.find(run_id))
+    workflow = await _workflow_to_resume(service, await service.find(run_id))
     async with service.steering:
         record = await service.find(run_id)
         if record.status == "cancelled" and not record.error:  # An interruption has an error.
@@ -107,14 +107,22 @@ async def resume_run(service: RunService, _: Request, run_id: str) -> JSON:
     return {"run_id": run_id, "status": "pending"}
 
 
-async def _workflow_to_resume(catalog: Catalog, record: rt.RunRecord) -> rt.AnyWorkflow:
+async def _workflow_to_resume(service: RunService, record: rt.RunRecord) -> rt.AnyWorkflow:
+    catalog = service.catalog
     try:
         if record.dry not in (None, catalog.dry):
             was, now = ("dry", "real") if record.dry else ("real", "dry-run")
             raise rt.SetupError(f"it is a {was} run, and this is a {now} server")
         workflow = await catalog.of_run(record)
         if record.definition_sha256 not in (None, workflow.fingerprint):
-            raise rt.SetupError(f"the definition of {workflow.name} has changed since it started")
+            if not catalog.upgrade:
+                raise rt.SetupError(
+                    f"the definition of {workflow.name} has changed since it started, and the "
+                    "server was started without --upgrade"
+                )
+            find_problem = service.store.upgrade_problem
+            if problem := await service.storage.on_thread(find_problem, record.id, workflow):
+                raise rt.SetupError(problem)
         catalog.config_of(workflow)
     except (rt.SetupError, DiagnosticError) as error:
         raise rt.RunMismatch(f"run {record.id} cannot resume here: {error}") from None

@@ -33,6 +33,7 @@ class Catalog:
     ) -> None:
         self.client = client
         self.dry = rt.as_model_client(client).dry_run
+        self.upgrade = options.get("upgrade", False)
         self._tools = tools
         self._options = options
         self._configs: WeakKeyDictionary[AnyWorkflow, rt.Config] = WeakKeyDictionary()
@@ -69,7 +70,9 @@ class Catalog:
         config = self.config_of(workflow)._replace(run_id=record.id)
         # It gives way before each call, so a client that answers at once cannot hold the loop.
         executor = rt.AsyncioExecutor(config, lambda: asyncio.sleep(0))
-        return await workflow.start(executor, workflow.inputs.check(record.inputs), store)
+        return await workflow.start(
+            executor, workflow.inputs.check(workflow.inputs.known(record.inputs)), store
+        )
 
     def named(self, name: str) -> AnyWorkflow:
         if name not in self.modules:

@@ -42,6 +42,7 @@ def serve(
     workflows: Iterable[ModuleType | AnyWorkflow] = (),
     max_concurrency: int = DEFAULT_CONCURRENCY,
     models: Mapping[str, str] | None = None,
+    upgrade: bool = False,
     prices: Prices | None = None,
     max_cost: float | None = None,
 ) -> None:
@@ -63,7 +64,11 @@ def serve(
     if isinstance(client, rt.ProviderClients):  # A posted source must not choose hosts or keys.
         client.allow_only(provider for each in modules for provider in each.providers)
     options = Options(
-        max_concurrency=max_concurrency, models=models, prices=prices, max_cost=max_cost
+        upgrade=upgrade,
+        max_concurrency=max_concurrency,
+        models=models,
+        prices=prices,
+        max_cost=max_cost,
     )
     with ExitStack() as stack:
         catalog = stack.enter_context(closing(Catalog(modules, client, tools, options)))

@@ -1,0 +1,59 @@
+"""What `plan --store` says: which unfinished runs can go on under a definition."""
+
+from typing import TypedDict
+
+import runtime_support as rt
+
+from ..engine import workflow_of
+from ..syntax.nodes import Program
+from ..terminal import printable
+from .commands import UsageError
+
+_UNFINISHED = ("waiting", "pending", "running", "failed", "cancelled")
+_PAGE = 200
+
+
+class Upgrade(TypedDict):
+    run_id: str
+    status: str
+    edited: bool
+    """Whether it began under another definition."""
+    upgradable: bool
+    reason: str | None
+
+
+def unfinished_runs(program: Program, path: str) -> list[Upgrade]:
+    workflow, found = workflow_of(program), list[Upgrade]()
+    try:
+        store = rt.RunStore(path, create=False)
+    except rt.StoreError as error:
+        raise UsageError(str(error)) from None
+    with store:
+        counts = store.counts_by_status(workflow=workflow.name)
+        for status in _UNFINISHED:
+            for start in range(0, counts.get(status, 0), _PAGE):
+                for run in store.list_runs(
+                    status=status, workflow=workflow.name, limit=_PAGE, offset=start
+                ):
+                    reason = store.upgrade_problem(run.id, workflow)
+                    edited = run.definition_sha256 != workflow.fingerprint
+                    found.append(
+                        Upgrade(
+                            run_id=run.id,
+                            status=status,
+                            edited=edited,
+                            upgradable=reason is None,
+                            reason=reason,
+                        )
+                    )
+    return found
+
+
+def describe_runs(runs: list[Upgrade]) -> str:
+    lines = [f"\nUnfinished runs: {len(runs):,}"]
+    for run in runs:
+        verdict = "can be upgraded" if run["edited"] else "has this definition"
+        if run["reason"]:
+            verdict = f"cannot be upgraded: {run['reason']}"
+        lines.append(printable(f"  {run['run_id']} ({run['status']}) {verdict}", one_line=False))
+    return "\n".join(lines)
