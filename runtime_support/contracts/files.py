@@ -112,6 +112,10 @@ class File:
             return kind
         return TEXT if self.text is not None else found or _UNKNOWN
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the bytes, and needs no store."""
+        return {**self.reference(), "data": self.data}
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and self.reference() == other.reference()
 

@@ -14,6 +14,15 @@ from tests.equivalence.programs import (
     sample_value,
 )
 
+FILES = {
+    "scan": {"name": "scan.png", "media_type": "image/png", "data": "iVBORw0KGgo="},
+    "pages": [{"name": "a.txt", "media_type": "text/plain", "data": "YQ=="}],
+}
+ATTACHED = [
+    "attach inputs.scan",
+    "attach inputs.pages attach inputs.absent",
+    "attach [inputs.absent ?? inputs.scan] attach first(inputs.pages)",
+]
 SCALARS = ["string", "int", "float", "bool"]
 PROBLEM = ("record", "Problem", (("step", "string"), ("message", "string")))
 
@@ -71,9 +80,13 @@ class Maker:
         self.unused = self.rng.sample(NAMES, len(NAMES))
         self.variables = self.rng.sample([name for name in NAMES if name != "len"], 12)
         self.count = 0
+        self.has_files = self.name == "Main" and chance(self.rng, 30)
         self.risk = ""
         """What starts a prompt inside a `try`, so that the model often refuses it."""
         self.budget = self.rng.randint(2, 14 if self.name == "Main" else 3)
+
+    def attached(self):
+        return self.rng.choice(ATTACHED) if self.has_files and chance(self.rng, 60) else ""
 
     def fresh(self, pool):
         self.count += 1
@@ -212,7 +225,7 @@ class Maker:
         elif kind == "approve":
             type_, body = "bool", f"approve {{ {self.text(env)} {jump} }}"
         else:
-            items = [self.risk + self.text(env)]
+            items = [self.risk + self.text(env), self.attached()]
             items += [f"system {{ {self.text(env)} }} max_tokens 50"] * chance(rng, 20)
             items += ['temperature 0.5 reasoning "high"'] * chance(rng, 10)
             if kind == "typed" or (kind == "agent" and chance(rng, 50)):
@@ -257,6 +270,7 @@ class Maker:
                 arms = " ".join(
                     f"{head} -> {mark}" for head, mark in zip(heads, marks, strict=False)
                 )
+                arms += f" {self.attached()}"
                 text = f"step {name} {{ route {self.model()} {{ {self.text(env)} {arms} }} }}"
                 type_ = "string" if has_else else ("labels", labels)
             else:
@@ -394,6 +408,9 @@ class Maker:
         self.output = rng.choice(["string", "string", "bool", *self.records])
         declared = ", ".join(f"{name}: {written(each)}" for name, each in self.inputs)
         given = [(f"inputs.{name}", each) for name, each in self.inputs]
+        if self.has_files:
+            declared += ", scan: file, pages: [file], absent: file?"
+            given += [("inputs.scan.name", "string"), ("inputs.scan.media_type", "string")]
         env = Env((*given, ("inputs.count", "int"), ("context.tone", "string")))
         body, env = self.block(env, 0)
         emit = (
@@ -417,6 +434,5 @@ def typed_case(rng):
     if callee:
         tools |= {name: result for name, (_, result) in callee.tools.items()}
         tools["vetInner"] = "verdict"
-    return Case(
-        source, {name: sample_value(rng, each) for name, each in main.inputs}, imports, tools
-    )
+    inputs = {name: sample_value(rng, each) for name, each in main.inputs}
+    return Case(source, inputs | (FILES if main.has_files else {}), imports, tools)

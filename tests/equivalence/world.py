@@ -19,6 +19,8 @@ class Crash(BaseException):
 class World(rt.ModelClient):
     """`latency` seeds the delays, and `crash_at` is the number of a call that never returns."""
 
+    file_limits = rt.FileLimits()
+
     def __init__(self, case, seed, *, latency=None, crash_at=None, concurrent=False, faults=True):
         self.case, self.seed, self.faults = case, seed, faults
         self.concurrent, self.crash_at = concurrent, crash_at
@@ -40,6 +42,7 @@ class World(rt.ModelClient):
 
     def respond(self, request):
         asked = (request.site, request.model, request.system, request.prompt, request.messages)
+        asked += tuple(request.files)
         rng = self.called(*asked, request.provider, request.stated(), request.tools, request.schema)
         if request.fallbacks:  # Never an outage, whose memory would make the order of calls matter.
             if chance(rng, 25):
@@ -118,6 +121,8 @@ def fitting(rng, schema, root):
         return fitting(rng, root["$defs"][schema["$ref"].rpartition("/")[2]], root)
     if "anyOf" in schema:
         return fitting(rng, rng.choice(schema["anyOf"]), root)
+    if "examples" in schema:
+        return rng.choice(schema["examples"])
     if "enum" in schema:
         return rng.choice(schema["enum"])
     match schema["type"]:

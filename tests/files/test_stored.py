@@ -1,6 +1,8 @@
 """Files in a store, on the command line, in a batch, on the server and on Temporal."""
 
 import json
+import pickle
+import shlex
 import sqlite3
 from contextlib import closing
 
@@ -31,6 +33,8 @@ def test_a_resume_needs_no_original_and_the_bytes_go_with_their_last_run(tmp_pat
             module.run({"scan": rt.File(PNG + b"!", name="scan.png")}, **given)
         finished = module.run({"scan": SCAN}, **given)
         assert SCAN.base64 not in repr(store.load_events("a"))
+        sent_elsewhere = pickle.loads(pickle.dumps(store.get_run("a")))
+    assert sent_elsewhere.inputs["scan"].file.data == PNG
     assert finished.output.data == PNG + b"cropped"
 
     with rt.RunStore(path) as store:
@@ -86,6 +90,16 @@ def test_the_command_line_takes_paths(cli, write):  # noqa: F811
     assert cli(*run, *pairs).out == "application/pdf image/png text/plain\n"
     missing = cli(*run, "--input", "scan=nowhere.png")
     assert missing.code == 2 and "cannot read the file `nowhere.png`" in missing.err
+
+
+def test_the_command_that_resumes_a_run_does_not_read_the_file_again(cli, write):  # noqa: F811
+    write("t.thread", KINDS.replace("let kinds", 'step ok { approve { "Go?" } } let kinds'))
+    scan = write("a.png", PNG)
+    waits = cli("run", "t.thread", "--dry-run", "--store", "s.db", "--input", "scan=a.png")
+    scan.unlink()
+    command = shlex.split(waits.err.partition("resume with: ")[2])
+    assert cli("approve", command[command.index("--resume") + 1], "--store", "s.db").code == 0
+    assert cli(*command[command.index("run") :]).out == "image/png\n"
 
 
 @pytest.mark.parametrize(("field", "reused"), [("media_type", True), ("name", False)])

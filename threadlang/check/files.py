@@ -38,7 +38,7 @@ def check_files(
             hint = "return text or a record without one; only an input or a tool gives a file"
             report.error(returns.span, "a reply cannot hold a file", hint)
         for name in node.tools if isinstance(node, n.AgentStep) else ():
-            tool = declared.tools.get(name.text)
+            _, tool = declared.all_tools.get(name.text, ("", None))
             if tool and any(map(holds_file, [tool.returns, *(p.type for p in tool.parameters)])):
                 message = f"an agent cannot call {quote(name.text)}, which takes or returns a file"
                 report.error(name.span, message, "call it in a `tool` step, and `attach` the file")
