@@ -236,6 +236,22 @@ def test_the_words_are_still_names(run):
     assert run(thread(steps)).output == "true"
 
 
+def test_a_released_program_with_these_names_keeps_its_fingerprint():
+    source = """type first { sum: int }
+tool join(try: string) -> string
+tool ok(t: string) -> string
+thread Old { inputs { xs: [string] } steps {
+  let try = true
+  let catch = first(sum = 1)
+  if try { step j { tool join { try = "" + catch } } }
+  for numbered in inputs.xs { step try { agent "m" { numbered tools [ join ] } }
+    step catch { llm "m" { try expect { check ok } } } }
+} emit text { try } }
+"""
+    released = "95378b21edcf6f71d8ed30daddab51162ec39d60d47316d07f61ae4437ffd37f"
+    assert plan_of(parse_program(source)).fingerprint == released
+
+
 def test_layout_ir_and_graph():
     source = format_source(thread(f"try{{{ask('a')}}}catch e{{return e.step}}"))
     assert "    } catch e { return e.step }\n" in source

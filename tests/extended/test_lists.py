@@ -85,6 +85,7 @@ def test_result_types(expression, type_):
     ("statement", "said"),
     [
         ("let x = sum(inputs.xs)", "a list of numbers"),
+        ("let x = take(list = inputs.xs, count = 1)", "is a function"),
         ("let x = sum(1, 2)", "takes 1 value"),
         ("let x = flatten(inputs.xs)", "a list of lists"),
         ('let x = join(", ", inputs.xs)', "a list first"),

@@ -15,6 +15,7 @@ from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
 from .bounds import bounds_of
 from .facts import DeclaredModel, Facts, ToolSignature
+from .functions import FUNCTIONS
 from .index import Definition, Index, MemberKind, Symbol
 from .models import Models
 from .relations import UNKNOWN, describe, list_of, nullable, records_in
@@ -318,6 +319,10 @@ class Declarations:
             self.report.error(span, f"unknown type `{name}`", hint)
         elif name in BUILT_IN_RECORDS:
             return BUILT_IN_RECORDS[name]
+        elif name in FUNCTIONS:
+            values = ", ".join(each.name for each in FUNCTIONS[name].parameters)
+            hint = f"write `{name}({values})`, with no names before the values"
+            self.report.error(span, f"`{name}` is a function, not a type", hint)
         elif name in _OTHER_SPELLINGS:
             self.report.error(span, f"unknown type `{name}`", f"write `{_OTHER_SPELLINGS[name]}`")
         elif not self.partial_imports:

@@ -19,7 +19,8 @@ from . import literals, views
 from .files import HEADER, Location, source_name
 from .literals import literal
 from .names import Names
-from .statements import Functions, write_functions
+from .statements import write_functions
+from .steps import Functions
 from .views import Line
 
 _STANDARD_LIBRARY = {
