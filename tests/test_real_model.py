@@ -29,7 +29,8 @@ events = [event.data for event in result.trace]
 print(json.dumps({**result.step_outputs, "output": result.output, "events": events}))
 """
 CLIENTS = pytest.mark.parametrize(
-    ("kind", "path"), [("OpenAICompatClient", "/v1"), ("AnthropicClient", "")]
+    ("kind", "path"),
+    [("OpenAIClient", "/v1"), ("OpenAICompatClient", "/v1"), ("AnthropicClient", "")],
 )
 
 

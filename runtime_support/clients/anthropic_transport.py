@@ -65,7 +65,7 @@ class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
         )
 
     async def _send(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
-        no_key = {} if self._endpoint.key else {"x-api-key": anthropic.omit}
+        no_key = {} if self._endpoint.key else {"authorization": anthropic.omit}
         await _attempt(session, exchange, self._endpoint, no_key)
 
 

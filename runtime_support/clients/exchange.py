@@ -143,8 +143,8 @@ class Exchange:
             raise Failure(f"the reply is {what}", shared=True) from None
         if not isinstance(document, dict):
             raise Failure("the reply is JSON but not an object; check the base URL", shared=True)
-        if document.get("error"):
-            raise failures.from_error_document(document, self._endpoint)
+        if error := failures.error_in(document):
+            raise failures.from_error(error, self._endpoint)
         return document
 
     def _read_lines(self, stream: Assembler, lines: list[bytearray]) -> None:

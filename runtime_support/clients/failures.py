@@ -141,10 +141,19 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     return failure
 
 
-def from_error_document(document: Mapping[str, Any], endpoint: Endpoint) -> Failure:
+def error_in(document: Mapping[str, Any]) -> object:
     """An error sent with status 200, as happens once a stream has begun."""
-    error = document["error"]
+    kind, response = document.get("type"), document.get("response")
+    if kind == "response.failed" and isinstance(response, dict):
+        return response.get("error")
+    return document.get("error") or (kind == "error" and document)
+
+
+def from_error(error: object, endpoint: Endpoint) -> Failure:
+    document = {"error": error}
     code = error.get("code") if isinstance(error, dict) else None
+    if code == "rate_limit_exceeded":
+        code = 429
     if isinstance(code, int) and 400 <= code < 600:
         return from_status(code, {}, json.dumps(document), endpoint)
     labels = _labels(document, endpoint)

@@ -31,4 +31,4 @@ def test_no_secret_is_printed_logged_or_stored(
         assert secret not in out + err + caplog.text + files
     assert BODY not in out + caplog.text + files
     said = [line for line in err.splitlines() if BODY in line]
-    assert set(said) <= {f"the provider said: {BODY} [hidden] [hidden]"}
+    assert said == [f"the provider said: {BODY} [hidden] [hidden]"]

@@ -27,7 +27,7 @@ from ..experiments.spending import Spending
 from ..files import replacing
 from ..given_files import loader
 from ..terminal import count, note
-from .commands import FAILED, WAITING, Option, UsageError, explain, report
+from .commands import FAILED, WAITING, Option, UsageError, explain, quote_provider, report
 from .flags import BackendFlags, WorkflowFlags
 from .live import HoldingBack
 from .loading import locate_tools
@@ -82,6 +82,8 @@ def batch(
         if outcome.status != "completed":
             problem = outcome.error or f"run {outcome.run_id} waits for approval"
             note(f"{inputs}:{row.line}: {problem}")
+        if outcome.failed_call:
+            quote_provider(outcome.failed_call)
         for site, question in outcome.waiting.items():
             print_question(site, question, outcome.run_id, "--store", store)
         advance()
