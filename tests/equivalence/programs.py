@@ -115,6 +115,9 @@ def sample_value(rng, type_):
             return [sample_value(rng, item) for _ in range(rng.choice([2, 0, 1, 3]))]
         case ("nullable", inner):
             return None if chance(rng, 40) else sample_value(rng, inner)
+        case ("union", _, records):
+            record = rng.choice(records)
+            return {"type": record[1], **sample_value(rng, record)}
         case ("record", _, fields):
             return {name: sample_value(rng, each) for name, each in fields}
     pools = {"string": STRINGS, "int": [0, 1, -3], "float": [0.5, 2.0], "bool": [True, False]}

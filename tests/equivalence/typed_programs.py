@@ -31,15 +31,19 @@ def tool_name(name):
     return f'"{name}"' if "-" in name else name
 
 
+def meant(label):
+    return quoted(label) + f" means {quoted(STRINGS[len(label)] + label)}" * (len(label) % 2)
+
+
 def written(type_):
     match type_:
         case ("labels", labels):
-            return " | ".join(map(quoted, labels))
+            return " | ".join(map(meant, labels))
         case ("list", item):
             return f"[{written(item)}]"
         case ("nullable", inner):
             return f"{written(inner)}?"
-        case ("record", name, _):
+        case ("record" | "union", name, _):
             return name
     return type_
 
@@ -57,6 +61,8 @@ class Env:
     own: tuple = ()
     """The variables that may be rebound."""
     may_return: bool = True
+    may_test: bool = True
+    """False inside a test, which a second one could contradict."""
 
     def having(self, text, type_):
         return replace(self, readable=(*self.readable, (text, type_)))
@@ -74,12 +80,14 @@ class Maker:
     name: str
     callee: object = None
     records: list = field(default_factory=list)
+    unions: list = field(default_factory=list)
     tools: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.unused = self.rng.sample(NAMES, len(NAMES))
         self.variables = self.rng.sample([name for name in NAMES if name != "len"], 12)
         self.count = 0
+        self.tools_of_tests = {}
         self.has_files = self.name == "Main" and chance(self.rng, 30)
         self.risk = ""
         """What starts a prompt inside a `try`, so that the model often refuses it."""
@@ -99,7 +107,7 @@ class Maker:
         if kind == 8 and depth < 2:
             return ("list", self.type(depth + 1))
         if kind >= 6 and self.records:
-            return rng.choice(self.records)
+            return rng.choice(self.records + self.unions * 2)
         return ("labels", tuple(rng.sample(LABELS, 2))) if kind == 5 else rng.choice(SCALARS)
 
     def members(self, most):
@@ -126,7 +134,7 @@ class Maker:
     def value(self, env, type_, depth=0):
         rng = self.rng
         exact = [text for text, each in self.paths(env.readable) if each == type_]
-        if exact and (depth > 2 or chance(rng, 45)):
+        if exact and (depth > 2 or chance(rng, 45) or type_[0] == "union"):
             return rng.choice(exact)
         absent = [
             text for text, each in self.paths(env.readable + env.maybe) if each == nullable(type_)
@@ -231,6 +239,8 @@ class Maker:
             if kind == "typed" or (kind == "agent" and chance(rng, 50)):
                 type_ = self.type()
                 items.append(f"returns {written(type_)} retries {rng.randint(1, 3)}")
+            elif kind == "llm" and chance(rng, 15):
+                items.append('expect { one_of ["first, of all", "#" + inputs.count] }')
             elif chance(rng, 30):
                 check = f"check vet{self.name}"
                 given = f"{check}(against = {self.value(env, 'string', 1)})"
@@ -266,7 +276,7 @@ class Maker:
                 name, labels = self.fresh(self.unused), tuple(rng.sample(LABELS, 2))
                 has_else = chance(rng, 50)
                 marks = marks[: 2 + has_else]
-                heads = [*(f"on {quoted(label)}" for label in labels), "else"]
+                heads = [*(f"on {meant(label)}" for label in labels), "else"]
                 arms = " ".join(
                     f"{head} -> {mark}" for head, mark in zip(heads, marks, strict=False)
                 )
@@ -299,6 +309,8 @@ class Maker:
         kind = rng.choice(
             ["let", "let", "if", "if", "for", "for", "while", "parallel", "try", "try"]
         )
+        if env.may_test and chance(rng, 30) and (tested := self.tested(env, depth)):
+            return tested
         if kind == "let" and env.own and chance(rng, 50):
             name, type_ = rng.choice(env.own)
             return f"let {name} = {self.value(env, type_)}", env
@@ -347,6 +359,28 @@ class Maker:
         text = f"try {{\n{body}\n}} catch {problem} {{\n{start}\n{handler}\n}}"
         return text, after.after(passed).after(handled)
 
+    def tested(self, env, depth):
+        """A block that uses a value as what a test has shown it to be, if any can be tested."""
+        rng, tests = self.rng, []
+        for text, type_ in self.paths(env.readable):
+            inner = type_[1] if type_[0] == "nullable" else type_
+            if inner[0] == "union":
+                tests += [
+                    (f"{text} is {r[1]}", f"{text}.{r[2][0][0]}", r[2][0][1]) for r in inner[2]
+                ]
+            if inner is not type_:
+                tests.append((f"{text} != null", text, inner))
+        if not tests:
+            return None
+        (test, text, type_), tool, name = rng.choice(tests), self.fresh([]), self.fresh([])
+        tool += self.name
+        self.tools_of_tests[tool] = f"tool {tool}(value: {written(type_)}) -> string"
+        body, inner = self.block(replace(env, own=(), may_test=False), depth + 1)
+        body = f"{{\n{body}\nstep {name} {{ tool {tool} {{ value = {text} }} }}\n}}"
+        other = self.condition(env)
+        forms = [f"if {test} && {other} {body}", f"if {other} || !({test}) {{ }} else {body}"]
+        return rng.choice([*forms, f"while {test} limit 1 {body}"]), env.after(inner)
+
     def conditional(self, env, depth):
         rng, joined, arms = self.rng, env, []
         heads = [f"if {self.condition(env)}" for _ in range(rng.randint(1, 3))]
@@ -388,12 +422,16 @@ class Maker:
     def source(self):
         rng, lines = self.rng, [f'import "{self.callee.name}.thread"'] if self.callee else []
         self.records += self.callee.records if self.callee else []
+        self.unions += self.callee.unions if self.callee else []
         for name in rng.sample(["Finding", "Result", "class", "draft"], rng.randint(0, 2)):
             name += "Inner" * (self.name != "Main")
             members = self.members(3)
             fields = "\n".join(f'/// The "{n}"\\\n{n}: {written(each)}' for n, each in members)
             lines.append(f'/// Holds """ and \\N "\ntype {name} {{\n{fields}\n}}')
             self.records.append(("record", name, members))
+        if len(fit := [r for r in self.records if "type" not in dict(r[2])][-3:]) > 1:
+            lines.append(f"type Either{self.name} = {' | '.join(r[1] for r in fit)}")
+            self.unions.append(("union", f"Either{self.name}", tuple(fit)))
         for name in rng.sample(["fetch", "class", "list", "x²", "2-a.b"], 2):
             name += "Inner" * (self.name != "Main")
             self.tools[name] = parameters, result = self.members(2), self.type()
@@ -405,6 +443,7 @@ class Maker:
         lines.append(f'model sure{self.name} = "large" {{ timeout 9 fallback "m" }}')
         lines.append(f"tool vet{self.name}(text: string, against: string?) -> string")
         self.inputs = (("text", "string"), ("items", ("list", self.type(1))), *self.members(2))
+        self.inputs += tuple((union[1], union) for union in self.unions)
         self.output = rng.choice(["string", "string", "bool", *self.records])
         declared = ", ".join(f"{name}: {written(each)}" for name, each in self.inputs)
         given = [(f"inputs.{name}", each) for name, each in self.inputs]
@@ -418,8 +457,8 @@ class Maker:
             if self.output == "string"
             else "value"
         )
-        return "\n".join(lines) + (
-            f"\nthread {self.name} {{\ninputs {{ {declared}, count: int = 2 }}\n"
+        return "\n".join([*lines, *self.tools_of_tests.values()]) + (
+            f"\nthread {self.name} {{\ninputs {{ {declared}, count: int min 0 max 9 = 2 }}\n"
             f'context {{ tone = "calm" }}\nsteps {{\n{body}\n}}\n'
             f"emit {emit} {{ {self.result(env)} }}\n}}\n"
         )
@@ -434,5 +473,7 @@ def typed_case(rng):
     if callee:
         tools |= {name: result for name, (_, result) in callee.tools.items()}
         tools["vetInner"] = "verdict"
+    for maker in filter(None, (main, callee)):
+        tools |= dict.fromkeys(maker.tools_of_tests, "string")
     inputs = {name: sample_value(rng, each) for name, each in main.inputs}
     return Case(source, inputs | (FILES if main.has_files else {}), imports, tools)

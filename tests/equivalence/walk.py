@@ -221,6 +221,8 @@ class Walk:
                 return self.value(node.operands[-1])
             case n.Comparison():
                 return COMPARISONS[node.operator](self.value(node.left), self.value(node.right))
+            case n.Is():
+                return (self.value(node.value) or {}).get("type") == node.type.text
             case n.Negation():
                 return not self.value(node.operand)
             case n.FieldAccess():

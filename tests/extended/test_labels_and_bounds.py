@@ -123,6 +123,8 @@ def test_workflow_ir_holds_them(source):
     ("before", "steps", "message"),
     [
         ("type R { n: int min 3 max 1 }", "", "no value has"),
+        ("type R { n: int min 1, max 3 }", "", "must follow its type"),
+        ("", 'step a { llm "m" { "p" expect { one_of a, b } } }', "in double quotes"),
         ("type R { n: int min 0.5 }", "", "must be an `int`"),
         ("type R { n: string min -1 }", "", "is a length"),
         ("type R { n: bool max 1 }", "", "but this is `bool`"),

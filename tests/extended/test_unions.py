@@ -143,6 +143,7 @@ def test_records_with_the_same_fields_stay_apart(run):
     ("before", "steps", "message"),
     [
         ("type U = Answer | string", "", "a union is of records"),
+        ("type U = Answer | null", "", "null is not one of the choices"),
         ("type U = Reply | Answer", "", "`Answer` twice"),
         ("type K { type: string } type U = Answer | K", "", "a field called `type`"),
         ("type U = Answer | V  type V { next: U? }", "", "would contain itself"),

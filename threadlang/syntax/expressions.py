@@ -230,6 +230,7 @@ class ExpressionParser(Cursor):
         labels: list[n.Name] = []
         means = []
         while not labels or self.accept(separator):
+            self._refuse_null()
             labels.append(self.string(what, form))
             means.append(self.meaning())
         return tuple(labels), tuple(means) if any(means) else ()
@@ -239,6 +240,11 @@ class ExpressionParser(Cursor):
             return ""
         self.advance()
         return self.string("a meaning", '`"label" means "what it stands for"`').text
+
+    def _refuse_null(self) -> None:
+        if self.token.text in ("null", "None"):
+            hint = "end the type with `?`, as in `string?` or `Answer | Refusal?`"
+            raise self.fail(self.token.span, "null is not one of the choices", hint)
 
     def _named_type(self, form: str) -> n.NamedType:
         name = self.name("a type", form)
@@ -261,6 +267,7 @@ class ExpressionParser(Cursor):
         else:
             names = [self._named_type("`string`, `int`, `float`, `bool`, `[T]` or a record's name")]
             while self.accept("|"):
+                self._refuse_null()
                 names.append(self._named_type("a union of records as `Answer | Refusal`"))
             node = n.UnionType(tuple(names), span=self.since(first)) if names[1:] else names[0]
         return n.NullableType(node, span=self.since(first)) if self.accept("?") else node

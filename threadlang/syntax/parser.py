@@ -270,7 +270,9 @@ class _FileParser(StatementParser):
         low, high = map(self._bounds(name, bounds).get, ("min", "max"))
         span = self.since(first)
         member = n.Member(name, type_, default, doc, low, high, span=span, head=name.span)
-        self.accept(",")
+        if self.accept(",") and self.token.text in ("min", "max") and self.peek().kind == "number":
+            hint = "remove the comma, as in `score: int min 1 max 5`"
+            raise self.fail(self.token.span, f"`{self.token.text}` must follow its type", hint)
         return replace(member, doc="", input_doc=doc) if is_input else member
 
     def _bounds(self, owner: n.Name, found: dict[str, float]) -> dict[str, float]:

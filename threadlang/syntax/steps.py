@@ -260,7 +260,10 @@ class StepParser(ExpressionParser):
         hint = f"the rules are {', '.join(_RULES)}, with no commas between them"
         match self.keyword(_RULES, "a rule", hint):
             case "one_of":
-                if self.token.kind != "string" and self.token.text not in ("}", *_RULES):
+                unquoted = self.at_name() and self.peek().text == ","
+                if not (
+                    self.token.kind == "string" or unquoted or self.token.text in ("}", *_RULES)
+                ):
                     return n.OneOfList(self.expression(), span=self.since(first))
                 values, means = self.labels(",", "a value", '`one_of "a", "b"`')
                 return n.OneOf(values, means, span=self.since(first))
