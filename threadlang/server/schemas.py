@@ -51,7 +51,7 @@ def _object(name: str, /, *optional: tuple[str, Any, Any], **required: Any) -> t
 _RECORD = get_type_hints(RunRecord) | {"status": Status}
 _SUMMARY = {name: _RECORD[name] for name in RunRecord("", "", "", {}, None, None).to_dict()}
 _WAITING: Any = "waiting", _RECORD["waiting"], {}
-_METRIC = get_type_hints(RunMetrics)
+_METRIC = get_type_hints(RunMetrics) | {"cost_usd": float | None}
 _OPTIONAL_METRICS = {"deterministic": [("caught_failures", int, 0)]}
 _METRICS = {
     group: _object(
