@@ -77,8 +77,7 @@ async def flow(ctx: rt.Run, inputs: Inputs) -> Answer:
     listed: list[str] = []
     for n, source in ctx.each(rt.numbered(inputs["sources"])):
         listed.append(rt.join("[", n, "] ", source))
-    answer_output = await answer(ctx, listed, inputs["question"], inputs["sources"])
-    return answer_output
+    return await answer(ctx, listed, inputs["question"], inputs["sources"])
 
 
 Result = rt.Result[Answer, StepOutputs]

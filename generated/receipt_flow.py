@@ -42,8 +42,7 @@ async def read(ctx: rt.Run, scan: rt.File) -> Receipt:
 
 
 async def flow(ctx: rt.Run, inputs: Inputs) -> Receipt:
-    read_output = await read(ctx, inputs["scan"])
-    return read_output
+    return await read(ctx, inputs["scan"])
 
 
 Result = rt.Result[Receipt, StepOutputs]

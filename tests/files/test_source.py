@@ -46,6 +46,8 @@ def test_a_file_is_never_text_and_never_from_a_model_or_the_source(step, problem
 def test_a_file_cannot_be_emitted_as_text():
     with pytest.raises(ParseError, match="cannot be used as text"):
         parse_program(with_files("", "text { inputs.scan }"))
+    with pytest.raises(ParseError, match="beside the prompt of a model step"):
+        parse_program(with_files("", 'llm "m" { "p"  attach inputs.scan }'))
 
 
 @pytest.mark.parametrize("guess", ["image", "pdf", "[Image]", "File"])

@@ -78,7 +78,7 @@ class Scope:
         return [*self._opening.values(), *body]
 
     def _skip_middlemen(self, body: list[Statement]) -> None:
-        """Write `text = await draft()` where `draft_output` would only be copied to `text`."""
+        """Write `text = await draft()` where `draft_output` would only be copied, or returned."""
         outputs = {line.target for code, line in self._results if self._read[code] == 1}
         outputs -= self._opening.keys()
         blocks = [body]
@@ -88,8 +88,11 @@ class Scope:
                 last = kept[-1] if kept else None
                 if not isinstance(each, Line):
                     blocks += [s.body for s in (each.cases if isinstance(each, Match) else [each])]
-                elif isinstance(last, Line) and each.code == last.target in outputs:
-                    each.code = last.code
+                elif (
+                    isinstance(last, Line)
+                    and each.code.removeprefix("return ") == last.target in outputs
+                ):
+                    each.code = each.code.removesuffix(last.target) + last.code
                     kept.pop()
                 kept.append(each)
             block[:] = kept

@@ -76,6 +76,8 @@ class StepParser(ExpressionParser):
     def braced_expression(self, form: str) -> n.Expr:
         opener = self.open(form)
         value = self.expression()
+        if self.token.text == "attach":
+            raise self.expected("`}`", "`attach` goes beside the prompt of a model step")
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a text with `+`")
         self.close(opener)
