@@ -34,6 +34,10 @@ class Tags(NamedTuple):
     """For a union, those of each record."""
 
 
+_ANY_UNION = Tags({}, {"": None})
+"""It names no record, so each one's class says which of its fields hold a union."""
+
+
 def tags_of(annotation: Any) -> Tags | None:
     """For a type, or the object whose members a mapping gives. None if it holds no union."""
     if isinstance(annotation, dict):
@@ -91,7 +95,10 @@ def plain(value: object, limit: float = MAX_TEXT_CHARS, tags: Tags | None = None
         if isinstance(item, (list, tuple, GeneratorType)):
             return [convert(each, tags) for each in item]
         if tags and (members := _members(item, tags)) is not None:
-            inner = tags.members.get(str(members.get(TAG))) if tags.members else tags
+            inner: Tags | None = tags
+            if tags.members:
+                record = str(members.get(TAG))
+                inner = tags.members[record] if record in tags.members else tags_of(kind)
             return {k: convert(each, inner and inner.fields.get(k)) for k, each in members.items()}
         if hasattr(kind, "__dataclass_fields__"):
             return {name: convert(getattr(item, key), own) for name, key, own in _fields(kind)}
@@ -124,7 +131,7 @@ def _members(item: Any, tags: Tags) -> Mapping[str, Any] | None:
 
 def tagged(value: object) -> Any:
     """The JSON of a union's value, or of a list of them, for making text of it."""
-    return plain(value, tags=Tags({}, {"": None}))
+    return plain(value, tags=_ANY_UNION)
 
 
 def compact(value: object) -> str:

@@ -77,6 +77,13 @@ def test_json_has_the_type_only_where_the_union_is_declared(run):
     assert found == [BARE, [ANSWER, REFUSAL], box, ANSWER, ANSWER, REFUSAL]
 
 
+def test_text_has_the_type_of_a_union_inside_a_union(run):
+    before = TYPES + "type Held { reply: Reply }  type Outer = Held | Refusal"
+    source = thread("", "text { inputs.o }", before=before, inside="inputs { o: Outer }")
+    given = {"type": "Held", "reply": ANSWER}
+    assert json.loads(run(source, {"o": given}).output) == given
+
+
 def test_a_stored_run_keeps_the_type_everywhere(run, tmp_path):
     steps = """step pass { tool relay { reply = inputs.reply } }
     step gate { approve { "Go on?" } }
