@@ -11,11 +11,13 @@ from runtime_support.store import QueueFull, RunBusy, RunMismatch, RunNotFound, 
 
 from ..source import DiagnosticError
 from .api import ROUTES
-from .dashboard import PAGES, error_page, sign_in, wants_page
+from .dashboard import PAGES
 from .guard import Credentials, Guard
 from .messages import error_response
+from .pages import error_page, wants_page
 from .routes import to_starlette
 from .service import RunService
+from .sign_in import sign_in
 
 _STATUSES: dict[type[Exception], int] = {
     RunNotFound: 404,
@@ -48,5 +50,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         message = "the server failed; its log has the cause" if status == 500 else str(error)
         headers = {"Retry-After": "1"} if status in (429, 503) else None
     if wants_page(request):
-        return error_page(status, message, headers)
+        return error_page(request, status, message, headers)
     return error_response(status, message[:_MESSAGE_CHARS], headers)
