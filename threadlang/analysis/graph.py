@@ -1,7 +1,7 @@
-"""A workflow as a Mermaid flowchart: a node for each step, condition, loop and exit."""
+"""A workflow as a flowchart: a node for each step, condition, loop and exit."""
 
 import re
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
@@ -30,8 +30,24 @@ Ends = list[tuple[str, str]]
 """Arrows that have no head yet: the node that each leaves, and its label."""
 
 
+class Node(NamedTuple):
+    lines: list[str]
+    step: str | None = None
+    """The name of the step that it stands for."""
+    is_terminal: bool = False
+    """Whether it is the start, a `return` or the `emit`."""
+
+
+class Arrow(NamedTuple):
+    tail: str
+    head: str
+    label: str = ""
+    jump: bool = False
+    """Whether it goes back to the start of a loop, or from a `try` to its `catch`."""
+
+
 def mermaid(program: n.Program) -> str:
-    return _Chart(program).text()
+    return Chart(program).mermaid()
 
 
 def label(*lines: str) -> str:
@@ -41,16 +57,17 @@ def label(*lines: str) -> str:
     return f'"{"<br>".join(escaped) or "#32;"}"'
 
 
-class _Chart:
+class Chart:
+    """`nodes` are in the order of the source, so only a loop's arrows lead backwards."""
+
     def __init__(self, program: n.Program) -> None:
         self._program = program
         self._facts = facts_of(program)
         self._values = ValueLowerer(self._facts)
-        self._nodes: list[str] = []
-        self._arrows: list[str] = []
+        self.nodes: dict[str, Node] = {}
+        self.arrows: list[Arrow] = []
+        self._lines: list[str] = []
         self._depth = 1
-
-    def text(self) -> str:
         start = self._node([], _TERMINAL, self._program.name)
         ends = self._block(self._program.steps, [(start, "")])
         emit = self._program.emit
@@ -58,7 +75,14 @@ class _Chart:
             self._node(ends, _TERMINAL, "emit llm", self._models(emit))
         else:
             self._node(ends, _TERMINAL, "emit text" if type(emit) is n.EmitText else "emit value")
-        return "\n".join(["flowchart TD", *self._nodes, *self._arrows])
+
+    def mermaid(self) -> str:
+        lines = ["flowchart TD", *self._lines]
+        for tail, head, text, jump in self.arrows:
+            origin = f"{tail}_body" if jump and text == "fails" else tail
+            shaft = ("-.->" if jump else "-->") + (f"|{label(text)}|" if text else "")
+            lines.append(f"  {origin} {shaft} {head}")
+        return "\n".join(lines)
 
     def _block(self, block: n.Block, ends: Ends) -> Ends:
         arrivals = {0: ends}
@@ -76,7 +100,8 @@ class _Chart:
     def _statement(self, statement: n.Statement, ends: Ends) -> Ends:
         if isinstance(statement, n.Step):
             shape, *lines = self._step(statement)
-            return [(self._node(ends, shape, statement.name.text, *lines), "")]
+            name = statement.name.text
+            return [(self._node(ends, shape, name, *lines, step=name), "")]
         match statement:
             case n.Return(value):
                 self._node(ends, _TERMINAL, f"return {self._written(value)}")
@@ -136,7 +161,7 @@ class _Chart:
         self._depth -= 1
         self._line("end")
         caught = self._node([], _CONTROL, f"catch {node.problem.text}" if node.problem else "catch")
-        self._join([(f"{head}_body", "fails")], caught, "-.->")
+        self.arrows.append(Arrow(head, caught, "fails", jump=True))
         return passed + self._block(node.handler, [(caught, "")])
 
     def _loop(self, loop: n.For | n.While, ends: Ends, binding: str) -> Ends:
@@ -161,21 +186,20 @@ class _Chart:
 
         if isinstance(loop, n.For) and loop.parallel:
             return [(self._node(ends, _CONTROL, "join"), "")]
-        self._join([(tail, text or "next") for tail, text in ends], head, "-.->")
+        self.arrows += [Arrow(tail, head, text or "next", jump=True) for tail, text in ends]
         return [(head, "done")]
 
-    def _node(self, ends: Ends, shape: tuple[str, str], *lines: str) -> str:
-        node = f"n{len(self._nodes)}"
+    def _node(
+        self, ends: Ends, shape: tuple[str, str], *lines: str, step: str | None = None
+    ) -> str:
+        node = f"n{len(self._lines)}"
+        self.nodes[node] = Node([line for line in lines if line], step, shape is _TERMINAL)
         self._line(f"{node}{shape[0]}{label(*lines)}{shape[1]}")
-        self._join(ends, node, "-->")
+        self.arrows += [Arrow(tail, node, text) for tail, text in ends]
         return node
 
-    def _join(self, ends: Ends, head: str, arrow: str) -> None:
-        for tail, text in ends:
-            self._arrows.append(f"  {tail} {arrow}{f'|{label(text)}|' if text else ''} {head}")
-
     def _line(self, text: str) -> None:
-        self._nodes.append("  " * self._depth + text)
+        self._lines.append("  " * self._depth + text)
 
     def _written(self, expr: n.Expr) -> str:
         return spell(self._values.value(expr))
