@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 _FOR_APPLICATIONS = {
     "errors": "BudgetError "
     "ContractError InputError LLMError LimitError SetupError SkippedStepError "
-    "StoreError Suspended ToolError WorkflowError",
+    "StoreError Suspended ToolError WorkflowError WrongAnswer",
     "trace": "TraceEvent",
     "contracts.files": "File",
     "contracts.annotations": "Bounds Labels",
@@ -25,7 +25,7 @@ _FOR_APPLICATIONS = {
     "tools.mcp": "McpTools mcp_tools",
     "core.agent": "Agent",
     "core.attachments": "FileLimits",
-    "core.calls": "AgentTurn ApprovalRequest ModelRequest ToolCall",
+    "core.calls": "AgentTurn ApprovalRequest ModelRequest Question ToolCall",
     "core.catching": "Caught Problem",
     "core.client": "AgentLLMClient Clients FullClient LLMClient ModelClient RouteLLMClient",
     "core.importing": "import_workflow",
@@ -34,7 +34,7 @@ _FOR_APPLICATIONS = {
     "core.models": "Model",
     "core.result": "Result",
     "core.run": "Run",
-    "core.steps": "Approval ToolStep",
+    "core.steps": "Approval Ask ToolStep",
     "core.streaming": "Delta StreamEvent Withdrawn",
     "core.workflow": "Call Options Workflow require_protocol",
     "clients.anthropic": "AnthropicClient",
@@ -145,6 +145,7 @@ if TYPE_CHECKING:
     from .core.calls import AgentTurn as AgentTurn
     from .core.calls import ApprovalRequest as ApprovalRequest
     from .core.calls import ModelRequest as ModelRequest
+    from .core.calls import Question as Question
     from .core.calls import ToolCall as ToolCall
     from .core.catching import Caught as Caught
     from .core.catching import Problem as Problem
@@ -179,6 +180,7 @@ if TYPE_CHECKING:
     from .core.site import Site as Site
     from .core.steps import AnyStep as AnyStep
     from .core.steps import Approval as Approval
+    from .core.steps import Ask as Ask
     from .core.steps import ToolStep as ToolStep
     from .core.streaming import Delta as Delta
     from .core.streaming import StreamEvent as StreamEvent
@@ -201,6 +203,7 @@ if TYPE_CHECKING:
     from .errors import Suspended as Suspended
     from .errors import ToolError as ToolError
     from .errors import WorkflowError as WorkflowError
+    from .errors import WrongAnswer as WrongAnswer
     from .errors import describe_error as describe_error
     from .prices import Prices as Prices
     from .prices import checked_prices as checked_prices

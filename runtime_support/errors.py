@@ -1,7 +1,7 @@
 """The ways in which a run can end without a result."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from .trace import TraceEvent, Usage
 
@@ -141,15 +141,29 @@ class StoreError(WorkflowError):
     """The store cannot be used, or refuses this run."""
 
 
-class Suspended(WorkflowError):
-    """A durable run waits for approval. `waiting` maps each waiting site to its question."""
+class WrongAnswer(InputError, TypeError):
+    """A value does not fit the question that it answers."""
 
-    def __init__(self, waiting: Mapping[str, str]) -> None:
+
+class Suspended(WorkflowError):
+    """A durable run waits for a person. `waiting` maps each waiting site to its question.
+
+    `details` has the rest of each question: the `schema` and `default` of an `ask`, or the `tool`
+    and `arguments` of a call.
+    """
+
+    def __init__(
+        self, waiting: Mapping[str, str], details: Mapping[str, dict[str, Any]] | None = None
+    ) -> None:
         super().__init__(dict(waiting))
         self.waiting = dict(waiting)
+        self.details = {site: (details or {}).get(site, {}) for site in waiting}
 
     def __str__(self) -> str:
-        return f"the run waits for approval at {', '.join(self.waiting)}"
+        asks = any("schema" in each for each in self.details.values())
+        return (
+            f"the run waits for {'an answer' if asks else 'approval'} at {', '.join(self.waiting)}"
+        )
 
 
 def causes_of(error: BaseException) -> list[BaseException]:

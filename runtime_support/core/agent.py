@@ -1,12 +1,14 @@
 """The `agent` step: a model and its tools, in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from ..contracts.reasoning import without_reasoning
 from ..errors import ContractError, LLMError
 from ..limits import DEFAULT_AGENT_ITERS
+from ..tools.forms import DeclaredTool
 from .calls import AgentTurn, Message, ModelRequest, ToolCall
 from .context import Context
 from .events import AgentFinished, AgentReplied, AgentStarted, Rejected, ToolDenied
@@ -32,6 +34,7 @@ class Agent(ModelStep[T]):
         name: str,
         *,
         tools: Sequence[str] = (),
+        approve: Sequence[DeclaredTool | str] = (),
         max_iters: int = DEFAULT_AGENT_ITERS,
         **model_step: Any,
     ) -> None:
@@ -40,6 +43,17 @@ class Agent(ModelStep[T]):
         """The tools that the model may call. A `check` tool is the step's alone."""
         self.tools = [*tools, *self.tools]
         self.max_iters = max_iters
+        self.approve: Mapping[str, DeclaredTool | None] = dict(
+            (tool, None) if isinstance(tool, str) else (tool.name, tool) for tool in approve
+        )
+        """The tools whose calls wait for a person, each with its declaration if it has one."""
+        self._conditions: Mapping[str, Callable[..., bool]] = {}
+
+    def approve_if(self, tool: str, condition: Callable[..., bool]) -> Self:
+        """This step, asking about a call of `tool` only if `condition` holds for its arguments."""
+        step = copy(self)
+        step._conditions = {**self._conditions, tool: condition}
+        return step
 
     async def answer_in_turn(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         return await self.answer(ctx, site, request)
@@ -72,7 +86,8 @@ class Agent(ModelStep[T]):
             turn += 1
             calls = _with_distinct_ids(reply.tool_calls, ids)
             messages.append(_assistant_message(reply, calls))
-            for call, result in zip(calls, await self._results(ctx, site, calls), strict=True):
+            results = await self._results(ctx, site, calls, turn)
+            for call, result in zip(calls, results, strict=True):
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
             if calls:
                 continue
@@ -98,16 +113,25 @@ class Agent(ModelStep[T]):
             f"agent step '{self.name}' was still calling tools at its max_iters of {self.max_iters}"
         )
 
-    async def _results(self, ctx: Context, site: Site, calls: Sequence[ToolCall]) -> list[str]:
+    async def _results(
+        self, ctx: Context, site: Site, calls: Sequence[ToolCall], turn: int
+    ) -> list[str]:
         """What the model is told of each call. Neighbours that have no effects run together."""
 
         def may_overlap(call: ToolCall) -> bool:
-            return call.name in self.offered and ctx.executor.is_effect_free(site, call.name)
+            is_free = call.name in self.offered and call.name not in self.approve
+            return is_free and ctx.executor.is_effect_free(site, call.name)
 
         results: list[str] = []
         for group in in_groups(calls, may_overlap):
             if len(group) > 1:
                 results += await use_together(ctx, self.name, group)
+            elif (tool := group[0].name) in self.approve:
+                from .tool_approval import use_if_approved
+
+                own = Site(f"{site}[turn{turn}.call{len(results) + 1}]")
+                rule = self.approve[tool], self._conditions.get(tool)
+                results.append(await use_if_approved(ctx, own, group[0], *rule))
             else:
                 results.append(await self._observe(ctx, site, group[0]))
         return results

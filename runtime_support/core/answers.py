@@ -1,37 +1,56 @@
-"""Which question an answer belongs to. The store and Temporal both decide it here.
+"""Which question an answer belongs to, and whether it fits. Every host decides it here.
 
 An answer can be sent twice, by a retry or from a shell's history. One that names no site is
 therefore taken only while the run has asked a single question in its whole life.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import islice
+from typing import Any
+
+from ..contracts.shapes import Mismatch, Shape
+from ..errors import LimitError, WrongAnswer
+from .calls import YES_OR_NO
 
 _SITES_SHOWN = 20
 _QUESTION_CHARS = 500
 
 
+def fitted_answer(site: str, details: Mapping[str, Any], value: object) -> Any:
+    """The JSON of an answer to a question with these details, or a `WrongAnswer`."""
+    from ..contracts.schema_types import type_of
+
+    shape = Shape(type_of(details.get("schema", YES_OR_NO)), exact=True)
+    try:
+        return shape.plain(shape.convert(value))
+    except (Mismatch, LimitError) as error:
+        raise WrongAnswer(f"the answer does not fit the question at {site}: {error}") from None
+
+
+def require_same(
+    run_id: str, site: str, first: object, second: object, error: Callable[[str], Exception]
+) -> None:
+    """The first answer counts. Repeating it changes nothing, and contradicting it is an error."""
+    if first != second:
+        verdict = "approved" if first is True else "rejected" if first is False else "answered"
+        raise error(f"{site} of run {run_id} was {verdict} already")
+
+
 def choose_site(
     run_id: str,
     site: str | None,
-    approved: bool,
     *,
     waiting: Mapping[str, str],
-    answered: Mapping[str, bool],
+    answered: Collection[str],
     asked_before: Callable[[], bool],
     error: Callable[[str], Exception],
 ) -> str:
-    """The site that an answer is for. It is in `answered` if the answer only repeats itself.
+    """The site that an answer is for. It is in `answered` if that site has its answer already.
 
     `waiting` has the open question at each site. `asked_before` tells whether the run ever had
     another question, such as one that an approver answered. A refusal is raised as `error`.
     """
-    if not isinstance(approved, bool):
-        raise TypeError(f"approved must be True or False, not {approved!r}")
     if site is not None and site in answered:
-        if answered[site] != approved:
-            verdict = "approved" if answered[site] else "rejected"
-            raise error(f"{site} of run {run_id} was {verdict} already")
         return site
     if not waiting:
         raise error(f"run {run_id} waits for no approval")

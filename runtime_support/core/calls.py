@@ -1,4 +1,4 @@
-"""What passes between a run and its model client or approver."""
+"""What passes between a run and its model client, or a person."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -98,10 +98,30 @@ class ModelRequest(ModelSettings):
 
 
 @dataclass(frozen=True)
-class ApprovalRequest:
-    """What an `approver` is asked."""
+class Question:
+    """What a person is asked, as an `answerer` or an `approver` gets it. Its values are JSON."""
 
     question: str
     step: str
     site: str
     run_id: str | None
+    schema: Mapping[str, Any] = field(default_factory=lambda: {**YES_OR_NO}, hash=False)
+    """The JSON schema of the answer."""
+    default: Any = field(default=None, hash=False)
+    """What a form starts with, if not None."""
+    tool: str | None = None
+    """The tool whose call waits, with `arguments`."""
+    arguments: Mapping[str, Any] | None = field(default=None, hash=False)
+    is_approval: bool = True
+    """False for an `ask`, whatever its type."""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What is stored and traced beside the text. An answer holds only while both stay."""
+        if self.tool is not None:
+            return {"tool": self.tool, "arguments": self.arguments}
+        return {} if self.is_approval else {"schema": self.schema, "default": self.default}
+
+
+ApprovalRequest = Question
+YES_OR_NO: Mapping[str, Any] = {"type": "boolean"}

@@ -10,7 +10,7 @@ from ..limits import DEFAULT_CONCURRENCY
 from ..prices import Prices
 from ..tools.calls import ToolRequest
 from .adapter import as_model_client
-from .calls import ApprovalRequest, ModelRequest
+from .calls import ModelRequest, Question
 from .client import ModelClient
 from .events import Event
 from .models import Model
@@ -66,7 +66,8 @@ class Config(NamedTuple):
     run_id: str | None = None
     max_concurrency: int = DEFAULT_CONCURRENCY
     models: Mapping[str, str] | None = None
-    approver: Callable[[ApprovalRequest], Any] | None = None
+    approver: Callable[[Question], Any] | None = None
+    answerer: Callable[[Question], Any] | None = None
     listeners: tuple[Callable[[Event], object], ...] = ()
     """Each is called with every event as it happens."""
     declared_models: Mapping[str, Model] = MappingProxyType({})

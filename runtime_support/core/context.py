@@ -11,7 +11,7 @@ from ..contracts.schemas import as_stored_by_1_0
 from ..contracts.values import join
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult
 from ..trace import Usage
-from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .calls import AgentTurn, ModelRequest, Question
 from .events import ApprovalRequested, Event, Log, ModelCalled, Produced, ToolCalled
 from .executor import Executor
 from .journal import MISSING
@@ -152,15 +152,17 @@ class Context:
         """The result, and whether it is that of an earlier attempt."""
         journal = self.executor.journal
         replayed: ToolResult | None = journal.recall(request) if journal else None
-        return replayed or await self._call_tool(request), replayed is not None
+        return replayed or await self.call_tool(request), replayed is not None
 
-    async def _call_tool(self, request: ToolRequest) -> ToolResult:
+    async def call_tool(self, request: ToolRequest) -> ToolResult:
         """Make the call, but ask a person before repeating a write whose outcome is unknown."""
         executor = self.executor
         refused = self._tool_calls is not None and request.number in self._tool_calls.refused
         tries = executor.lost_tries(request)
         while not refused:
-            if tries and not await self.ask_person(request.step, *question_about(request, tries)):
+            if tries and not await self.ask_person(
+                self.question_at(*question_about(request, tries))
+            ):
                 break
             try:
                 return await self._kept(executor.tool, request)
@@ -171,11 +173,16 @@ class Context:
             executor.journal.keep(request, result)
         return result
 
-    async def ask_person(self, step: str, site: Site, question: str) -> bool:
-        self.record(ApprovalRequested, site, join(question))
+    def question_at(self, site: Site, text: str) -> Question:
+        """A question that takes a yes or a no."""
+        return Question(join(text), site.step, site, self.executor.config.run_id)
+
+    async def ask_person(self, question: Question) -> Any:
+        """The answer, as JSON."""
+        site = Site(question.site)
+        self.record(ApprovalRequested, site, question.question, question.details)
         await self.commit()
-        request = ApprovalRequest(question, step, site, self.executor.config.run_id)
-        answer = await self.executor.approve(request)
+        answer = await self.executor.ask_person(question)
         self.record(Produced, site, None, answer)
         return answer
 
@@ -183,12 +190,17 @@ class Context:
         """Record a call that has ended, and give its value."""
         assert self._tool_calls
         if result.failed:
-            self._tool_calls.failed.append(request)
+            self.note_failure(request)
             if result == NOT_REPEATED:
                 self._tool_calls.refused.add(request.number)
         called = self._tool_calls.site, request.tool, request.arguments
         self.record(ToolCalled, *called, result, request.for_model, replayed)
         return result.value
+
+    def note_failure(self, request: ToolRequest) -> None:
+        """If this call is made again, it keeps its idempotency key."""
+        assert self._tool_calls
+        self._tool_calls.failed.append(request)
 
     async def matches(self, pattern: str, text: str) -> bool:
         await self.commit()

@@ -270,11 +270,15 @@ class WorkflowCalled(Event):
 
 @_event
 class ApprovalRequested(Event):
+    """Any question for a person. `details` are those of its `Question`."""
+
     question: str
+    details: Mapping[str, Any]
 
     def render(self) -> TraceEvent:
-        data = {"question": self.question}
-        return self._show("approval", "Step '{step}' asked for approval", data)
+        wanted = "an answer" if "schema" in self.details else "approval"
+        data = {"question": self.question, **self.details}
+        return self._show("approval", f"Step '{{step}}' asked for {wanted}", data)
 
 
 @_event
@@ -421,7 +425,8 @@ def parse_event(event: TraceEvent) -> Event:
         case "call", {"workflow": workflow, "inputs": inputs}:
             return WorkflowCalled(site, workflow, inputs)
         case "approval", {"question": question}:
-            return ApprovalRequested(site, question)
+            keys = ("schema", "default", "tool", "arguments")
+            return ApprovalRequested(site, question, {k: data[k] for k in keys if k in data})
         case "loop", {"limit": limit}:
             return LoopStopped(site, limit)
         case "runtime", {"source": source, "value": value}:

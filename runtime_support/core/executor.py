@@ -8,6 +8,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from ..errors import (
     Suspended,
     ToolError,
     WorkflowError,
+    WrongAnswer,
     describe_error,
 )
 from ..limits import MAX_TEXT_CHARS
@@ -27,12 +29,13 @@ from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from ..tools.idempotency import CURRENT_CALL
 from ..trace import Usage
 from .adapter import checked_turn, unwrapped
+from .answers import fitted_answer
 from .attachments import file_problem
 from .budget import Budget, WithinBudget
 from .calling import STOP_ITERATION
-from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .calls import AgentTurn, ModelRequest, Question
 from .config import Config, Subject
-from .journal import Journal
+from .journal import MISSING, Journal
 from .site import EMIT
 
 T = TypeVar("T")
@@ -79,7 +82,8 @@ class Executor(ABC):
         """Whether a tool that the agent at `site` has just asked for is known to change nothing."""
 
     @abstractmethod
-    async def approve(self, request: ApprovalRequest) -> bool: ...
+    async def ask_person(self, question: Question) -> Any:
+        """The answer, as JSON that fits the question."""
 
     @abstractmethod
     async def matches(self, pattern: str, text: str) -> bool: ...
@@ -241,25 +245,37 @@ class LocalExecutor(Executor):
             return ToolResult(tool.placeholder(request), skipped=True)
         return ToolResult(await self.invoke(tool.call, request))
 
-    async def approve(self, request: ApprovalRequest) -> bool:
-        answer: object = self.journal.answer(request) if self.journal else None
-        if answer is None:
-            if self.config.approver is None:
-                waits = Suspended({request.site: request.question})
-                raise waits if self.journal else unanswerable(request.step)
-            try:
-                answer = await self.invoke(self.config.approver, request)
-            except Exception as error:
-                problem = f"the approver failed at step '{request.step}': {describe_error(error)}"
-                raise WorkflowError(problem) from error
-        if not isinstance(answer, bool):
+    async def ask_person(self, question: Question) -> Any:
+        if self.journal and (stored := self.journal.answer(question)) is not MISSING:
+            return stored
+        site, details = question.site, question.details
+        waits = Suspended({site: question.question}, {site: details})
+        approver = self.config.approver if question.is_approval else None
+        if (person := approver or self.config.answerer) is None:
+            raise waits if self.journal else unanswerable(question.step, question.is_approval)
+        try:
+            answer = await self.invoke(person, deepcopy(question))  # It may edit what it is shown.
+        except Exception as error:
+            who = "approver" if approver else "answerer"
+            problem = f"the {who} failed at step '{question.step}': {describe_error(error)}"
+            raise WorkflowError(problem) from error
+        if approver and not isinstance(answer, bool):
             raise SetupError(f"the approver returned {type(answer).__name__}, not True or False")
-        return answer
+        try:
+            return answer if approver else fitted_answer(site, details, answer)
+        except WrongAnswer as error:
+            if not self.journal:
+                raise
+            import logging
+
+            logging.getLogger("threadlang").warning("%s; the run goes on waiting", error)
+            raise waits from error
 
 
-def unanswerable(step: str) -> SetupError:
+def unanswerable(step: str, is_approval: bool) -> SetupError:
+    wanted, keyword = ("approval", "approver") if is_approval else ("an answer", "answerer")
     return SetupError(
-        f"step '{step}' needs approval, and nobody can give it: pass approver=, "
+        f"step '{step}' needs {wanted}, and nobody can give it: pass {keyword}=, "
         "or give the run a store (--store) so that it can wait for an answer"
     )
 

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from ..tools.calls import ToolRequest, ToolResult
-from .calls import AgentTurn, ApprovalRequest, ModelRequest
+from .calls import AgentTurn, ModelRequest, Question
 from .events import Event
 
 MISSING: Any = object()
@@ -53,8 +53,8 @@ class Journal(Protocol):
     def fallbacks_left(self, site: str) -> int | None:
         """The `fallbacks` of the model that a step had gone on to when it was interrupted."""
 
-    def answer(self, request: ApprovalRequest) -> bool | None:
-        """The answer that was recorded for this question, if any."""
+    def answer(self, request: Question) -> Any:
+        """The answer that was recorded for this question, or MISSING."""
 
     async def commit(self) -> None:
         """Store all that was added, as one transaction."""

@@ -125,10 +125,12 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
         if isinstance(branch.error, LLMError) and branch.error.usage:
             ctx.record(Unused, Site(branch.error.site or EMIT), branch.error.usage)
     waiting: dict[str, str] = {}
+    details: dict[str, dict[str, Any]] = {}
     for branch in counted:
         if isinstance(branch.error, Suspended):
             waiting |= branch.error.waiting
+            details |= branch.error.details
         elif branch.error and not (waiting and ctx.within_try):
             raise branch.error
     if waiting:
-        raise Suspended(waiting)
+        raise Suspended(waiting, details)

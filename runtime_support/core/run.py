@@ -57,7 +57,7 @@ class Run(Context):
         self.outputs[step.name] = output
         return output
 
-    llm = route = agent = tool = call = approve = step
+    llm = route = agent = tool = call = approve = question = step
     """Generated code names the kind of step, for its reader."""
 
     def trying(self, name: str) -> Trying:

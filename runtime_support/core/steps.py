@@ -5,11 +5,14 @@ A step object holds what the source declares, and no state of any run.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ..contracts.shapes import Shape
 from ..contracts.values import plain
 from ..tools.forms import DeclaredTool
+from .calls import Question
 from .context import Context
 from .events import Produced, Resumed
 from .site import Site
@@ -65,15 +68,38 @@ class ToolStep(Step[Mapping[str, object], T]):
         return output
 
 
-class Approval(Step[str, bool]):
+class Ask(Step[str, T]):
     """A question for a person. A `certain` one is asked on every path."""
 
+    kind = "ask"
+    _default: object = None
+
+    def __init__(self, name: str, *, returns: object = str, certain: bool = False) -> None:
+        super().__init__(name)
+        self.shape, self.certain = Shape(returns), certain
+
+    def with_default(self, default: T | None) -> Self:
+        """This step, with the value that its form starts with."""
+        step = copy(self)
+        step._default = default
+        return step
+
+    def question(self, ctx: Context, site: Site, text: str) -> Question:
+        schema, default = self.shape.schema, self.shape.plain(self._default)
+        return replace(
+            ctx.question_at(site, text), schema=schema, default=default, is_approval=False
+        )
+
+    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> T:
+        output: T = self.shape.convert(await ctx.ask_person(self.question(ctx, site, given)))
+        return output
+
+
+class Approval(Ask[bool]):
     kind = "approve"
-    shape = Shape(bool)
 
     def __init__(self, name: str, *, certain: bool = False) -> None:
-        super().__init__(name)
-        self.certain = certain
+        super().__init__(name, returns=bool, certain=certain)
 
-    async def perform(self, ctx: Context, site: Site, given: str, system: str | None) -> bool:
-        return await ctx.ask_person(self.name, site, given)
+    def question(self, ctx: Context, site: Site, text: str) -> Question:
+        return ctx.question_at(site, text)

@@ -20,7 +20,7 @@ from ..trace import TraceEvent
 from .adapter import as_model_client
 from .blocking_executor import BlockingExecutor
 from .calling import drive
-from .calls import ApprovalRequest
+from .calls import Question
 from .config import Config, WorkflowRun, process_observers
 from .context import Context
 from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
@@ -32,7 +32,7 @@ from .result import Result
 from .run import Run
 from .sharing import Origins, Scope
 from .site import EMIT, Site
-from .steps import AnyStep, Approval, Step
+from .steps import AnyStep, Approval, Ask, Step
 
 if TYPE_CHECKING:
     from .streaming import StreamEvent
@@ -70,7 +70,8 @@ class Options(TypedDict, total=False):
     run_id: str | None
     max_concurrency: int
     on_event: Callable[[TraceEvent], object] | None
-    approver: Callable[[ApprovalRequest], bool | Awaitable[bool]] | None
+    approver: Callable[[Question], bool | Awaitable[bool]] | None
+    answerer: Callable[[Question], object] | None
     models: Mapping[str, str] | None
     prices: Prices | None
     max_cost: float | None
@@ -107,7 +108,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.steps = {step.name: step for step in steps}
         self.step_tags = tags_of({step.name: step.shape.annotation for step in steps})
         self._context = [*(context or {}).items()]
-        self._approvals = [s.name for s in steps if isinstance(s, Approval) and s.certain]
+        self._questions = [step for step in steps if isinstance(step, Ask) and step.certain]
 
         declared = {tool.name: tool for tool in tools}
         self.all_steps: dict[AnyStep, None] = {}
@@ -204,8 +205,10 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
 
             bound = bind(self.tools, tools)
             config = config._replace(tools=bound)
-        if self._approvals and not (config.approver or durable):
-            raise unanswerable(self._approvals[0])
+        for step in self._questions:
+            is_approval = isinstance(step, Approval)
+            if not (durable or config.answerer or (is_approval and config.approver)):
+                raise unanswerable(step.name, is_approval)
         return config
 
     def with_options(self, config: Config, options: Options) -> Config:
@@ -230,6 +233,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             models=self._checked_models(options.get("models")),
             declared_models=self.declared_models,
             approver=options.get("approver"),
+            answerer=options.get("answerer"),
             listeners=() if on_event is None else (lambda event: on_event(event.render()),),
         )
 

@@ -1,14 +1,15 @@
 """One attempt at a stored run: who owns it, and the journal that its steps write to."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from sqlite3 import Connection
 from time import monotonic
 from typing import Any, TypeVar
 
 from ..contracts.files import File, files_in, linker
-from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
-from ..errors import StoreError
+from ..core.calls import AgentTurn, ModelRequest, Question
+from ..core.journal import MISSING
+from ..errors import StoreError, Suspended
 from ..tools.calls import ToolRequest, ToolResult
 from . import approvals, files, log, records
 from .database import Database, Offload
@@ -51,8 +52,8 @@ class Attempt(LogJournal):
         self.run_id = run_id
         self.database = database
         self._owners = owners
-        self._answers: dict[tuple[str, str], bool | None] = {}
-        """By site and question, since an answer holds for no other text."""
+        self._answers: dict[str, Any] = {}
+        """By the identity of each stored question. An open one has MISSING."""
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
         self._started = monotonic()
@@ -102,9 +103,12 @@ class Attempt(LogJournal):
         self.continue_from(History.load(db, self.run))
         self._written = self.history.commits, 0
         if self.has_approver:  # It gets the open questions, so nobody else may answer them.
-            approvals.ask(db, self.run, {})
+            approvals.ask(db, self.run, None)
         asked = records.approvals_of(db, self.run)
-        self._answers = {(each.site, each.question): each.approved for each in asked}
+        self._answers = {
+            approvals.identity(q.site, q.question, q.details): q.value if q.answered_at else MISSING
+            for q in asked
+        }
         db.execute(
             "UPDATE runs SET status = 'running', owner = ?, error = NULL, updated_at = ? "
             "WHERE number = ?",
@@ -118,7 +122,7 @@ class Attempt(LogJournal):
         *,
         output: object = None,
         error: str | None = None,
-        waiting: Mapping[str, str] | None = None,
+        waiting: Suspended | None = None,
     ) -> None:
         """Store what is left, and give up the run. An interrupted run has no `status`."""
         self._create_if_deferred(db)
@@ -127,7 +131,7 @@ class Attempt(LogJournal):
             raise self._lost()
         queued, cancelling = found
         asked = waiting or (self._answers and status == "completed")
-        if asked and approvals.ask(db, self.run, waiting or {}) and queued:
+        if asked and approvals.ask(db, self.run, waiting) and queued:
             status = "pending"
         if cancelling and self._unwritable:  # What it holds must not keep it from stopping.
             del self.items[self._written[1] :]
@@ -206,8 +210,9 @@ class Attempt(LogJournal):
             with self.database.writer.turn:
                 self._items_to_sync = len(self.items)
 
-    def answer(self, request: ApprovalRequest) -> bool | None:
-        return self._answers.get((request.site, request.question))
+    def answer(self, request: Question) -> Any:
+        asked = approvals.identity(request.site, request.question, request.details)
+        return self._answers.get(asked, MISSING)
 
     async def commit(self) -> None:
         wanted = self._items_to_sync

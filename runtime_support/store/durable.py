@@ -27,7 +27,8 @@ async def execute(
 ) -> Result[Any, Any]:
     """Start, resume or look up a run. It suspends only in `executor.offload`."""
     config, run_id = executor.config, attempt.run_id
-    attempt.offload, attempt.has_approver = executor.offload, config.approver is not None
+    attempt.offload = executor.offload
+    attempt.has_approver = config.approver is not None or config.answerer is not None
     attempt.writing_tools = [name for name, tool in config.tools.items() if tool.spec.side_effects]
     has_files = _has_files(workflow)
     try:
@@ -77,7 +78,7 @@ def _with_bytes(result: Result[Any, Any]) -> Result[Any, Any]:
 async def _end_early(attempt: Attempt, ending: BaseException) -> None:
     try:
         if isinstance(ending, Suspended):
-            await attempt.end("waiting", waiting=ending.waiting)
+            await attempt.end("waiting", waiting=ending)
         elif isinstance(ending, Exception):
             cause = str(ending) if isinstance(ending, WorkflowError) else describe_error(ending)
             await attempt.end("failed", error=cause)

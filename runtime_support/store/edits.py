@@ -14,7 +14,8 @@ from ..contracts.rules import is_retry
 from ..contracts.schemas import as_stored_by_1_0
 from ..contracts.shapes import Mismatch
 from ..core import events as e
-from ..core.calls import ApprovalRequest, ModelRequest
+from ..core.agent import Agent
+from ..core.calls import ModelRequest, Question
 from ..core.config import Config
 from ..core.executor import Executor, LocalExecutor, Work
 from ..core.model_steps import EmitLLM, ModelStep, Route
@@ -35,7 +36,7 @@ Setups = dict[str, dict[str, Any]]
 _QUESTIONS = (e.Attached, e.ModelCalled, e.AgentStarted, e.ApprovalRequested)
 """The events that tell what a step asks."""
 _NOT_ASKED = ("step", "site", "model", "replayed", "attempt", "max_iters")
-_WORDS = {"system": "system text", "specs": "tools"}
+_WORDS = {"system": "system text", "specs": "tools", "approve": "approvals", "schema": "type"}
 
 
 def setups_of(workflow: AnyWorkflow) -> Setups:
@@ -54,6 +55,8 @@ def _setups(workflow: AnyWorkflow, path: str) -> Iterator[tuple[str, dict[str, A
             ]
             tools = [workflow.tools[tool] for tool in step.tools if step.kind == "agent"]
             specs = [[each.spec.description, each.spec.parameters] for each in tools if each]
+            if isinstance(step, Agent) and step.approve:
+                first["approve"] = sorted(step.approve)
             yield path + name, first | {"specs": specs, "fallback": fallbacks}
 
 
@@ -250,8 +253,8 @@ class _Trial(Executor):
     async def model(self, request: ModelRequest) -> NoReturn:
         raise _Stop(request)
 
-    async def approve(self, request: ApprovalRequest) -> NoReturn:
-        raise _Stop(request)
+    async def ask_person(self, question: Question) -> NoReturn:
+        raise _Stop(question)
 
     async def matches(self, pattern: str, text: str) -> NoReturn:
         raise _Stop(pattern)
@@ -295,7 +298,7 @@ class _Run(Run):
         self.outputs[step.name] = output
         return output
 
-    llm = route = agent = tool = call = approve = step
+    llm = route = agent = tool = call = approve = question = step
 
     async def emit_llm(self, step: EmitLLM, prompt: str) -> str:
         """Its reply is stored only as the output of the step that called this workflow."""

@@ -4,7 +4,7 @@ from time import time_ns
 from typing import Any
 
 from ..core import events as e
-from ..core.calls import AgentTurn, ModelRequest
+from ..core.calls import AgentTurn, ModelRequest, Question
 from ..core.journal import MISSING
 from ..core.metrics import RunMetrics
 from ..tools.calls import ToolRequest, ToolResult
@@ -94,6 +94,10 @@ class LogJournal:
     def lost_tries(self, request: ToolRequest) -> int:
         return self.history.tries.lost.get((request.site, request.number), 0)
 
+    def answer(self, request: Question) -> Any:
+        """A log has no answers. A store keeps them in a table."""
+        return MISSING
+
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))
 
@@ -123,5 +127,7 @@ def _sameness(event: e.Event) -> tuple[object, ...]:
         case e.RouteChose():
             return e.RouteChose, event.site, event.resumed
         case e.ApprovalRequested():
-            return e.ApprovalRequested, event.site, event.question
+            return e.ApprovalRequested, event.site, event.question, log.canonical(event.details)
+        case e.ToolDenied():
+            return e.ToolDenied, event.site, event.tool, log.canonical(event.arguments)
     return type(event), event.site

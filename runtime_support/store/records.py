@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from sqlite3 import Connection
 from typing import Any
 
+from ..core.calls import YES_OR_NO
 from ..core.metrics import (
     COST_SUMS,
     COUNTS,
@@ -74,11 +75,35 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class ApprovalRecord:
+    """A question of a run, and its answer if it has one. Its values are JSON."""
+
     site: str
     question: str
     asked_at: str
     approved: bool | None
+    """The answer, if that is a yes or a no."""
     answered_at: str | None
+    value: Any = None
+    """The answer, of any type. It may be null, so `answered_at` says whether there is one."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """The `schema` and `default` of an `ask`, or the `tool` and `arguments` of a call."""
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        schema: Mapping[str, Any] = self.details.get("schema", {**YES_OR_NO})
+        return schema
+
+    @property
+    def default(self) -> Any:
+        return self.details.get("default")
+
+    @property
+    def tool(self) -> str | None:
+        return self.details.get("tool")
+
+    @property
+    def arguments(self) -> dict[str, Any] | None:
+        return self.details.get("arguments")
 
 
 def new_run_id() -> str:
@@ -202,12 +227,25 @@ def _unpriced_calls(row: Row) -> int:
 
 
 def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
-    query = """SELECT site, question, asked_at, approved, answered_at FROM approvals
-        WHERE run = ? ORDER BY rowid"""
     return [
-        ApprovalRecord(site, unpack(question), iso(asked), _flag(approved), at and iso(at))
-        for site, question, asked, approved, at in db.execute(query, [run])
+        *map(
+            _as_approval, select(db, "SELECT * FROM approvals WHERE run = ? ORDER BY rowid", [run])
+        )
     ]
+
+
+def _as_approval(row: Row) -> ApprovalRecord:
+    """A row of version 1 has neither `answer` nor `details`."""
+    approved, answered = _flag(row["approved"]), row["answered_at"]
+    return ApprovalRecord(
+        row["site"],
+        unpack(row["question"]),
+        iso(row["asked_at"]),
+        approved,
+        answered and iso(answered),
+        unpack(row["answer"]) if row.get("answer") else approved,
+        unpack(row.get("details")) or {},
+    )
 
 
 def _flag(value: int | None) -> bool | None:
@@ -241,7 +279,7 @@ def as_records(db: Connection, owners: Owners, rows: Sequence[Row]) -> list[RunR
                 queued=bool(row["queued"]),
                 module=row["module"],
                 abandoned=status == "running" and not owners.alive(row["owner"], row["id"]),
-                waiting={each.site: each.question for each in asked if each.approved is None},
+                waiting={each.site: each.question for each in asked if not each.answered_at},
                 metrics=metrics_of(db, row),
             )
         )

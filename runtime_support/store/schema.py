@@ -139,6 +139,8 @@ def migrate(db: Connection) -> None:
             db.execute(statement)
         for name in _LATER_COUNTS:
             db.execute(f"ALTER TABLE runs ADD COLUMN {name} {_COUNT}")
+        for name in ("details", "answer"):  # Version 1 had only `approved`, for a yes or a no.
+            db.execute(f"ALTER TABLE approvals ADD COLUMN {name} BLOB")
         _add_costs(db)
         db.execute("PRAGMA user_version = 2")
 

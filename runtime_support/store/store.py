@@ -125,6 +125,16 @@ class RunStore:
     def load_approvals(self, run_id: str) -> list[ApprovalRecord]:
         return self._of_run(run_id, lambda db, row: records.approvals_of(db, row["number"]), [])
 
+    def questions(self, run_id: str) -> list[ApprovalRecord]:
+        """The questions that a run waits on, each with what a form for it needs."""
+
+        def read(db: Connection, row: Row) -> list[ApprovalRecord]:
+            ended = row["status"] in ("completed", "cancelled")
+            asked = [] if ended else records.approvals_of(db, row["number"])
+            return [each for each in asked if not each.answered_at]
+
+        return self._of_run(run_id, read, [])
+
     def timeline(self, run_id: str) -> timeline.Timeline | None:
         def read(db: Connection, row: Row) -> timeline.Timeline:
             live = self.owners.alive(row["owner"], run_id)
@@ -185,8 +195,17 @@ class RunStore:
     def approve(
         self, run_id: str, *, site: str | None = None, approved: bool = True
     ) -> ApprovalRecord:
-        """Record an answer for good. A server's run that was waiting becomes pending."""
-        answer = self.database.write(approvals.answer, run_id, site, approved)
+        """Answer yes or no."""
+        if not isinstance(approved, bool):
+            raise TypeError(f"approved must be True or False, not {approved!r}")
+        return self.answer(run_id, site, approved)
+
+    def answer(self, run_id: str, site: str | None, value: object) -> ApprovalRecord:
+        """Record an answer for good. A server's run that was waiting becomes pending.
+
+        A value that does not fit the question is a `WrongAnswer`, and the run goes on waiting.
+        """
+        answer = self.database.write(approvals.answer, run_id, site, value)
         self.sync()
         return answer
 

@@ -7,7 +7,7 @@ if find_spec("temporalio") is None:
         "running on Temporal needs the temporalio package: install threadlang's `temporal` extra"
     )
 
-from .approvals import answer, questions
+from .approvals import answer, open_questions, questions
 from .client import arun, attach, run, start
 from .execution import workflow_class
 from .remote_run import RemoteRun
@@ -27,6 +27,7 @@ __all__ = [
     "cancel",
     "check_namespace",
     "connect",
+    "open_questions",
     "questions",
     "run",
     "start",

@@ -10,6 +10,7 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
@@ -19,14 +20,16 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from ..core.calls import AgentTurn, ApprovalRequest, ModelRequest
+from ..contracts.values import compact
+from ..core.answers import fitted_answer
+from ..core.calls import AgentTurn, ModelRequest, Question
 from ..core.config import Config
 from ..core.executor import WORKERS_PER_CALL, Executor, Work
-from ..errors import LLMError, Suspended, WorkflowError
+from ..errors import LLMError, Suspended, WorkflowError, WrongAnswer
 from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from . import codec, payloads
-from .approvals import MEMO_PREFIX
+from .approvals import MEMO_PREFIX, as_memo
 from .budget import Budget, Stopwatch
 from .routing import MATCHES, MEASURE, activity_name
 
@@ -90,8 +93,9 @@ class TemporalExecutor(Executor):
         self._budget = Budget()
         self._stopwatch = Stopwatch()
         self._tasks = 0
-        self._answers: dict[str, bool | None] = {}
-        """The sites that wait now."""
+        self._open: dict[str, Question] = {}
+        """By site, the questions that have no answer yet."""
+        self._answers: dict[str, Any] = {}
         self._question_bytes = 0
 
     @cached_property
@@ -254,11 +258,11 @@ class TemporalExecutor(Executor):
     def keep_failure(self, site: str, failure: dict[str, Any]) -> None:
         self.caught[site] = failure
 
-    async def approve(self, request: ApprovalRequest) -> bool:
+    async def ask_person(self, question: Question) -> Any:
         """Show the question in the run's memo, where it can be read with no worker, and wait."""
-        site, groups = request.site, _ENCLOSING.get()
-        question = payloads.pack(request.question, "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
-        size = payloads.size(question) + len(site.encode()) + 100
+        site, groups = question.site, _ENCLOSING.get()
+        shown = payloads.pack(as_memo(question), "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)
+        size = payloads.size(shown) + len(site.encode()) + 100
 
         branches = _BRANCHES.get({})
 
@@ -274,23 +278,24 @@ class TemporalExecutor(Executor):
         try:
             mark = await self._budget.send(size)
             self._raise_if_stopped()
-            self._answers[site] = None
-            workflow.upsert_memo({MEMO_PREFIX + site: question})
+            self._open[site] = question
+            workflow.upsert_memo({MEMO_PREFIX + site: shown})
             for group in groups:
                 group.add_task()
-            await workflow.wait_condition(
-                lambda: self._answers[site] is not None or sibling_failed()
-            )
+            await workflow.wait_condition(lambda: site in self._answers or sibling_failed())
             workflow.upsert_memo({MEMO_PREFIX + site: None})
         finally:
             self._question_bytes -= size
-            approved = self._answers.pop(site, None)
-        if approved is None:  # As in a stored run, a sibling's failure does not wait for a person.
-            raise Suspended({site: request.question})
-        self._budget.received(mark, 0)
-        return approved
+            self._open.pop(site, None)
+        if site not in self._answers:  # As in a stored run, a sibling's failure does not wait.
+            raise Suspended({site: question.question}, {site: question.details})
+        answer = self._answers.pop(site)
+        self._budget.received(mark, 0 if question.is_approval else len(compact(answer)))
+        return answer
 
-    def answer(self, site: str, approved: bool) -> None:
-        """Take the first answer to a question that is open. Nothing is approved in advance."""
-        if self._answers.get(site, False) is None:
-            self._answers[site] = approved
+    def answer(self, site: str, value: object) -> None:
+        """Take the first answer that fits an open question. Nothing is answered in advance."""
+        if question := self._open.get(site):
+            with suppress(WrongAnswer):
+                self._answers[site] = fitted_answer(site, question.details, value)
+                del self._open[site]

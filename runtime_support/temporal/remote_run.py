@@ -19,12 +19,13 @@ from temporalio.client import (
 from temporalio.common import RawValue
 from temporalio.worker import Replayer
 
+from ..core.agent import Agent
 from ..core.result import Result
-from ..core.steps import Approval
+from ..core.steps import Ask
 from ..core.workflow import Workflow, mark_refused
 from ..errors import WorkflowError
 from . import payloads
-from .approvals import open_questions
+from .approvals import questions_in
 from .execution import ResultOrError, to_events, to_result, workflow_class
 from .server import Cancelled, TemporalError, cancel, translate_errors
 
@@ -63,7 +64,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
         on_question: Callable[[str, str], object] | None = None,
         on_notice: Callable[[str], object] = logger.warning,
     ) -> Result[OutputT, StepsT]:
-        """Wait for the end. `on_question` gets each approval's site and question, and `on_notice`
+        """Wait for the end. `on_question` gets each question's site and text, and `on_notice`
         any other reason why the run stands still.
         """
 
@@ -127,7 +128,10 @@ class RemoteRun(Generic[OutputT, StepsT]):
         on_question: Callable[[str, str], object],
         on_notice: Callable[[str], object],
     ) -> None:
-        asks = any(isinstance(step, Approval) for step in self._flow.all_steps)
+        asks = any(
+            isinstance(step, Ask) or (isinstance(step, Agent) and step.approve)
+            for step in self._flow.all_steps
+        )
         delay = _LOOK_SECONDS / 10 if asks else _LOOK_SECONDS
         shown: set[str] = set()
         noticed, last, since = False, (0, False), time.monotonic()
@@ -136,10 +140,10 @@ class RemoteRun(Generic[OutputT, StepsT]):
             described = await self.handle.describe()
             if described.close_time:
                 return
-            for site, question in (await open_questions(described)).items():
+            for site, question in (await questions_in(described)).items():
                 if site not in shown:
                     shown.add(site)
-                    on_question(site, question)
+                    on_question(site, question.question)
             state = described.history_length, _is_held_up(described)
             if state != last and last != (0, False):
                 noticed, since = False, time.monotonic()

@@ -40,7 +40,10 @@ def for_mapping(schema: Mapping[str, Any], declared: DeclaredTool | None) -> Val
     if declared:
         return Validator(
             declared.spec.parameters,
-            lambda given: ((with_files(plain(_typed(declared, given), tags=declared.tags)),), {}),
+            lambda given: (
+                (with_files(plain(typed_arguments(declared, given), tags=declared.tags)),),
+                {},
+            ),
         )
 
     def read(given: Mapping[str, Any]) -> Arguments:
@@ -102,7 +105,7 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
 
     def read(given: Mapping[str, Any]) -> Arguments:
         values = {}
-        for name, value in _typed(declared, given).items():
+        for name, value in typed_arguments(declared, given).items():
             default = optional.get(keywords[name])
             # A model or a step leaves an argument out by giving null, so null asks for the
             # default too, unless the hint allows None.
@@ -135,7 +138,19 @@ def _refuse(names: abc.Iterable[str]) -> None:
         raise ValueError(f"there is no parameter `{name}`")
 
 
-def _typed(declared: DeclaredTool, given: Mapping[str, Any]) -> dict[str, Any]:
+def require_object(arguments: Mapping[str, Any] | str) -> Mapping[str, Any]:
+    if isinstance(arguments, str):
+        raise ValueError(f"the arguments must be a JSON object, not {arguments[:200]!r}")
+    return arguments
+
+
+def typed_arguments(
+    declared: DeclaredTool | None, arguments: Mapping[str, Any] | str
+) -> dict[str, Any]:
+    """The value of each declared parameter in turn. With no declaration, the arguments as given."""
+    given = require_object(arguments)
+    if declared is None:
+        return {**given}
     _refuse(given.keys() - declared.parameters.keys())
     return {
         name: shape.convert(given.get(name), f"$.{name}")

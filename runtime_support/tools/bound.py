@@ -10,7 +10,7 @@ from ..contracts.shapes import Mismatch
 from ..contracts.values import compact, too_long
 from ..errors import describe_error
 from ..limits import MAX_TEXT_CHARS
-from .arguments import Validator, for_function, for_mapping
+from .arguments import Validator, for_function, for_mapping, require_object
 from .calls import ToolRequest, ToolSpec
 from .forms import EFFECTS, AdaptableTool, DeclaredTool, FunctionTool, Tool, is_tool
 from .results import ResultReader, UnusableResult
@@ -112,9 +112,7 @@ class BoundTool:
     def run(self, arguments: Mapping[str, Any] | str, /) -> Any:
         """What the function itself returns for these JSON arguments."""
         try:
-            if isinstance(arguments, str):
-                raise ValueError(f"the arguments must be a JSON object, not {arguments[:200]!r}")
-            args, kwargs = self._validator.read(arguments)
+            args, kwargs = self._validator.read(require_object(arguments))
         except ValueError as error:
             raise InvalidArguments(str(error)) from None
         return self._function(*args, **kwargs)

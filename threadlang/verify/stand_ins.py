@@ -129,8 +129,5 @@ class Checkpoints(rt.LogJournal):
     def record(self, event: object, order: object) -> None:
         """A run's trace is compared, so its log is not needed."""
 
-    def answer(self, request: object) -> None:
-        """The approver is asked each time."""
-
     async def commit(self) -> None:
         self.items.clear()
