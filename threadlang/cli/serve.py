@@ -31,6 +31,12 @@ class ServeFlags:
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = (
         DEFAULT_PORT
     )
+    root_path: Annotated[
+        str | None, Option(metavar="PATH", help="The prefix under which a proxy shows the server.")
+    ] = None
+    read_only_ui: Annotated[
+        bool, Option(help="Leave out the dashboard's forms, so that its pages only read.")
+    ] = False
     workers: Annotated[int, Option(metavar="N", min=1, help="The most runs in flight.")] = (
         DEFAULT_WORKERS
     )
@@ -57,7 +63,12 @@ def serve(flags: ServeFlags) -> None:
     """Serve the HTTP API and the dashboard, and run what is queued."""
     if not flags.store:
         raise UsageError("--store is empty")
-    token = os.environ.get(flags.auth_token_env) or None
+    token = os.environ.get(flags.auth_token_env)
+    if token is not None and not token.strip():
+        raise UsageError(
+            f"{flags.auth_token_env} is empty: set it to a token, or unset it to serve only "
+            "this machine"
+        )
     if token is None and flags.auth_token_env != TOKEN_VARIABLE:
         raise UsageError("--auth-token-env names an environment variable that is not set")
     workflows = [*map(load_workflow, flags.workflow or ())]
@@ -75,6 +86,8 @@ def serve(flags: ServeFlags) -> None:
             max_retained=flags.max_retained,
             workflows=workflows,
             upgrade=flags.upgrade,
+            root_path=flags.root_path or "",
+            read_only_ui=flags.read_only_ui,
             max_concurrency=options["max_concurrency"],
             models=options["models"],
             prices=options["prices"],

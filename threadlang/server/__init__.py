@@ -4,6 +4,7 @@
 |---|---|
 | `process.py` | `serve`: the socket, the signals and the order of starting and stopping |
 | `app.py`, `guard.py` | The application and its errors; who may ask |
+| `sessions.py`, `sign_in.py` | The token and browsers' sessions; signing in and out |
 | `api.py`, `schemas.py` | The routes and their handlers; the types of requests and replies |
 | `routes.py`, `messages.py` | Serving a table of routes; reading requests and writing JSON |
 | `openapi.py` | The OpenAPI document, derived from the table |

@@ -31,9 +31,8 @@ async def submit_run(service: RunService, request: Request, body: schemas.Submis
     run_id = await place(lambda: _enqueue(service, workflow, body.inputs, key))
     service.workers.wake()
     await service.storage.sync()  # The run is on the disk before its id is given.
-    return json_response(
-        {"run_id": run_id, "status": "pending"}, 201, {"Location": f"/runs/{run_id}"}
-    )
+    location = f"{request.scope['app_root_path']}/runs/{run_id}"
+    return json_response({"run_id": run_id, "status": "pending"}, 201, {"Location": location})
 
 
 async def _workflow_in(
@@ -191,8 +190,8 @@ async def get_readiness(service: RunService, request: Request) -> Response:
     return json_response(report | {"error": problem}, 503) if problem else json_response(report)
 
 
-def get_description(service: RunService, _: Request) -> JSON:
-    return openapi.document(ROUTES)
+def get_description(service: RunService, request: Request) -> JSON:
+    return openapi.document(ROUTES) | {"servers": [{"url": request.scope["app_root_path"] or "/"}]}
 
 
 _KEY = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_CHARS)]

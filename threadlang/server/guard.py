@@ -1,29 +1,30 @@
 """Who may ask, and what every response carries.
 
-With a token, a request needs it, or for reading a session that was opened with it. Without one,
-only programs on this machine can connect, and `Host` and `Origin` keep web pages out.
+With a token, a request needs it, or a session that was opened with it, which can read and can use
+the dashboard's forms. Without one, only programs on this machine can connect: `Host` and `Origin`
+keep web pages out, and what a proxy has forwarded is refused.
 """
 
 import asyncio
-import hmac
 import secrets
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .messages import error_response
-from .settings import SESSION_SECONDS
+from .sessions import Credentials
+from .settings import TOKEN_VARIABLE
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="threadlang"'}
 
 OPEN_PATHS = ("/healthz", "/readyz")
+SIGN_OUT_PATH = "/ui/sign-out"
 _READING = ("GET", "HEAD")
+_FORWARDING = ("forwarded", "via", "x-real-ip")
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
@@ -50,42 +51,24 @@ def _loopback_port(url: str) -> int | None:
     return None
 
 
-class Credentials:
-    """The token, and the sessions of browsers that gave it. A restart ends every session."""
-
-    def __init__(self, token: str) -> None:
-        self._token = token.encode()
-        self._key = secrets.token_bytes(32)
-
-    def is_token(self, text: str) -> bool:
-        return hmac.compare_digest(text.strip().encode(), self._token)
-
-    def admit(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self.is_token(given)
-        session = request.cookies.get(_cookie_name(request), "")
-        expiry = session.partition(".")[0]
-        genuine = hmac.compare_digest(session.encode(), self._session(expiry).encode())
-        return request.method in _READING and genuine and int(expiry) > time.time()
-
-    def open_session(self, request: Request, response: Response) -> None:
-        response.set_cookie(
-            _cookie_name(request),
-            self._session(str(int(time.time()) + SESSION_SECONDS)),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            samesite="lax",
-            secure=request.headers.get("origin", "").startswith("https:"),
-        )
-
-    def _session(self, expiry: str) -> str:
-        return f"{expiry}.{hmac.new(self._key, expiry.encode(), 'sha256').hexdigest()}"
+def is_page(path: str) -> bool:
+    return path in ("/", "/ui") or path.startswith("/ui/")
 
 
-def _cookie_name(request: Request) -> str:
-    """Browsers share cookies between the ports of a host."""
-    return f"threadlang-{request.scope['server'][1]}"
+def _is_forwarded(request: Request) -> bool:
+    return any(name in _FORWARDING or name.startswith("x-forwarded-") for name in request.headers)
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """Browsers send `Sec-Fetch-Site` only over HTTPS or to loopback, and else only `Origin`."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    if (origin := headers.get("origin")) is None:
+        return False
+    sender = origin.lower().partition("://")[2]
+    hosts = {headers.get(name, "").lower() for name in ("host", "x-forwarded-host")} - {""}
+    return not hosts & {sender, sender.rpartition(":")[0]}  # A proxy may leave out the port.
 
 
 class Guard:
@@ -100,10 +83,14 @@ class Guard:
         self._app = app
         self._credentials = credentials
         self._sign_in = sign_in
+        self._form_key = secrets.token_hex(32)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        request.state.needs_token = self._credentials is not None
+        credentials = self._credentials
+        request.state.needs_token = credentials is not None
+        request.state.signed_in = bool(credentials and credentials.has_session(request))
+        request.state.form_key = credentials.form_key(request) if credentials else self._form_key
         headers = request.headers
         unread = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
         coming = "expect" not in headers
@@ -125,10 +112,11 @@ class Guard:
 
     def _refusal_for(self, request: Request) -> ASGIApp | None:
         if credentials := self._credentials:
-            if request.scope["path"] in OPEN_PATHS or credentials.admit(request):
-                return None
-            needed = "send the server's token as `Authorization: Bearer TOKEN`"
-            return self._sign_in(request, credentials) or error_response(401, needed, CHALLENGE)
+            return self._refusal_with_token(request, credentials)
+        if _is_forwarded(request):
+            return error_response(
+                403, f"a server behind a proxy needs a token: start it with {TOKEN_VARIABLE} set"
+            )
         port = _loopback_port(f"http://{request.headers.get('host', '')}")
         if port is None:
             return error_response(421, "a server without a token answers only to a loopback Host")
@@ -138,6 +126,20 @@ class Guard:
                 403, "a server without a token takes no requests from another Origin"
             )
         return None
+
+    def _refusal_with_token(self, request: Request, credentials: Credentials) -> ASGIApp | None:
+        path, is_action = request.scope["path"], request.method not in _READING
+        if path in OPEN_PATHS or credentials.has_token(request):
+            return None
+        is_form = is_action and path.startswith("/ui/")
+        if is_form and _is_from_another_site(request):
+            return error_response(
+                403, "this form came from another site, or through a proxy that changes `Host`"
+            )
+        if request.state.signed_in and path != SIGN_OUT_PATH and (is_form or not is_action):
+            return None
+        needed = "send the server's token as `Authorization: Bearer TOKEN`"
+        return self._sign_in(request, credentials) or error_response(401, needed, CHALLENGE)
 
 
 async def _discard_body(receive: Receive) -> None:

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from . import display
+from .guard import is_page
 
 _STYLE, _SCRIPT = (
     (files(__package__) / "static" / name).read_text("utf-8") for name in ("style.css", "live.js")
@@ -44,7 +45,7 @@ _templates.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "live
 
 def address(request: Request, path: str) -> str:
     """Where a browser finds one of the server's paths, since a proxy may put a prefix before it."""
-    return quote(request.scope.get("root_path", "")) + path
+    return str(request.scope.get("app_root_path", "")) + path
 
 
 def link(request: Request, **changes: object) -> str:
@@ -70,9 +71,7 @@ def page(
 
 def wants_page(request: Request) -> bool:
     """Whether a browser is asking for a page of the dashboard."""
-    path = request.scope["path"]
-    is_page = path in ("/", "/ui") or path.startswith("/ui/")
-    return is_page and "text/html" in request.headers.get("accept", "")
+    return is_page(request.scope["path"]) and "text/html" in request.headers.get("accept", "")
 
 
 def error_page(

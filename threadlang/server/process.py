@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import sys
 from collections.abc import Iterable, Mapping
@@ -45,20 +46,22 @@ def serve(
     upgrade: bool = False,
     prices: Prices | None = None,
     max_cost: float | None = None,
+    root_path: str = "",
+    read_only_ui: bool = False,
 ) -> None:
     """Run the API, the workers and the dashboard until SIGTERM or Ctrl-C.
 
     `n_workers` is the most runs in flight. `workflows` are generated modules, which a request may
     name. Without `llm_client`, a model goes to Anthropic, or to its declared provider if one of
     `workflows` declares that too. Wrong settings raise `SetupError`.
-    `max_cost` holds for each run.
+    `max_cost` holds for each run. `root_path` is the prefix under which a proxy shows the server.
     """
     if min(n_workers, max_pending, max_concurrency) < 1 or (max_retained or 0) < 0:
         raise SetupError(
             "n_workers, max_pending and max_concurrency must be at least 1, "
             "and max_retained at least 0"
         )
-    token = checked_token(auth_token, host)
+    token, root_path = checked_token(auth_token, host), _checked_root_path(root_path)
     modules = [each.WORKFLOW if isinstance(each, ModuleType) else each for each in workflows]
     client = rt.ProviderClients() if llm_client is None else llm_client
     if isinstance(client, rt.ProviderClients):  # A posted source must not choose hosts or keys.
@@ -76,8 +79,9 @@ def serve(
         store = stack.enter_context(RunStore(store_path))
         storage = stack.enter_context(closing(Storage(store)))
         workers = Workers(storage, catalog, n_workers, max_retained)
+        service = RunService(store, storage, catalog, workers, max_pending, read_only_ui)
         config = uvicorn.Config(
-            create_app(RunService(store, storage, catalog, workers, max_pending), token),
+            create_app(service, token, root_path),
             http=_Http,
             ws="none",
             lifespan="off",
@@ -94,6 +98,8 @@ def serve(
         banner = (
             f"threadlang is serving {os.fspath(store_path)} on http://{address} ({access}{kind})"
         )
+        if root_path and not token:
+            banner += f"\nwarning: a proxy needs a token: set {settings.TOKEN_VARIABLE}"
         _Server(config, workers, banner + _warning_about(client)).run([listener])
 
 
@@ -112,6 +118,16 @@ def checked_token(token: str | None, host: str) -> str | None:
             "all of them printable ASCII"
         )
     return token
+
+
+def _checked_root_path(given: str) -> str:
+    path = given.rstrip("/")
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[\w.~-]+)*", path, re.ASCII):
+        raise SetupError(
+            f"the root path must be like /flows, with only letters, digits and -._~ after each "
+            f"slash, not {given!r}"
+        )
+    return path
 
 
 def _warning_about(client: object) -> str:

@@ -18,6 +18,7 @@ class RunService:
     catalog: Catalog
     workers: Workers
     max_pending: int
+    read_only_ui: bool = False
     steering: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Keeps a cancellation from landing between the checks of a resume and its write."""
 
