@@ -10,7 +10,6 @@ from typing import Any
 
 from ..contracts.shapes import Mismatch, Shape
 from ..errors import LimitError, WrongAnswer
-from .calls import YES_OR_NO
 
 _SITES_SHOWN = 20
 _QUESTION_CHARS = 500
@@ -20,7 +19,11 @@ def fitted_answer(site: str, details: Mapping[str, Any], value: object) -> Any:
     """The JSON of an answer to a question with these details, or a `WrongAnswer`."""
     from ..contracts.schema_types import type_of
 
-    shape = Shape(type_of(details.get("schema", YES_OR_NO)), exact=True)
+    if "schema" not in details:
+        if isinstance(value, bool):
+            return value
+        raise WrongAnswer(f"{site} waits for approval, which is True or False, not {value!r:.80}")
+    shape = Shape(type_of(details["schema"]), exact=True)
     try:
         return shape.plain(shape.convert(value))
     except (Mismatch, LimitError) as error:

@@ -20,6 +20,7 @@ from temporalio.common import RawValue
 from temporalio.worker import Replayer
 
 from ..core.agent import Agent
+from ..core.calls import Question
 from ..core.result import Result
 from ..core.steps import Ask
 from ..core.workflow import Workflow, mark_refused
@@ -63,18 +64,25 @@ class RemoteRun(Generic[OutputT, StepsT]):
         *,
         on_question: Callable[[str, str], object] | None = None,
         on_notice: Callable[[str], object] = logger.warning,
+        on_waiting: Callable[[Question], object] | None = None,
     ) -> Result[OutputT, StepsT]:
-        """Wait for the end. `on_question` gets each question's site and text, and `on_notice`
-        any other reason why the run stands still.
+        """Wait for the end. `on_question` gets each question's site and text, or `on_waiting` the
+        whole of it. `on_notice` gets any other reason why the run stands still.
         """
 
-        def log_question(site: str, _question: str) -> None:
-            on_notice(f"run {self.run_id} waits for approval at {site}")
+        def tell(question: Question) -> None:
+            if on_waiting:
+                on_waiting(question)
+            elif on_question:
+                on_question(question.site, question.question)
+            else:
+                wanted = "approval" if question.is_approval else "an answer"
+                on_notice(f"run {self.run_id} waits for {wanted} at {question.site}")
 
         ending = asyncio.create_task(self._outcome())
         try:
             with translate_errors(self._client, self.run_id):
-                await self._watch(ending, on_question or log_question, on_notice)
+                await self._watch(ending, tell, on_notice)
                 outcome = await ending
         finally:
             ending.cancel()
@@ -125,7 +133,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
     async def _watch(
         self,
         ending: asyncio.Task[ResultOrError],
-        on_question: Callable[[str, str], object],
+        tell: Callable[[Question], object],
         on_notice: Callable[[str], object],
     ) -> None:
         asks = any(
@@ -143,7 +151,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
             for site, question in (await questions_in(described)).items():
                 if site not in shown:
                     shown.add(site)
-                    on_question(site, question.question)
+                    tell(question)
             state = described.history_length, _is_held_up(described)
             if state != last and last != (0, False):
                 noticed, since = False, time.monotonic()

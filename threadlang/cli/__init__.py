@@ -19,7 +19,8 @@ COMMANDS = {
     "batch": ("batch:batch", "Run a workflow over many rows, durably."),
     "runs": ("stored:runs", "List the runs in a store."),
     "show": ("stored:show", "Print a stored run, with a timeline of its calls."),
-    "approve": ("stored:approve", "Answer the question that a run waits on."),
+    "approve": ("answers:approve", "Say yes or no to what a run waits on."),
+    "answer": ("answers:answer", "Give a run the value that it asked for."),
     "serve": ("serve:serve", "Serve the HTTP API and the dashboard, and run what is queued."),
     "worker": ("worker:worker", "Serve generated modules' runs from a Temporal server."),
 }

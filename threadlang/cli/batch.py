@@ -80,12 +80,14 @@ def batch(
         statuses[outcome.status] += 1
         reused += outcome.reused
         if outcome.status != "completed":
-            problem = outcome.error or f"run {outcome.run_id} waits for approval"
+            asks = any("schema" in each for each in outcome.details.values())
+            wanted = "an answer" if asks else "approval"
+            problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
             note(f"{inputs}:{row.line}: {problem}")
         if outcome.failed_call:
             quote_provider(outcome.failed_call)
         for site, question in outcome.waiting.items():
-            print_question(site, question, outcome.run_id, "--store", store)
+            print_question(site, question, outcome.details[site], outcome.run_id, "--store", store)
         advance()
 
     load = lru_cache(4)(loader(inputs))  # The rows are read twice, and may share a file.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from runtime_support import AnyWorkflow, Options, Result
+from runtime_support import AnyWorkflow, Options, Question, Result, WrongAnswer
 
 from ..terminal import note
 from .commands import UsageError
@@ -48,8 +49,8 @@ def run_remotely(
     if not flags.resume:
         workflow.inputs.check(inputs)
 
-    def ask(site: str, question: str) -> None:
-        print_question(site, question, run_id, *server)
+    def ask(asked: Question) -> None:
+        print_question(asked.site, asked.question, asked.details, run_id, *server)
 
     async def follow() -> Result[Any, Any]:
         nonlocal started
@@ -70,7 +71,7 @@ def run_remotely(
             )
         started = True
         note(f"run_id: {run_id}")
-        return await run.result(on_question=ask, on_notice=note)
+        return await run.result(on_waiting=ask, on_notice=note)
 
     try:
         return asyncio.run(follow())
@@ -83,16 +84,22 @@ def run_remotely(
         raise
 
 
-def answer_remotely(address: str, run_id: str, site: str | None, approved: bool) -> str:
-    """Answer a run's question, and give its site."""
+def answer_remotely(
+    address: str, run_id: str, site: str | None, read: Callable[[Mapping[str, Any] | None], object]
+) -> str:
+    """Answer a run's question, and give its site. `read` makes the value for a schema."""
 
     async def send() -> str:
         client = await connect(address)
         try:
-            return await temporal.answer(client, run_id, approved, site=site)
+            waiting = await temporal.open_questions(client, run_id)
+            asked = waiting.get(next(iter(waiting), "") if site is None else site)
+            return await temporal.answer(
+                client, run_id, read(asked.schema if asked else None), site=site
+            )
         except temporal.Unreachable:
             raise
-        except temporal.TemporalError as error:
+        except (temporal.TemporalError, WrongAnswer) as error:
             raise UsageError(str(error).replace("name one of", "give --site one of", 1)) from None
 
     return asyncio.run(send())

@@ -182,7 +182,9 @@ def _run_once(
         code = report(error)
         if isinstance(error, rt.Suspended):
             for site, question in error.waiting.items():
-                print_question(site, question, config.run_id, "--store", flags.store)
+                print_question(
+                    site, question, error.details[site], config.run_id, "--store", flags.store
+                )
         if store:
             note(f"resume with: {this_command('--store', flags.store, '--resume', config.run_id)}")
         return code

@@ -5,7 +5,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import click
 
@@ -38,11 +39,26 @@ def this_command(*more: object) -> str:
     return shell_line([*_this_program(), *arguments, *more, *flags])
 
 
-def print_question(site: str, question: str, *approve_words: object) -> None:
+def print_question(site: str, question: str, details: Mapping[str, Any], *words: object) -> None:
+    """`words` name the run and where it is."""
     program = ["threadlang"] if shutil.which("threadlang") else [sys.executable, "-m", "threadlang"]
-    approve = shell_line([*program, "approve", *approve_words, "--site", site])
-    quoted = "".join(f"  | {line}\n" for line in printable(question).split("\n"))
-    note(f"{site} asks:\n{quoted}  approve (or add --reject) with: {approve}")
+    lines = [f"| {line}" for line in printable(question).split("\n")]
+    if "schema" in details:
+        facts = {key: rt.compact(value) for key, value in details.items() if value is not None}
+        lines += [f"{key}: {printable(text, one_line=True)}" for key, text in facts.items()]
+        value = "TEXT" if takes_text(details["schema"]) else "JSON"
+        lines.append(
+            f"answer with: {shell_line([*program, 'answer', *words, '--site', site, value])}"
+        )
+    else:
+        approve = shell_line([*program, "approve", *words, "--site", site])
+        lines.append(f"approve (or add --reject) with: {approve}")
+    note("\n  ".join([f"{site} asks:", *lines]))
+
+
+def takes_text(schema: Mapping[str, Any]) -> bool:
+    """Whether an answer is typed as it is. For any other type it is JSON, as an input would be."""
+    return any(each.get("type") == "string" for each in schema.get("anyOf", [schema]))
 
 
 def _this_program() -> list[str]:

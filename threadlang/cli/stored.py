@@ -1,4 +1,4 @@
-"""`threadlang runs`, `show` and `approve`."""
+"""`threadlang runs` and `show`."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,9 @@ from runtime_support import show_cost
 from runtime_support.store import (
     STATUSES,
     Bar,
-    RunNotFound,
     RunRecord,
     RunStore,
     Timeline,
-    WrongState,
 )
 
 from ..terminal import as_json, note, printable, write_result
@@ -36,7 +34,7 @@ def runs(
     in_json: AsJSON = False,
 ) -> None:
     """List stored runs, newest first."""
-    with _open(store) as stored:
+    with open_store(store) as stored:
         found = stored.list_runs(limit=limit + 1, offset=offset, status=status, workflow=workflow)
     page = found[:limit]
     if in_json:
@@ -55,7 +53,7 @@ def runs(
 
 def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
     """Print a stored run, with a timeline of its calls."""
-    with _open(store) as stored:
+    with open_store(store) as stored:
         run, timeline = stored.get_run(run_id), stored.timeline(run_id)
         if run is None or timeline is None:
             raise UsageError(f"{store} has no run {run_id!r}")
@@ -82,9 +80,18 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
         *[("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()],
     ]
     for each in approvals:
-        verdict = "approved" if each.approved else "rejected"
-        state = "waits" if each.approved is None else f"{verdict} {_time(each.answered_at)}"
-        facts.append(("approval", f"{each.site} {state}: {each.question}"))
+        is_ask = "schema" in each.details
+        verdict = "answered" if is_ask else "approved" if each.approved else "rejected"
+        state = f"{verdict} {_time(each.answered_at)}" if each.answered_at else "waits"
+        facts.append(
+            ("question" if is_ask else "approval", f"{each.site} {state}: {each.question}")
+        )
+        if is_ask and each.answered_at:
+            facts.append(("answer", _brief(each.value, 200)))
+        elif is_ask:
+            facts += [
+                (key, as_text(part)) for key, part in each.details.items() if part is not None
+            ]
     lines = [*_table(facts), *_drawn(timeline)]
     if run.status == "completed":
         lines += ["", "output", printable(as_text(run.output))]
@@ -93,35 +100,7 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
     write_result("\n".join(lines))
 
 
-def approve(
-    run_id: RunId,
-    store: Annotated[str | None, Option(metavar="PATH", help="The run's store.")] = None,
-    temporal: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
-    ] = None,
-    site: Annotated[str | None, Option(help="Which question; all but the first need it.")] = None,
-    reject: Annotated[bool, Option("--reject", help="Answer no.")] = False,
-) -> None:
-    """Answer the question that a run waits on."""
-    verdict = "rejected" if reject else "approved"
-    if temporal is not None and store is None:
-        from .remote import answer_remotely
-
-        note(f"{verdict} {answer_remotely(temporal, run_id, site, not reject)}")
-        return
-    if store is None or temporal is not None:
-        raise UsageError("approve needs one of --store and --temporal")
-    with _open(store) as stored:
-        try:
-            answer = stored.approve(run_id, site=site, approved=not reject)
-        except (RunNotFound, WrongState) as error:
-            raise UsageError(str(error).replace("name one of", "give --site one of", 1)) from None
-        run = stored.get_run(run_id)
-    then = "a server takes the run up" if run and run.queued else "the run is resumed"
-    note(f"{verdict} {answer.site}; it takes effect when {then}")
-
-
-def _open(path: str) -> RunStore:
+def open_store(path: str) -> RunStore:
     if not os.path.exists(path):
         raise UsageError(f"there is no store at {path}")
     return RunStore(path, create=False)

@@ -30,6 +30,8 @@ class Outcome:
     """Whether the run had completed already, so that no call was made for it."""
     failed_call: rt.LLMError | None = None
     metrics: rt.RunMetrics | None = None
+    details: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Those of each question in `waiting`."""
 
     @property
     def shared_failure(self) -> rt.LLMError | None:
@@ -60,7 +62,7 @@ class Runner:
                 result = await workflow.start(rt.AsyncioExecutor(config), given, self.store)
                 return Outcome(run_id, "completed", workflow.output.plain(result.output))
             except rt.Suspended as waits:
-                return Outcome(run_id, "waiting", waiting=waits.waiting)
+                return Outcome(run_id, "waiting", waiting=waits.waiting, details=waits.details)
             except RunBusy:
                 if on_busy:
                     on_busy()

@@ -43,6 +43,13 @@ class Answer(Fields):
     approved: bool = True
 
 
+class TypedAnswer(Fields):
+    """`value` is JSON that fits the schema of the question at `site`."""
+
+    value: Any
+    site: str | None = None
+
+
 def _object(name: str, /, *optional: tuple[str, Any, Any], **required: Any) -> type:
     """The type of a reply. It only describes: handlers give dictionaries."""
     return defstruct(name, [*required.items(), *optional])
@@ -68,6 +75,7 @@ _RUNS = GenericAlias(list, _object("Summary", _WAITING, **_SUMMARY))
 ERROR = _object("Error", error=str)
 RUN_STATUS = _object("RunStatus", run_id=str, status=Status)
 ANSWERED = _object("Answered", run_id=str, status=Status, site=str, approved=bool)
+VALUE_TAKEN = _object("ValueTaken", run_id=str, status=Status, site=str, value=Any)
 RUN = _object("Run", _WAITING, **_SUMMARY, trace=GenericAlias(list, _EVENT))
 RUN_LIST = _object("RunList", runs=_RUNS, limit=int, offset=int)
 RUN_METRICS = _object("MetricsOfRun", run_id=str, metrics=_object("RunMetrics", **_METRICS))
