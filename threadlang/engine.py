@@ -12,7 +12,7 @@ from .check import types
 from .check.facts import DeclaredModel, ToolSignature
 from .execir import nodes as x
 from .execir.interp import Interpreter, Perform
-from .execir.lower import ATTACH, lower
+from .execir.lower import ATTACH, HISTORY, lower
 from .execir.lower_steps import declared_model, declared_tools
 from .execir.records import RecordClasses
 from .identity_cache import IdentityCache
@@ -129,6 +129,7 @@ def _build(
             args, checks = x.split_checks(args)
             with ctx.blaming(step):
                 own = step.attach(*args.pop(ATTACH)) if ATTACH in args else step
+                own = own.after(args.pop(HISTORY)) if HISTORY in args else own
                 own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
             for tool, arguments in checks.items():
                 own = own.checking(tool, arguments)

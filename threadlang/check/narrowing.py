@@ -21,6 +21,8 @@ Case = Record | None
 def path_of(node: n.Expr) -> Path:
     if isinstance(node, n.FieldAccess):
         return (base := path_of(node.value)) and (*base, *(name.text for name in node.fields))
+    if isinstance(node, n.StepRef) and node.messages:
+        return (f"steps.{node.name}.messages",)
     if isinstance(node, n.InputRef | n.StepRef):
         return (f"{'inputs' if isinstance(node, n.InputRef) else 'steps'}.{node.name}",)
     return (node.name,) if isinstance(node, n.Variable) else ()

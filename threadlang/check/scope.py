@@ -12,7 +12,7 @@ from .index import Definition, Kind, Symbol
 from .narrowing import Narrowing, path_of
 from .paths import Home
 from .relations import UNKNOWN, describe
-from .types import Scalar, Type
+from .types import MESSAGES, Nullable, Scalar, Type
 
 _MAX_PATHS_SHOWN = 100
 """Finding a path takes time in proportion to the block, so later warnings go without."""
@@ -25,6 +25,7 @@ class KnownStep(NamedTuple):
     optional_type: Type
     """That of `steps.name.output?`."""
     home: Home
+    asks_model: bool
 
 
 class Scope:
@@ -103,7 +104,14 @@ class Scope:
                 self.certain = False
             elif not (node.optional or self._seen_to_have_run(node)) and self.state.live:
                 self._may_be_skipped(node, step)
-        return step.optional_type if node.optional else step.type
+        if not node.messages:
+            return step.optional_type if node.optional else step.type
+        if not step.asks_model:
+            message = f"step {quote(node.name)} asks no model itself, so it has no `messages`"
+            hint = "read `.output`; a called workflow can return its own step's messages"
+            self.report.error(node.span, message, hint)
+            return UNKNOWN
+        return Nullable(MESSAGES) if node.optional else MESSAGES
 
     def _seen_to_have_run(self, node: n.StepRef) -> bool:
         return self.narrowing.excludes(self.state.facts, path_of(node), None)
@@ -137,8 +145,8 @@ class Scope:
             self.report.unknown(node.span, "step", node.name, self.all_steps, fix)
 
     def _may_be_skipped(self, node: n.StepRef, step: KnownStep) -> None:
-        read = f"steps.{node.name[:60]}.output"
-        empty = '`""`' if step.optional_type is Scalar.STRING else "null"
+        read = f"steps.{node.name[:60]}.{'messages' if node.messages else 'output'}"
+        empty = '`""`' if step.optional_type is Scalar.STRING and not node.messages else "null"
         hint = f"write `{read}?` to get {empty} then, or `{read} ?? fallback`"
         message = f"step {quote(node.name)} may not have run"
         if self.unconditional >> step.number & 1:

@@ -17,7 +17,7 @@ from .models import check_settings
 from .paths import Home
 from .relations import UNKNOWN, assignable, describe, non_null, nullable, spell
 from .scope import KnownStep
-from .types import Labels, ListOf, Scalar, Type
+from .types import MESSAGE, MESSAGES, Labels, ListOf, Nullable, Record, Scalar, Type
 
 
 class StepChecker(ExpressionChecker):
@@ -43,7 +43,8 @@ class StepChecker(ExpressionChecker):
         is_text = type_ is Scalar.STRING or (chosen and type_ is not UNKNOWN)
         optional = Scalar.STRING if is_text else nullable(type_)
         bit = 1 << len(self.steps)
-        self.steps[name.text] = KnownStep(len(self.steps), name, type_, optional, home)
+        asks_model = isinstance(step, n.ModelStep)
+        self.steps[name.text] = KnownStep(len(self.steps), name, type_, optional, home, asks_model)
         self.state = self.state._replace(ran=self.state.ran | bit)
         self.unconditional |= bit
 
@@ -78,6 +79,8 @@ class StepChecker(ExpressionChecker):
         if step.system:
             self.infer(step.system)
         self.infer(step.prompt)
+        if step.history:
+            self._history(step.history)
         for value in step.attach:
             if hint := attach_hint(found := self.infer(value), value):
                 message = f"`attach` takes a file or a list of files, but this is {describe(found)}"
@@ -96,6 +99,16 @@ class StepChecker(ExpressionChecker):
             own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
             self.index.add(Symbol("tool", name.text), name.span, own)
         return self._contract(step, type_)
+
+    def _history(self, value: n.Expr) -> None:
+        found = non_null(self.infer(value))
+        item = found.item if isinstance(found, ListOf) else None
+        if isinstance(item, Record) and item.name == MESSAGE.name and item != MESSAGE:
+            message = "`history` takes the built-in `Message`, but this is your own record"
+            self.report.error(value.span, message, "remove or rename your `type Message`")
+            return
+        hint = "give an input of type `[Message]`, or an earlier step's `steps.name.messages`"
+        self.require(value, Nullable(MESSAGES), "`history`", hint)
 
     def _route(self, step: n.RouteStep) -> Type:
         if not step.arms and not self.report.unsure(step.name.text):

@@ -135,4 +135,19 @@ PROBLEM = Record(
         Field("message", Scalar.STRING),
     ),
 )
-BUILT_IN_RECORDS = {record.name: record for record in [PROBLEM]}
+TOOL_USE = Record(
+    "ToolUse", BUILT_IN, tuple(Field(name, Scalar.STRING) for name in ("id", "name", "arguments"))
+)
+MESSAGE = Record(
+    "Message",
+    BUILT_IN,
+    (
+        Field("role", Labels(("user", "assistant", "tool"))),
+        Field("text", Scalar.STRING),
+        Field("tool_calls", Nullable(ListOf(TOOL_USE))),
+        Field("tool_call_id", Nullable(Scalar.STRING)),
+        Field("provider_state", Nullable(Scalar.STRING)),
+    ),
+)
+MESSAGES = ListOf(MESSAGE)
+BUILT_IN_RECORDS = {record.name: record for record in [PROBLEM, MESSAGE, TOOL_USE]}

@@ -68,6 +68,9 @@ class Expressions:
             case v.Ref() | v.Field():
                 guards, code = self._path(value)
                 return _conditional(self._widened(code, value.type, expected), guards, Code("None"))
+            case v.Messages(output):
+                self.scope.fallible |= not self.scope.has_run(output.path[0])
+                return Code(f"ctx.messages({self.names.steps[step_name(output.path[0])]})")
             case v.Narrowed():
                 return self._widened(self._narrowed(value), value.type, expected)
             case v.Is(inner, tested):

@@ -202,7 +202,8 @@ def _tool_methods(names: Names) -> list[views.Function]:
 
 def _client_parameter(names: Names) -> str:
     called = names.program.called().values()
-    kinds = {step.definition.of for program in called for step in program.steps.values()}
+    made = [step.definition for program in called for step in program.steps.values()]
+    kinds = {rt.Agent if "has_history" in each.keywords else each.of for each in made}
     completes = kinds & {rt.LLM, rt.Route, rt.EmitLLM}
     if rt.Agent in kinds:
         return f"rt.{'FullClient' if completes else 'AgentLLMClient'} | rt.Clients"

@@ -12,13 +12,15 @@ from runtime_support import EMIT
 from ..check import types as t
 from ..execir import nodes as x
 from ..execir import values as v
-from ..execir.lower import ATTACH
+from ..execir.lower import ATTACH, HISTORY
 from . import views
 from .expressions import Expressions
 from .literals import literal
 from .scope import Scope
 from .views import Line, Statement, Suite
 
+_ADAPTING = (ATTACH, HISTORY, x.ONE_OF)
+"""The arguments that go to a method of the step, and not to its call."""
 _WIDEST_CALL = 84
 
 
@@ -69,10 +71,12 @@ class StepWriter:
         match node:
             case x.InvokeModel() | x.Approve():
                 own, checks = x.split_checks(node.args)
-                (_, text), *others = (p for p in own.items() if p[0] not in (ATTACH, x.ONE_OF))
+                (_, text), *others = (p for p in own.items() if p[0] not in _ADAPTING)
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
                 if isinstance(files := node.args.get(ATTACH), v.ListOf):
                     suffix = f".attach({', '.join(map(self.expressions.of, files.items))})"
+                if history := node.args.get(HISTORY):
+                    suffix += f".after({self.expressions.of(history, t.MESSAGES)})"
                 for tool, given in checks.items():
                     suffix += f".checking({literal(tool)}, {self.mapping(given, {})})"
             case x.InvokeTool():

@@ -13,6 +13,9 @@ from . import values as v
 from .nodes import step_name
 from .records import RecordClasses
 
+CONVERSATIONS = "<conversations>"
+"""The name under which a scope has those of its `Run`."""
+
 
 class Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
@@ -49,6 +52,14 @@ class Evaluators:
                 return lambda scope: scope["inputs"][name]
             case v.Ref(path):
                 return lambda scope: reduce(self._field, path[1:], scope[path[0]])
+            case v.Messages(output):
+                has_run, step = self.of(output), step_name(output.path[0])
+
+                def messages(scope: Scope) -> object:
+                    has_run(scope)
+                    return scope[CONVERSATIONS][step]
+
+                return messages
             case v.Field(base, name):
                 record = self.of(base)
                 return lambda scope: self._field(record(scope), name)

@@ -13,6 +13,7 @@ from ..check import facts_of
 from ..check.types import Scalar
 from ..syntax import nodes as n
 from ..syntax.jumps import successors
+from ..syntax.walk import nodes_in
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
 from .attached import file_keywords
@@ -27,6 +28,7 @@ NEXT = "<next_step>"
 UNMATCHED = "<unmatched>"
 ATTACH = "attach"
 """The argument of a model step that lists what it attaches."""
+HISTORY = "history"
 
 # Python allows 100 levels of indentation, and each `elif` is a level of recursion in its compiler.
 # Blocks nest 12 deep, so those further in get a smaller share of both.
@@ -55,6 +57,11 @@ class _Lowerer:
         self.steps: list[n.Step] = []
         self.movable: set[str] = set()
         self.tries: Counter[str] = Counter()
+        reads = (
+            each for each in nodes_in(source.steps, source.emit) if isinstance(each, n.StepRef)
+        )
+        self.conversing = {each.name for each in reads if each.messages}
+        """The steps whose messages are read."""
 
     def program(self, imports: dict[str, x.Program]) -> x.Program:
         source, facts = self.source, self.facts
@@ -64,7 +71,8 @@ class _Lowerer:
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
         steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
-        for name, more in file_keywords(source, facts, certain).items():
+        keeping = [(name, {"keeps_messages": True}) for name in self.conversing & steps.keys()]
+        for name, more in (*file_keywords(source, facts, certain).items(), *keeping):
             made = steps[name].definition
             steps[name] = replace(
                 steps[name], definition=replace(made, keywords={**made.keywords, **more})
@@ -167,10 +175,14 @@ class _Lowerer:
             case n.ApproveStep():
                 return x.Approve(bind, {"question": values.text(step.question)}, pos=pos)
             case n.LlmStep() | n.AgentStep() | n.RouteStep():
-                if isinstance(step, n.LlmStep) and not tools_named(step):
+                if isinstance(step, n.LlmStep) and not (
+                    tools_named(step) or name in self.conversing
+                ):
                     self.movable.add(name)
                 texts = {"prompt": step.prompt, "system": step.system}
                 args = {key: values.text(text) for key, text in texts.items() if text}
+                if step.history:
+                    args[HISTORY] = values.value(step.history)
                 if step.attach:
                     args[ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
                 for rule in step.expect if isinstance(step, n.LlmStep | n.AgentStep) else ():

@@ -102,6 +102,7 @@ def _construct(of: type, /, *args: object, **keywords: object) -> Construct:
 
 def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -> Construct:
     settings = {each.name: each.value for each in step.settings}
+    keywords["has_history"] = True if step.history else None
     return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
 
 

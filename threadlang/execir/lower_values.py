@@ -77,10 +77,11 @@ class ValueLowerer:
                 return v.Ref((name,), type=type_, pos=pos)
             case n.StepRef(name, optional):
                 output = v.Ref((v.STEP + name,), type=self.facts.steps[name], pos=pos)
+                read = v.Messages(output, type=t.MESSAGES, pos=pos) if expr.messages else output
                 if not optional:
-                    return output
+                    return read
                 skipped = v.Lit("" if type_ is STRING else None, type=type_)
-                return v.IfRan(output.path, output, skipped, type=type_, pos=pos)
+                return v.IfRan(output.path, read, skipped, type=type_, pos=pos)
             case n.Operation(operator, operands):
                 if operator == "+":
                     return self.text(expr)

@@ -119,7 +119,13 @@ class Tagged(Typed):
     value: Value
 
 
-Computed = Join | Call | ListOf | RecordOf | Is | Narrowed | Tagged
+class Messages(Typed):
+    """The conversation of the step whose output this is."""
+
+    output: Ref
+
+
+Computed = Messages | Join | Call | ListOf | RecordOf | Is | Narrowed | Tagged
 """The values that always evaluate all their operands. No analysis needs to know more of them."""
 Value = Lit | Ref | Field | Not | BinOp | IfRan | Computed
 
@@ -169,6 +175,8 @@ def spell(value: Value, *, exact: bool = False, within: int = 0) -> str:
             return compact(constant)
         case Ref(path):
             return ".".join(path) + (".output" if is_step(value) and not exact else "")
+        case Messages(output):
+            return f"{output.path[0]}.messages"
         case Field(record, name):
             return f"{inner(record, PRECEDENCE['.'])}.{name}"
         case Not(operand):
@@ -177,7 +185,7 @@ def spell(value: Value, *, exact: bool = False, within: int = 0) -> str:
             return chain(op, left, right)
         case IfRan(binds, first, second) if exact:
             return f"({inner(first)} if ran {', '.join(binds)} else {inner(second)})"
-        case IfRan(_, Ref() as step, Lit("" | None)):
+        case IfRan(_, Ref() | Messages() as step, Lit("" | None)):
             return f"{inner(step)}?"
         case IfRan(_, first, second):
             return inner(first, within) if second == Lit(None) else chain("??", first, second)

@@ -155,12 +155,13 @@ class ExpressionParser(Cursor):
         form = f"`steps.{name[:60]}.output`"
         if not self.accept("."):
             raise self.fail(self.since(root), "a step is read through `.output`", f"write {form}")
+        part = "output"
         if self.at_name() and not self.at_keyword_line():
-            self.keyword(["output"], "`output`", f"write {form}")
+            part = self.keyword(["output", "messages"], "`output`", f"write {form}")
         else:
             self.gap("`output`", f"write {form}")
         optional = self.accept("?")
-        return n.StepRef(name, optional, span=self.since(root))
+        return n.StepRef(name, optional, part == "messages", span=self.since(root))
 
     def number(self) -> n.Constant:
         token = self.advance()

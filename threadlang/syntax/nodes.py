@@ -90,6 +90,8 @@ class InputRef(Node):
 class StepRef(Node):
     name: str
     optional: bool = False
+    messages: bool = False
+    """Whether it reads the step's conversation, and not its output."""
 
 
 class Variable(Node):
@@ -230,6 +232,7 @@ class LlmStep(Node):
     returns: TypeNode | None = None
     retries: int | None = None
     attach: tuple[Expr, ...] = ()
+    history: Expr | None = None
 
 
 class AgentStep(Node):
@@ -245,6 +248,7 @@ class AgentStep(Node):
     retries: int | None = None
     attach: tuple[Expr, ...] = ()
     expect: tuple[Rule, ...] = ()
+    history: Expr | None = None
 
 
 class Arm(Node):
@@ -262,6 +266,7 @@ class RouteStep(Node):
     system: Expr | None = None
     settings: tuple[Setting, ...] = ()
     attach: tuple[Expr, ...] = ()
+    history: Expr | None = None
 
 
 class ToolStep(Node):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
@@ -15,7 +16,7 @@ from .lexer import Token
 from .names import RESERVED, VALUE_WORDS
 from .settings import MODEL_SETTINGS
 
-_ASKING = ("system", "attach", *MODEL_SETTINGS)
+_ASKING = ("system", "history", "attach", *MODEL_SETTINGS)
 _ITEMS = {
     "llm": ("expect", "then", *_ASKING, "returns", "retries"),
     "agent": ("tools", "expect", "max_iters", "then", *_ASKING, "returns", "retries"),
@@ -39,6 +40,7 @@ class _Body:
     seen: set[str] = field(default_factory=set)
     prompt: n.Expr | None = None
     system: n.Expr | None = None
+    history: n.Expr | None = None
     returns: n.TypeNode | None = None
     jump: n.Name | None = None
     rules: tuple[n.Rule, ...] = ()
@@ -122,12 +124,13 @@ class StepParser(ExpressionParser):
         if not whole:
             self.unsure.add(name.text)
         settings = in_table_order(body.settings)
+        sent: dict[str, Any] = {"attach": body.attach, "history": body.history}
         if kind == "route":
             rest = tuple(body.arms), body.jump, body.system, settings
-            return partial(n.RouteStep, name, model, prompt, *rest, attach=body.attach)
+            return partial(n.RouteStep, name, model, prompt, *rest, **sent)
         shared = (body.jump, body.system, settings, body.returns, body.numbers.get("retries"))
         if kind == "llm":
-            return partial(n.LlmStep, name, model, prompt, body.rules, *shared, attach=body.attach)
+            return partial(n.LlmStep, name, model, prompt, body.rules, *shared, **sent)
         max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
         return partial(
             n.AgentStep,
@@ -138,7 +141,7 @@ class StepParser(ExpressionParser):
             max_iters,
             *shared,
             expect=body.rules,
-            attach=body.attach,
+            **sent,
         )
 
     def _item(self, body: _Body) -> None:
@@ -178,6 +181,8 @@ class StepParser(ExpressionParser):
                 body.tools = self.separated(lambda: self.tool_name(form), "]", form)
             case "system":
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
+            case "history":
+                body.history = self.expression()
             case "attach":
                 body.attach += (self.expression(),)
                 if self.token.text == ",":
@@ -198,7 +203,7 @@ class StepParser(ExpressionParser):
         """A word that may also name a variable starts an item only where its value follows."""
         word = self.token.text
         if (word in MODEL_SETTINGS and self._has_value()) or (
-            word == "attach" and self._expression_follows()
+            word in ("attach", "history") and self._expression_follows()
         ):
             return True
         return word in _ALL_ITEMS and (word in RESERVED or self.peek().kind in ("number", "string"))
@@ -219,6 +224,8 @@ class StepParser(ExpressionParser):
         following = self.peek()
         if following.kind != "name":
             return following.text in ("[", "(")
+        if self.token.text != following.text == "attach" and self.peek(2).kind == "name":
+            return False  # The prompt is a variable called `history`, and a file comes next.
         if following.text in MODEL_SETTINGS and self.peek(2).kind in ("number", "string"):
             return False
         return following.text in VALUE_WORDS or following.text not in RESERVED

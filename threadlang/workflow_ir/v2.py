@@ -73,7 +73,9 @@ _EXPRESSIONS.add(
     _form(n.Constant, "Constant", "literal", value=Value.literal),
     _form(n.ContextRef, "ContextRef", "context_ref", name=_TEXT),
     _form(n.InputRef, "InputRef", "input_ref", name=_TEXT),
-    _form(n.StepRef, "StepRef", "step_ref", name=_TEXT, optional=_BOOL),
+    _form(
+        n.StepRef, "StepRef", "step_ref", name=_TEXT, optional=_BOOL, messages=Later(_BOOL, False)
+    ),
     _form(n.Variable, "Variable", "variable", name=_TEXT),
     _form(n.Operation, "Operation", "operation", operator=_CHAIN, operands=many(_EXPR, 1)),
     _form(n.Comparison, "Comparison", "comparison", operator=_COMPARISON, left=_EXPR, right=_EXPR),
@@ -117,6 +119,7 @@ _MODEL_SETTINGS = {name: _setting(rule.type) for name, rule in MODEL_SETTINGS.it
 _ASKING: dict[str, Reader] = {"name": _NAME, "model": _model, "prompt": _PROMPT}
 _SETTINGS: dict[str, Reader | Later] = {
     "system": optional(_PROMPT),
+    "history": Later(optional(_EXPR), None),
     "attach": Later(many(_EXPR), ()),
     **_MODEL_SETTINGS,
     "max_tokens": optional(_INT),  # Released with the format, so always present.
