@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,24 @@ def compile_(
         bool, Option("--check", help="Write nothing; fail if a module is not current.")
     ] = False,
     strict: Strict = False,
+    watch: Annotated[bool, Option(help="Compile again whenever a source changes.")] = False,
 ) -> int:
     """Generate a typed Python module from each workflow: x.thread gives x_flow.py."""
+    once = partial(_compile, sources, output, from_ir, check, strict)
+    if not watch:
+        return once()
+    if check:
+        raise UsageError("give either --watch or --check")
+    if missing := [source for source in sources if not os.path.exists(source)]:
+        raise UsageError(f"cannot watch {missing[0]}: there is no such file or folder")
+    from .watch import repeat_on_change
+
+    return repeat_on_change(sources, from_ir, once)
+
+
+def _compile(
+    sources: Sequence[str], output: str | None, from_ir: bool, check: bool, strict: bool
+) -> int:
     files = find_sources(sources, from_ir, may_be_empty=check)
     one_file = Path(output) if output and _names_a_file(output) else None
     if one_file and len(files) > 1:

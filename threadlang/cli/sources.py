@@ -38,16 +38,27 @@ def load_program(source: str | os.PathLike[str], from_ir: bool = False) -> Progr
 
 def load_programs(files: Sequence[Found], from_ir: bool, strict: bool) -> list[Program]:
     """Each file's checked workflow, after showing the errors and warnings of them all."""
+    programs, diagnostics = analyze_files(files, from_ir)
+    show(diagnostics)
+    exit_if_refused(diagnostics, strict)
+    return programs
+
+
+def analyze_files(files: Sequence[Found], from_ir: bool) -> tuple[list[Program], list[Diagnostic]]:
+    """The workflows that have no error, and the errors and warnings of all the files."""
     analyses = [analyze_file(file.path, from_ir=from_ir) for file in files]
     # A file that several import is analysed with each of them, and reported once.
     distinct = {_identity(found): found for each in analyses for found in each.diagnostics}
-    show(distinct.values())
-    errors = sum(found.is_error for found in distinct.values())
-    if distinct:
-        note(f"{count(errors, 'error')}, {count(len(distinct) - errors, 'warning')}")
-    if errors or (strict and distinct):
+    return [each.program for each in analyses if each.program], [*distinct.values()]
+
+
+def exit_if_refused(diagnostics: Sequence[Diagnostic], strict: bool) -> None:
+    """Count the errors and warnings, and end the command if they call for that."""
+    errors = sum(found.is_error for found in diagnostics)
+    if diagnostics:
+        note(f"{count(errors, 'error')}, {count(len(diagnostics) - errors, 'warning')}")
+    if errors or (strict and diagnostics):
         sys.exit(BAD_USAGE if errors else FAILED)
-    return [each.program for each in analyses if each.program]
 
 
 def show(diagnostics: Iterable[Diagnostic]) -> None:
@@ -59,7 +70,7 @@ def find_sources(
     sources: Sequence[str], from_ir: bool = False, *, may_be_empty: bool = False
 ) -> list[Found]:
     """The files named and those under the folders named, each once."""
-    suffix = ".json" if from_ir else ".thread"
+    suffix = suffix_of(from_ir)
     files: dict[str, Found] = {}
     for source in map(Path, sources):
         found = [*search(source, suffix)] if os.path.isdir(source) else [Found(source, Path())]
@@ -70,17 +81,27 @@ def find_sources(
     return [*files.values()]
 
 
+def suffix_of(from_ir: bool) -> str:
+    return ".json" if from_ir else ".thread"
+
+
 def search(root: Path, suffix: str) -> Iterator[Found]:
     """The files under a folder whose names end with `suffix`."""
+    for folder, names in folders_under(root):
+        for name in sorted(names):
+            if name.lower().endswith(suffix) and not name.startswith("."):
+                yield Found(folder / name, folder.relative_to(root))
+
+
+def folders_under(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that may hold sources, from `root` down, with the names of its files."""
 
     def fail(error: OSError) -> NoReturn:
         raise error
 
     for folder, folders, names in os.walk(root, onerror=fail):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        for name in sorted(names):
-            if name.lower().endswith(suffix) and not name.startswith("."):
-                yield Found(Path(folder, name), Path(folder).relative_to(root))
+        yield Path(folder), names
 
 
 def _is_foreign(folder: Path) -> bool:
