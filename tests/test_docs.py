@@ -64,7 +64,7 @@ def example(name, *arguments, cwd):
     [
         ("triage_app", ["Charged twice"], "team: billing"),
         ("critique_app", ["A haiku", "A limerick"], "A limerick"),
-        ("review_app", ["Tidy up", "notes.txt"], "notes.txt:"),
+        ("review_app", ["Tidy up", "notes.txt"], "Nothing serious."),
     ],
 )
 def test_each_example_application_runs_offline(tmp_path, name, arguments, expected):

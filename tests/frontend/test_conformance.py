@@ -26,7 +26,16 @@ def test_programs_give_the_recorded_ir_and_load_back():
         assert program_from_ir(load_ir_bytes(case["ir"].encode())) == program
 
 
-@pytest.mark.parametrize("case", conformance("rejects.jsonl"), ids=lambda case: case["name"])
+REJECTS = {case["name"]: case for case in conformance("rejects.jsonl")}
+AGENT_CONTRACT = REJECTS.pop("expect on an agent")
+
+
+def test_an_agent_now_takes_a_contract_which_version_1_cannot_hold():
+    workflow = compile_program(parse_program(AGENT_CONTRACT["source"]))
+    assert json.loads(canonical_ir_bytes(workflow))["ir_version"].endswith("2")
+
+
+@pytest.mark.parametrize("case", REJECTS.values(), ids=REJECTS)
 def test_a_refused_source_gives_one_error_on_the_recorded_line(case):
     with pytest.raises(ParseError) as caught:
         parse_program(case["source"])

@@ -79,7 +79,12 @@ def test_examples(address, path):
         for seed in range(4):
             rng = random.Random(seed)
             shapes = flow.inputs.shapes.items()
-            inputs = {name: fitting(rng, shape.schema, shape.schema) for name, shape in shapes}
+            inputs = {  # A sample is sure to be within an input's bounds.
+                name: fitting(rng, each.schema, each.schema)
+                if seed
+                else rt.sample_json(each.schema)
+                for name, each in shapes
+            }
             world = World(Case("", inputs), seed, concurrent=True)
             llm_client = world if seed else rt.DryRunClient()
             endings += [await assert_agree(client, flow, inputs, llm_client, tools, world.approve)]
