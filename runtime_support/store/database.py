@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.calling import drive
 from ..errors import StoreError
-from . import records, schema
+from . import records, schema, search
 from .channels import Reader, StoreFile, Writer
 from .errors import READ_ONLY, StoreLocked, not_a_store, unusable
 from .log import now
@@ -54,6 +54,7 @@ class Database:
         self.path = self._file.path
         self.writer = Writer(self._file)
         self._reader = Reader(self._file)
+        self.indexer = search.Indexer(self.read, self._write_unless_locked)
         self._synced = 0
         """How many of the writer's commits are known to be on the disk."""
         try:
@@ -86,6 +87,11 @@ class Database:
     def write(self, work: Callable[..., T], *args: Any) -> T:
         return self._block(lambda: self.writer.transact(work, *args))
 
+    def _write_unless_locked(self, work: Callable[..., T], *args: Any) -> T:
+        """For work that can be left for later, and must not hold up `close`."""
+        with self.timeout_of(min(self.timeout, 1)):
+            return self.write(work, *args)
+
     def add_run(self, db: Connection, row: records.Row) -> tuple[int, str]:
         """Store a new run. Give its number, and the identity that its idempotency keys come from.
 
@@ -99,7 +105,10 @@ class Database:
         parts = cache["scope"], f"{row['fingerprint']}:{row['id']}".encode(), row["inputs"]
         identity, created = hashlib.sha256(b"\0".join(parts)).hexdigest()[:32], now()
         added = {"identity": identity, "created_at": created, "updated_at": created}
-        return records.insert(db, row | added), identity
+        number = records.insert(db, row | added)
+        if number % search.RUNS_A_BATCH == 0:
+            self.indexer.wake()
+        return number, identity
 
     def open_for_writing(self) -> None:
         """Refuse a read-only store, or upgrade one of 0.14, ahead of the first write."""
@@ -168,6 +177,7 @@ class Database:
             self.writer.failed = False
 
     def close(self) -> None:
+        self.indexer.close()
         if self._original:
             self._original.close()
         self._reader.close()

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection
 from sqlite3 import Connection
 
-from . import records
+from . import records, search
 from .errors import QueueFull, RunBusy, RunMismatch, WrongState
 from .log import canonical, span, unpack
 from .owners import Owners
@@ -110,6 +110,7 @@ def prune_some(db: Connection, keep: int) -> int:
     for run, *_ in oldest:
         db.execute("DELETE FROM log WHERE position BETWEEN ? AND ?", span(run))
         db.execute("DELETE FROM approvals WHERE run = ?", [run])
+        search.forget(db, run)
         db.execute("DELETE FROM runs WHERE number = ?", [run])
     db.executemany(
         f"""DELETE FROM texts WHERE sha256 = ?2 AND NOT EXISTS (

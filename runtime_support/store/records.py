@@ -10,27 +10,21 @@ from typing import Any
 
 from ..core.calls import YES_OR_NO
 from ..core.metrics import (
-    COST_SUMS,
     COUNTS,
     TOKENS,
-    AggregateMetrics,
     RunMetrics,
-    combine,
     microseconds,
     nanodollars,
-    tally,
 )
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack
 from .owners import Owners
-from .schema import TOTALS
 
 STATUSES = ("pending", "running", "waiting", "completed", "failed", "cancelled")
 
 Row = dict[str, Any]
 
-_LARGEST = 2**63 - 1
 _SUMMARY = (
     *("id", "program_name", "status", "inputs", "output", "error", "created_at", "updated_at"),
     *("program_sha256", "inputs_sha256", "definition_sha256", "ir_version"),
@@ -130,6 +124,11 @@ def find(db: Connection, run_id: str) -> Row | None:
     return next(iter(select(db, "SELECT * FROM runs WHERE id = ?", [run_id])), None)
 
 
+def numbered(db: Connection, numbers: list[int]) -> list[Row]:
+    query = "SELECT * FROM runs WHERE number IN (SELECT value FROM json_each(?)) ORDER BY 1 DESC"
+    return select(db, query, [canonical(numbers)])
+
+
 def require(db: Connection, run_id: str) -> Row:
     if row := find(db, run_id):
         return row
@@ -217,10 +216,10 @@ def metrics_of(db: Connection, row: Row) -> RunMetrics:
     duration = None if row["duration_us"] is None else row["duration_us"] / 1000
     stored = (*COUNTS, "status", "input_tokens", "output_tokens")
     values = {name: row[name] for name in stored if name in row} | (unpack(row.get("usage")) or {})
-    return RunMetrics(duration_ms=duration, unpriced_calls=_unpriced_calls(row), **values)
+    return RunMetrics(duration_ms=duration, unpriced_calls=unpriced_calls(row), **values)
 
 
-def _unpriced_calls(row: Row) -> int:
+def unpriced_calls(row: Row) -> int:
     """Of a run, or of a row of the totals. Version 1 priced no call."""
     calls: int = row["model_calls"] if row.get("unpriced_calls") is None else row["unpriced_calls"]
     return calls
@@ -232,6 +231,11 @@ def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
             _as_approval, select(db, "SELECT * FROM approvals WHERE run = ? ORDER BY rowid", [run])
         )
     ]
+
+
+def open_questions(db: Connection, row: Row) -> list[ApprovalRecord]:
+    asked = [] if row["status"] in ("completed", "cancelled") else approvals_of(db, row["number"])
+    return [each for each in asked if not each.answered_at]
 
 
 def _as_approval(row: Row) -> ApprovalRecord:
@@ -258,7 +262,6 @@ def as_records(db: Connection, owners: Owners, rows: Sequence[Row]) -> list[RunR
     records = []
     for row in rows:
         inputs, status = unpack(row["inputs"]), row["status"]
-        asked = [] if status in ("completed", "cancelled") else approvals_of(db, row["number"])
         records.append(
             RunRecord(
                 id=row["id"],
@@ -279,7 +282,7 @@ def as_records(db: Connection, owners: Owners, rows: Sequence[Row]) -> list[RunR
                 queued=bool(row["queued"]),
                 module=row["module"],
                 abandoned=status == "running" and not owners.alive(row["owner"], row["id"]),
-                waiting={each.site: each.question for each in asked if not each.answered_at},
+                waiting={each.site: each.question for each in open_questions(db, row)},
                 metrics=metrics_of(db, row),
             )
         )
@@ -293,35 +296,3 @@ def groups(db: Connection, status: str | None, program: str | None) -> list[tupl
     query = """SELECT status, program_name, runs FROM totals WHERE runs > 0
         AND status = coalesce(?, status) AND program_name = coalesce(?, program_name)"""
     return db.execute(query, (status, program)).fetchall()
-
-
-def page(
-    db: Connection, status: str | None, program: str | None, limit: int | None, offset: int
-) -> list[Row]:
-    """Runs, newest first. One index serves every filter, read from the end of each group."""
-    if offset < 0 or (limit or 0) < 0:
-        raise ValueError("limit and offset must not be negative")
-    limit, offset = _LARGEST if limit is None else min(limit, _LARGEST), min(offset, _LARGEST)
-    if status is None and program is None:
-        query = "SELECT * FROM runs ORDER BY number DESC LIMIT ? OFFSET ?"
-        return select(db, query, (limit, offset))
-    numbers: list[int] = []
-    for *group, count in groups(db, status, program):
-        query = """SELECT number FROM runs WHERE status = ? AND program_name = ?
-            ORDER BY number DESC LIMIT ?"""
-        numbers += [row[0] for row in db.execute(query, (*group, min(count, offset + limit)))]
-    chosen = sorted(numbers, reverse=True)[offset : offset + limit]
-    query = """SELECT * FROM runs WHERE number IN (SELECT value FROM json_each(?))
-        ORDER BY number DESC"""
-    return select(db, query, [canonical(chosen)])
-
-
-def aggregate(db: Connection) -> AggregateMetrics:
-    """The totals that triggers keep, with running runs counted as they stand."""
-    running = "SELECT number, program_name, status, dry FROM runs WHERE status = 'running'"
-    tallies = [tally(row["program_name"], metrics_of(db, row)) for row in select(db, running)]
-    for row in select(db, "SELECT * FROM totals WHERE runs > 0 AND status != 'running'"):
-        sums = {name: row.get(name, 0) for name in (*TOTALS, *COST_SUMS)}
-        sums["unpriced_calls"] = _unpriced_calls(row)
-        tallies.append((row["program_name"], row["status"], sums))
-    return combine(tallies)

@@ -3,13 +3,12 @@
 import math
 import os
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from ..contracts.files import files_in, linker
 from ..contracts.values import plain
@@ -26,6 +25,7 @@ from .attempt import Attempt
 from .database import Database
 from .errors import RunNotFound
 from .history import History
+from .listing import Filter, RunPreview, Selection, previews
 from .owners import Owners
 from .records import ApprovalRecord, Row, RunRecord
 
@@ -91,27 +91,43 @@ class RunStore:
         return self._of_run(run_id, self._record, None)
 
     def list_runs(
-        self,
-        *,
-        limit: int | None = None,
-        offset: int = 0,
-        status: str | None = None,
-        workflow: str | None = None,
+        self, *, limit: int | None = None, offset: int = 0, **only: Unpack[Filter]
     ) -> list[RunRecord]:
-        """Runs, newest first."""
+        """Runs, newest first. Filter with `status`, `workflow`, `search`, `since` and `until`."""
+        page = Selection(only).page
 
         def read(db: Connection) -> list[RunRecord]:
-            rows = records.page(db, status, workflow, limit, offset)
-            return self._records(db, rows)
+            return self._records(db, records.numbered(db, page(db, limit, offset)))
 
         return self.database.read(read)
 
-    def counts_by_status(self, *, workflow: str | None = None) -> dict[str, int]:
+    def iter_runs(
+        self, *, limit: int | None = None, offset: int = 0, **only: Unpack[Filter]
+    ) -> Iterator[RunRecord]:
+        """The same runs, with one in memory at a time. Each is as it stands when its turn comes."""
+
+        def read(db: Connection, number: int) -> list[RunRecord]:
+            return self._records(db, records.numbered(db, [number]))
+
+        numbers = self.database.read(Selection(only).page, limit, offset)
+        return (run for number in numbers for run in self.database.read(read, number))
+
+    def list_previews(
+        self, *, limit: int | None = None, offset: int = 0, **only: Unpack[Filter]
+    ) -> list[RunPreview]:
+        """The same runs, with only the start of each one's input, output and error."""
+        page = Selection(only).page
+        return self.database.read(lambda db: previews(db, self.owners, page(db, limit, offset)))
+
+    def counts_by_status(self, **only: Unpack[Filter]) -> dict[str, int]:
         """How many runs have each status that some run has."""
-        counts: Counter[str] = Counter()
-        for status, _, count in self.database.read(records.groups, None, workflow):
-            counts[status] += count
-        return dict(counts)
+        return self.database.read(Selection(only).counts)
+
+    def update_search_index(self) -> None:
+        """Index what is left now. Searches are right without this, but slower in an old store."""
+        self.database.write(lambda _: None)  # It migrates the store.
+        while self.database.indexer.index_some():
+            pass
 
     def load_events(self, run_id: str) -> list[TraceEvent]:
         """The events of every attempt in turn, each attempt's in program order."""
@@ -127,13 +143,7 @@ class RunStore:
 
     def questions(self, run_id: str) -> list[ApprovalRecord]:
         """The questions that a run waits on, each with what a form for it needs."""
-
-        def read(db: Connection, row: Row) -> list[ApprovalRecord]:
-            ended = row["status"] in ("completed", "cancelled")
-            asked = [] if ended else records.approvals_of(db, row["number"])
-            return [each for each in asked if not each.answered_at]
-
-        return self._of_run(run_id, read, [])
+        return self._of_run(run_id, records.open_questions, [])
 
     def timeline(self, run_id: str) -> timeline.Timeline | None:
         def read(db: Connection, row: Row) -> timeline.Timeline:
@@ -145,8 +155,8 @@ class RunStore:
     def run_metrics(self, run_id: str) -> RunMetrics | None:
         return self._of_run(run_id, records.metrics_of, None)
 
-    def aggregate_metrics(self) -> AggregateMetrics:
-        return self.database.read(records.aggregate)
+    def aggregate_metrics(self, **only: Unpack[Filter]) -> AggregateMetrics:
+        return self.database.read(Selection(only).totals)
 
     def _of_run(self, run_id: str, work: Callable[[Connection, Row], T], default: T) -> T:
         def read(db: Connection) -> T:
@@ -214,6 +224,11 @@ class RunStore:
         status = self.database.write(queue.cancel, self.owners, run_id)
         self.sync()
         return status
+
+    def cancelling(self) -> list[str]:
+        """The ids of the runs that were cancelled, and that their owners have not stopped yet."""
+        query = "SELECT id FROM runs WHERE status = 'running' AND cancelling"
+        return self.database.read(lambda db: [row[0] for row in db.execute(query)])
 
     def requeue(
         self, run_id: str, *, module: str | None = None, max_pending: int | None = None

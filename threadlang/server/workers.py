@@ -14,8 +14,9 @@ from .settings import DRAIN_SECONDS
 from .storage import Storage, logger, public_reason
 
 _POLL_SECONDS = 0.25
-"""How soon a run is seen that another process queued, approved or left behind."""
+"""How soon a run is seen that another process queued, approved, cancelled or left behind."""
 _CLAIMS_IN_A_ROW = 64
+_INDEX_SECONDS = 5
 
 
 class Workers:
@@ -49,7 +50,9 @@ class Workers:
         return None
 
     def start(self) -> None:
-        chores = [self._dispatch] if self._max_retained is None else [self._dispatch, self._prune]
+        chores = [self._dispatch, self._stop_cancelled, self._index]
+        if self._max_retained is not None:
+            chores.append(self._prune)
         self._chores = [asyncio.create_task(self._repeat(chore)) for chore in chores]
 
     def wake(self) -> None:
@@ -129,6 +132,17 @@ class Workers:
             await self._storage.on_thread(operation)
         except StoreError as error:
             logger.warning("%s", error)
+
+    async def _stop_cancelled(self) -> None:
+        """A run that another process cancels may be in a long call, or may never make one."""
+        await asyncio.sleep(_POLL_SECONDS)
+        if self._running:
+            for run_id in await self._storage.on_thread(self._store.cancelling):
+                await self.interrupt(run_id)
+
+    async def _index(self) -> None:
+        self._store.database.indexer.wake()
+        await asyncio.sleep(_INDEX_SECONDS)
 
     async def _prune(self) -> None:
         keep = self._max_retained
