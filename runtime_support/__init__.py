@@ -70,7 +70,7 @@ _FOR_THE_COMPILER = {
     "core.budget": "Budget",
     "core.calling": "drive",
     "core.metrics": "usages",
-    "prices": "Prices checked_prices is_amount show_cost",
+    "prices": "Prices checked_prices cost_of is_amount show_cost",
     "core.config": "Config Observer StepRun Subject",
     "core.events": "Rejected parse_event",
     "core.executor": "LocalExecutor",
@@ -80,6 +80,7 @@ _FOR_THE_COMPILER = {
     "core.streaming": "listening",
     "core.workflow": "PROTOCOL AnyWorkflow",
     "store.journal": "LogJournal",
+    "store.replies": "KeptReply request_key",
     "clients": "PROVIDERS",
     "clients.openai_compat": "openai_backend",
     "clients.providers": "ProviderClients",
@@ -207,6 +208,7 @@ if TYPE_CHECKING:
     from .errors import describe_error as describe_error
     from .prices import Prices as Prices
     from .prices import checked_prices as checked_prices
+    from .prices import cost_of as cost_of
     from .prices import is_amount as is_amount
     from .prices import show_cost as show_cost
     from .regex.match import fullmatch as fullmatch
@@ -221,6 +223,8 @@ if TYPE_CHECKING:
     from .store import StoreUnusable as StoreUnusable
     from .store import WrongState as WrongState
     from .store.journal import LogJournal as LogJournal
+    from .store.replies import KeptReply as KeptReply
+    from .store.replies import request_key as request_key
     from .testing.dry_run import DryRunClient as DryRunClient
     from .testing.replay import ReplayClient as ReplayClient
     from .testing.scripted import ScriptedClient as ScriptedClient

@@ -20,6 +20,9 @@ _HOMES = {
         "run_program",
     ],
     "frontend": ["parse_program"],
+    "experiments.evals.cases": ["Case"],
+    "experiments.evals.evaluation": ["evaluate"],
+    "experiments.evals.report": ["Report"],
     "experiments.probe": ["ProbeReport", "StepProbe", "probe_report"],
     "server": ["serve"],
     "workflow_ir": [
@@ -42,6 +45,9 @@ if TYPE_CHECKING:
     from .engine import run_durable as run_durable
     from .engine import run_ir as run_ir
     from .engine import run_program as run_program
+    from .experiments.evals.cases import Case as Case
+    from .experiments.evals.evaluation import evaluate as evaluate
+    from .experiments.evals.report import Report as Report
     from .experiments.probe import ProbeReport as ProbeReport
     from .experiments.probe import StepProbe as StepProbe
     from .experiments.probe import probe_report as probe_report

@@ -63,7 +63,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, f"cannot write the file: {error.strerror}", path) from error
 
 
-def difference(found: str, expected: str, path: Path) -> str:
+def difference(found: str, expected: str, path: Path, what: str = "expected") -> str:
     """A unified diff."""
     lines = found.split("\n"), expected.split("\n")
-    return "\n".join(difflib.unified_diff(*lines, str(path), f"{path} (expected)", lineterm=""))
+    return "\n".join(difflib.unified_diff(*lines, str(path), f"{path} ({what})", lineterm=""))

@@ -87,6 +87,13 @@ class RemoteClient(ModelClient):
         rest = (url.path + url.query).encode(errors="replace")
         return f"{name}/...{hashlib.sha256(rest).hexdigest()[:6]}" if rest else name
 
+    @property
+    def identity(self) -> list[object]:
+        """All that this client adds to a request, and that may change the reply. No key does."""
+        endpoint = self._endpoint
+        headers = {k: v for k, v in endpoint.headers.items() if v not in endpoint.secrets}
+        return [type(self).__name__, self.address, self.max_tokens, headers, endpoint.extra_body]
+
     @abstractmethod
     def _wire(self, request: ModelRequest) -> Wire: ...
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..core.metrics import COST_SUMS, COUNTS, SUMMED
 from ..errors import StoreError
-from . import files, search
+from . import files, replies, search
 from .errors import not_a_store
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
@@ -135,7 +135,7 @@ def migrate(db: Connection) -> None:
             source BLOB NOT NULL,
             details BLOB NOT NULL
         )""")
-        for statement in *files.TABLES, *search.TABLES:
+        for statement in *files.TABLES, *search.TABLES, replies.TABLE:
             db.execute(statement)
         for name in _LATER_COUNTS:
             db.execute(f"ALTER TABLE runs ADD COLUMN {name} {_COUNT}")

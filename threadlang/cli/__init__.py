@@ -17,6 +17,8 @@ COMMANDS = {
     "mcp": ("mcp:mcp", "Print the declarations of an MCP server's tools."),
     "run": ("run:run", "Run a workflow on the interpreter."),
     "batch": ("batch:batch", "Run a workflow over many rows, durably."),
+    "eval": ("evals:eval_", "Score a workflow on cases, or compare two versions."),
+    "tune": ("tune:tune", "Find the cheapest models that keep a workflow's score."),
     "runs": ("stored:runs", "List the runs in a store."),
     "show": ("stored:show", "Print a stored run, with a timeline of its calls."),
     "approve": ("answers:approve", "Say yes or no to what a run waits on."),

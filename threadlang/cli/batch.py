@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache, lru_cache
 from pathlib import Path
@@ -23,17 +23,16 @@ from ..experiments.many import Outcome, Runner
 from ..experiments.reruns import Plan, RerunRefused
 from ..experiments.results import result_writer
 from ..experiments.rows import Row, UnreadableRows, read_rows, with_row_files
-from ..experiments.spending import Spending
 from ..files import replacing
 from ..given_files import loader
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, quote_provider, report
 from .flags import BackendFlags, WorkflowFlags
-from .live import HoldingBack
+from .live import progress_bar
 from .loading import locate_tools
 from .running import until_terminated
 from .shell import print_question, this_command
-from .sources import FromIR, SourceFile, load_program, refuse_to_replace
+from .sources import FromIR, SourceFile, check_output, load_program
 
 
 def batch(
@@ -61,7 +60,7 @@ def batch(
     if not store:
         raise UsageError("--store is empty")
     if output != "-":
-        _check_output(output, {"SOURCE": source, "--inputs": inputs, "--store": store})
+        check_output("-o", output, {"SOURCE": source, "--inputs": inputs, "--store": store})
     options, tools = settings.options(workflow), settings.load()
     client = provider.client_for(workflow)
     config = workflow.configure(client, tools, options, durable=True)
@@ -115,7 +114,8 @@ def batch(
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
                 write = result_writer(results, output, workflow.output, bool(plan.dry))
-                with _progress(len(plan.runs) + len(plan.problems), plan.spending) as advance:
+                total = len(plan.runs) + len(plan.problems)
+                with progress_bar("rows", total, plan.spending.progress) as advance:
                     until_terminated(plan.run(rows(), concurrency, deliver, on_busy))
                 results.flush()
                 if not (statuses["waiting"] or (plan.writes and statuses["failed"])):
@@ -142,15 +142,6 @@ def batch(
     return (
         FAILED if statuses["failed"] or statuses["invalid"] else WAITING * ("waiting" in statuses)
     )
-
-
-def _check_output(output: str, others: dict[str, str]) -> None:
-    for name, path in others.items():
-        if os.path.realpath(output) == os.path.realpath(path):
-            raise UsageError(f"-o {output} would replace {name}; name another file")
-    refuse_to_replace("-o", output)
-    if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
-        raise UsageError(f"-o {output}: its directory does not exist")
 
 
 def _relative(path: str, folder: str) -> str:
@@ -181,19 +172,3 @@ def _results(path: str) -> Iterator[TextIO]:
     with replacing() as open_file, open_file(Path(path)) as file:
         yield (text := io.TextIOWrapper(file, "utf-8", "backslashreplace", newline=""))
         text.detach()
-
-
-@contextmanager
-def _progress(total: int, spending: Spending) -> Iterator[Callable[[], object]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, RenderableColumn, TextColumn
-
-    more = MofNCompleteColumn(), TextColumn("{task.fields[cost]}"), RenderableColumn(HoldingBack())
-    columns = *Progress.get_default_columns(), *more
-    console = Console(file=sys.stderr)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("rows", total=total, cost="")
-        yield lambda: progress.update(task, advance=1, cost=spending.progress())

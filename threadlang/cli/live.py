@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
@@ -59,6 +59,25 @@ class HoldingBack:
     def __rich__(self) -> str:
         held = self._calls()
         return f"holding back {count(held, 'call')} for the rate limit" if held else ""
+
+
+@contextmanager
+def progress_bar(
+    what: str, total: int | None, cost: Callable[[], str]
+) -> Iterator[Callable[[], object]]:
+    """On a terminal, a bar for many runs. It gives the function to call as each one ends."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, RenderableColumn, TextColumn
+
+    more = MofNCompleteColumn(), TextColumn("{task.fields[cost]}"), RenderableColumn(HoldingBack())
+    columns = *Progress.get_default_columns(), *more
+    console = Console(file=sys.stderr)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(what, total=total, cost="")
+        yield lambda: progress.update(task, advance=1, cost=cost())
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from runtime_support import AnyWorkflow, Workflow, describe_error
 
@@ -16,23 +17,24 @@ from .commands import UsageError
 
 
 def load_tools(reference: str | None) -> object:
-    """A module by dotted name or path or, after a colon, one of its attributes.
-
-    An attribute that is a class or a function is called, and gives the tools.
-    """
+    """An attribute that is a class or a function is called, and gives the tools."""
     if reference is None:
         return None
-    where, attribute = _split(reference)
+    found = load_python("--tools", reference)
     with _blaming(f"--tools {reference}"):
+        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+
+
+def load_python(flag: str, reference: str) -> Any:
+    """A module by dotted name or path or, after a colon, one of its attributes."""
+    where, attribute = _split(reference)
+    with _blaming(f"{flag} {reference}"):
         if _is_path(where):
             module = _import_file(Path(where))
         else:
             _search_first(Path.cwd())
             module = importlib.import_module(where)
-        if not attribute:
-            return module
-        found = getattr(module, attribute)
-        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+        return getattr(module, attribute) if attribute else module
 
 
 def locate_tools(reference: str) -> str:

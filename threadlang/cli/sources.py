@@ -125,3 +125,13 @@ def refuse_to_replace(flag: str, target: str) -> None:
         with open(target, "rb") as file:
             if file.read(16) == b"SQLite format 3\0":
                 raise UsageError(f"{flag} {target} would replace a store; name another file")
+
+
+def check_output(flag: str, output: str, others: dict[str, str]) -> None:
+    """The same, for a command that runs for long, and that reads the files in `others`."""
+    for name, path in others.items():
+        if os.path.realpath(output) == os.path.realpath(path):
+            raise UsageError(f"{flag} {output} would replace {name}; name another file")
+    refuse_to_replace(flag, output)
+    if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+        raise UsageError(f"{flag} {output}: its directory does not exist")

@@ -6,4 +6,5 @@
 | `rows.py`, `results.py` | Reading rows and writing outcomes, as CSV or JSON lines |
 | `reruns.py` | A run for each row, and which earlier run a row continues |
 | `probe.py` | How much the runs of one input differ |
+| `evals/` | Scoring runs against cases, and choosing models |
 """

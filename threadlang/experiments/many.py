@@ -30,6 +30,8 @@ class Outcome:
     """Whether the run had completed already, so that no call was made for it."""
     failed_call: rt.LLMError | None = None
     metrics: rt.RunMetrics | None = None
+    result: rt.Result[Any, Any] | None = None
+    """Set if the run completed in this process."""
     details: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Those of each question in `waiting`."""
 
@@ -60,7 +62,8 @@ class Runner:
             try:
                 given = workflow.inputs.check(record.inputs if record else inputs)
                 result = await workflow.start(rt.AsyncioExecutor(config), given, self.store)
-                return Outcome(run_id, "completed", workflow.output.plain(result.output))
+                output = workflow.output.plain(result.output)
+                return Outcome(run_id, "completed", output, result=result)
             except rt.Suspended as waits:
                 return Outcome(run_id, "waiting", waiting=waits.waiting, details=waits.details)
             except RunBusy:

@@ -40,10 +40,14 @@ class Row:
     problem: str = ""
     json: str | None = None
     """The line itself, if it is JSON."""
+    separator: str = ","
 
 
-def read_rows(file: TextIO, name: str, spec: InputSpec) -> Iterator[Row]:
-    """The rows of a file that is open as `utf-8-sig` with `surrogateescape`."""
+def read_rows(file: TextIO, name: str, spec: InputSpec, *, others: bool = False) -> Iterator[Row]:
+    """The rows of a file that is open as `utf-8-sig` with `surrogateescape`.
+
+    With `others`, a CSV file may have columns that are not inputs. Their cells are given as text.
+    """
     lines = enumerate(_lines(file), 1)
     start, first = next((each for each in lines if each[1].strip()), (0, ""))
     if "\0" in first:
@@ -53,7 +57,7 @@ def read_rows(file: TextIO, name: str, spec: InputSpec) -> Iterator[Row]:
     lines_on = chain([(start, first)], lines)
     if first.lstrip().startswith("{") or name.lower().endswith((".jsonl", ".ndjson", ".json")):
         return (_json_row(number, line, spec) for number, line in lines_on if line.strip())
-    return _csv_rows(lines_on, spec)
+    return _csv_rows(lines_on, spec, others)
 
 
 def with_row_files(rows: Iterator[Row], spec: InputSpec, load: Load) -> Iterator[Row]:
@@ -90,7 +94,7 @@ def _json_row(number: int, line: str, spec: InputSpec) -> Row:
     return Row(number, problem=problem)
 
 
-def _csv_rows(lines: Iterator[tuple[int, str]], spec: InputSpec) -> Iterator[Row]:
+def _csv_rows(lines: Iterator[tuple[int, str]], spec: InputSpec, others: bool) -> Iterator[Row]:
     filled = (each for each in lines if each[1].strip(f'{_SEPARATORS}" \n'))
     start, header = next(filled, (0, ""))
     if stated := re.fullmatch(r'"?sep=(.)"?\1*\s*', header, re.IGNORECASE):
@@ -101,12 +105,12 @@ def _csv_rows(lines: Iterator[tuple[int, str]], spec: InputSpec) -> Iterator[Row
     names: list[str] = []
     for number, cells in _records(chain([(start, header)], lines), start, separator):
         if not names:
-            names = _columns(cells, number, spec)
+            names = _columns(cells, number, spec, others)
         elif len(names) > 1 and [_input_named(cell, spec) for cell in cells] == names:
             yield Row(number, problem="the row repeats the header")
         else:
             try:
-                yield Row(number, _inputs(names, cells, separator, spec))
+                yield Row(number, _inputs(names, cells, separator, spec), separator=separator)
             except ValueError as error:
                 yield Row(number, problem=str(error))
 
@@ -150,14 +154,14 @@ def _input_named(heading: str, spec: InputSpec) -> str:
     return alike[0] if len(alike) == 1 else heading
 
 
-def _columns(header: list[str], line: int, spec: InputSpec) -> list[str]:
+def _columns(header: list[str], line: int, spec: InputSpec, others: bool) -> list[str]:
     names = [_input_named(cell, spec) for cell in header]
     counts = Counter(filter(None, names))
     problems = [f"has the column {quote(name)} twice" for name in counts if counts[name] > 1][:1]
     if missing := [name for name in spec.required if name not in counts]:
         problems.append(f"has no column for {', '.join(map(quote, missing))}")
     unknown = [quote(name) for name in counts if name not in spec.shapes]
-    if unknown and (missing or spec.defaults is not None):
+    if unknown and (missing or (spec.defaults is not None and not others)):
         problems.append(f"has columns that are not inputs: {', '.join(unknown[:10])}")
     if problems:
         inputs = ", ".join(spec.shapes) or "none"
@@ -181,7 +185,9 @@ def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec)
             inputs[name] = [cell.strip()]
         elif not is_text(spec, name):
             if cell.strip():
-                inputs[name] = _typed(name, cell.strip(), separator, spec.shapes[name].annotation)
+                inputs[name] = typed_cell(
+                    name, cell.strip(), separator, spec.shapes[name].annotation
+                )
         elif (text := _text(cell, name, spec)) or name in spec.required:
             inputs[name] = text
     return inputs
@@ -196,7 +202,7 @@ def _text(cell: str, name: str, spec: InputSpec) -> str:
     return cell.strip() if labels and cell not in labels else cell
 
 
-def _typed(name: str, cell: str, separator: str, annotation: object) -> Any:
+def typed_cell(name: str, cell: str, separator: str, annotation: object) -> Any:
     """A cell as JSON, or as a spreadsheet writes a truth value or a number."""
     kind = bare(annotation)
     subject = f"the cell {quote(cell)} of {name}"

@@ -1,0 +1,131 @@
+"""The paired difference between two sets of scores for the same cases."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+from ...strict_json import InvalidJSON, read_json
+from .cases import EvalError
+from .intervals import Interval, difference_interval, mean
+from .scorers import same
+
+_ROUNDING = 1e-9
+
+
+@dataclass
+class CaseScores:
+    id: str
+    line: int
+    scores: dict[str, float]
+    """By column, scorer or judge, the mean over the repeats."""
+    expected: dict[str, Any]
+    run_ids: list[str | None]
+
+
+@dataclass
+class Baseline:
+    """What a comparison needs of an earlier report."""
+
+    source: str
+    dry: bool
+    cost_per_run_usd: float | None
+    results: list[CaseScores]
+
+    @classmethod
+    def of(cls, report: object, name: str) -> Self:
+        try:
+            return msgspec.convert(report, cls, from_attributes=True)
+        except msgspec.ValidationError as error:
+            raise EvalError(
+                f"{name} is not a report of `threadlang eval --json`: {error}"
+            ) from None
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        name = os.fspath(path)
+        try:
+            with open(path, "rb") as file:
+                baseline = cls.of(read_json(file.read()), name)
+        except OSError as error:
+            raise EvalError(f"cannot read the report {name}: {error.strerror}") from None
+        except InvalidJSON as error:
+            raise EvalError(f"the report {name} {error}") from None
+        baseline.source = name
+        return baseline
+
+
+@dataclass
+class Change:
+    line: int
+    before: float
+    after: float
+    run_id: str | None
+    run_id_before: str | None
+
+
+@dataclass
+class Comparison:
+    """`score` and `cost_per_run_usd` are those of the other version."""
+
+    source: str
+    cases: int
+    score: float
+    difference: float
+    interval: Interval
+    cost_per_run_usd: float | None
+    better: list[Change]
+    worse: list[Change]
+    left_out: list[str]
+    """The columns and scorers that only one side has, or whose expected values have changed."""
+    regression: bool = field(init=False)
+    """Whether the whole interval is below zero."""
+
+    def __post_init__(self) -> None:
+        self.regression = self.interval[1] < 0
+
+
+def shared_checks(
+    checks: Sequence[str], expected: Mapping[str, Any], old: CaseScores | None
+) -> list[str]:
+    """Those that scored the earlier case too, by the same expected value."""
+    return [
+        name
+        for name in checks
+        if old and name in old.scores and same(expected.get(name), old.expected.get(name))
+    ]
+
+
+def compare(results: Sequence[CaseScores], baseline: Baseline) -> Comparison:
+    earlier = {each.id: each for each in baseline.results}
+    changes = []
+    left_out: set[str] = set()
+    for new in results:
+        if not (old := earlier.get(new.id)):
+            continue
+        names = shared_checks([*new.scores], new.expected, old)
+        left_out |= {*new.scores, *old.scores} - {*names}
+        if names:
+            before, after = (mean([each.scores[name] for name in names]) for each in (old, new))
+            changes.append(Change(new.line, before, after, new.run_ids[0], old.run_ids[0]))
+    if not changes:
+        raise nothing_in_common(baseline.source)
+    changes.sort(key=lambda each: -abs(each.after - each.before))
+    differences = [each.after - each.before for each in changes]
+    return Comparison(
+        baseline.source,
+        len(changes),
+        mean([each.before for each in changes]),
+        mean(differences),
+        difference_interval(differences),
+        baseline.cost_per_run_usd,
+        [each for each in changes if each.after > each.before + _ROUNDING],
+        [each for each in changes if each.after < each.before - _ROUNDING],
+        sorted(left_out),
+    )
+
+
+def nothing_in_common(source: str) -> EvalError:
+    return EvalError(f"{source} has no case with the same inputs and the same thing to score")
