@@ -5,6 +5,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import assert_never
 
 from runtime_support.limits import MAX_REGEX_CHARS, MAX_REGEX_SECONDS
@@ -84,15 +85,21 @@ class ContractProver:
     def _may_match(self, pattern: str, text: str) -> bool:
         if self._seconds_left <= 0:
             return True
-        from runtime_support import LimitError, fullmatch
-
         started = time.monotonic()
-        try:
-            return fullmatch(pattern, text)
-        except LimitError:
-            return True
-        finally:
-            self._seconds_left -= time.monotonic() - started
+        found = _matches_or_times_out(pattern, text)
+        self._seconds_left -= time.monotonic() - started
+        return found
+
+
+@lru_cache(maxsize=1024)
+def _matches_or_times_out(pattern: str, text: str) -> bool:
+    """Remembered, so that an editor waits for a slow pattern once and not at every keystroke."""
+    from runtime_support import LimitError, fullmatch
+
+    try:
+        return fullmatch(pattern, text)
+    except LimitError:
+        return True
 
 
 def _lengths(pattern: str) -> tuple[int, float]:

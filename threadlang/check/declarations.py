@@ -10,7 +10,7 @@ from runtime_support import TAG, Bounds
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Span, quote
-from ..source.diagnostics import too_deep
+from ..source.diagnostics import change_to, too_deep
 from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
 from .bounds import bounds_of
@@ -324,13 +324,19 @@ class Declarations:
             hint = f"write `{name}({values})`, with no names before the values"
             self.report.error(span, f"`{name}` is a function, not a type", hint)
         elif name in _OTHER_SPELLINGS:
-            self.report.error(span, f"unknown type `{name}`", f"write `{_OTHER_SPELLINGS[name]}`")
+            fix = change_to(_OTHER_SPELLINGS[name], span)
+            self.report.error(span, f"unknown type `{name}`", f"write `{fix.text}`", fix=fix)
         elif not self.partial_imports:
             few = len(self._type_nodes) + len(self._imported_types) < 1000
             known = [*_SCALARS, "file", *self._type_nodes, *self._imported_types] if few else []
-            fix = "declare it with `type`, or import the file that does"
-            self.report.unknown(span, "type", name, known, fix)
+            hint = "declare it with `type`, or import the file that does"
+            self.report.unknown(span, "type", name, known, hint)
         return UNKNOWN
+
+    def visible_types(self) -> dict[str, Type]:
+        """All that a type's name in this file can stand for."""
+        imported = {name: found[0] for name, found in self._imported_types.items()}
+        return {**_SCALARS, FILE.name: FILE, **BUILT_IN_RECORDS, **imported, **self.types}
 
     def shallow(self, type_: Type, span: Span) -> Type:
         """`type_`, if it is within the nesting limit."""

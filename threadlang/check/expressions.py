@@ -11,6 +11,7 @@ from ..source import Span, quote
 from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
 from ..syntax.build import PRECEDENCE
+from ..syntax.caret import CARET
 from ..syntax.expressions import placeholder
 from ..syntax.guesses import instead_of_function
 from .bounds import check_literal
@@ -170,11 +171,14 @@ class ExpressionChecker(PlaceChecker):
                 given.add(name)
                 self.require(argument.value, takes.types[name], f"the {kind} {quote(name)}")
             else:
-                meant = report.speller.closest(name, takes.types)
-                given.add(meant or name)
+                if name == CARET:
+                    written = {each.name.text for each in arguments}
+                    left = {key: type_ for key, type_ in takes.types.items() if key not in written}
+                    self.index.offered[kind] = left
                 message = f"{quote(owner.text)} has no {kind} {quote(name)}"
-                hint = f"did you mean {quote(meant)}?" if meant else choices(takes.types, kind)
-                report.error(argument.name.span, message, hint)
+                hint = choices(takes.types, kind)
+                meant = report.misspelt(argument.name.span, message, name, takes.types, hint)
+                given.add(meant or name)
         missing = [*islice((name for name in takes.required if name not in given), 5)]
         if missing and not report.unsure(owner.text):
             names = ", ".join(map(quote, missing))
@@ -260,6 +264,8 @@ class ExpressionChecker(PlaceChecker):
         match node.operator:
             case "==" | "!=":
                 self._equality(node, left, right)
+                self._note_label(*sides)
+                self._note_label(*sides[::-1])
             case "<" | "<=" | ">" | ">=":
                 for side in sides:
                     type_ = self.narrow(side)
@@ -270,6 +276,15 @@ class ExpressionChecker(PlaceChecker):
             case _:
                 assert_never(node.operator)
         return Scalar.BOOL
+
+    def _note_label(self, read: n.Expr, literal: n.Expr) -> None:
+        """Indexes a label that is compared with a step whose output may be other text too."""
+        step = self.steps.get(read.name) if isinstance(read, n.StepRef) else None
+        if step and isinstance(literal, n.Constant) and isinstance(literal.value, str):
+            if literal.value in step.labels:
+                self.index.add(Symbol("label", literal.value), literal.span)
+            elif literal.value == CARET:
+                self.index.offered["label"] = dict.fromkeys(step.labels)
 
     def _equality(self, node: n.Comparison, left: Type, right: Type) -> None:
         for literal, other in ((node.right, left), (node.left, right)):

@@ -9,6 +9,7 @@ from itertools import islice
 
 from ..source import quote
 from ..syntax import nodes as n
+from ..syntax.caret import CARET
 from ..syntax.guesses import instead_of_function
 from .declarations import Declarations
 from .index import Symbol
@@ -81,6 +82,8 @@ class FieldChecker(Scope):
         owner, records = non_null(type_), records_in(type_)
         if not name.text and self.report.unsure(""):
             return UNKNOWN
+        if name.text == CARET:
+            self.index.offered["field"] = owner.types if isinstance(owner, Record | Union) else {}
         if not isinstance(owner, Record | Union):
             hint = "only a record has fields; `returns` makes a step give one"
             if isinstance(owner, ListOf):
@@ -89,9 +92,10 @@ class FieldChecker(Scope):
             self.report.error(name.span, message, instead_of_function(name.text) or hint)
             return UNKNOWN
         if name.text in owner.types:
-            self.index.add(
-                Symbol("field", name.text, (records[0].workflow, records[0].name)), name.span
-            )
+            symbols = [Symbol("field", name.text, (r.workflow, r.name)) for r in records]
+            self.index.add(symbols[0], name.span)
+            if symbols[1:]:
+                self.index.shared.append(symbols)
             return owner.types[name.text]
         if any(self.report.unsure(record.name) for record in records):
             return UNKNOWN
@@ -101,9 +105,9 @@ class FieldChecker(Scope):
             having = known.get(name.text, records[0]).name[:60]
             message = f"{quote(name.text)} is not a field of every record of {describe(owner)}"
             hint = f"test which it is first: `if value is {having} {{ ... }}`"
+            self.report.error(name.span, message, hint)
         else:
-            hint = self.report.speller.hint(name.text, known, choices(known, "field"))
-        self.report.error(name.span, message, hint)
+            self.report.misspelt(name.span, message, name.text, known, choices(known, "field"))
         return UNKNOWN
 
     def test(self, node: n.Is, declared: Type) -> None:

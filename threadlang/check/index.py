@@ -1,5 +1,6 @@
 """Where each name in a file is defined and used, as the checker resolved it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -48,6 +49,10 @@ class Index:
     source: Source | None
     """None for Workflow IR, which has no text to index."""
     entries: list[tuple[Symbol, Span, Definition | None]] = field(default_factory=list)
+    offered: dict[Kind, Mapping[str, Type | None]] = field(default_factory=dict)
+    """The names that may stand at an editor's `CARET`, where that depends on the place."""
+    shared: list[list[Symbol]] = field(default_factory=list)
+    """Fields that are read as one, through a union. Such a read mentions the first of them."""
 
     def add(self, symbol: Symbol, span: Span, definition: Definition | None = None) -> None:
         self.entries.append((symbol, span, definition))

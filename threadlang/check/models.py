@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Span, quote
+from ..source.diagnostics import change_to
 from ..syntax import nodes as n
 from ..syntax.settings import MODEL_SETTINGS
 from .facts import DeclaredModel
@@ -66,7 +67,11 @@ class Models:
             hint = 'write the name that its provider gives it, such as "gpt-5-mini"'
             report.error(node.anchor, f"the model {quote(name)} has an empty id", hint)
         check_settings(node.settings, report)
-        fallback = None if node.fallback is None else self.use(node.fallback, node.anchor)
+        fallback = (
+            None
+            if node.fallback is None
+            else self.use(node.fallback, report.part(node, "fallback"))
+        )
         provider = node.provider.text if node.provider else None
         settings = tuple((each.name, each.value) for each in node.settings)
         model = DeclaredModel(name, self._workflow, node.id, provider, settings, fallback)
@@ -85,7 +90,8 @@ class Models:
             report.text(written, span)
             if written in self._nodes or written in self._imported:
                 message = f"{quote(written)} in quotes is sent as it stands, as a model's id"
-                report.warning(span, message, "remove the quotes to use the declaration")
+                hint = "remove the quotes to use the declaration"
+                report.warning(span, message, hint, fix=change_to(written, span))
             return written
         name = written.name
         found = self._imported.get(name, [])

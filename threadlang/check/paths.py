@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field
 
-from ..source import quote
+from ..source import Span, quote
+from ..source.diagnostics import Fix
 from ..syntax import nodes as n
 from ..syntax.jumps import targets
 from .reporter import Reporter
@@ -88,11 +89,23 @@ class BlockPaths:
                     f"{what} falls through into {sibling}, another arm of {quote(route.name.text)}",
                     f"{fix}; if both are meant to run, say so with a `then` to {sibling}",
                     f"path: {_jump(route, choices[arm])}, and on into {sibling}",
+                    fix=_stop_after(last, report) if isinstance(last, n.Step) else None,
                 )
 
 
 Home = tuple[BlockPaths, int]
 """Where something is: a block, and the index of a statement in it."""
+
+
+def _stop_after(step: n.Step, report: Reporter) -> Fix | None:
+    if report.source is None:
+        return None
+    brace, text = report.part(step, "}").start, report.source.text
+    before = text[text.rfind("\n", 0, brace) + 1 : brace]
+    added = "then -> end " if before.endswith(" ") else " then -> end "
+    if not before.strip():
+        added = f"  then -> end\n{before}"
+    return Fix("Add `then -> end`", Span(brace, brace), added)
 
 
 def _jump(step: n.Step, choice: int) -> str:

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from ..source import quote
 from ..syntax import nodes as n
+from ..syntax.caret import CARET
 from .fields import FieldChecker
 from .index import Symbol
 from .relations import (
@@ -33,8 +34,9 @@ class PlaceChecker(FieldChecker):
         text = part.value if isinstance(part, n.Constant) else None
         if isinstance(text, str) and isinstance(labels, Labels):
             message = f"{quote(text)} is not one of {describe(labels)}"
-            hint = self.report.speller.hint(text, labels.values, "use one of them")
-            self.report.error(part.span, message, hint)
+            self.report.misspelt(part.span, message, text, labels.values, "use one of them")
+            if text == CARET:
+                self.index.offered["label"] = dict.fromkeys(labels.values, labels)
             return False
         where = what if part is node else f"this part of {what}"
         message = f"{where} must be {describe(wanted)}, but this is {describe(found)}"

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable
 from runtime_support.limits import MAX_STRING_CHARS
 
 from ..source import Diagnostic, Source, Span, line_of, quote
+from ..source.diagnostics import Fix, change_to
 from ..syntax import nodes as n
+from ..syntax.lexer import string_literal
 from ..syntax.names import Speller, is_name, is_tool_name
 from ..syntax.parser import Remarks
 
@@ -21,11 +23,15 @@ class Reporter:
         self.incomplete = bool(remarks.unsure) or remarks.misnested
         """Whether an error hides part of the control flow, so that paths prove nothing."""
 
-    def error(self, span: Span, message: str, hint: str, *notes: str) -> None:
-        self.diagnostics.append(Diagnostic("error", message, self.source, span, hint, notes))
+    def error(
+        self, span: Span, message: str, hint: str, *notes: str, fix: Fix | None = None
+    ) -> None:
+        self.diagnostics.append(Diagnostic("error", message, self.source, span, hint, notes, fix))
 
-    def warning(self, span: Span, message: str, hint: str, *notes: str) -> None:
-        self.diagnostics.append(Diagnostic("warning", message, self.source, span, hint, notes))
+    def warning(
+        self, span: Span, message: str, hint: str, *notes: str, fix: Fix | None = None
+    ) -> None:
+        self.diagnostics.append(Diagnostic("warning", message, self.source, span, hint, notes, fix))
 
     def misplaced(self, span: Span, message: str, hint: str, *notes: str) -> None:
         """An error that holds only if each statement is in the block that it was meant for."""
@@ -38,7 +44,23 @@ class Reporter:
 
     def unknown(self, span: Span, what: str, name: str, known: Collection[str], fix: str) -> None:
         if not self.unsure(name):
-            self.error(span, f"unknown {what} {quote(name)}", self.speller.hint(name, known, fix))
+            self.misspelt(span, f"unknown {what} {quote(name)}", name, known, fix)
+
+    def misspelt(
+        self, span: Span, message: str, name: str, known: Collection[str], otherwise: str
+    ) -> str | None:
+        """An error that suggests the nearest known name, which it also gives."""
+        meant = self.speller.closest(name, known)
+        if meant is None:
+            self.error(span, message, otherwise)
+            return None
+        start, end, _ = self.remarks.places.get((span.start, "name"), span)
+        if self.source and self.source.text.startswith('"', start) or not is_name(meant):
+            fix = change_to(string_literal(meant), Span(start, end))
+        else:
+            fix = change_to(meant, Span(start, start + len(name)))
+        self.error(span, message, f"did you mean {quote(meant)}?", fix=fix)
+        return meant
 
     def place(self, span: Span) -> str:
         """Where something else is, to go in a sentence."""

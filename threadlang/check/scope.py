@@ -1,9 +1,12 @@
 """Resolves the names that an expression reads: context values, inputs, steps and variables."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from ..source import quote
+from ..source import Span, quote
+from ..source.diagnostics import Fix, change_to
 from ..syntax import nodes as n
+from ..syntax.caret import CARET
 from ..syntax.names import VALUE_WORDS
 from ..syntax.walk import statements_in
 from .declarations import Declarations
@@ -26,6 +29,8 @@ class KnownStep(NamedTuple):
     """That of `steps.name.output?`."""
     home: Home
     asks_model: bool
+    labels: Collection[str]
+    """Those that it chooses among, even where its type is `string`."""
 
 
 class Scope:
@@ -44,6 +49,14 @@ class Scope:
             for step in statements_in(program.steps)
             if isinstance(step, n.Step)
         }
+        self.indexed_steps = {*self.all_steps}
+        """With those that a syntax error kept out of the tree, which an editor still shows."""
+        for name in self.report.remarks.step_names:
+            if name.text not in self.all_steps:
+                self.indexed_steps.add(name.text)
+                self.index.add(
+                    self.symbol("step", name.text), name.span, Definition(name.span, UNKNOWN)
+                )
         self.hidden = 0
         """The steps that belong to parallel work that this point cannot see."""
         self.unconditional = 0
@@ -93,7 +106,7 @@ class Scope:
 
     def read_step(self, node: n.StepRef) -> Type:
         step = self.steps.get(node.name)
-        if node.name in self.all_steps:
+        if node.name in self.indexed_steps:
             self.index.add(self.symbol("step", node.name), self.report.part(node, "name"))
         if step is None or self.hidden >> step.number & 1:
             self._out_of_scope(node)
@@ -125,7 +138,18 @@ class Scope:
         if self.state.facts:
             self.state = self.state._replace(facts=self.narrowing.without(self.state.facts, names))
 
+    def _offer_scope(self) -> None:
+        visible = {k: step for k, step in self.steps.items() if not self.hidden >> step.number & 1}
+        self.index.offered["step"] = {name: step.type for name, step in visible.items()}
+        self.index.offered["variable"] = {
+            name: found.joined
+            for name in self.variables.latest
+            if isinstance(found := self.variable(name), Binding)
+        }
+
     def _out_of_scope(self, node: n.StepRef) -> None:
+        if node.name == CARET:
+            self._offer_scope()
         name = quote(node.name)
         if node.name in self.steps:
             self.report.misplaced(
@@ -149,20 +173,25 @@ class Scope:
         empty = '`""`' if step.optional_type is Scalar.STRING and not node.messages else "null"
         hint = f"write `{read}?` to get {empty} then, or `{read} ?? fallback`"
         message = f"step {quote(node.name)} may not have run"
+        fix = Fix(f"Write `{read}?`", Span(node.span.end, node.span.end), "?")
         if self.unconditional >> step.number & 1:
             self._paths_shown += 1
             paths, index = step.home
             path = paths.path_around(index) if self._paths_shown <= _MAX_PATHS_SHOWN else None
             notes = [f"path: {path}"] if path else []
-            self.report.warning(node.span, f"{message}, and then this read fails", hint, *notes)
+            self.report.warning(
+                node.span, f"{message}, and then this read fails", hint, *notes, fix=fix
+            )
         elif not self.report.incomplete:
             place = self.report.place(step.name.span)
             note = f"it is {place}, in an `if`, loop or `try` that may skip it"
-            self.report.error(node.span, message, hint, note)
+            self.report.error(node.span, message, hint, note, fix=fix)
 
     def read_variable(self, node: n.Variable) -> Type:
         name, latest = node.name, self.variables.latest.get(node.name)
         if latest is None:
+            if name == CARET:
+                self._offer_scope()
             if not self.report.remarks.misnested:
                 self._unknown_variable(node)
             return UNKNOWN
@@ -220,6 +249,8 @@ class Scope:
             speller = self.report.speller
             words = sorted(VALUE_WORDS - {"len"})
             meant = speller.closest(name, self.variables.latest) or speller.closest(name, words)
-        fix = "bind it with `let` first; an input is `inputs.name`, and text goes in double quotes"
-        fix = f"did you mean {quote(meant)}?" if meant else fix
-        self.report.unknown(node.span, "variable", name, (), fix)
+        hint = "bind it with `let` first; an input is `inputs.name`, and text goes in double quotes"
+        if not self.report.unsure(name):
+            hint = f"did you mean {quote(meant)}?" if meant else hint
+            fix = change_to(meant, node.span) if meant else None
+            self.report.error(node.span, f"unknown variable {quote(name)}", hint, fix=fix)

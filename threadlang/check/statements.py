@@ -7,6 +7,7 @@ from runtime_support.limits import MAX_LOOP_LIMIT, MAX_NESTING
 from ..source import Span, quote
 from ..source.diagnostics import too_deep
 from ..syntax import nodes as n
+from ..syntax.caret import CARET
 from ..syntax.jumps import successors, targets
 from ..syntax.names import RESERVED
 from .declarations import Declarations
@@ -80,7 +81,7 @@ class StatementChecker(StepChecker):
         later = {n.END: None}
         for statement in reversed(block):
             for target in targets(statement):
-                if target.text in self.all_steps:
+                if target.text in self.indexed_steps:
                     self.index.add(self.symbol("step", target.text), target.span)
                 if target.text not in later:
                     self._bad_jump(target, later)
@@ -89,6 +90,8 @@ class StatementChecker(StepChecker):
 
     def _bad_jump(self, target: n.Name, later: dict[str, None]) -> None:
         self.report.incomplete = True
+        if target.text == CARET:
+            self.index.offered["step"] = dict.fromkeys(reversed(later))
         fix = "jump to a later step of the same block, or to `end`"
         if target.text in self.all_steps and not self.report.remarks.unsure:
             self.report.misplaced(

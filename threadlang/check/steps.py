@@ -44,7 +44,12 @@ class StepChecker(ExpressionChecker):
         optional = Scalar.STRING if is_text else nullable(type_)
         bit = 1 << len(self.steps)
         asks_model = isinstance(step, n.ModelStep)
-        self.steps[name.text] = KnownStep(len(self.steps), name, type_, optional, home, asks_model)
+        labels = type_.values if isinstance(type_, Labels) else ()
+        if isinstance(step, n.RouteStep):
+            labels = tuple(arm.label.text for arm in step.arms)
+        self.steps[name.text] = KnownStep(
+            len(self.steps), name, type_, optional, home, asks_model, labels
+        )
         self.state = self.state._replace(ran=self.state.ran | bit)
         self.unconditional |= bit
 

@@ -6,7 +6,7 @@ from typing import assert_never
 from runtime_support.limits import MAX_NESTING
 
 from ..source import quote
-from ..source.diagnostics import in_source_order
+from ..source.diagnostics import Fix, in_source_order
 from ..syntax import nodes as n
 from ..syntax.parser import Remarks
 from .bounds import check_literal
@@ -98,7 +98,8 @@ class _WorkflowChecker(StatementChecker):
             if name not in self.context_read:
                 message = f"the context value {quote(name)} is never read"
                 hint = f"read it as `context.{name[:60]}`, or remove it"
-                self.report.warning(value.name.span, message, hint)
+                fix = Fix(f"Remove {quote(name)}", value.span, "")
+                self.report.warning(value.name.span, message, hint, fix=fix)
         return output
 
     def _defaults(self) -> None:

@@ -4,7 +4,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from runtime_support.limits import MAX_NESTING
 
@@ -19,6 +19,18 @@ _FLATTER = {
 }
 
 
+class Fix(NamedTuple):
+    """An edit that mends a diagnostic: `text` takes the place of `span`."""
+
+    title: str
+    span: Span
+    text: str
+
+
+def change_to(text: str, span: Span) -> Fix:
+    return Fix(f"Change to {quote(text)}", span, text)
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
     severity: Literal["error", "warning", "hint"]
@@ -28,6 +40,7 @@ class Diagnostic:
     """None when the whole file is meant."""
     hint: str = ""
     notes: tuple[str, ...] = ()
+    fix: Fix | None = None
 
     @property
     def is_error(self) -> bool:

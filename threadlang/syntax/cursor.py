@@ -11,8 +11,9 @@ from typing import TypeVar
 from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Source, Span, line_of, quote
-from ..source.diagnostics import too_deep
+from ..source.diagnostics import Fix, change_to, too_deep
 from . import nodes as n
+from .caret import CARET, AtCaret, Wanted
 from .guesses import instead_of
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
 from .names import RESERVED, Speller
@@ -45,6 +46,8 @@ class Cursor:
         """The `///` lines that nothing has taken, by the offset of the token after them."""
         self.item_starts: set[int] = set()
         """The offsets at which the formatter may start a line."""
+        self.caret = AtCaret()
+        self.step_names: list[n.Name] = []
         self.speller = Speller()
         self.tokens = self.lexer.tokens
         self.index = 0
@@ -71,6 +74,8 @@ class Cursor:
 
     def accept(self, text: str) -> bool:
         if self.token.text != text:
+            if self.token.text == CARET:
+                self.offer([text])
             return False
         self.advance()
         return True
@@ -78,6 +83,7 @@ class Cursor:
     def expect(self, text: str, form: str) -> Token:
         """Takes `text`. Here and below, `form` shows how the construct is written."""
         if self.token.text != text:
+            self.offer([text])
             raise self.expected(f"`{text}`", f"write {form}")
         return self.advance()
 
@@ -116,12 +122,25 @@ class Cursor:
         """Takes one of `words`, or reports a misspelling of one and takes that."""
         if self.token.text in words:
             return self.advance().text
+        self.offer(words)
         word = self.speller.closest(self.token.text, words) if self.at_name() else None
-        error = self.expected(what, f"did you mean `{word}`?" if word else hint)
         if word is None:
-            raise error
+            raise self.expected(what, hint)
+        self.expected(what, f"did you mean `{word}`?", fix=change_to(word, self.token.span))
         self.advance()
         return word
+
+    def offer(self, keywords: Collection[str], used: Collection[str] | None = None) -> None:
+        """Tells an editor of keywords that may stand here. `used` may grow afterwards."""
+        if self.token.text == CARET:
+            self.caret.keywords += filter(str.isidentifier, keywords)
+            if used is not None:
+                self.caret.used = used
+
+    def want(self, kind: Wanted) -> None:
+        """Tells an editor which kind of name may stand here."""
+        if self.token.text == CARET:
+            self.caret.wanted = kind
 
     def start_item(self) -> None:
         self.item_starts.add(self.token.start)
@@ -151,7 +170,9 @@ class Cursor:
 
     # Errors
 
-    def report(self, span: Span, message: str, hint: str, *notes: str) -> None:
+    def report(
+        self, span: Span, message: str, hint: str, *notes: str, fix: Fix | None = None
+    ) -> None:
         if span.start not in self._reported and not self.too_many_errors():
             self._reported.add(span.start)
             if not self.errors and self.surplus() < 0 and (pair := self._misaligned()):
@@ -159,7 +180,7 @@ class Cursor:
                 notes += (
                     f"a `}}` on line {closed} closes the `{{` of line {opened}: one too many?",
                 )
-            self.errors.append(Diagnostic("error", message, self.source, span, hint, notes))
+            self.errors.append(Diagnostic("error", message, self.source, span, hint, notes, fix))
 
     def too_many_errors(self) -> bool:
         return len(self.errors) >= MAX_SYNTAX_ERRORS
@@ -168,7 +189,7 @@ class Cursor:
         self.report(span, message, hint)
         return Abandon()
 
-    def expected(self, what: str, hint: str, *notes: str) -> Abandon:
+    def expected(self, what: str, hint: str, *notes: str, fix: Fix | None = None) -> Abandon:
         token = self.token
         found = quote(token.text) if token.text else "the end of the file"
         if token.kind in ("string", "template"):
@@ -179,9 +200,9 @@ class Cursor:
             span = Span(end, end)
         if token.start not in self._reported:
             if instead := instead_of(self.tokens, self.index):
-                hint = instead
+                hint, fix = instead, None
                 self.unsure.add(self.tokens[self.index - 1].text)  # Such as `not`, or `list`.
-            self.report(span, f"expected {what}, found {found}", hint, *notes)
+            self.report(span, f"expected {what}, found {found}", hint, *notes, fix=fix)
         return Abandon()
 
     def limit_depth(self, depth: int, what: str) -> None:

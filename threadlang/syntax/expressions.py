@@ -7,6 +7,7 @@ from typing import TypeVar, get_args
 from ..source import Span
 from . import nodes as n
 from .build import PRECEDENCE, field_access, operation
+from .caret import Wanted
 from .cursor import Abandon, Cursor
 from .guesses import instead_of_function
 from .lexer import Template, Token, string_value
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _CONSTANTS = {"true": True, "false": False, "null": None}
-_ROOTS = ("context", "inputs", "steps")
+_ROOTS: dict[str, Wanted] = {"context": "context", "inputs": "input", "steps": "step"}
 _CHAINS: dict[str, n.ChainOperator] = {mark: mark for mark in get_args(n.ChainOperator)}
 _COMPARISONS: dict[str, n.ComparisonOperator] = {op: op for op in get_args(n.ComparisonOperator)}
 _NOT_VALUES = RESERVED - VALUE_WORDS
@@ -63,6 +64,7 @@ class ExpressionParser(Cursor):
         if self.token.text in ("not", *_CONSTANTS) or self.token.kind == "string":
             hint = "compare other values with `==` or `!=`; for the opposite, write `!(a is B)`"
             raise self.fail(word.span, "`is` tests which record of a union a value is", hint)
+        self.want("record")
         test = n.Is(value, self.name("a record's name", "`a is B`"), span=self.since(first))
         if (
             self.token.text in _COMPARISONS
@@ -88,6 +90,7 @@ class ExpressionParser(Cursor):
         value = self._atom(depth)
         fields = []
         while self.accept("."):
+            self.want("field")
             word, span = self.word_after_dot("a field name", "`value.field`")
             fields.append(n.Name(word, span=span))
         if fields and self.token.text == "(" and self.token.start == fields[-1].span.end:
@@ -120,6 +123,7 @@ class ExpressionParser(Cursor):
         return value
 
     def _named(self, depth: int) -> n.Expr:
+        self.want("value")
         token = self.advance()
         if token.text in _ROOTS:
             return self._reference(token)
@@ -145,6 +149,7 @@ class ExpressionParser(Cursor):
     def _reference(self, root: Token) -> n.Expr:
         form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
         self.expect(".", form)
+        self.want(_ROOTS[root.text])
         name, self.places[root.start, "name"] = self.word_after_dot("a name", form)
         if not name:
             return placeholder(self.since(root))
@@ -209,6 +214,7 @@ class ExpressionParser(Cursor):
     def argument(self, form: str, depth: int = 0) -> n.Argument:
         first = self.token
         self.start_item()
+        self.want("argument")
         name = self.name("a name", form)
         self.expect("=", form)
         argument = n.Argument(name, self.expression(depth), span=self.since(first))
@@ -237,6 +243,7 @@ class ExpressionParser(Cursor):
         return tuple(labels), tuple(means) if any(means) else ()
 
     def meaning(self) -> str:
+        self.offer(["means"])
         if self.token.text != "means" or self.peek().kind not in ("string", "template"):
             return ""
         self.advance()
@@ -248,6 +255,7 @@ class ExpressionParser(Cursor):
             raise self.fail(self.token.span, "null is not one of the choices", hint)
 
     def _named_type(self, form: str) -> n.NamedType:
+        self.want("type")
         name = self.name("a type", form)
         return n.NamedType(name.text, span=name.span)
 

@@ -79,6 +79,12 @@ def string_value(token: Token) -> str:
     return _unescape(token.text[1:-1].replace("\\\r\n", "\\\n"), _ESCAPES)
 
 
+def string_literal(text: str) -> str:
+    """A text as a source writes it, in double quotes."""
+    escapes = {ord(char): f"\\{letter}" for letter, char in _ESCAPES.items()}
+    return f'"{text.translate(escapes)}"'
+
+
 class Lexer:
     def __init__(self, source: Source) -> None:
         self.source = source

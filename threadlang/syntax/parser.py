@@ -1,12 +1,14 @@
 """Parses a file: its imports, models, records and tools, and its thread."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from ..source import Diagnostic, Source, Span
-from ..source.diagnostics import in_source_order
+from ..source.diagnostics import Fix, in_source_order
 from . import nodes as n
 from .build import as_text
+from .caret import CARET, AtCaret
 from .cursor import EMITS, Abandon
 from .expressions import placeholder
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Template, Token
@@ -40,6 +42,9 @@ class Remarks:
     lacks_imports: bool = False
     misnested: bool = False
     """Whether the braces do not pair up, so that a statement may be in the wrong block."""
+    step_names: Sequence[n.Name] = ()
+    """Also those of the steps that an error kept out of the tree."""
+    caret: AtCaret = field(default_factory=AtCaret)
 
     def without_echoes(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         return [
@@ -74,6 +79,8 @@ def parse(source: Source) -> Parsed:
         garbled=lexer.garbled,
         lacks_imports="import" in parser.unsure,
         misnested=bool(parser.errors) and not parser.braces_pair_up(),
+        step_names=parser.step_names,
+        caret=parser.caret,
     )
     found = [*lexer.errors, *remarks.without_echoes(parser.errors[len(lexer.errors) :])]
     if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
@@ -84,12 +91,16 @@ def parse(source: Source) -> Parsed:
         message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
         found.append(Diagnostic("error", message, source, hint="fix these, then check again"))
         lexer.garbled.append(range(len(text) + 1))
-    found = found or [
-        Diagnostic("warning", _STRAY_DOC, source, first.span, _STRAY_DOC_HINT)
-        for first, *_ in parser.unread_docs.values()
-    ]
+    found = found or [_stray_doc(source, lines) for lines in parser.unread_docs.values()]
     remarks = replace(remarks, diagnostics=in_source_order(found))
     return Parsed(program, parser.imports, remarks, lexer, parser.item_starts)
+
+
+def _stray_doc(source: Source, lines: Sequence[Token]) -> Diagnostic:
+    span = Span(lines[0].start, lines[-1].end)
+    plain = re.sub(r"(?m)^([ \t]*)///(?!/)", r"\1//", source.text[span.start : span.end])
+    fix = Fix("Make it a plain comment", span, plain)
+    return Diagnostic("warning", _STRAY_DOC, source, lines[0].span, _STRAY_DOC_HINT, fix=fix)
 
 
 class _FileParser(StatementParser):
@@ -162,6 +173,7 @@ class _FileParser(StatementParser):
             hint = "if this is Workflow IR, load it with `--from-ir`"
         match self.keyword(_DECLARATIONS, "`thread`", hint):
             case "import":
+                self.want("path")
                 path = self.string("a path", '`import "other.thread"`')
                 self.imports.append((self.since(first), path))
             case "model":
@@ -184,6 +196,7 @@ class _FileParser(StatementParser):
         form = '`model fast = openai "gpt-5-mini" { max_tokens 800 }`'
         name = self.name("the model's name", form)
         self.expect("=", form)
+        self.want("provider")
         provider = self.name("a provider", form) if self.at_name() else None
         model_id = self.string("the model's id", form).text
         settings: dict[str, n.Setting] = {}
@@ -193,6 +206,7 @@ class _FileParser(StatementParser):
             start, hint = self.token, f"use one of {', '.join(_MODEL_ITEMS)}, with no commas"
             if any(part in start.text for part in ("url", "key", "header")):
                 hint = "a source holds no URL, header or key: run it with `--provider NAME=URL`"
+            self.offer(_MODEL_ITEMS, settings)
             word = self.keyword(_MODEL_ITEMS, "a setting", hint)
             if word in settings or (word == "fallback" and fallbacks):
                 hint = "give the first one a `fallback` of its own" if word == "fallback" else ""
@@ -200,6 +214,7 @@ class _FileParser(StatementParser):
                     start.span, f"this model has a second `{word}`", hint or "keep only one"
                 )
             if word == "fallback":
+                self.places[name.span.start, "fallback"] = self.token.span
                 fallbacks.append(self.model("`fallback other`"))
             else:
                 settings[word] = self.setting(word, start)
@@ -227,7 +242,7 @@ class _FileParser(StatementParser):
 
     def _tool(self, first: Token, doc: str) -> None:
         form = "`tool name(parameter: string) -> string`"
-        name = self.tool_name(form)
+        name = self.tool_name(form, is_new=True)
         self.expect("(", form)
         parameters = []
         while not self.accept(")"):
@@ -285,6 +300,8 @@ class _FileParser(StatementParser):
             assert isinstance(value, int | float)
             found[word.text] = value
             self.places[owner.span.start, word.text] = self.since(word)
+        if self.token.text == CARET and not self.starts_line():
+            self.offer(("min", "max"), found)
         return found
 
     def _context_value(self) -> None:
@@ -335,6 +352,7 @@ class _FileParser(StatementParser):
 
     def _section(self) -> None:
         first = self.token
+        self.offer(_SECTIONS, self._sections)
         if first.text == "model" and self.peek(2).text == "=":
             raise self.fail(first.span, "a model is declared outside the thread", "move it above")
         if self.at_statement():

@@ -10,6 +10,7 @@ from .steps import StepParser
 
 _STATEMENTS = ("step", "let", "if", "for", "while", "parallel", "try", "return")
 _STATEMENT_HINT = f"a statement starts with one of {', '.join(_STATEMENTS)}"
+_LOOP_STARTS = ("for", "parallel")
 _FOR_FORM = "`for item in list { ... }`"
 _TRY_FORM = "`try { ... } catch problem { ... }`"
 _WHILE_FORM = "`while condition limit 5 { ... }`"
@@ -37,6 +38,7 @@ class StatementParser(StepParser):
 
         body: list[n.Statement] = []
         while not self._at_end_of_block() and not (in_for and self.token.text == "yield"):
+            self.offer((*_STATEMENTS, "yield") if in_for else _STATEMENTS)
             self.item(lambda: body.append(self._statement(depth)), resumes)
         return tuple(body)
 
@@ -99,7 +101,8 @@ class StatementParser(StepParser):
         self.expect("=", "`let name = value`")
         head, keyword = self.since(first), self.token
         value: n.Expr | n.For
-        if keyword.text in ("for", "parallel"):
+        self.offer(_LOOP_STARTS)
+        if keyword.text in _LOOP_STARTS:
             parallel = self.accept("parallel")
             self.expect("for", "`let name = parallel for item in list { ... }`")
             value = self._for(keyword, depth, parallel)
@@ -126,6 +129,7 @@ class StatementParser(StepParser):
 
         def parse() -> n.Expr:
             value = self.expression()
+            self.offer([*followers, "is"])
             lacks_brace = self.at_statement() and self.surplus() < 0
             if self.token.text not in followers and not lacks_brace:
                 hint = "the operators are `||`, `&&`, `==`, `!=`, `<`, `>`, `+`, `??` and `!`"
@@ -196,8 +200,9 @@ class StatementParser(StepParser):
         body = self.block(depth + 1)
         if not self.accept("catch"):
             error = self.expected("`catch`", f"write {_TRY_FORM}")
-            if not self.accept("except"):
+            if self.token.text != "except":
                 raise error
+            self.advance()
         problem = self.name("a variable's name", _TRY_FORM) if self.at_name() else None
         if self.token.text != "{" and self.surplus() >= 0:
             raise self.expected("`{`", f"write {_TRY_FORM}; `problem.kind` tells failures apart")

@@ -59,6 +59,7 @@ class StepParser(ExpressionParser):
     def step(self, first: Token) -> n.Step:
         """What follows the word `step`."""
         name = self.name("the step's name", _STEP_FORM)
+        self.step_names.append(name)
         opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
@@ -72,6 +73,7 @@ class StepParser(ExpressionParser):
             raise self.expected("`}`", f"move it inside the braces of the `{kind}`")
         if not self.at_end_of_body():
             raise self.expected("`}`", hint)
+        self.places[name.span.start, "}"] = self.tokens[self.index - 1].span
         self.close(opener)
         return build(span=self.since(first), head=name.span)
 
@@ -85,14 +87,17 @@ class StepParser(ExpressionParser):
         self.close(opener)
         return value
 
-    def tool_name(self, form: str) -> n.Name:
+    def tool_name(self, form: str, is_new: bool = False) -> n.Name:
         """A name, or a string for one such as `"delete-file"`."""
+        if not is_new:
+            self.want("tool")
         if self.token.kind == "string":
             return self.string("a tool's name", form)
         return self.name("a tool's name", form)
 
     def model(self, form: str) -> n.ModelChoice:
         """A model's id in quotes, or the name of a declaration."""
+        self.want("model")
         if not self.at_name():
             return self.string("a declared model, or a model's id", form).text
         token = self.advance()
@@ -146,6 +151,7 @@ class StepParser(ExpressionParser):
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
+        self.offer(allowed, body.seen)
         if first.text == "fallback" and self._has_value():
             hint = 'write `model fast = "id" { fallback other }` above the thread, and use `fast`'
             raise self.fail(first.span, "`fallback` belongs in a model's declaration", hint)
@@ -163,9 +169,10 @@ class StepParser(ExpressionParser):
             message = f"`{first.text}` does not belong in this `{body.kind}` step"
             raise self.fail(first.span, message, f"remove it: only {owners} takes it")
         word = self.keyword(allowed, "an item of the step", f"use one of {', '.join(allowed)}")
-        if word in body.seen and word not in ("on", "attach"):
+        if word in body.seen:
             self.report(first.span, f"this step has a second `{word}`", "keep only one")
-        body.seen.add(word)
+        if word not in ("on", "attach"):
+            body.seen.add(word)
         match word:
             case "then" | "else":
                 body.jump = self._target(word)
@@ -252,6 +259,7 @@ class StepParser(ExpressionParser):
     def _target(self, lead: str) -> n.Name:
         form = f"`{lead} -> step` or `{lead} -> end`"
         self.expect("->", form)
+        self.want("target")
         return self.name("a step's name or `end`", form)
 
     def _rules(self, keyword: Span) -> tuple[n.Rule, ...]:
@@ -306,6 +314,7 @@ class StepParser(ExpressionParser):
 
     def _invocation(self, name: n.Name, kind: str) -> _Unplaced:
         form = f"`{kind} name {{ argument = value }}`"
+        self.want("workflow")
         callee = self.tool_name(form) if kind == "tool" else self.name("a workflow's name", form)
         opener = self.open(form)
         arguments: list[n.Argument] = []

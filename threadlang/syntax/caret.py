@@ -1,0 +1,37 @@
+"""How an editor asks what may be written at a place.
+
+It puts the name `CARET` there, and analyzes the text. On meeting that name, the parser notes what
+it was ready to take, and the checker notes what is in scope (`Index.offered`).
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+CARET = "__caret__"
+
+Wanted = Literal[
+    "value",
+    "field",
+    "argument",
+    "step",
+    "input",
+    "context",
+    "target",
+    "type",
+    "record",
+    "model",
+    "tool",
+    "workflow",
+    "provider",
+    "path",
+]
+
+
+@dataclass(slots=True)
+class AtCaret:
+    keywords: list[str] = field(default_factory=list)
+    used: Collection[str] = ()
+    """The keywords that may come only once, and that the construct has somewhere already."""
+    wanted: Wanted | None = None
+    """The kind of name that may stand there."""
