@@ -13,6 +13,7 @@
 | `batches.py` | Which runs are the rows of a batch |
 """
 
+from ..core.site import EMIT, Site
 from . import batches
 from .errors import (
     QueueFull,
@@ -27,12 +28,15 @@ from .errors import (
 from .log import canonical
 from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
 from .store import RunStore
-from .timeline import Bar, Timeline
+from .timeline import Bar, Entry, Progress, Timeline
 
 __all__ = [
+    "EMIT",
     "STATUSES",
     "ApprovalRecord",
     "Bar",
+    "Entry",
+    "Progress",
     "QueueFull",
     "RunBusy",
     "RunCancelled",
@@ -40,6 +44,7 @@ __all__ = [
     "RunNotFound",
     "RunRecord",
     "RunStore",
+    "Site",
     "StoreLocked",
     "StoreUnusable",
     "Timeline",
