@@ -21,7 +21,7 @@ lint: $(VENV)/.installed-dev
 
 generated: $(VENV)/.installed
 	$(BIN)/threadlang compile examples/*.thread -o generated
-	$(BIN)/threadlang compile threadlang/apps
+	$(BIN)/threadlang compile threadlang/apps examples/streaming_app
 
 bench: $(VENV)/.installed-dev $(PEERS)/.installed
 	$(BIN)/python tests/benchmarks/run.py $(PEERS)/bin/python $(SECTIONS)

@@ -154,7 +154,7 @@ def astream(
     *,
     llm_client: rt.LLMClient | rt.Clients,
     tools: Tools | rt.ToolRegistry | list[object],
-    **options: Unpack[rt.Options],
+    **options: Unpack[rt.StreamOptions],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":
     """Run the workflow on asyncio, yielding its events and then its result."""
     return WORKFLOW.astream(inputs, llm_client, tools, options)

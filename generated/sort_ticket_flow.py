@@ -101,7 +101,7 @@ def astream(
     *,
     llm_client: rt.LLMClient | rt.Clients,
     tools: object = None,
-    **options: Unpack[rt.Options],
+    **options: Unpack[rt.StreamOptions],
 ) -> "AsyncGenerator[rt.StreamEvent | Result, None]":
     """Run the workflow on asyncio, yielding its events and then its result."""
     return WORKFLOW.astream(inputs, llm_client, tools, options)

@@ -13,6 +13,7 @@ _FOR_APPLICATIONS = {
     "StoreError Suspended ToolError WorkflowError WrongAnswer",
     "trace": "TraceEvent",
     "contracts.files": "File",
+    "contracts.messages": "Message ToolUse",
     "contracts.annotations": "Bounds Labels",
     "contracts.shapes": "within_bounds",
     "contracts.values": "equal join narrow present show tagged unassigned",
@@ -35,8 +36,8 @@ _FOR_APPLICATIONS = {
     "core.result": "Result",
     "core.run": "Run",
     "core.steps": "Approval Ask ToolStep",
-    "core.streaming": "Delta StreamEvent Withdrawn",
-    "core.workflow": "Call Options Workflow require_protocol",
+    "core.streaming": "Delta Partial StreamEvent Withdrawn",
+    "core.workflow": "Call Options StreamOptions Workflow require_protocol",
     "clients.anthropic": "AnthropicClient",
     "clients.openai": "OpenAIClient",
     "clients.openai_compat": "OpenAICompatClient",
@@ -117,6 +118,8 @@ if TYPE_CHECKING:
     from .contracts.lists import numbered as numbered
     from .contracts.lists import take as take
     from .contracts.lists import total as total
+    from .contracts.messages import Message as Message
+    from .contracts.messages import ToolUse as ToolUse
     from .contracts.rules import Check as Check
     from .contracts.rules import Contract as Contract
     from .contracts.rules import Matches as Matches
@@ -184,6 +187,7 @@ if TYPE_CHECKING:
     from .core.steps import Ask as Ask
     from .core.steps import ToolStep as ToolStep
     from .core.streaming import Delta as Delta
+    from .core.streaming import Partial as Partial
     from .core.streaming import StreamEvent as StreamEvent
     from .core.streaming import Withdrawn as Withdrawn
     from .core.streaming import listening as listening
@@ -191,6 +195,7 @@ if TYPE_CHECKING:
     from .core.workflow import AnyWorkflow as AnyWorkflow
     from .core.workflow import Call as Call
     from .core.workflow import Options as Options
+    from .core.workflow import StreamOptions as StreamOptions
     from .core.workflow import Workflow as Workflow
     from .core.workflow import require_protocol as require_protocol
     from .errors import BudgetError as BudgetError

@@ -190,7 +190,8 @@ def _sent(subject: Subject) -> Attributes:
         return {"gen_ai.tool.call.arguments": show(subject.arguments)}
     if not isinstance(subject, ModelRequest):
         return {}
-    messages = subject.messages or [{"role": "user", "content": subject.prompt}]
+    own = subject.messages or [{"role": "user", "content": subject.prompt}]
+    messages = [*(subject.history or ()), *own]
     content = {"gen_ai.input.messages": compact([_message(each) for each in messages])}
     if subject.system:
         content["gen_ai.system_instructions"] = compact([_text(subject.system)])

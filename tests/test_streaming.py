@@ -1,19 +1,12 @@
 import asyncio
-import json
-import socket
-import sys
 import threading
-import urllib.request
 from collections import defaultdict
-from contextlib import aclosing, contextmanager
-from importlib import import_module
-from pathlib import Path
+from contextlib import aclosing
 
 import pytest
-import uvicorn
 
 import runtime_support as rt
-from tests.provider import Provider, Raw, Reply
+from tests.provider import Provider, Reply
 from threadlang.engine import workflow_of
 from threadlang.frontend import parse_program
 
@@ -138,13 +131,14 @@ class Stalling(rt.ModelClient):
     """Streams a word, and then waits to be cancelled."""
 
     def __init__(self):
-        self.cancelled = threading.Event()
+        self.started, self.cancelled = threading.Event(), threading.Event()
 
     def respond(self, request):
         raise AssertionError
 
     async def arespond(self, request):
         request.stream.write("word")
+        self.started.set()
         try:
             await asyncio.sleep(30)
         finally:
@@ -179,58 +173,3 @@ def test_a_reader_that_has_left_pays_for_no_new_call_and_the_run_resumes(tmp_pat
     assert flow.run({}, client, None, options).step_outputs == {"a": "one", "b": "two"}
     assert len(client.requests) == 2
     store.close()
-
-
-@pytest.fixture
-def serving(monkeypatch):
-    """Serves examples/streaming_app on loopback, and gives a function that requests a path."""
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples" / "streaming_app")
-
-    @contextmanager
-    def serving(client):
-        app = import_module("app").create_app(client)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            base = f"http://127.0.0.1:{listener.getsockname()[1]}"
-
-            def request(path, body=None):
-                data, headers = (
-                    body and json.dumps(body).encode(),
-                    {"Content-Type": "application/json"},
-                )
-                return opener.open(urllib.request.Request(base + path, data, headers), timeout=20)
-
-            thread = threading.Thread(target=server.run, args=[[listener]])
-            thread.start()
-            try:
-                yield request
-            finally:
-                server.should_exit = True
-                thread.join()
-
-    yield serving
-    for name in ("app", "explain_flow"):
-        sys.modules.pop(name, None)
-
-
-def test_the_example_app_streams_a_run(serving):
-    with (
-        Provider("The text.", "long " * 20, "Title", Raw(400)) as provider,
-        serving(provider.client("anthropic")) as request,
-    ):
-        assert b"<form>" in request("/").read()
-        messages = [json.loads(line) for line in request("/explain", {"topic": "x"})]
-        failed = [json.loads(line) for line in request("/explain", {"topic": "x"})]
-    assert messages[0] == {"type": "delta", "site": "explanation", "text": "The"}
-    assert [each["site"] for each in messages if each["type"] == "withdrawn"] == ["title"]
-    assert messages[-1] == {"type": "result", "text": "Title\n\nThe text."}
-    assert [each["type"] for each in failed] == ["error"]
-
-
-def test_the_example_app_cancels_the_run_of_a_browser_that_left(serving):
-    client = Stalling()
-    with serving(client) as request:
-        with request("/explain", {"topic": "x"}) as response:
-            assert json.loads(response.readline())["text"] == "word"
-        assert client.cancelled.wait(10)

@@ -7,7 +7,7 @@ from typing import Any
 from ..contracts.schemas import BOUND_KEYS, rewritten
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
-from .anthropic_cache import mark_for_cache
+from .anthropic_cache import as_blocks, mark_for_cache
 from .failures import Failure, truncated
 from .file_parts import for_anthropic
 from .wire import (
@@ -65,12 +65,18 @@ class AnthropicWire(Wire):
                 }
                 for tool in request.tools
             ]
+        elif used := {
+            name: None for turn in request.history or () for _, name, _ in calls_of(turn)
+        }:
+            # Calls in a conversation are refused unless some tools are defined.
+            body["tools"] = [{"name": name, "input_schema": {"type": "object"}} for name in used]
+            body["tool_choice"] = {"type": "none"}
         if schema := self._output_schema():
             schema = rewritten(schema, _without_bounds)
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if request.stream is not None:
             body["stream"] = True
-        if (request.shared or request.tools) and self._uses_cache():
+        if (request.shared or request.tools or request.history) and self._uses_cache():
             mark_for_cache(body, request)
         return body
 
@@ -100,7 +106,7 @@ class AnthropicWire(Wire):
                 if blocks := _assistant_blocks(message):  # an empty message is refused
                     sent.append({"role": "assistant", "content": blocks})
             elif results:
-                results.append({"type": "text", "text": message["content"]})
+                results += as_blocks(message["content"])
             else:
                 sent.append({"role": "user", "content": message["content"]})
         if self._paused:

@@ -168,8 +168,9 @@ class Wire(ABC):
         messages = self._as_given()
         if not self.request.files:
             return messages
-        first, *rest = messages
-        return [{**first, "content": self.parts(self.request.files, first["content"])}, *rest]
+        at = len(self.request.history or ())
+        content = self.parts(self.request.files, messages[at]["content"])
+        return [*messages[:at], {**messages[at], "content": content}, *messages[at + 1 :]]
 
     def _as_given(self) -> Sequence[Message]:
         if self.request.messages is None:

@@ -106,7 +106,9 @@ class Adapter(ModelClient):
         keywords: dict[str, Any] = {"model": request.model, "prompt": call.prompt}
         name = "complete"
         if request.messages is not None:
-            messages = [{"role": "user", "content": call.prompt}, *request.messages[1:]]
+            messages = [*request.messages]
+            at = len(request.history or ())
+            messages[at : at + 1] = [{"role": "user", "content": call.prompt}]
             name = "agent_step"
             keywords = {"model": request.model, "messages": messages, "tools": [*request.tools]}
         elif (

@@ -9,7 +9,7 @@ from ..contracts.reasoning import without_reasoning
 from ..errors import ContractError, LLMError
 from ..limits import DEFAULT_AGENT_ITERS
 from ..tools.forms import DeclaredTool
-from .calls import AgentTurn, Message, ModelRequest, ToolCall
+from .calls import Message, ModelRequest, ToolCall, assistant_turn
 from .context import Context
 from .events import AgentFinished, AgentReplied, AgentStarted, Rejected, ToolDenied
 from .model_steps import ModelStep
@@ -85,7 +85,7 @@ class Agent(ModelStep[T]):
             ctx.record(AgentReplied, site, reply.usage, turn, *said, kept is not None, model)
             turn += 1
             calls = _with_distinct_ids(reply.tool_calls, ids)
-            messages.append(_assistant_message(reply, calls))
+            messages.append(assistant_turn(reply, calls))
             results = await self._results(ctx, site, calls, turn)
             for call, result in zip(calls, results, strict=True):
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
@@ -107,6 +107,8 @@ class Agent(ModelStep[T]):
                     messages.append({"role": "user", "content": contract.feedback(violations)})
                     continue
             ctx.record(AgentFinished, site, turn, self.shape.snapshot(output))
+            if self.keeps_messages:
+                self.keep_messages(ctx, site, request.prompt, messages[1:])
             accepted: T = output
             return accepted
         raise ContractError(
@@ -159,10 +161,3 @@ def _with_distinct_ids(calls: Sequence[ToolCall], used: set[str]) -> tuple[ToolC
             used.add(call.id)
         distinct[call.id] = call
     return tuple(distinct.values())
-
-
-def _assistant_message(reply: AgentTurn, calls: Sequence[ToolCall]) -> Message:
-    message = {"role": "assistant", "text": reply.text, "tool_calls": calls}
-    if reply.provider_state is not None:
-        message["provider_state"] = reply.provider_state
-    return message

@@ -38,6 +38,13 @@ class AgentTurn:
     """Set by `DryRunClient`, so that a run knows such a reply through any wrapper."""
 
 
+def assistant_turn(reply: AgentTurn, calls: Sequence[ToolCall] = ()) -> Message:
+    message = {"role": "assistant", "text": reply.text, "tool_calls": calls}
+    if reply.provider_state is not None:
+        message["provider_state"] = reply.provider_state
+    return message
+
+
 class TokenSink(Protocol):
     """Takes the text of a reply as it is generated."""
 
@@ -71,7 +78,7 @@ StatedSettings = dict[str, Any]
 
 @dataclass(slots=True)
 class ModelRequest(ModelSettings):
-    """One model call. It is an agent's turn if it has `messages`, and else asks `prompt`."""
+    """One model call. It goes on from `messages` if it has them, and else asks `prompt`."""
 
     model: str
     prompt: str = ""
@@ -93,6 +100,9 @@ class ModelRequest(ModelSettings):
     """How many more models the step can ask if this one fails."""
     files: Sequence[File] = ()
     """What the step attaches to `prompt`."""
+    history: Sequence[Message] | None = None
+    """The turns before the prompt, if the step has a `history`. A client finds them at the start
+    of `messages` too. Until then they are apart, so that nothing counts them as the step's own."""
     shared: Sequence[int] = field(default=(), compare=False, repr=False)
     """The length of each start of `system + prompt` that other calls are expected to send too."""
 

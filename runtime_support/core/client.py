@@ -108,7 +108,10 @@ class PlainCall:
     def restore(self, receiver: ModelClient, asked: ModelRequest) -> ModelRequest:
         """What `receiver` was asked, with the rest of the request if it is the same call."""
         request, messages = self.request, asked.messages
-        prompt: Any = messages[0].get("content") if messages else asked.prompt
+        at = 0
+        if request.history and request.messages and messages:  # A wrapper may have cut the history.
+            at = max(0, len(messages) - len(request.messages) + len(request.history))
+        prompt: Any = messages[at].get("content") if messages else asked.prompt
         same_call = prompt == self.prompt or (receiver is self.client and isinstance(prompt, str))
         if not same_call or (messages is None) != (request.messages is None):
             if asked.model != request.model:
@@ -123,7 +126,9 @@ class PlainCall:
             prompt=prompt,
             system=system,
             options=asked.options or request.options,
-            messages=messages and [{**messages[0], "content": prompt}, *messages[1:]],
+            messages=messages
+            and [*messages[:at], {**messages[at], "content": prompt}, *messages[at + 1 :]],
+            history=request.history and messages and messages[:at],
             tools=asked.tools,
         )
 

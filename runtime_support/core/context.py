@@ -5,7 +5,7 @@ Each parallel branch and each called workflow gets a context of its own.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
 
 from ..contracts.schemas import as_stored_by_1_0
 from ..contracts.values import join
@@ -18,6 +18,9 @@ from .journal import MISSING
 from .once import NOT_REPEATED, not_repeated, question_about
 from .sharing import Level, Scope
 from .site import Site
+
+if TYPE_CHECKING:
+    from ..contracts.messages import Message
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -42,6 +45,8 @@ class Context:
         self.executor = executor
         self.log = log
         self.outputs: dict[str, Any] = {}
+        self.conversations: dict[str, list[Message]] = {}
+        """The messages of each step that keeps them. `outputs` tells whether it has run."""
         self.calls = ""
         """The steps that called this workflow, such as `summary/`."""
         self.passes = ""
@@ -62,6 +67,7 @@ class Context:
         child.parent, child.order = self, (*self.order, len(self.log), index)
         child.calls, child.passes = self.calls, self.passes + passes
         child.within_try = self.within_try
+        child.conversations = {**self.conversations} if passes else self.conversations
         child.scope, child._loops = self.scope, self._loops
         return child
 

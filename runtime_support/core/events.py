@@ -83,6 +83,18 @@ class Attached(Event):
 
 
 @_event
+class Continued(Event):
+    """The history that goes with each call of a step, as its length and its hash."""
+
+    messages: int
+    sha256: str
+
+    def render(self) -> TraceEvent:
+        data = {"history": {"messages": self.messages, "sha256": self.sha256}}
+        return self._show("history", "Step '{step}' continued a conversation", data)
+
+
+@_event
 class ModelCalled(Event):
     """A call of an `llm` step, a route (which has `labels`) or `emit llm`."""
 
@@ -390,6 +402,8 @@ def parse_event(event: TraceEvent) -> Event:
             return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
         case "fallback", {"model": model, "fallback": fallback, "left": left, "cause": cause}:
             return FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
+        case "history", {"history": {"messages": messages, "sha256": sha256}}:
+            return Continued(site, messages, sha256)
         case "attach", {"files": files}:
             return Attached(site, files)
         case "catch", {"kind": kind, "message": message}:

@@ -158,6 +158,10 @@ class LocalExecutor(Executor):
         try:
             if request.files:
                 self._require_sendable(request)
+            if request.history is not None:
+                from .conversation import with_history
+
+                request = with_history(request)
             given = self.respond(request)
             turn: AgentTurn = given if type(given) is AgentTurn else await given
             if request.messages is not None:

@@ -28,7 +28,7 @@ def fitted(config: Config, steps: Sequence[ModelStep[Any]]) -> Config:
                 _require_method(own.inner, step)
             if not (model.settings or step.settings):
                 continue
-            request = ModelRequest("", messages=[] if step.kind == "agent" else None)
+            request = ModelRequest("", messages=[] if step.sends_turns else None)
             if step.contract and step.contract.labels:
                 request.options = step.contract.labels.labels
             address(request, model, step.settings, 0)
@@ -44,7 +44,7 @@ def fitted(config: Config, steps: Sequence[ModelStep[Any]]) -> Config:
 
 
 def _require_method(client: object, step: ModelStep[Any]) -> None:
-    method = "agent_step" if step.kind == "agent" else "complete"
+    method = "agent_step" if step.sends_turns else "complete"
     if client is None:
         raise SetupError(
             f"{_user(step)} calls a model, and there is no llm_client: pass AnthropicClient(), "
@@ -52,7 +52,10 @@ def _require_method(client: object, step: ModelStep[Any]) -> None:
         )
     if not callable(getattr(client, method, None)):
         lacking = type(client).__name__
-        raise SetupError(f"{_user(step)} needs a client with {method}(), which {lacking} lacks")
+        why = ": only that method can take the turns of a `history`" * step.has_history
+        raise SetupError(
+            f"{_user(step)} needs a client with {method}(), which {lacking} lacks{why}"
+        )
 
 
 def _user(step: ModelStep[Any]) -> str:

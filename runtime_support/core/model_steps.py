@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Coroutine, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..contracts.files import File
 from ..contracts.reasoning import without_reasoning
@@ -13,14 +13,18 @@ from ..contracts.values import too_long
 from ..errors import ContractError, LLMError, ModelSkipped, WorkflowError
 from ..limits import DEFAULT_RETRIES, MAX_TEXT_CHARS
 from .attachments import flattened
-from .calls import ModelRequest
+from .calls import Message as Turn
+from .calls import ModelRequest, assistant_turn
 from .config import Config
 from .context import Context
-from .events import Attached, FellBack, Produced, Rejected, Resumed, RouteChose, Unused
+from .events import Attached, Continued, FellBack, Produced, Rejected, Resumed, RouteChose, Unused
 from .models import Model, address, as_model, checked_settings, replaced
 from .sharing import Part, shared_ends
-from .site import EMIT, Site
+from .site import EMIT, MESSAGES_OF, Site
 from .steps import TEXT, Step
+
+if TYPE_CHECKING:  # Only a workflow with a conversation waits for these to load.
+    from ..contracts.messages import Message
 
 T = TypeVar("T")
 
@@ -29,9 +33,11 @@ class ModelStep(Step[str, T]):
     """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`.
 
     `attaches` names the inputs whose files the step sends, which a run checks before it starts.
+    A step that `has_history` is given it by `after`. One that `keeps_messages` has them read later.
     """
 
     _files: Sequence[File] = ()
+    _history: "Sequence[Message]" = ()
 
     def __init__(
         self,
@@ -43,9 +49,13 @@ class ModelStep(Step[str, T]):
         retries: int = DEFAULT_RETRIES,
         layout: Sequence[Part] = (),
         attaches: Sequence[str] = (),
+        has_history: bool = False,
+        keeps_messages: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(name)
+        self.has_history, self.keeps_messages = has_history, keeps_messages
+        self.sends_turns = has_history or self.kind == "agent"
         self._models = [*as_model(model).in_turn()]
         self.model = self._models[0].id
         self.settings = checked_settings(settings)
@@ -61,6 +71,12 @@ class ModelStep(Step[str, T]):
         attached = copy(self)
         attached._files = flattened(files)
         return attached
+
+    def after(self, history: "Sequence[Message] | None") -> Self:
+        """This step, with the turns to send before its prompt."""
+        step = copy(self)
+        step._history = history or ()
+        return step
 
     def one_of(self, labels: Sequence[str]) -> Self:
         """This step, for one call whose reply must be one of some labels."""
@@ -137,6 +153,8 @@ class ModelStep(Step[str, T]):
             ctx.record(Attached, site, [file.reference() for file in self._files])
         if ctx.scope and self.layout:
             request.shared = shared_ends(self.layout, request, ctx.scope, ctx.levels(), ctx.lookup)
+        if self.has_history:
+            self._add_history(ctx, site, request)
         if contract := self.contract:
             request.prompt += contract.instructions
             request.options = contract.labels.labels if contract.labels else None
@@ -144,6 +162,37 @@ class ModelStep(Step[str, T]):
             request.patterns = contract.patterns
             request.max_chars = contract.max_chars
         return request
+
+    def _add_history(self, ctx: Context, site: Site, request: ModelRequest) -> None:
+        from .conversation import as_turns, digest
+
+        request.history = as_turns(self._history, request.model)
+        if request.history:
+            ctx.record(Continued, site, len(request.history), digest(request.history))
+            request.shared = [end for end in request.shared if end <= len(request.system or "")]
+
+    def keep_messages(self, ctx: Context, site: Site, prompt: str, replies: Sequence[Turn]) -> None:
+        """`prompt` is that of the first request. Only what the step added is stored."""
+        from .conversation import MESSAGES, as_messages
+
+        own = prompt.removesuffix(self.contract.instructions if self.contract else "")
+        added = as_messages(own, replies, self.models(ctx.executor.config)[0].id)
+        if journal := ctx.executor.journal:
+            journal.checkpoint(site + MESSAGES_OF, MESSAGES.plain(added))
+        ctx.conversations[self.name] = [*self._history, *added]
+
+    def restore_messages(self, ctx: Context, added: object) -> None:
+        from .conversation import MESSAGES
+
+        ctx.conversations[self.name] = [*self._history, *MESSAGES.convert(added)]
+
+    def restore(self, ctx: Context, site: Site, saved: object) -> T:
+        self._resume_messages(ctx, site)
+        return super().restore(ctx, site, saved)
+
+    def _resume_messages(self, ctx: Context, site: Site) -> None:
+        if self.keeps_messages and (journal := ctx.executor.journal):
+            self.restore_messages(ctx, journal.restore(site + MESSAGES_OF))
 
     def broken(self, violations: Sequence[str]) -> ContractError:
         replies = "its reply" if self.retries == 0 else f"all {self.retries + 1} replies"
@@ -179,6 +228,8 @@ class LLM(ModelStep[T]):
             request = replace(first, prompt=f"{first.prompt}\n\n{feedback}")
         traced = output if type(output) is str else self.shape.snapshot(output)
         ctx.record(Produced, site, reply.usage, traced, reply.text)
+        if self.keeps_messages:
+            self.keep_messages(ctx, site, first.prompt, [assistant_turn(reply)])
         accepted: T = output
         return accepted
 
@@ -216,7 +267,7 @@ class Route(ModelStep[T]):
         self.otherwise = otherwise
 
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
-        labels = self.choice.labels.labels
+        labels, first = self.choice.labels.labels, request
         attempt = 1
         while True:
             reply = await ctx.ask(site, request, labels, attempt)
@@ -241,10 +292,13 @@ class Route(ModelStep[T]):
             feedback = "Your previous reply was not one of the allowed labels."
             prompt = f"{request.prompt}\n\n{feedback} {self.choice.instruction}"
             request = replace(request, prompt=prompt)
+        if self.keeps_messages:
+            self.keep_messages(ctx, site, first.prompt, [assistant_turn(reply)])
         output: T = self.shape.convert(label)
         return output
 
     def restore(self, ctx: Context, site: Site, saved: object) -> T:
+        self._resume_messages(ctx, site)
         label = str(saved)
         ctx.record(Resumed, site, saved, True)
         ctx.record(RouteChose, site, None, label, self.arms.get(label, self.otherwise), True)

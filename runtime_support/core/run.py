@@ -20,6 +20,7 @@ from .site import EMIT
 from .steps import AnyStep, Given, Step
 
 if TYPE_CHECKING:
+    from ..contracts.messages import Message
     from .catching import Trying
 
 T = TypeVar("T")
@@ -92,6 +93,11 @@ class Run(Context):
         if output is MISSING:
             raise SkippedStepError.of(step.name)
         return output
+
+    def messages(self, step: AnyStep) -> list[Message]:
+        """The whole conversation after a step that `keeps_messages`."""
+        self.output(step)
+        return self.conversations[step.name]
 
     @contextmanager
     def blaming(self, step: AnyStep) -> Iterator[None]:

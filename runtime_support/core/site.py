@@ -40,5 +40,8 @@ class Site(str):
 EMIT = Site("<emit>")
 """Stands where a step name would, for the emit block. No step can have this name."""
 
+MESSAGES_OF = ".messages"
+"""Follows a site in the name of the checkpoint that holds its step's messages."""
+
 TRY = "<try "
 """Starts the name under which the caught failure of a `try` is checkpointed."""

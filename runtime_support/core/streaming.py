@@ -4,19 +4,24 @@ For each call, the deltas that stand add up to the reply exactly, whatever the c
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from threading import get_ident
 from typing import Any, TypeAlias, TypeVar
 
+from ..contracts.partial import NOTHING, PartialReader
 from ..contracts.reasoning import ReasoningFilter, reply_or_nothing
+from ..contracts.schemas import Schema
+from ..contracts.values import plain
 from ..trace import TraceEvent
 from .asyncio_executor import AsyncioExecutor
 from .calls import AgentTurn, ModelRequest
 from .config import Config, Observer, StepRun, Subject
-from .events import Event, Rejected
+from .events import AgentFinished, Event, Produced, Rejected
 from .executor import LocalExecutor
+from .model_steps import ModelStep
 
 T = TypeVar("T")
 
@@ -32,14 +37,30 @@ class Delta:
 
 @dataclass(frozen=True, slots=True)
 class Withdrawn:
-    """The last `text` that `site` streamed is void: it was rejected, or its call failed."""
+    """The last `text` that `site` streamed is void: it was rejected, or its call failed.
+
+    So is each `Partial` that was read from it.
+    """
 
     step: str
     site: str
     text: str
 
 
-StreamEvent: TypeAlias = TraceEvent | Delta | Withdrawn
+@dataclass(frozen=True, slots=True)
+class Partial:
+    """The value so far of the typed reply that `site` is getting, as plain dicts and lists.
+
+    It has no half-written number, label or key. Later values share its finished parts, so copy
+    it before changing it.
+    """
+
+    step: str
+    site: str
+    value: Any
+
+
+StreamEvent: TypeAlias = TraceEvent | Delta | Withdrawn | Partial
 Listener = Callable[[StreamEvent], object]
 
 
@@ -70,15 +91,26 @@ class StreamedText:
 
 
 class _Reply:
-    """The `TokenSink` of one call, which keeps a model's reasoning from the listener."""
+    """The `TokenSink` of one call, which keeps a model's reasoning from the listener.
 
-    def __init__(self, request: ModelRequest, listener: Listener) -> None:
-        place = request.step, request.site
+    With the `schema` of the step's type, it gives partial values too.
+    """
+
+    def __init__(self, request: ModelRequest, listener: Listener, schema: Schema | None) -> None:
+        self._place = request.step, request.site
+        self._listener, self._schema = listener, schema
+        self._reader = PartialReader(schema) if schema else None
         self._filter = ReasoningFilter()
-        self._text = StreamedText(
-            lambda text: listener(Delta(*place, text)),
-            lambda text: listener(Withdrawn(*place, text)),
-        )
+        self._text = StreamedText(self._written, self._withdrawn)
+
+    def _written(self, text: str) -> None:
+        self._listener(Delta(*self._place, text))
+        if self._reader and (value := self._reader.feed(text)) is not NOTHING:
+            self._listener(Partial(*self._place, value))
+
+    def _withdrawn(self, text: str) -> None:
+        self._reader = PartialReader(self._schema) if self._schema else None
+        self._listener(Withdrawn(*self._place, text))
 
     def write(self, text: str, /) -> None:
         self._text.write(self._filter.feed(text))
@@ -87,14 +119,27 @@ class _Reply:
         self._filter = ReasoningFilter()
         self._text.withdraw()
 
-    def finish(self, text: str) -> None:
+    def finish(self, turn: AgentTurn) -> None:
         """Reasoning with no opening mark is known only now, so it is withdrawn here."""
-        self._text.finish(reply_or_nothing(text))
+        self._text.finish(reply_or_nothing(turn.text))
+        if turn.tool_calls and self._reader and self._reader.latest is not NOTHING:
+            self.withdraw()  # It looked like the answer, but the agent goes on.
+
+    def accept(self, output: object) -> None:
+        """The last partial value is the step's output, even if the reply had to be mended."""
+        if self._reader and (value := plain(output)) != self._reader.latest:
+            self._listener(Partial(*self._place, deepcopy(value)))
 
 
 class _Tap(Observer):
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, previewed: Iterable[ModelStep[Any]]) -> None:
         self._listener = listener
+        self._schemas = {
+            id(step.contract.schema): step.shape.schema
+            for step in previewed
+            if step.contract and step.contract.schema
+        }
+        """The schema of each type, by the one that is sent for it, which may wrap it."""
         self._latest: dict[str, _Reply] = {}
         """By site, the reply that the step may yet reject."""
 
@@ -106,7 +151,8 @@ class _Tap(Observer):
                 self._latest.pop(subject.site, None)
         if not isinstance(subject, ModelRequest):
             return await work
-        subject.stream = reply = self._latest[subject.site] = _Reply(subject, self._listener)
+        reply = _Reply(subject, self._listener, self._schemas.get(id(subject.schema)))
+        subject.stream = self._latest[subject.site] = reply
         try:
             turn = await work
         except Exception:
@@ -115,25 +161,35 @@ class _Tap(Observer):
         finally:
             subject.stream = None
         assert isinstance(turn, AgentTurn)
-        reply.finish(turn.text)
+        reply.finish(turn)
         return turn
 
     def hear(self, event: Event) -> None:
+        reply = self._latest.get(event.site)
+        if reply and isinstance(event, Produced | AgentFinished):
+            reply.accept(event.output)
         self._listener(event.render())
-        if isinstance(event, Rejected) and (reply := self._latest.get(event.site)):
+        if reply and isinstance(event, Rejected):
             reply.withdraw()
 
 
-def listening(config: Config, listener: Listener) -> Config:
-    """The configuration, with every event and every piece of a reply sent to `listener` too."""
-    tap = _Tap(listener)
+def listening(
+    config: Config, listener: Listener, previewed: Iterable[ModelStep[Any]] = ()
+) -> Config:
+    """The configuration, with every event and every piece of a reply sent to `listener` too.
+
+    So are the partial values of those `previewed` steps that are typed.
+    """
+    tap = _Tap(listener, previewed)
     return config._replace(
         observers=(*config.observers, tap), listeners=(*config.listeners, tap.hear)
     )
 
 
 async def stream(
-    config: Config, start: Callable[[LocalExecutor], Coroutine[Any, Any, T]]
+    config: Config,
+    start: Callable[[LocalExecutor], Coroutine[Any, Any, T]],
+    previewed: Iterable[ModelStep[Any]],
 ) -> AsyncGenerator[StreamEvent | T, None]:
     """The events of a run and then its result. Closing this cancels the run."""
     loop, thread = asyncio.get_running_loop(), get_ident()
@@ -154,7 +210,8 @@ async def stream(
         queue.put_nowait(reached := asyncio.Event())
         await reached.wait()
 
-    run = loop.create_task(start(AsyncioExecutor(listening(config, put), reader_caught_up)))
+    executor = AsyncioExecutor(listening(config, put, previewed), reader_caught_up)
+    run = loop.create_task(start(executor))
     ended = asyncio.gather(run, return_exceptions=True)  # An error that nobody reads is no warning.
     ended.add_done_callback(lambda _: queue.put_nowait(None))
     try:

@@ -78,6 +78,12 @@ class Options(TypedDict, total=False):
     upgrade: bool
 
 
+class StreamOptions(Options, total=False):
+    """The keywords of `astream`. With `partial`, typed steps also yield `Partial` values."""
+
+    partial: bool
+
+
 class Workflow(Generic[InputsT, OutputT, StepsT]):
     source: str | None = None
     """The source text of an interpreted workflow, which a store keeps with its runs."""
@@ -135,7 +141,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         }
         self._may_share = any(step.layout for step in self.model_steps)
         self._is_plain = not self.declared_models and all(s.is_plain for s in self.model_steps)
-        kinds = {step.kind == "agent": step for step in reversed(self.model_steps)}
+        kinds = {step.sends_turns: step for step in reversed(self.model_steps)}
         self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
         """The steps to check a client against. Plain ones differ only in the method they need."""
 
@@ -161,13 +167,15 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         return await self.start(AsyncioExecutor(config), inputs, options.get("store"))
 
     async def astream(
-        self, inputs: InputsT, client: object, tools: object, options: Options
+        self, inputs: InputsT, client: object, tools: object, options: StreamOptions
     ) -> AsyncGenerator[StreamEvent | Result[OutputT, StepsT], None]:
         from .streaming import stream
 
+        options = options.copy()
+        previewed = self.model_steps if options.pop("partial", False) else ()
         inputs, config = self.prepare(inputs, client, tools, options)
         start = partial(self.start, inputs=inputs, store=options.get("store"))
-        async with aclosing(stream(config, start)) as events:
+        async with aclosing(stream(config, start, previewed)) as events:
             async for event in events:
                 yield event
 

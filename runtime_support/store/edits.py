@@ -20,7 +20,7 @@ from ..core.config import Config
 from ..core.executor import Executor, LocalExecutor, Work
 from ..core.model_steps import EmitLLM, ModelStep, Route
 from ..core.run import Run
-from ..core.site import Site
+from ..core.site import MESSAGES_OF, Site
 from ..core.steps import AnyStep, Given, Step
 from ..core.workflow import AnyWorkflow, Call
 from ..errors import Suspended, WorkflowError
@@ -33,7 +33,7 @@ T = TypeVar("T")
 Setups = dict[str, dict[str, Any]]
 """By a step's path, what goes into its requests and not into a trace."""
 
-_QUESTIONS = (e.Attached, e.ModelCalled, e.AgentStarted, e.ApprovalRequested)
+_QUESTIONS = (e.Attached, e.Continued, e.ModelCalled, e.AgentStarted, e.ApprovalRequested)
 """The events that tell what a step asks."""
 _NOT_ASKED = ("step", "site", "model", "replayed", "attempt", "max_iters")
 _WORDS = {"system": "system text", "specs": "tools", "approve": "approvals", "schema": "type"}
@@ -161,7 +161,8 @@ class _Trial(Executor):
             elif isinstance(event, e.FailureCaught):
                 failed.append(event.site)
         begun = [site for site, calls in history.unfinished.items() if calls.must_go_on]
-        self.done = dict.fromkeys([*history.outputs, *failed, *begun])
+        finished = [site for site in history.outputs if not site.endswith(MESSAGES_OF)]
+        self.done = dict.fromkeys([*finished, *failed, *begun])
         """The sites whose work stands, in the order in which it was done."""
         self.unreached = self.done.copy()
 
@@ -222,6 +223,10 @@ class _Trial(Executor):
             self.differs(site, f"has an output that does not fit its new type: {error}")
         if isinstance(step, Route) and not (output in step.arms or step.otherwise):
             self.differs(site, "has an output that is none of its labels")
+        if isinstance(step, ModelStep) and step.keeps_messages:
+            if (added := self.history.outputs.get(site + MESSAGES_OF)) is None:
+                self.differs(site, "has run without keeping the messages that are now read")
+            step.restore_messages(ctx, added)
         self.checking = True
         try:
             for check in (

@@ -103,6 +103,7 @@ def from_request(request: ModelRequest) -> dict[str, Any]:
 
 def to_request(sent: dict[str, Any], tools: Mapping[str, Any]) -> ModelRequest:
     request = ModelRequest(**sent)
+    request.history = request.history and [*map(_with_calls, request.history)]
     request.files = tuple(files_in(request.files))
     if request.messages is not None:
         request.prompt = request.messages[0]["content"]

@@ -22,7 +22,8 @@ class DryRunClient(ModelClient):
     def respond(self, request: ModelRequest) -> AgentTurn:
         subject = request.prompt
         if request.messages is not None:
-            latest = {message["role"]: message.get("content", "") for message in request.messages}
+            own = request.messages[len(request.history or ()) :]
+            latest = {message["role"]: message.get("content", "") for message in own}
             if request.tools and "tool" not in latest:
                 tool = request.tools[0]
                 call = ToolCall("call_0", tool.name, sample_arguments(tool.parameters))

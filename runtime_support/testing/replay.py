@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from ..core.adapter import as_model_client
 from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
+from ..core.conversation import digest
 from ..core.site import EMIT
 from ..errors import LLMError, StoreError
 from ..trace import TraceEvent
@@ -32,6 +33,7 @@ class _Recording:
     system: str | None
     is_agent: bool
     files: str
+    turns_before: str
     replies: list[AgentTurn] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
@@ -46,9 +48,10 @@ class _Recording:
 class ReplayClient(ModelClient):
     """Gives each step the replies that it got in a stored run, as long as it asks the same.
 
-    A call that is new, or whose model, prompt, system text, files or tool results have changed,
-    goes to `fallback`, or else fails and says what changed. With `ignore_changes`, a step gets its
-    old replies whatever it asks. `replayed` and `missed` list the sites of the calls of each kind.
+    A call that is new, or whose model, prompt, system text, history, files or tool results have
+    changed, goes to `fallback`, or else fails and says what changed. With `ignore_changes`, a
+    step gets its old replies whatever it asks. `replayed` and `missed` list the sites of the
+    calls of each kind.
 
     A run with this client is a dry run, with a real fallback too. Tools with side effects are not
     called, unless `skips_effects` is False. One client serves one run at a time.
@@ -109,8 +112,11 @@ class ReplayClient(ModelClient):
 
     def _find(self, request: ModelRequest) -> AgentTurn | str:
         """The recorded reply, or why there is none."""
-        prompt, index = self._position(request)
         recorded = self._recordings.get(request.site)
+        if request.history is not None:  # Only the step's own turns count, and only an agent's.
+            own = (request.messages or ())[len(request.history) :]
+            request = replace(request, messages=own if recorded and recorded.is_agent else None)
+        prompt, index = self._position(request)
         if recorded is None or recorded.is_agent != (request.messages is not None):
             return "it has no such step"
         if not self._ignore_changes and (change := _change(recorded, request, prompt)):
@@ -141,6 +147,7 @@ def _change(recorded: _Recording, request: ModelRequest, prompt: str) -> str | N
         ("model", recorded.model, model),
         ("prompt", recorded.prompt, prompt),
         ("list of files", recorded.files, _listed(file.reference() for file in request.files)),
+        ("history", recorded.turns_before, digest(request.history) if request.history else ""),
         ("system text", recorded.system or "", request.system or ""),
         *(
             ("result of a tool", *pair)
@@ -162,10 +169,13 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
     """By site. Where a resumed run started a step again, the last start counts."""
     found: dict[str, _Recording] = {}
     attached: dict[str, str] = {}
+    continued: dict[str, str] = {}
     given_up: dict[str, list[str]] = {}
     for event in map(e.parse_event, events):
         recorded = found.get(event.site)
         match event:
+            case e.Continued():
+                continued[event.site] = event.sha256
             case e.Attached():
                 attached[event.site] = _listed(event.files)
             case e.ModelCalled() if recorded and is_retry(event.prompt, recorded.prompt):
@@ -173,7 +183,12 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
             case e.ModelCalled() | e.AgentStarted():
                 is_agent = isinstance(event, e.AgentStarted)
                 found[event.site] = _Recording(
-                    event.model, event.prompt, event.system, is_agent, attached.get(event.site, "")
+                    event.model,
+                    event.prompt,
+                    event.system,
+                    is_agent,
+                    attached.get(event.site, ""),
+                    continued.get(event.site, ""),
                 )
                 found[event.site].given_up = given_up.get(event.site, [])
             case e.FellBack() if recorded and recorded.is_agent:

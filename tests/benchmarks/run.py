@@ -1,7 +1,7 @@
 """Prints the tables of docs/performance.md. `make bench` installs the peers and runs this.
 
 Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
-limits caching peers features search server temporal.
+limits caching peers partial features search server temporal.
 Each figure comes from a process of its own. Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -192,6 +192,12 @@ def search():
     table([*measure()])
 
 
+def partial():
+    from partial_values import measure
+
+    table(measure(PEERS_PYTHON))
+
+
 def server():
     from server import measure
 
@@ -210,6 +216,6 @@ def temporal():
 if __name__ == "__main__":
     for package in ("threadlang", "runtime_support", "tests/benchmarks"):  # As an install would.
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
-    sections = ["limits", "caching", "peers", "features", "search", "server", "temporal"]
+    sections = ["limits", "caching", "peers", "partial", "features", "search", "server", "temporal"]
     for section in sys.argv[2:] or sections:
         globals()[section]()

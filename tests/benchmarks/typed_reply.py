@@ -55,4 +55,5 @@ def pydantic_ai(url):
     return cpu(lambda: agent.run_sync("Read the invoice.").output)
 
 
-w.report(globals())
+if __name__ == "__main__":
+    w.report(globals())

@@ -41,7 +41,7 @@ def printing_tokens(config: Config) -> Iterator[Config]:
             elif isinstance(event, rt.Withdrawn):
                 end_line()
                 note(f"[{event.site}] (withdrawn)")
-            elif rt.parse_event(event).site == current:
+            elif isinstance(event, rt.TraceEvent) and rt.parse_event(event).site == current:
                 end_line()
 
     try:

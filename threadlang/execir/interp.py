@@ -7,7 +7,7 @@ from runtime_support import EMIT, Caught, Run, WorkflowError, numbered
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
 from . import nodes as x
-from .evaluate import Evaluators, Scope
+from .evaluate import CONVERSATIONS, Evaluators, Scope
 from .records import RecordClasses
 from .values import CONTEXT, INPUTS, STEP, Value
 
@@ -38,7 +38,7 @@ class Interpreter:
 
         async def flow(ctx: Run, inputs: Any) -> Any:
             scope = Scope(known)
-            scope[INPUTS] = inputs
+            scope[INPUTS], scope[CONVERSATIONS] = inputs, ctx.conversations
             returned = await body(ctx, scope)
             return returned and returned[0]
 
@@ -145,7 +145,8 @@ class Interpreter:
 
         async def apart(ctx: Run, item: Any, outer: Scope) -> list[Any]:
             yielded: list[Any] = []
-            await body(ctx, Scope(outer | bound(item) | {_YIELDED: yielded}))
+            own = {_YIELDED: yielded, CONVERSATIONS: ctx.conversations}
+            await body(ctx, Scope(outer | bound(item) | own))
             return yielded
 
         async def together(ctx: Run, scope: Scope) -> None:

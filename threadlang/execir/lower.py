@@ -71,8 +71,10 @@ class _Lowerer:
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
         steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
-        keeping = [(name, {"keeps_messages": True}) for name in self.conversing & steps.keys()]
-        for name, more in (*file_keywords(source, facts, certain).items(), *keeping):
+        keywords = file_keywords(source, facts, certain)
+        for name in self.conversing & steps.keys():
+            keywords.setdefault(name, {})["keeps_messages"] = True
+        for name, more in keywords.items():
             made = steps[name].definition
             steps[name] = replace(
                 steps[name], definition=replace(made, keywords={**made.keywords, **more})
