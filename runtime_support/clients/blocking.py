@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from ..core.background import BackgroundLoop, NetworkLoop, result_of
+from ..core.background import BackgroundLoop, DaemonLoop, result_of
 from ..core.calls import AgentTurn, ModelRequest, TokenSink
 
-network = BackgroundLoop(NetworkLoop)
+network = BackgroundLoop(DaemonLoop)
 """No code of the application's runs on it, so a slow tool or sink holds up no other call."""
 
 stalled_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stalled", default=None)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ..errors import LimitError
 from ..limits import MAX_INT, MAX_LIST_ITEMS, MAX_TEXT_CHARS
-from .values import show, too_long
+from .values import has_item, show, too_long
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -30,7 +30,7 @@ def join_items(items: Sequence[object] | None, separator: str) -> str:
 
 
 def contains(whole: Sequence[object] | None, part: object) -> bool:
-    return whole is not None and part in whole
+    return str(part) in whole if isinstance(whole, str) else has_item(whole or (), part)
 
 
 def first(items: Sequence[T] | None) -> T | None:

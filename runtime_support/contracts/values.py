@@ -1,8 +1,9 @@
 """The values of the language as text and as JSON."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import repeat
 from types import GeneratorType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
@@ -168,8 +169,34 @@ def join(*parts: object) -> str:
 
 
 def equal(left: object, right: object) -> bool:
-    """`==` for operands that mypy, knowing more than the language does, would call unlike."""
-    return left == right
+    """The language's `==`. Sharing can make a value vast, so each pair of parts is compared once.
+
+    Generated code also uses it where mypy would call the operands unlike.
+    """
+    return _equal(left, right, {})
+
+
+def has_item(items: Iterable[object], wanted: object) -> bool:
+    known: dict[tuple[int, int], bool] = {}
+    return any(_equal(item, wanted, known) for item in items)
+
+
+def _equal(left: Any, right: Any, known: dict[tuple[int, int], bool]) -> bool:
+    kind: Any = type(left)
+    if left is right:
+        return True
+    if kind is not type(right) or (kind in _PLAIN and not (kind is str and len(left) > 1_000)):
+        return bool(left == right)
+    if (pair := (id(left), id(right))) not in known:
+        if kind is list:
+            same = len(left) == len(right) and all(map(_equal, left, right, repeat(known)))
+        elif is_record(kind) and kind is not File:
+            keys = (key for _, key, _ in _fields(kind))
+            same = all(_equal(getattr(left, key), getattr(right, key), known) for key in keys)
+        else:
+            same = left == right
+        known[pair] = same
+    return known[pair]
 
 
 def present(value: T | None) -> T:

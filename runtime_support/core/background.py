@@ -7,37 +7,60 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
 from functools import cache
-from typing import Any, TypeVar, TypeVarTuple
+from queue import Empty, SimpleQueue
+from typing import Any, ParamSpec, TypeVar, TypeVarTuple
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 
-def _on_new_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    future: Future[T] = Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, name="threadlang", daemon=True).start()
-    return future
+_IDLE_SECONDS = 30
 
 
-class NetworkLoop(asyncio.SelectorEventLoop):
-    """Looks up host names on daemon threads.
+class DaemonThreads(Executor):
+    """A thread for each job at once. So one that never returns holds up no other, nor the exit.
 
-    A thread pool takes no work once the main thread has ended, though other threads may still be
-    making calls, and a lookup that hangs in one would keep the process from ending.
+    It also takes work after the main thread has ended, which the standard pool refuses.
     """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+
+        def job() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="threadlang", daemon=True).start()
+        self._jobs.put(job)
+        return future
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=_IDLE_SECONDS)()
+            except Empty:
+                if self._idle.acquire(blocking=False):  # Else a job is on its way to this thread.
+                    return
+            else:
+                self._idle.release()
+
+
+class DaemonLoop(asyncio.SelectorEventLoop):
+    """Uses daemon threads for blocking work, such as `asyncio.to_thread` and looking up a host."""
 
     def run_in_executor(
         self, executor: Any, func: Callable[[*Ts], T], *args: *Ts
     ) -> asyncio.Future[T]:
-        return asyncio.wrap_future(_on_new_thread(func, *args), loop=self)
+        return super().run_in_executor(executor or _threads(os.getpid()), func, *args)
 
 
 class BackgroundLoop:
@@ -59,7 +82,7 @@ class BackgroundLoop:
 
         loop, thread = self._loops.get(os.getpid()) or self._open()
         if threading.current_thread() is thread:  # An async tool has started a blocking run.
-            return _on_new_thread(asyncio.run, outcome())
+            return _threads(os.getpid()).submit(asyncio.run, outcome())
         return asyncio.run_coroutine_threadsafe(outcome(), loop)
 
     def _open(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
@@ -101,6 +124,4 @@ async def on_thread(function: Callable[..., T], /, *args: Any) -> T:
 @cache
 def _threads(_process: int) -> Executor:
     """The loop's own pool is sized for computing, and would hold a run to a few calls at once."""
-    from concurrent.futures import ThreadPoolExecutor  # Not once the main thread has ended.
-
-    return ThreadPoolExecutor(512, thread_name_prefix="threadlang")
+    return DaemonThreads()

@@ -130,11 +130,14 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
             case e.Failed(error="ToolError"):  # A tool that fails the run has no other event.
                 metrics.tool_calls += 1
                 metrics.tool_errors += 1
+            case e.Failed(error="LLMError"):  # Nor has an agent's call that fails.
+                metrics.model_calls += event.site in agents
             case e.Failed(error="BudgetError"):  # What was asked and not answered was not sent.
                 metrics.model_calls -= len(asked)
                 asked.clear()
             case e.FailureCaught(replayed=False):
                 metrics.caught_failures += 1
+                metrics.model_calls += event.kind == "model" and event.site in agents
                 metrics.tool_calls += event.kind == "tool"
                 metrics.tool_errors += event.kind == "tool"
             case e.Rejected(site=site, attempt=attempt):

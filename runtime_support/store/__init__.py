@@ -8,6 +8,7 @@
 | `owners.py` | Whether the owner of a run lives |
 | `log.py`, `history.py`, `timeline.py` | What a run appends, and what is read from that |
 | `records.py` | A run's row, read and written |
+| `listing.py`, `search.py` | Filters, previews and totals; the index of words |
 | `journal.py`, `attempt.py`, `durable.py` | One attempt at a run: its items, commits and ending |
 | `queue.py`, `approvals.py` | Runs that wait for a worker, or for a person |
 | `batches.py` | Which runs are the rows of a batch |
@@ -25,6 +26,7 @@ from .errors import (
     StoreUnusable,
     WrongState,
 )
+from .listing import Filter, RunPreview, check_filter
 from .log import canonical
 from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
 from .store import RunStore
@@ -37,11 +39,13 @@ __all__ = [
     "Bar",
     "Entry",
     "Progress",
+    "Filter",
     "QueueFull",
     "RunBusy",
     "RunCancelled",
     "RunMismatch",
     "RunNotFound",
+    "RunPreview",
     "RunRecord",
     "RunStore",
     "Site",
@@ -51,5 +55,6 @@ __all__ = [
     "WrongState",
     "batches",
     "canonical",
+    "check_filter",
     "new_run_id",
 ]

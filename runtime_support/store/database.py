@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Offload = Callable[..., Awaitable[object]]
 
+_READERS = 4
 _LITTLE_ROOM = 1_000_000
 _TRIAL_BYTES = 64_000
 
@@ -39,7 +40,7 @@ class Supervisor(Protocol):
 
 
 class Database:
-    """A writer, and a reader that does not hold it up. Opening changes only an empty file."""
+    """A writer, and readers that do not hold it up. Opening changes only an empty file."""
 
     supervisor: Supervisor | None = None
     _original: OriginalStore | None = None
@@ -54,6 +55,8 @@ class Database:
         self.path = self._file.path
         self.writer = Writer(self._file)
         self._reader = Reader(self._file)
+        self._readers = [self._reader, *(Reader(self._file) for _ in range(_READERS - 1))]
+        """The later ones connect only when a long read keeps the earlier ones busy."""
         self.indexer = search.Indexer(self.read, self._write_unless_locked)
         self._synced = 0
         """How many of the writer's commits are known to be on the disk."""
@@ -81,8 +84,15 @@ class Database:
             schema.create_tables(db)
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
-        reader = self._original or self._reader
+        reader = self._original or self._free_reader()
         return self._block(lambda: reader.transact(work, *args))
+
+    def _free_reader(self) -> Reader:
+        for reader in self._readers:
+            if reader.turn.acquire(blocking=False):
+                reader.turn.release()
+                return reader
+        return self._reader
 
     def write(self, work: Callable[..., T], *args: Any) -> T:
         return self._block(lambda: self.writer.transact(work, *args))
@@ -180,7 +190,8 @@ class Database:
         self.indexer.close()
         if self._original:
             self._original.close()
-        self._reader.close()
+        for reader in self._readers:
+            reader.close()
         self.writer.close()
         with suppress(StoreError):
             self.sync()  # There is nothing to do unless others keep the log in use.

@@ -175,7 +175,9 @@ class _Claim:
                 f"the definition of {workflow.name} has changed since it started "
                 "(restore the definition, start a new run, or try upgrade=True or --upgrade)"
             )
-        elif changed := self._changed_inputs(unpack(row["inputs"])):
+        elif row["inputs"] != pack(self.inputs) and (
+            changed := self._changed_inputs(unpack(row["inputs"]))
+        ):
             problems.append(f"it was started with other inputs ({', '.join(changed)})")
         if None not in (row["dry"], self.dry) and row["dry"] != self.dry:
             was, now = ("dry", "real") if row["dry"] else ("real", "dry-run")

@@ -61,7 +61,12 @@ def pack(value: object) -> bytes:
 
 
 def unpack(packed: bytes | None) -> Any:
-    return None if packed is None else json.loads(packed.decode("utf-8", "surrogatepass"))
+    if packed is None:
+        return None
+    try:
+        return msgspec.json.decode(packed)
+    except ValueError:  # What `pack` could not write quickly.
+        return json.loads(packed.decode("utf-8", "surrogatepass"))
 
 
 def sha256(text: str) -> str:

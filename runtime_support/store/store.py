@@ -298,16 +298,16 @@ class RunStore:
         """Make all that is stored so far survive a power loss."""
         self.database.sync()
 
-    def claim_next(self, *, dry: bool, modules: Collection[str] = ()) -> RunRecord | None:
+    def claim_next(self, *, dry: bool, modules: Collection[str] = ()) -> str | None:
         """Own the oldest queued run of this kind that is pending or whose owner has died.
 
-        Run its workflow with this store and its id, and call `release` if that may not have
-        started. A run submitted to a module is left alone unless `modules` names it.
+        It gives the run's id. Run its workflow with that and this store, and call `release` if it
+        may not have started. A run submitted to a module is left alone unless `modules` names it.
         """
         attempts: list[Attempt] = []
         orphans = time.monotonic() - self._orphans_checked > _ORPHAN_CHECK_SECONDS
 
-        def claim(db: Connection) -> RunRecord | None:
+        def claim(db: Connection) -> str | None:
             row = queue.next_ready(db, self.owners, dry, modules, orphans)
             if orphans and not (row and row["status"] == "running"):
                 self._orphans_checked = time.monotonic()
@@ -315,12 +315,12 @@ class RunStore:
                 return None
             attempts.append(Attempt(self.database, self.owners, row["id"]))
             attempts[-1].take(db, row)
-            return self._record(db, records.require(db, row["id"]))
+            return attempts[-1].run_id
 
         try:
-            if record := self.database.write(claim):
-                self.claimed[record.id] = attempts.pop()
-            return record
+            if run_id := self.database.write(claim):
+                self.claimed[run_id] = attempts.pop()
+            return run_id
         finally:
             for attempt in attempts:
                 attempt.release()

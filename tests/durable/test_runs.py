@@ -137,7 +137,7 @@ def test_a_store_of_the_original_opens_and_its_runs_resume(tmp_path):
         runs = store.list_runs()
         assert [len(store.load_events(run.id)) for run in runs] == [0, 4, 4, 7]
         assert store.claim_next(dry=True) is None
-        assert store.claim_next(dry=False).inputs == {"topic": "queued"}
+        assert store.get_run(store.claim_next(dry=False)).inputs == {"topic": "queued"}
         assert store.claim_next(dry=False) is None
         for run, calls in zip(runs, [2, 1, 1, 0], strict=True):
             go(store, client := Replies(), inputs=run.inputs, run_id=run.id)

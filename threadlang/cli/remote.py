@@ -24,7 +24,7 @@ except ImportError as error:
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-__all__ = ["answer_remotely", "connect", "run_remotely", "temporal"]
+__all__ = ["answer_remotely", "cancel_remotely", "connect", "run_remotely", "temporal"]
 
 
 async def connect(address: str | None, log_level: str = "ERROR") -> Client:
@@ -78,10 +78,23 @@ def run_remotely(
     except (KeyboardInterrupt, temporal.Unreachable):
         if started:
             again = this_command(*server, "--resume", run_id)
-            stop = ["temporal", "workflow", "cancel", "-w", run_id, "--address", flags.temporal]
+            stop = ["threadlang", "cancel", run_id, *server]
             note(f"the run goes on; wait for it again with: {again}")
             note(f"or cancel it with: {shell_line(stop)}")
         raise
+
+
+def cancel_remotely(address: str, run_id: str) -> None:
+    async def send() -> None:
+        client = await connect(address)
+        try:
+            await temporal.cancel(client, run_id)
+        except temporal.Unreachable:
+            raise
+        except temporal.TemporalError as error:
+            raise UsageError(str(error)) from None
+
+    asyncio.run(send())
 
 
 def answer_remotely(

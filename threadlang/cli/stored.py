@@ -10,9 +10,12 @@ from runtime_support import show_cost
 from runtime_support.store import (
     STATUSES,
     Bar,
+    Filter,
+    RunPreview,
     RunRecord,
     RunStore,
     Timeline,
+    check_filter,
 )
 
 from ..terminal import as_json, note, printable, write_result
@@ -29,24 +32,31 @@ def runs(
     store: StorePath,
     status: Annotated[str | None, Option(help="Only this status.", choices=STATUSES)] = None,
     workflow: Annotated[str | None, Option(metavar="NAME", help="Only this workflow's.")] = None,
+    search: Annotated[
+        str | None, Option(metavar="WORDS", help="Words in a run's values, or the start of its id.")
+    ] = None,
+    since: Annotated[str | None, Option(metavar="DATE", help="From this day or time.")] = None,
+    until: Annotated[str | None, Option(metavar="DATE", help="Up to and with this one.")] = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="The most runs to list.")] = 100,
     offset: Annotated[int, Option(metavar="N", min=0, help="How many runs to skip.")] = 0,
     in_json: AsJSON = False,
 ) -> None:
     """List stored runs, newest first."""
+    only = Filter(status=status, workflow=workflow, search=search, since=since, until=until)
+    try:
+        check_filter(only)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     with open_store(store) as stored:
-        found = stored.list_runs(limit=limit + 1, offset=offset, status=status, workflow=workflow)
-    page = found[:limit]
-    if in_json:
-        write_result(as_json([run.to_dict() for run in page]))
-    elif page:
-        rows = [
-            (run.id, run.program_name, _status(run), _time(run.created_at), _outcome(run))
-            for run in page
-        ]
-        write_result("\n".join(_table([("RUN", "WORKFLOW", "STATUS", "CREATED", "RESULT"), *rows])))
-    else:
-        note("no runs")
+        found = stored.list_previews(limit=limit + 1, offset=offset, **only)
+        if in_json:
+            whole = stored.iter_runs(limit=limit, offset=offset, **only)
+            write_result(as_json([run.to_dict() for run in whole]))
+        elif found:
+            heading = "RUN", "WORKFLOW", "STATUS", "CREATED", "INPUT", "RESULT"
+            write_result("\n".join(_table([heading, *map(_cells, found[:limit])])))
+        else:
+            note("no runs")
     if len(found) > limit:
         note(f"there are more: add --offset {offset + limit}, or a higher --limit")
 
@@ -106,7 +116,7 @@ def open_store(path: str) -> RunStore:
     return RunStore(path, create=False)
 
 
-def _status(run: RunRecord) -> str:
+def _status(run: RunRecord | RunPreview) -> str:
     return run.status + " (owner died)" * run.abandoned + " (dry)" * bool(run.dry)
 
 
@@ -114,8 +124,10 @@ def _time(moment: str | None) -> str:
     return f"{moment[:19].replace('T', ' ')} UTC" if moment else ""
 
 
-def _outcome(run: RunRecord) -> str:
-    return _brief(run.error or ", ".join(run.waiting) or run.output, 60)
+def _cells(run: RunPreview) -> tuple[str, ...]:
+    outcome = run.error or ", ".join(run.waiting) or run.output
+    facts = run.id, run.program_name, _status(run), _time(run.created_at)
+    return *facts, _brief(run.input, 30), _brief(outcome, 60)
 
 
 def _brief(value: object, width: int) -> str:

@@ -238,7 +238,9 @@ class Expressions:
             if x.type is t.Scalar.BOOL and isinstance(y, v.Lit) and isinstance(y.value, bool):
                 return left if y.value == (op == "==") else _negated(left)
             is_guard = isinstance(x, v.Ref) and x.path[0].startswith(NEXT)
-            if not (is_guard or narrowing.comparable(self.scope.known | self.scope.narrowed, x, y)):
+            may_be_vast = all(t.depth_of(z.type) and not isinstance(z, v.ListOf) for z in (x, y))
+            known = self.scope.known | self.scope.narrowed
+            if may_be_vast or not (is_guard or narrowing.comparable(known, x, y)):
                 equal = Code(f"rt.equal({left.text}, {right.text})")
                 return equal if op == "==" else _negated(equal)
         text = f"{left.within(Binding.ATOM)} {op} {right.within(Binding.ATOM)}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, assert_never
 
-from runtime_support import SkippedStepError, join, tagged, within_bounds
+from runtime_support import SkippedStepError, equal, join, tagged, within_bounds
 
 from ..check.functions import FUNCTIONS
 from ..check.relations import records_in
@@ -29,8 +29,8 @@ class Scope(dict[str, Any]):
 Evaluator = Callable[[Scope], Any]
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
+    "==": equal,
+    "!=": lambda left, right: not equal(left, right),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,

@@ -10,6 +10,7 @@
 | `openapi.py` | The OpenAPI document, derived from the table |
 | `service.py` | The parts of the server that a handler is given |
 | `catalog.py` | The workflows that the server can run |
+| `fairness.py` | Moving a run that computes a great deal off the event loop |
 | `workers.py`, `storage.py` | Running queued runs; using the store from an event loop |
 | `dashboard.py`, `display.py` | The pages, and how values are shown on them |
 """

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, structs
+from msgspec import Meta
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,7 +13,7 @@ from runtime_support.limits import MAX_REQUEST_BYTES
 from ..source import DiagnosticError, quote
 from . import openapi, schemas
 from .catalog import Catalog
-from .messages import in_thread_if_large, json_response
+from .messages import in_thread_if_large, json_list_response, json_response
 from .routes import Route
 from .service import RunService
 from .settings import MAX_KEY_CHARS
@@ -73,9 +73,10 @@ def _enqueue(service: RunService, workflow: rt.AnyWorkflow, inputs: JSON, key: s
     )
 
 
-def list_runs(service: RunService, _: Request, query: schemas.RunQuery) -> JSON:
-    found = service.store.list_runs(**structs.asdict(query))
-    return {"runs": [run.to_dict() for run in found], "limit": query.limit, "offset": query.offset}
+def list_runs(service: RunService, _: Request, query: schemas.RunQuery) -> Response:
+    found = service.store.iter_runs(limit=query.limit, offset=query.offset, **query.filter())
+    summaries = (run.to_dict() for run in found)
+    return json_list_response("runs", summaries, limit=query.limit, offset=query.offset)
 
 
 def get_run(service: RunService, _: Request, run_id: str) -> JSON:

@@ -19,6 +19,7 @@ from ..engine import workflow_of
 from ..frontend import parse_program
 from ..source import quote
 from ..workflow_ir import load_ir_bytes, program_from_ir
+from .fairness import run_fairly
 
 _CACHED_BYTES = 4 * 1024 * 1024
 """The most text whose workflows are kept. The last one used is kept whatever its size."""
@@ -43,6 +44,7 @@ class Catalog:
                 raise SetupError(f"two of the workflows to serve are named {module.name}")
             self.config_of(module)
         self._cache: OrderedDict[str, tuple[asyncio.Future[AnyWorkflow], int]] = OrderedDict()
+        self._lanes = asyncio.Semaphore(1)
         # Small texts do not wait behind large ones, and at most two compete with the loop.
         self._small = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse")
         self._large = ThreadPoolExecutor(1, thread_name_prefix="threadlang-parse-large")
@@ -68,11 +70,7 @@ class Catalog:
     async def run(self, record: RunRecord, store: RunStore) -> rt.Result[Any, Any]:
         workflow = await self.of_run(record)
         config = self.config_of(workflow)._replace(run_id=record.id)
-        # It gives way before each call, so a client that answers at once cannot hold the loop.
-        executor = rt.AsyncioExecutor(config, lambda: asyncio.sleep(0))
-        return await workflow.start(
-            executor, workflow.inputs.check(workflow.inputs.known(record.inputs)), store
-        )
+        return await run_fairly(workflow, config, record.inputs, store, self._lanes)
 
     def named(self, name: str) -> AnyWorkflow:
         if name not in self.modules:

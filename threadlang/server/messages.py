@@ -2,14 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from ..source import quote
 from ..strict_json import InvalidJSON, read_json
@@ -19,6 +20,7 @@ from .settings import BODY_SECONDS, SMALL_BODY_BYTES
 T = TypeVar("T")
 F = TypeVar("F", bound=Fields)
 
+_PART_CHARS = 256 * 1024
 _KINDS = {"string": "a string", "object": "an object", "boolean": "true or false"}
 
 # ASCII escapes let any text through, lone surrogates included.
@@ -29,6 +31,23 @@ def json_response(
     value: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(_encode(value), status, headers, "application/json")
+
+
+def json_list_response(name: str, items: Iterable[object], **rest: object) -> Response:
+    """An object with one long list, which is sent as it is read. Call this off the event loop."""
+
+    def parts() -> Iterator[str]:
+        part = f'{{"{name}":['
+        for index, item in enumerate(items):
+            if len(part) > _PART_CHARS:
+                yield part
+                part = ""
+            part += "," * bool(index) + _encode(item)
+        yield f"{part}],{_encode(rest)[1:]}"
+
+    later = parts()
+    first = next(later)  # An error up to here still gets its own status.
+    return StreamingResponse(chain([first], later), media_type="application/json")
 
 
 def error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -4,13 +4,16 @@ from types import GenericAlias
 from typing import Annotated, Any, Literal, get_type_hints
 
 from msgspec import Meta, Struct, defstruct
+from starlette.exceptions import HTTPException
 
 from runtime_support import RunMetrics, RunRecord
+from runtime_support.store import Filter, check_filter
 
 from .settings import DEFAULT_PAGE, MAX_OFFSET, MAX_PAGE
 
 Status = Literal["pending", "running", "waiting", "completed", "failed", "cancelled"]
 Offset = Annotated[int, Meta(ge=0, le=MAX_OFFSET)]
+Moment = Annotated[str, Meta(description="A date or a time in ISO 8601", examples=["2027-01-31"])]
 
 
 class Fields(Struct, forbid_unknown_fields=True):
@@ -20,7 +23,20 @@ class Fields(Struct, forbid_unknown_fields=True):
 class RunFilter(Fields):
     status: Status | None = None
     workflow: str | None = None
+    q: Annotated[str, Meta(description="Words to find, or the start of an id")] | None = None
+    since: Moment | None = None
+    until: Moment | None = None
     offset: Offset = 0
+
+    def filter(self) -> Filter:
+        """The keywords for the store. A wrong date is a 400."""
+        only = Filter(status=self.status, workflow=self.workflow, search=self.q)
+        only |= Filter(since=self.since, until=self.until)
+        try:
+            check_filter(only)
+        except ValueError as error:
+            raise HTTPException(400, str(error)) from None
+        return only
 
 
 class RunQuery(RunFilter):

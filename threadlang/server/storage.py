@@ -9,6 +9,7 @@ from typing import ParamSpec, TypeVar
 from runtime_support import StoreError
 from runtime_support.store import RunStore, StoreLocked, StoreUnusable
 
+from .fairness import on_loop
 from .settings import LOCK_SECONDS
 
 P = ParamSpec("P")
@@ -44,6 +45,9 @@ class Pause:
         return next(iter(self._stuck.values()), None)
 
     async def write(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        return await on_loop(self._write, attempt)
+
+    async def _write(self, attempt: Callable[[], Awaitable[T]]) -> T:
         task = asyncio.current_task()
         if task and task.cancelling():  # It is being stopped, and must not hold that up.
             return await attempt()

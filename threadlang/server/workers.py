@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from runtime_support import StoreError, Suspended, WorkflowError, describe_error
-from runtime_support.store import RunCancelled, RunRecord
+from runtime_support.store import RunCancelled
 
 from ..source import DiagnosticError
 from ..terminal import printable
@@ -84,10 +84,10 @@ class Workers:
     async def _dispatch(self) -> None:
         self._wanted.clear()
         for _ in range(_CLAIMS_IN_A_ROW):
-            if not (record := await self._storage.on_loop(self._claim)):
+            if not (run_id := await self._storage.on_loop(self._claim)):
                 break
-            task = asyncio.create_task(self._execute(record))
-            self._running[task] = record.id
+            task = asyncio.create_task(self._execute(run_id))
+            self._running[task] = run_id
             task.add_done_callback(self._finished)
         else:
             await asyncio.sleep(0)
@@ -97,7 +97,7 @@ class Workers:
         await self._wanted.wait()
         poll.cancel()
 
-    def _claim(self) -> RunRecord | None:
+    def _claim(self) -> str | None:
         if self._draining or self._storage.pause.cause or len(self._running) >= self.limit:
             return None
         return self._store.claim_next(dry=self._catalog.dry, modules=self._catalog.modules)
@@ -107,25 +107,26 @@ class Workers:
             self.wake()
         del self._running[task]
 
-    async def _execute(self, record: RunRecord) -> None:
+    async def _execute(self, run_id: str) -> None:
         """A run that starts stores its own ending. This sees to one that does not start."""
         problem = None
         try:
-            await self._catalog.run(record, self._store)
+            if record := await self._storage.on_thread(self._store.get_run, run_id):
+                await self._catalog.run(record, self._store)
         except (Suspended, RunCancelled):
             pass
         except Exception as error:
             expected = isinstance(error, WorkflowError | DiagnosticError)
             problem = str(error) if expected else describe_error(error)
             line = printable(problem[:300], one_line=True)
-            logger.warning("run %s failed: %s", record.id, line, exc_info=not expected)
+            logger.warning("run %s failed: %s", run_id, line, exc_info=not expected)
         except BaseException as error:
             if not ((task := asyncio.current_task()) and task.cancelling()):
                 # A tool that calls sys.exit() must not end the server, nor be retried for ever.
-                logger.warning("run %s is cancelled: it raised %r", record.id, error)
-                await self._tidy(lambda: self._store.cancel(record.id))
-        if problem or record.id in self._store.claimed:
-            await self._tidy(lambda: self._store.release(record.id, error=problem))
+                logger.warning("run %s is cancelled: it raised %r", run_id, error)
+                await self._tidy(lambda: self._store.cancel(run_id))
+        if problem or run_id in self._store.claimed:
+            await self._tidy(lambda: self._store.release(run_id, error=problem))
 
     async def _tidy(self, operation: Callable[[], object]) -> None:
         try:

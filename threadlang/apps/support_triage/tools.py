@@ -7,22 +7,37 @@ from importlib.resources import files
 
 from runtime_support import ToolRegistry, default_registry, tool
 
+_SYSTEM = (
+    r"(?:api|app|application|backend|checkout|cluster|console|dashboard|database|db|endpoint"
+    r"|everything|log-?in|page|platform|portal|prod|production|server|service|site|system"
+    r"|web ?site|webhook|we|you|it)s?"
+)
+_IS = (
+    r"(?:['’]s|['’]re)?(?: (?:is|are|was|were|went|goes|going|gone|keeps|has|have|been|got|seems?"
+    r"|appears?|to be|still|now|all|completely|totally|just))*"
+)
+_SECRET = r"(?:keys?|tokens?|passwords?|credentials?|secrets?|accounts?|data)"
 _PRIORITIES = (
     (
         "P0",
         "an outage, lost data or a security incident",
-        r"outage|(?:is|are|was|went|been|site|server|service|production) down"
-        r"|50[0234](?:s| errors?)|(?:error|http|status) 50[0234]"
-        r"|unreachable|data loss|lost (?:all )?(?:our |my )?data|breach(?:ed)?|hacked|leaked"
-        r"|compromised",
+        rf"outage|unreachable|{_SYSTEM}{_IS} (?:down(?! to\b)|offline|unavailable|not responding)"
+        r"|50[0234](?:s| errors?)|(?:error|http|status|returns?|returning) 50[0234]"
+        rf"|data loss|lost (?:all )?(?:of )?(?:our |my )?data|data{_IS} (?:gone|lost|deleted|wiped)"
+        r"|breach(?:ed)?|hacked|leaked|compromised|unauthori[sz]ed access"
+        rf"|(?:stole|stolen|exposed|hijacked) (?:\w+ ){{0,3}}{_SECRET}"
+        rf"|{_SECRET}{_IS} (?:stolen|exposed|hijacked)",
     ),
     (
         "P1",
         "a customer who is blocked or wrongly charged",
-        r"urgent(?:ly)?|asap|blocked|locked out|can['’]?t|cannot|unable|broken|fail(?:s|ed|ing)?"
-        r"|errors?|crash(?:es|ed|ing)?|refund|(?:charged|billed) (?:me |us )?twice|overcharged",
+        r"urgent(?:ly)?|asap|blocked|locked out|(?:can['’]?t|cannot)(?! wait| thank)|unable|broken"
+        r"|(?:not|doesn['’]t|isn['’]t|won['’]t|stopped) (?:work|load)(?:ing)?"
+        r"|fail(?:s|ed|ing)?|errors?|crash(?:es|ed|ing)?|refund(?! polic)"
+        r"|(?:charged|billed) (?:me |us )?twice|double[- ]charged|overcharged",
     ),
 )
+_DENIED = r"(?<!\bno )(?<!\bnot )(?<!\bnot an )(?<!\bnot a )(?<!\bnothing )(?<!\bnever )"
 _FILLER = "a an and api are can do for how i in is it me my of on or our the to we what with you"
 _ARTICLES_GIVEN = 2
 
@@ -32,7 +47,7 @@ def classify_priority(text: str) -> str:
     """Rank a support ticket as P0, P1 or P2, given its whole text."""
     plain = " ".join(text.casefold().split())
     for priority, meaning, signs in _PRIORITIES:
-        if found := re.search(rf"\b(?:{signs})\b", plain):
+        if found := re.search(rf"\b{_DENIED}(?:{signs})\b", plain):
             return f'{priority}: {meaning} (it says "{found[0]}")'
     return "P2: a question or a minor problem"
 
