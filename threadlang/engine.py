@@ -122,7 +122,10 @@ def _build(
         if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
             return lambda ctx, args: getattr(ctx, method)(step, args)
         text = "question" if isinstance(node, x.Approve) else "prompt"
-        if node.args.keys() <= {text, "system"}:
+        if x.DEFAULT in node.args:
+            return lambda ctx, args: ctx.question(step.with_default(args[x.DEFAULT]), args[text])
+        has_conditions = isinstance(node, x.InvokeModel) and node.approve_if
+        if not has_conditions and node.args.keys() <= {text, "system"}:
             return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
 
         async def adapted(ctx: rt.Run, args: dict[str, Any]) -> Any:
@@ -131,6 +134,8 @@ def _build(
                 own = step.attach(*args.pop(ATTACH)) if ATTACH in args else step
                 own = own.after(args.pop(HISTORY)) if HISTORY in args else own
                 own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
+            for tool, condition in args.pop(x.APPROVE_IF, {}).items():
+                own = own.approve_if(tool, condition)
             for tool, arguments in checks.items():
                 own = own.checking(tool, arguments)
             return await getattr(ctx, method)(own, args.pop(text), **args)

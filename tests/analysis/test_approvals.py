@@ -89,7 +89,7 @@ def test_checks_and_undeclared_tools_count():
         'step a { llm "m" { "" expect { check vet } } } step b { agent "m" { "" tools [find] } }'
     )
     assert unapproved(steps) == ["find", "vet"]
-    assert unapproved(f"ASK if OK {{ {steps} }}") == []
+    assert unapproved(f"ASK if OK {{ {steps} }}") == ["find"]  # Nobody saw its arguments.
 
 
 @pytest.mark.parametrize(

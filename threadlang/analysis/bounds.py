@@ -153,7 +153,7 @@ def model_calls(step: n.Step, models: int) -> int:
                 - 1
                 + models * (1 + _retries(step) if step.expect or step.returns else 1)
             )
-        case n.ToolStep() | n.CallStep() | n.ApproveStep():
+        case n.ToolStep() | n.CallStep() | n.ApproveStep() | n.AskStep():
             return 0
     assert_never(step)
 
@@ -165,7 +165,7 @@ def direct_tool_calls(step: n.Step, models: int) -> int:
             return models * (1 + _retries(step)) * len(checks_of(step))
         case n.ToolStep():
             return 1
-        case n.RouteStep() | n.CallStep() | n.ApproveStep():
+        case n.RouteStep() | n.CallStep() | n.ApproveStep() | n.AskStep():
             return 0
     assert_never(step)
 

@@ -100,8 +100,8 @@ class Chart:
     def _statement(self, statement: n.Statement, ends: Ends) -> Ends:
         if isinstance(statement, n.Step):
             shape, *lines = self._step(statement)
-            name = statement.name.text
-            return [(self._node(ends, shape, name, *lines, step=name), "")]
+            step = statement.name.text
+            return [(self._node(ends, shape, step, *lines, step=step), "")]
         match statement:
             case n.Return(value):
                 self._node(ends, _TERMINAL, f"return {self._written(value)}")
@@ -133,7 +133,14 @@ class Chart:
         return ", then ".join(each if isinstance(each, str) else each.name for each in models)
 
     def _step(self, step: n.Step) -> tuple[tuple[str, str], str, str]:
-        tools = ", ".join(map(self._tool, tools_named(step)))
+        approvals = step.approve if isinstance(step, n.AgentStep) else ()
+        waits = {
+            each.tool.text: f" approve if {self._written(each.condition)}"
+            if each.condition
+            else " approve"
+            for each in approvals
+        }
+        tools = ", ".join(self._tool(name) + waits.get(name, "") for name in tools_named(step))
         match step:
             case n.LlmStep():
                 return _BOX, f"llm {self._models(step)}", tools and f"check {tools}"
@@ -147,6 +154,8 @@ class Chart:
                 return _CALL, f"call {step.workflow.text}", ""
             case n.ApproveStep():
                 return _APPROVAL, "approve", ""
+            case n.AskStep():
+                return _APPROVAL, "ask", ""
         assert_never(step)
 
     def _tool(self, name: str) -> str:

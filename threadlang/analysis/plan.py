@@ -11,7 +11,7 @@ from ..check import facts_of
 from ..check.relations import spell
 from ..execir import lower
 from ..execir import nodes as x
-from ..execir.lower_steps import tools_named
+from ..execir.lower_steps import checks_of, tools_named
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, statements_in
 from .bounds import CriticalPath, Measure, Stage, agent_tool_turns, direct_tool_calls, model_calls
@@ -70,6 +70,8 @@ class Plan(Struct):
     """For each workflow, a hash of what stands between its steps."""
     providers: list[str] | UnsetType = UNSET
     """Those that the declarations of `models` name, if any do."""
+    questions: list[str] | UnsetType = UNSET
+    """The `ask` steps, if there are any."""
 
 
 def plan_of(program: n.Program) -> Plan:
@@ -81,7 +83,7 @@ def plan_of(program: n.Program) -> Plan:
     models: set[str] = set()
     providers: set[str] = set()
     tools: dict[str, Tool] = {}
-    approvals = []
+    approvals, questions = [], []
     for workflow in workflows:
         prefix = "" if workflow is program else f"{workflow.name}."
         prefix = prefix if workflow.has_thread else "imported "
@@ -104,10 +106,17 @@ def plan_of(program: n.Program) -> Plan:
                         providers.add(model.provider)
             if isinstance(step, n.ApproveStep):
                 approvals.append(name)
+            elif isinstance(step, n.AskStep):
+                questions.append(name)
+            for each in step.approve if isinstance(step, n.AgentStep) else ():
+                approvals.append(
+                    f"{'some' if each.condition else 'all'} calls of {each.tool.text} in {name}"
+                )
             for used in dict.fromkeys(tools_named(step) if isinstance(step, n.Step) else ()):
                 tool = tools.setdefault(used, Tool(effects.get(used, "unknown"), [], []))
                 tool.steps.append(name)
-                if tool.effects != "reads" and (workflow.name, own_name) in unapproved:
+                is_open = (workflow.name, own_name) in unapproved
+                if tool.effects != "reads" and _may_run_unapproved(step, used, is_open):
                     tool.unapproved_steps.append(name)
 
     direct = Measure(direct_tool_calls).of(program).cost
@@ -139,7 +148,19 @@ def plan_of(program: n.Program) -> Plan:
         parts=parts,
         flows={each.name: flow_hash(each.steps) for each in workflows if each.has_thread},
         providers=sorted(providers) or UNSET,
+        questions=questions or UNSET,
     )
+
+
+def _may_run_unapproved(step: n.Step | n.Emit, tool: str, is_open: bool) -> bool:
+    """`is_open` says that a run can reach the step with no approval granted.
+
+    A model chooses the arguments of an agent's tool, so only approving each call clears it.
+    """
+    if not (isinstance(step, n.AgentStep) and any(each.text == tool for each in step.tools)):
+        return is_open
+    is_cleared = any(each.tool.text == tool and not each.condition for each in step.approve)
+    return not is_cleared or (is_open and any(each.tool.text == tool for each in checks_of(step)))
 
 
 def _steps(workflow: n.Program) -> Iterator[tuple[str, n.Step | n.Emit]]:

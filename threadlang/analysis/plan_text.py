@@ -26,6 +26,7 @@ def describe_plan(plan: Plan) -> str:
             for name, t in plan.tools.items()
         ],
         "Approvals": plan.approvals,
+        **({"Questions": plan.questions} if plan.questions else {}),
         "Writes without approval": [
             f"{name} in {', '.join(tool.unapproved_steps)}"
             + (" (if it writes)" if tool.effects == "unknown" else "")

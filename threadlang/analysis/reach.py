@@ -102,7 +102,7 @@ class _Walk:
     def _statement(self, statement: n.Statement, state: int) -> State:
         if isinstance(statement, n.Step):
             self._analysis.steps.add((self._program.name, statement.name.text))
-            if not isinstance(statement, n.ApproveStep):
+            if not isinstance(statement, n.PersonStep):
                 self._failing[self._try_id] = _merge(self._failing.get(self._try_id), state)
             return self._bind(state, v.STEP + statement.name.text, self._step(statement, state))
         match statement:

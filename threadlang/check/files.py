@@ -35,8 +35,9 @@ def check_files(
             and (returns := getattr(node, "returns", None))
             and holds_file(outputs.get(node.name.text, UNKNOWN))
         ):
+            given = "an answer" if isinstance(node, n.AskStep) else "a reply"
             hint = "return text or a record without one; only an input or a tool gives a file"
-            report.error(returns.span, "a reply cannot hold a file", hint)
+            report.error(returns.span, f"{given} cannot hold a file", hint)
         for name in node.tools if isinstance(node, n.AgentStep) else ():
             _, tool = declared.all_tools.get(name.text, ("", None))
             if tool and any(map(holds_file, [tool.returns, *(p.type for p in tool.parameters)])):

@@ -10,6 +10,7 @@ from ..syntax.caret import CARET
 from ..syntax.names import VALUE_WORDS
 from ..syntax.walk import statements_in
 from .declarations import Declarations
+from .facts import ToolSignature
 from .flow import Binding, State, Variables
 from .index import Definition, Kind, Symbol
 from .narrowing import Narrowing, path_of
@@ -68,6 +69,8 @@ class Scope:
         """Whether this part of an expression is evaluated whenever its statement is."""
         self.excused = False
         """Whether a `??` catches the read of a step that did not run."""
+        self.approving: ToolSignature | None = None
+        """The tool whose `approve if` this is. Its parameters hide variables."""
         self._paths_shown = 0
 
     def symbol(self, kind: Kind, name: str) -> Symbol:
@@ -189,6 +192,11 @@ class Scope:
 
     def read_variable(self, node: n.Variable) -> Type:
         name, latest = node.name, self.variables.latest.get(node.name)
+        if tool := self.approving:
+            for parameter in tool.parameters:
+                if parameter.name == name:
+                    self.index.add(Symbol("parameter", name, (tool.name,)), node.span)
+                    return parameter.type
         if latest is None:
             if name == CARET:
                 self._offer_scope()
@@ -250,6 +258,9 @@ class Scope:
             words = sorted(VALUE_WORDS - {"len"})
             meant = speller.closest(name, self.variables.latest) or speller.closest(name, words)
         hint = "bind it with `let` first; an input is `inputs.name`, and text goes in double quotes"
+        if self.approving and (names := [each.name for each in self.approving.parameters]):
+            meant = self.report.speller.closest(name, names) or meant
+            hint = f"the tool's parameters are {', '.join(map(quote, names[:20]))}"
         if not self.report.unsure(name):
             hint = f"did you mean {quote(meant)}?" if meant else hint
             fix = change_to(meant, node.span) if meant else None

@@ -116,7 +116,7 @@ class StatementChecker(StepChecker):
         match statement:
             case _ if isinstance(statement, n.Step):
                 self.step(statement, home)
-                if not isinstance(statement, n.ApproveStep):
+                if not isinstance(statement, n.PersonStep):
                     self._failing = self.state.merge(self._failing)
             case n.Let():
                 self._let(statement, home)

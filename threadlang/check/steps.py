@@ -15,7 +15,7 @@ from .files import attach_hint
 from .index import Definition, Symbol
 from .models import check_settings
 from .paths import Home
-from .relations import UNKNOWN, assignable, describe, non_null, nullable, spell
+from .relations import UNKNOWN, assignable, describe, may_be_null, non_null, nullable, spell
 from .scope import KnownStep
 from .types import MESSAGE, MESSAGES, Labels, ListOf, Nullable, Record, Scalar, Type
 
@@ -60,6 +60,16 @@ class StepChecker(ExpressionChecker):
             case n.ApproveStep():
                 self.infer(step.question)
                 return Scalar.BOOL
+            case n.AskStep():
+                self.infer(step.question)
+                type_ = self.declared.type(step.returns) if step.returns else Scalar.STRING
+                if step.default:
+                    found = self.infer(step.default)
+                    is_text = step.returns or non_null(found) is Scalar.STRING
+                    hint = "" if is_text else "say what type the answer has, with `returns`"
+                    wanted = nullable(type_) if may_be_null(found) else type_
+                    self.require(step.default, wanted, "the default", hint)
+                return type_
             case n.ToolStep():
                 tool = self._tool(step.tool)
                 takes = self.parameters(tool.parameters, "parameter", tool.name) if tool else None
@@ -103,6 +113,7 @@ class StepChecker(ExpressionChecker):
             # An agent's tool need not be declared, and then this is all that defines it.
             own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
             self.index.add(Symbol("tool", name.text), name.span, own)
+        self._approvals(step)
         return self._contract(step, type_)
 
     def _history(self, value: n.Expr) -> None:
@@ -114,6 +125,28 @@ class StepChecker(ExpressionChecker):
             return
         hint = "give an input of type `[Message]`, or an earlier step's `steps.name.messages`"
         self.require(value, Nullable(MESSAGES), "`history`", hint)
+
+    def _approvals(self, step: n.AgentStep) -> None:
+        unclaimed = {name.text for name in step.tools}
+        is_distinct = len(unclaimed) == len(step.tools)
+        for approval in step.approve:
+            name = approval.tool
+            if is_distinct and name.text not in unclaimed:  # Only Workflow IR can say this.
+                message = f"{quote(name.text)} is not a tool of this agent, or is approved twice"
+                self.report.error(name.span, message, "list it once here, and once in `tools`")
+            unclaimed.discard(name.text)
+            if approval.condition is None:
+                continue
+            if tool := self.declared.tools.get(name.text):
+                before, certain = self.state, self.certain
+                self.forget([parameter.name for parameter in tool.parameters])
+                self.approving, self.certain = tool, False
+                self.condition(approval.condition)
+                self.state, self.approving, self.certain = before, None, certain
+            else:
+                message = f"`approve if` needs a declared tool, and {quote(name.text)} is not one"
+                hint = "declare its parameters: `tool name(amount: float) -> string writes`"
+                self.report.error(name.span, message, hint)
 
     def _route(self, step: n.RouteStep) -> Type:
         if not step.arms and not self.report.unsure(step.name.text):

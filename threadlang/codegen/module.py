@@ -37,7 +37,7 @@ _STANDARD_LIBRARY = {
         "Unpack",
     ],
 }
-_GENERIC = (rt.LLM, rt.Route, rt.Agent, rt.ToolStep)
+_GENERIC = (rt.Ask, rt.LLM, rt.Route, rt.Agent, rt.ToolStep)
 
 
 def module_view(program: x.Program, imports: Mapping[str, Location]) -> views.Module:

@@ -347,8 +347,10 @@ def _limit(node: x.Loop) -> str:
 def _mentions(loop: x.Loop, name: str) -> bool:
     """Whether the loop reads or binds the name, so that its list cannot grow under that name."""
     nodes = [*x.walk([loop])]
+    rules = [rule for n in nodes if isinstance(n, x.InvokeModel) for rule in n.approve_if.values()]
     return (
         any(ref.path[0] == name for node in nodes for ref in v.refs(*x.values_in(node)))
+        or any(ref.path[0] == name for rule in rules for ref in v.refs(rule.cond))
         or any(isinstance(node, x.Loop) and name in node.variables for node in nodes)
         or any(isinstance(node, x.Let | x.Loop | x.Try) and node.bind == name for node in nodes[1:])
     )

@@ -69,7 +69,12 @@ class StepWriter:
         body: list[Statement] = []
         suffix = ""
         match node:
-            case x.InvokeModel() | x.Approve():
+            case x.Approve():
+                arguments = [prompt(node.args["question"])]
+                if default := node.args.get(x.DEFAULT):
+                    wanted = names.program.steps[name].output
+                    suffix = f".with_default({self.expressions.of(default, wanted)})"
+            case x.InvokeModel():
                 own, checks = x.split_checks(node.args)
                 (_, text), *others = (p for p in own.items() if p[0] not in _ADAPTING)
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
@@ -79,6 +84,10 @@ class StepWriter:
                     suffix += f".after({self.expressions.of(history, t.MESSAGES)})"
                 for tool, given in checks.items():
                     suffix += f".checking({literal(tool)}, {self.mapping(given, {})})"
+                for tool, rule in node.approve_if.items():
+                    function = names.local(f"{tool}_needs_approval", x.APPROVE_IF)
+                    body.append(self.condition(function, rule))
+                    suffix += f".approve_if({literal(tool)}, {function})"
             case x.InvokeTool():
                 arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
@@ -93,6 +102,16 @@ class StepWriter:
             suffix += f".one_of({self.expressions.of(node.args[x.ONE_OF])})"
             self.scope.fallible = True
         return [*body, self.perform(name, *arguments, suffix=suffix)]
+
+    def condition(self, name: str, rule: x.ApproveIf) -> Suite:
+        """A function of a tool's arguments. It finds other values in the step's function."""
+        inner = self.callee()
+        hints = [
+            f"{inner.scope.assign(parameter, type_, '').target}: {self.names.annotation(type_)}"
+            for parameter, type_ in rule.parameters.items()
+        ]
+        test = Line(f"return {inner.expressions.of(rule.cond)}")
+        return Suite(f"def {name}({', '.join(hints)}) -> bool", [test])
 
     def perform(self, step: str, *given: str, suffix: str = "") -> Line:
         """The call that performs a step. A long one has an argument on each line."""

@@ -53,7 +53,11 @@ def _block(block: x.Block, indent: str) -> Iterator[str]:
 def _node(node: x.Node) -> list[tuple[str, x.Block]]:
     match node:
         case x.InvokeModel(bind, step, args):
-            return [(_call(bind, f"agent {step}", args), ())]
+            rules = (
+                f" approve {_literal(tool)} if {_value(each.cond)}"
+                for tool, each in node.approve_if.items()
+            )
+            return [(_call(bind, f"agent {step}", args) + "".join(rules), ())]
         case x.InvokeTool(bind, uses, args):
             return [(_call(bind, f"tool {uses}", args), ())]
         case x.InvokeWorkflow(bind, workflow, args):

@@ -1,6 +1,7 @@
 """The reference interpreter. It turns each node into a function, once, and does no I/O."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, assert_never
 
 from runtime_support import EMIT, Caught, Run, WorkflowError, numbered
@@ -88,6 +89,8 @@ class Interpreter:
     def invocation(self, node: x.Invoke) -> Action:
         perform, args = self.performer(node), self.values.mapping(node.args)
         bind, step = node.bind, x.step_name(node.bind)
+        rules = node.approve_if if isinstance(node, x.InvokeModel) else {}
+        conditions = {tool: self.condition(rule) for tool, rule in rules.items()}
 
         async def run(ctx: Run, scope: Scope) -> None:
             try:
@@ -95,9 +98,22 @@ class Interpreter:
             except WorkflowError as error:
                 error.at(step, ctx.site(step))
                 raise
+            if conditions:
+                given[x.APPROVE_IF] = {tool: partial(f, scope) for tool, f in conditions.items()}
             scope[bind] = await perform(ctx, given)
 
         return run
+
+    def condition(self, rule: x.ApproveIf) -> Callable[..., bool]:
+        """A function of the scope, and then of the tool's arguments."""
+        cond = self.values.of(rule.cond)
+
+        def holds(scope: Scope, *arguments: object) -> bool:
+            given = dict(zip(rule.parameters, arguments, strict=True))
+            given.pop(INPUTS, None)  # A parameter of that name cannot be read.
+            return bool(cond(Scope(scope | given)))
+
+        return holds
 
     def using(self, value: Value, use: Callable[[Scope, Any], tuple[Any] | None]) -> Action:
         evaluate = self.values.of(value)

@@ -17,7 +17,7 @@ from ..syntax.walk import nodes_in
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
 from .attached import file_keywords
-from .lower_steps import checks_of, define, models_in_order, tools_named
+from .lower_steps import checks_of, conditions_of, define, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .sharing import with_sharing
@@ -174,8 +174,11 @@ class _Lowerer:
             case n.CallStep():
                 arguments = values.arguments(step.arguments)
                 return x.InvokeWorkflow(bind, step.workflow.text, arguments, pos=pos)
-            case n.ApproveStep():
-                return x.Approve(bind, {"question": values.text(step.question)}, pos=pos)
+            case n.ApproveStep() | n.AskStep():
+                asked = {"question": values.text(step.question)}
+                if isinstance(step, n.AskStep) and step.default:
+                    asked[x.DEFAULT] = values.value(step.default)
+                return x.Approve(bind, asked, pos=pos)
             case n.LlmStep() | n.AgentStep() | n.RouteStep():
                 if isinstance(step, n.LlmStep) and not (
                     tools_named(step) or name in self.conversing
@@ -193,7 +196,7 @@ class _Lowerer:
                 for check in checks_of(step):
                     for parameter, value in values.arguments(check.arguments).items():
                         args[x.check_key(check.tool.text, parameter)] = value
-                return x.InvokeModel(bind, name, args, pos=pos)
+                return x.InvokeModel(bind, name, args, conditions_of(step, values), pos=pos)
         assert_never(step)
 
     def member(self, member: n.Step | n.Let, depth: int) -> x.ForkBranch:

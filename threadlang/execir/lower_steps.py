@@ -7,8 +7,9 @@ from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..check.facts import DeclaredModel, Facts
 from ..syntax import nodes as n
+from .lower_values import ValueLowerer
 from .naming import keyword_names, method_names
-from .nodes import Construct, DefinedStep, Program
+from .nodes import ApproveIf, Construct, DefinedStep, Program
 
 
 def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: bool) -> DefinedStep:
@@ -23,6 +24,12 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
             method, made = "call", _construct(rt.Call, name, called, fingerprint=called.fingerprint)
         case n.ApproveStep():
             method, made = "approve", _construct(rt.Approval, name, certain=certain or None)
+        case n.AskStep():
+            returns = step.returns and output
+            method, made = (
+                "question",
+                _construct(rt.Ask, name, returns=returns, certain=certain or None),
+            )
         case n.RouteStep():
             arms = {arm.label.text: arm.target.text for arm in step.arms}
             means = {arm.label.text: arm.means for arm in step.arms if arm.means} or None
@@ -38,15 +45,34 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
         case n.AgentStep():
             tools = [tool.text for tool in step.tools] or None
             expect = _rules(step, facts)
+            approve = [facts.tools.get(each.tool.text, each.tool.text) for each in step.approve]
             turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
             typed = {"returns": step.returns and output, "retries": step.retries}
             made = _model_step(
-                rt.Agent, step, facts, tools=tools, max_iters=turns, expect=expect, **typed
+                rt.Agent,
+                step,
+                facts,
+                tools=tools,
+                approve=approve or None,
+                max_iters=turns,
+                expect=expect,
+                **typed,
             )
             method = "agent"
         case _:
             assert_never(step)
     return DefinedStep(made, method, output)
+
+
+def conditions_of(step: n.ModelStep, values: ValueLowerer) -> dict[str, ApproveIf]:
+    return {
+        each.tool.text: ApproveIf(
+            {field.name: field.type for field in values.facts.tools[each.tool.text].parameters},
+            values.value(each.condition),
+        )
+        for each in (step.approve if isinstance(step, n.AgentStep) else ())
+        if each.condition
+    }
 
 
 def checks_of(step: n.Step) -> list[n.Check]:
@@ -62,7 +88,7 @@ def tools_named(step: n.Step) -> list[str]:
             return [*(tool.text for tool in step.tools), *(c.tool.text for c in checks_of(step))]
         case n.LlmStep():
             return [check.tool.text for check in checks_of(step)]
-        case n.RouteStep() | n.CallStep() | n.ApproveStep():
+        case n.RouteStep() | n.CallStep() | n.ApproveStep() | n.AskStep():
             return []
     assert_never(step)
 

@@ -15,8 +15,18 @@ from .values import STEP, Positioned, Typed, Value
 
 ONE_OF = "one_of"
 """The argument of a model step that has the labels for its reply, if they are not fixed."""
+DEFAULT = "default"
+APPROVE_IF = "approve_if"
+"""Under this key the interpreter gives an agent step a function for each `ApproveIf`."""
 
 T = TypeVar("T")
+
+
+class ApproveIf(Frozen):
+    """When a call of an agent's tool waits for a person. The parameters hide variables."""
+
+    parameters: Mapping[str, Type]
+    cond: Value
 
 
 class InvokeModel(Positioned):
@@ -26,6 +36,8 @@ class InvokeModel(Positioned):
     step: str
     args: Mapping[str, Value] = field(default_factory=dict)
     """The arguments of its `check` rules are here too, each under a `check_key`."""
+    approve_if: Mapping[str, ApproveIf] = field(default_factory=dict)
+    """By tool. These are evaluated at each call, and so are not among the node's values."""
 
 
 class InvokeTool(Positioned):
@@ -41,7 +53,7 @@ class InvokeWorkflow(Positioned):
 
 
 class Approve(Positioned):
-    """An approval, with a `question`."""
+    """An `approve` or `ask` step, with a `question` and maybe a `default`."""
 
     bind: str
     args: Mapping[str, Value]

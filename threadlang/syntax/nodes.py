@@ -235,6 +235,13 @@ class LlmStep(Node):
     history: Expr | None = None
 
 
+class ToolApproval(Node):
+    """`approve` after a tool of an agent. The condition can read the tool's parameters."""
+
+    tool: Name
+    condition: Expr | None = None
+
+
 class AgentStep(Node):
     name: Name
     model: ModelChoice
@@ -249,6 +256,7 @@ class AgentStep(Node):
     attach: tuple[Expr, ...] = ()
     expect: tuple[Rule, ...] = ()
     history: Expr | None = None
+    approve: tuple[ToolApproval, ...] = ()
 
 
 class Arm(Node):
@@ -289,8 +297,17 @@ class ApproveStep(Node):
     then: Name | None = None
 
 
+class AskStep(Node):
+    name: Name
+    question: Expr
+    default: Expr | None = None
+    returns: TypeNode | None = None
+    then: Name | None = None
+
+
+PersonStep = ApproveStep | AskStep
 ModelStep = LlmStep | AgentStep | RouteStep
-Step = ModelStep | ToolStep | CallStep | ApproveStep
+Step = ModelStep | ToolStep | CallStep | PersonStep
 
 
 # Statements

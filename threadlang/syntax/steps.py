@@ -23,7 +23,7 @@ _ITEMS = {
     "route": ("on", "else", *_ASKING),
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
-_KINDS = (*_ITEMS, "tool", "call", "approve")
+_KINDS = (*_ITEMS, "tool", "call", "approve", "ask")
 _RULES = ("one_of", "matches", "max_chars", "nonempty", "check")
 _STEP_FORM = '`step name { llm "model" { "prompt" } }`'
 
@@ -46,6 +46,7 @@ class _Body:
     rules: tuple[n.Rule, ...] = ()
     tools: tuple[n.Name, ...] = ()
     attach: tuple[n.Expr, ...] = ()
+    approve: list[n.ToolApproval] = field(default_factory=list)
     arms: list[n.Arm] = field(default_factory=list)
     settings: dict[str, n.Setting] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
@@ -61,12 +62,14 @@ class StepParser(ExpressionParser):
         name = self.name("the step's name", _STEP_FORM)
         self.step_names.append(name)
         opener = self.open(_STEP_FORM)
-        hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call` or `approve`"
+        hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call`, `approve` or `ask`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
         if kind in _ITEMS:
             build = self._model_step(name, kind)
         elif kind == "approve":
             build = self._approve_step(name)
+        elif kind == "ask":
+            build = self._ask_step(name)
         else:
             build = self._invocation(name, kind)
         if self.token.text in _ALL_ITEMS:
@@ -146,6 +149,7 @@ class StepParser(ExpressionParser):
             max_iters,
             *shared,
             expect=body.rules,
+            approve=tuple(body.approve),
             **sent,
         )
 
@@ -185,7 +189,7 @@ class StepParser(ExpressionParser):
             case "tools":
                 form = "`tools [ first, second ]`"
                 self.expect("[", form)
-                body.tools = self.separated(lambda: self.tool_name(form), "]", form)
+                body.tools = self.separated(lambda: self._offered(body, form), "]", form)
             case "system":
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
             case "history":
@@ -195,16 +199,24 @@ class StepParser(ExpressionParser):
                 if self.token.text == ",":
                     raise self.expected("the next item", "write `attach` again for each file")
             case "returns":
-                body.returns = self.type()
-                if self.token.text in ("min", "max") and self.peek().kind == "number":
-                    hint = "return a record, such as `type Plan { tasks: [string] max 3 }`"
-                    message = f"`{self.token.text}` bounds a field or an input"
-                    raise self.fail(self.token.span, message, hint)
+                body.returns = self._returns()
             case _ if word in MODEL_SETTINGS:
                 body.settings[word] = self.setting(word, first)
             case _:
                 body.numbers[word] = self.integer(f"`{word} 3`")
                 self.places[body.name.span.start, word] = self.since(first)
+
+    def _offered(self, body: _Body, form: str) -> n.Name:
+        """A tool of an agent, and the `approve` that may follow it."""
+        first, tool = self.token, self.tool_name(form)
+        if self.token.text == "if":
+            raise self.expected("`approve`", "write `tool approve if condition`")
+        if self.accept("approve"):
+            condition = self.expression() if self.accept("if") else None
+            if not condition and self.token.text not in (",", "]"):
+                raise self.expected("`if`, `,` or `]`", "write `tool approve if condition`")
+            body.approve.append(n.ToolApproval(tool, condition, span=self.since(first)))
+        return tool
 
     def _at_item(self) -> bool:
         """A word that may also name a variable starts an item only where its value follows."""
@@ -311,6 +323,47 @@ class StepParser(ExpressionParser):
             raise self.expected("`}`", "join the parts of a question with `+`")
         self.close(opener)
         return partial(n.ApproveStep, name, question, then)
+
+    def _ask_step(self, name: n.Name) -> _Unplaced:
+        form = '`ask { "question"  default value  returns Type }`'
+        opener = self.open(form)
+        question = default = returns = then = None
+        seen = set()
+        while not self.at_end_of_body():
+            self.start_item()
+            first, word = self.token, self.token.text
+            has_value = (
+                self.peek().kind in ("string", "template", "number") or self._expression_follows()
+            )
+            is_default = word == "default" and (question or has_value or self.peek().text == "!")
+            if not (is_default or word in ("returns", "then")):
+                if question is not None:
+                    hint = f"write {form}, and join the parts of a question with `+`"
+                    raise self.expected("`default`, `returns`, `then` or `}`", hint)
+                question = as_text(self.expression())
+                continue
+            if self.advance().text in seen:
+                self.report(first.span, f"this step has a second `{word}`", "keep only one")
+            seen.add(word)
+            if is_default:
+                default = self.expression()
+            elif word == "returns":
+                returns = self._returns()
+            else:
+                then = self._target("then")
+        self.close(opener)
+        if question is None:
+            self.report(name.span, "this step has no question", f"write {form}")
+        return partial(n.AskStep, name, question or placeholder(name.span), default, returns, then)
+
+    def _returns(self) -> n.TypeNode:
+        returns = self.type()
+        if self.token.text in ("min", "max") and self.peek().kind == "number":
+            hint = "return a record, such as `type Plan { tasks: [string] max 3 }`"
+            raise self.fail(
+                self.token.span, f"`{self.token.text}` bounds a field or an input", hint
+            )
+        return returns
 
     def _invocation(self, name: n.Name, kind: str) -> _Unplaced:
         form = f"`{kind} name {{ argument = value }}`"

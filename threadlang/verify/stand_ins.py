@@ -1,4 +1,4 @@
-"""The client, tools, approver and checkpoints that play a scenario. None does any I/O."""
+"""The client, tools, answerer and checkpoints that play a scenario. None does any I/O."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -87,11 +87,11 @@ class StandIns(rt.ModelClient):
             return "<a fault>" if failing or (self._wrong_first and early) else ""
         return self._output(request)
 
-    def approver(self, request: rt.ApprovalRequest) -> bool:
+    def answerer(self, request: rt.Question) -> object:
         self._count(request.site)
-        return bool(self._output(request))
+        return not self._wrong_first if request.tool else self._output(request)
 
-    def _output(self, request: ToolRequest | rt.ApprovalRequest) -> object:
+    def _output(self, request: ToolRequest | rt.Question) -> object:
         if self._fails(request.site):
             raise RuntimeError("the stand-in failed on purpose")
         answer = self._table.at(request.site).given(self._scenario, request.site)

@@ -157,7 +157,7 @@ class _Trials:
 
     def _run(self, way: str, inputs: object, stand_ins: StandIns) -> Any:
         """Through the module's own functions. Under `arun`, independent steps overlap."""
-        options: Any = {"approver": stand_ins.approver, "run_id": "verify"}
+        options: Any = {"answerer": stand_ins.answerer, "run_id": "verify"}
         tools = stand_ins.tools()
         if way == "arun":
             stand_ins.concurrent = True
@@ -171,7 +171,7 @@ class _Trials:
     def _attempt(self, way: str, inputs: object, stand_ins: StandIns, journal: Checkpoints) -> Any:
         """One call at a time, so that timing does not decide what a failure leaves behind."""
         workflow = self._reference if way == "interpreter" else self._module["WORKFLOW"]
-        options: Any = {"approver": stand_ins.approver, "max_concurrency": 1}
+        options: Any = {"answerer": stand_ins.answerer, "max_concurrency": 1}
         inputs, config = workflow.prepare(inputs, stand_ins, stand_ins.tools(), options)
         executor = (rt.AsyncioExecutor if way == "arun" else rt.BlockingExecutor)(config)
         executor.journal = journal
@@ -224,10 +224,10 @@ def _declared(workflow: rt.AnyWorkflow) -> dict[str, object]:
         "the required inputs": workflow.inputs.required,
         "the types of the inputs": {k: shape.schema for k, shape in workflow.inputs.shapes.items()},
         "the defaults of the inputs": workflow.inputs.defaults,
-        "the approvals on every path": [
+        "the questions on every path": [
             name
             for name, step in workflow.steps.items()
-            if isinstance(step, rt.Approval) and step.certain
+            if isinstance(step, rt.Ask) and step.certain
         ],
         "the name": workflow.name,
         "the fingerprint": workflow.fingerprint,

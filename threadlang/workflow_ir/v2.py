@@ -127,6 +127,7 @@ _SETTINGS: dict[str, Reader | Later] = {
 _TYPED = {"then": _THEN, **_SETTINGS, "returns": optional(_TYPE), "retries": optional(_INT)}
 _INVOKING = {"arguments": _ARGUMENTS, "then": _THEN}
 _ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME, means=Later(_TEXT, "")).read)
+_APPROVAL = _form(n.ToolApproval, "ToolApproval", None, tool=_NAME, condition=optional(_EXPR))
 _MEMBERS.add(
     _form(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED),
     _form(
@@ -136,6 +137,7 @@ _MEMBERS.add(
         **_ASKING,
         tools=many(_NAME),
         max_iters=_INT,
+        approve=Later(many(_APPROVAL.read), ()),
         expect=Later(many(_RULES.read), ()),
         **_TYPED,
     ),
@@ -143,6 +145,16 @@ _MEMBERS.add(
     _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, **_INVOKING),
     _form(n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, **_INVOKING),
     _form(n.ApproveStep, "ApproveStep", "approve", name=_NAME, question=_PROMPT, then=_THEN),
+    _form(
+        n.AskStep,
+        "AskStep",
+        "ask",
+        name=_NAME,
+        question=_PROMPT,
+        default=optional(_EXPR),
+        returns=optional(_TYPE),
+        then=_THEN,
+    ),
     _form(n.Let, "Let", "let", name=_NAME, value=_BOUND.read),
 )
 

@@ -1,0 +1,98 @@
+"""`approve` and `approve if` after an agent's tool."""
+
+import pytest
+
+import runtime_support as rt
+from tests.frontend.support import only_error
+from tests.people.flows import REFUNDED, REFUNDS, TOLD, Shop, refund, three_refunds
+from threadlang import parse_program, run_program
+from threadlang.analysis.plan import plan_of
+
+RULE = "refund approve if amount > most"
+
+
+def test_a_large_refund_waits_for_a_person_across_restarts(run, tmp_path):
+    shop, path = three_refunds(), tmp_path / "runs.db"
+    for site, amount, verdict in [("act[turn1.call3]", 900, False), ("act[turn2.call1]", 60, True)]:
+        with rt.RunStore(path) as store:
+            for _ in range(2):
+                with pytest.raises(rt.Suspended):
+                    run(REFUNDS, shop, store=store, run_id="r")
+            (asked,) = store.questions("r")
+            assert (asked.site, asked.tool, asked.arguments["amount"]) == (site, "refund", amount)
+            assert f'"amount":{amount}.0' in asked.question
+            store.approve("r", site=site, approved=verdict)
+    with rt.RunStore(path) as store:
+        assert run(REFUNDS, shop, store=store, run_id="r").output == TOLD
+    assert (shop.done, shop.asked) == (REFUNDED, 3)
+
+
+def test_an_approver_is_not_asked_again_about_a_call_that_it_decided(run, store):
+    shop, verdicts = three_refunds(), [False, OSError("gone"), True]
+
+    def approver(request):
+        request.arguments["amount"] = 99_999
+        if isinstance(verdict := verdicts.pop(0), OSError):
+            raise verdict
+        return verdict
+
+    with pytest.raises(rt.WorkflowError, match="gone"):
+        run(REFUNDS, shop, store=store, run_id="r", approver=approver)
+    assert run(REFUNDS, shop, store=store, run_id="r", approver=approver).output == TOLD
+    assert shop.done == REFUNDED
+
+
+def test_invalid_arguments_reach_neither_the_person_nor_the_tool(run):
+    shop = Shop([refund("a", "900"), ("refund", "{oops"), ("refund", {"amount": 1, "x": 1})])
+    told = run(REFUNDS, shop, approver=lambda _: 1 / 0).output.split("|")
+    assert [each.startswith("error: InvalidArguments") for each in told] == [True] * 3
+    assert shop.done == []
+
+
+def test_each_of_two_equal_calls_is_asked_about_in_order(run):
+    source, sites = REFUNDS.replace("[ lookup,", "[ lookup approve,"), []
+    shop = Shop([("lookup", {"order": order}) for order in "aab"])
+    run(source, shop, approver=lambda asked: sites.append(asked.site) or len(sites) != 2)
+    assert sites == [f"act[turn1.call{n}]" for n in (1, 2, 3)]
+    assert shop.done == [("lookup", "a"), ("lookup", "b")]
+
+
+def test_no_edit_undoes_a_refusal(store):
+    shop = Shop([refund("a", 60)])
+
+    def attempt(source):
+        return run_program(
+            parse_program(source), {}, shop, shop, store=store, run_id="r", upgrade=True
+        )
+
+    with pytest.raises(rt.Suspended):
+        attempt(REFUNDS)
+    store.approve("r", approved=False)
+    with pytest.raises(rt.RunMismatch, match="approvals changed"):
+        attempt(REFUNDS.replace(RULE, "refund"))
+    assert "not-approved" in attempt(REFUNDS.replace("= 50", "= 100")).output
+    assert shop.done == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "unapproved"), [("refund approve", []), (RULE, ["refund"]), ("refund", ["refund"])]
+)
+def test_only_its_own_unconditional_approve_clears_a_tool(rule, unapproved):
+    gate = 'step ok { approve { "Refund 20?" } } if !steps.ok.output { return "no" } step act'
+    source = REFUNDS.replace(RULE, rule).replace("step act", gate)
+    assert plan_of(parse_program(source)).unapproved_writes == unapproved
+
+
+@pytest.mark.parametrize(
+    ("rule", "said"),
+    [
+        ("other approve if true", "needs a declared tool"),
+        ("refund approve if amout > 1", "did you mean `amount`"),
+        ("refund approve if amount", "bool"),
+        ("refund if amount > 1", "approve if condition"),
+        ("refund approve amount > 1", "approve if condition"),
+    ],
+)
+def test_mistakes(rule, said):
+    found = only_error(REFUNDS.replace(RULE, rule))
+    assert said in found.message + found.hint
