@@ -19,6 +19,8 @@ def read(trace):
     asked, outputs = {}, {}
     for event in trace:
         site = event.data.get("site", event.data.get("step", "<emit>"))
+        if "[turn" in site:  # The question about one call of an agent.
+            continue
         for key in event.data.keys() & {"prompt", "question", "arguments", "inputs"}:
             asked.setdefault(site, event.data[key])
         for key in event.data.keys() & {"output", "label"}:

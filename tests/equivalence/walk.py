@@ -177,7 +177,7 @@ class Walk:
             asked = self.arguments(step.arguments)
         else:
             asked = text(
-                self.value(step.question if isinstance(step, n.ApproveStep) else step.prompt)
+                self.value(step.question if isinstance(step, n.PersonStep) else step.prompt)
             )
         self.asked.append((site, asked))
         if isinstance(step, n.CallStep):

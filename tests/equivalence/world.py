@@ -76,7 +76,11 @@ class World(rt.ModelClient):
         )
 
     def approve(self, request):
-        return chance(self.called("approve", request.site, request.question), 60)
+        says_yes = chance(self.called("approve", request.site, request.question), 60)
+        if request.is_approval:
+            return says_yes
+        keeps_default = says_yes and request.default is not None
+        return request.default if keeps_default else rt.sample_json(request.schema)
 
     def tools(self):
         def tool(name, result):
@@ -97,7 +101,7 @@ class World(rt.ModelClient):
         return registry
 
     def keywords(self):
-        return {"llm_client": self, "tools": self.tools(), "approver": self.approve}
+        return {"llm_client": self, "tools": self.tools(), "answerer": self.approve}
 
 
 class PlainWorld:

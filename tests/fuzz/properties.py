@@ -80,7 +80,7 @@ def _sound(program):
 
     def seen(engine):
         world = World(Case("", inputs), 0)
-        keywords = {"llm_client": world, "tools": tools, "approver": world.approve}
+        keywords = {"llm_client": world, "tools": tools, "answerer": world.approve}
         return outcome(engine, **keywords, max_concurrency=1), world.calls
 
     generated = seen(lambda **keywords: module.run(inputs, **keywords))

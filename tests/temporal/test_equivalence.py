@@ -23,7 +23,7 @@ PROGRAMS = 5 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
 
 async def assert_agree(client, flow, inputs, llm_client, tools, approver, **options):
     """Run locally and on Temporal, and replay the history. Gives how the run ended."""
-    local = await ending(flow.arun(inputs, llm_client, tools, {"approver": approver}))
+    local = await ending(flow.arun(inputs, llm_client, tools, {"answerer": approver}))
     async with serving(client, flow, llm_client, tools, **options) as served:
         try:
             run, answered = await served.start(inputs), set()
@@ -32,11 +32,11 @@ async def assert_agree(client, flow, inputs, llm_client, tools, approver, **opti
             return local
         result = asyncio.create_task(ending(run.result(on_notice=lambda notice: None)))
         while not (await asyncio.wait([result], timeout=0.05))[0]:
-            for site, question in (await temporal.questions(client, run.run_id)).items():
+            for site, question in (await temporal.open_questions(client, run.run_id)).items():
                 if site in answered:
                     continue
                 answered.add(site)
-                verdict = approver(rt.ApprovalRequest(question, "", site, run.run_id))
+                verdict = approver(question)
                 try:
                     await temporal.answer(client, run.run_id, verdict, site=site)
                 except temporal.TemporalError:  # A sibling's failure has withdrawn the question.

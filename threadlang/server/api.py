@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import UNSET, Meta
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -146,6 +146,22 @@ async def approve_run(service: RunService, _: Request, run_id: str, body: schema
     return {"run_id": run_id, "status": status, "site": answer.site, "approved": body.approved}
 
 
+async def answer_run(
+    service: RunService, _: Request, run_id: str, body: schemas.TypedAnswer
+) -> JSON:
+    if body.value is UNSET:
+        raise rt.InputError('an answer needs a value, as in {"site": "edit", "value": "text"}')
+    answer = await service.storage.on_thread(service.store.answer, run_id, body.site, body.value)
+    status = (await service.find(run_id)).status
+    service.workers.wake()
+    return {"run_id": run_id, "status": status, "site": answer.site, "value": answer.value}
+
+
+def get_questions(service: RunService, _: Request, run_id: str) -> JSON:
+    asked = service.store.questions(service.require(run_id).id)
+    return {"questions": [{key: getattr(q, key) for key in schemas.QUESTION_KEYS} for q in asked]}
+
+
 def get_metrics(service: RunService, _: Request) -> JSON:
     return service.store.aggregate_metrics().to_dict()
 
@@ -207,8 +223,12 @@ ROUTES = [
     Route("GET", f"{_RUN}/metrics", get_run_metrics, "Its metrics", schemas.RUN_METRICS, (404,)),
     Route("POST", f"{_RUN}/resume", resume_run, "Resume it", schemas.RUN_STATUS, (404, 409, 429)),
     Route("POST", f"{_RUN}/cancel", cancel_run, "Cancel it", schemas.RUN_STATUS, (404, 409)),
-    Route("POST", f"{_RUN}/approve", approve_run, "Answer a question that the run waits on",
+    Route("POST", f"{_RUN}/approve", approve_run, "Say yes or no to what the run waits on",
           schemas.ANSWERED, (404, 409), body=schemas.Answer),
+    Route("POST", f"{_RUN}/answer", answer_run, "Give the run a value that it asked for",
+          schemas.VALUE_TAKEN, (404, 409), body=schemas.TypedAnswer, body_required=True,
+          body_limit=MAX_REQUEST_BYTES),
+    Route("GET", f"{_RUN}/questions", get_questions, "What it waits on", schemas.QUESTIONS, (404,)),
     Route("GET", _RUN, get_run, "A run and its trace", schemas.RUN, (404,)),
     Route("GET", "/metrics", get_metrics, "The metrics of all runs", rt.AggregateMetrics),
     Route("GET", "/workflows", list_workflows, "The served workflows", schemas.WORKFLOW_LIST),

@@ -3,7 +3,7 @@
 from types import GenericAlias
 from typing import Annotated, Any, Literal, get_type_hints
 
-from msgspec import Meta, Struct, defstruct
+from msgspec import UNSET, Meta, Struct, defstruct
 from starlette.exceptions import HTTPException
 
 from runtime_support import RunMetrics, RunRecord
@@ -60,10 +60,10 @@ class Answer(Fields):
 
 
 class TypedAnswer(Fields):
-    """`value` is JSON that fits the schema of the question at `site`."""
+    """`value` is required, and fits the schema of the question at `site`."""
 
-    value: Any
     site: str | None = None
+    value: Any = UNSET
 
 
 def _object(name: str, /, *optional: tuple[str, Any, Any], **required: Any) -> type:
@@ -91,6 +91,15 @@ _RUNS = GenericAlias(list, _object("Summary", _WAITING, **_SUMMARY))
 ERROR = _object("Error", error=str)
 RUN_STATUS = _object("RunStatus", run_id=str, status=Status)
 ANSWERED = _object("Answered", run_id=str, status=Status, site=str, approved=bool)
+QUESTION_KEYS: dict[str, Any] = {
+    "site": str,
+    "question": str,
+    "schema": dict[str, Any],
+    "default": Any,
+    "tool": str | None,
+    "arguments": dict[str, Any] | None,
+}
+QUESTIONS = _object("Questions", questions=GenericAlias(list, _object("Question", **QUESTION_KEYS)))
 VALUE_TAKEN = _object("ValueTaken", run_id=str, status=Status, site=str, value=Any)
 RUN = _object("Run", _WAITING, **_SUMMARY, trace=GenericAlias(list, _EVENT))
 RUN_LIST = _object("RunList", runs=_RUNS, limit=int, offset=int)

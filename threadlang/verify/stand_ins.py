@@ -7,6 +7,8 @@ from typing import Any
 import runtime_support as rt
 from runtime_support import CURRENT_CALL, ToolRequest, sample_json
 
+from ..execir import nodes as x
+from .approvals import varied
 from .explorer import MAX_MOVES
 from .scenario import Scenario, StepTable
 
@@ -62,7 +64,7 @@ class StandIns(rt.ModelClient):
         if isinstance(step, rt.Agent):
             turns = step.max_iters - 1 if self._wrong_first else min(1, step.max_iters - 1)
             if attempt < turns or (failing and not step.contract):
-                return rt.AgentTurn("", _tool_calls(request))
+                return rt.AgentTurn("", _tool_calls(request, self._conditions(step, site)))
             attempt -= turns
         answer, wrong = answers.given(self._scenario, site, request.options), answers.rejected()
         has_else = isinstance(step, rt.Route) and step.otherwise
@@ -74,6 +76,13 @@ class StandIns(rt.ModelClient):
         if misses and wrong is not None and not (has_else and answer and attempt):
             return rt.AgentTurn(wrong)
         return rt.AgentTurn(answer.reply if answer else "")
+
+    def _conditions(self, step: rt.Agent[Any], site: str) -> Mapping[str, x.ApproveIf]:
+        if not step.approve:
+            return {}
+        body = self._table.program.called()[self._table.place(site)[0]].body
+        models = (node for node in x.walk(body) if isinstance(node, x.InvokeModel))
+        return next(node.approve_if for node in models if node.step == step.name)
 
     def _tool(self, _arguments: Mapping[str, Any]) -> object:
         request = CURRENT_CALL.get()[1]
@@ -108,10 +117,18 @@ class StandIns(rt.ModelClient):
             raise SystemExit(f"it made more than {_MAX_CALLS:,} calls")
 
 
-def _tool_calls(request: rt.ModelRequest) -> list[rt.ToolCall]:
-    """A call of each tool that the agent has, and of one that it lacks."""
+def _tool_calls(
+    request: rt.ModelRequest, conditions: Mapping[str, x.ApproveIf]
+) -> list[rt.ToolCall]:
+    """A call of each tool that the agent has, more for an `approve if`, and one that it lacks."""
     calls: list[tuple[str, Any]] = [
         (tool.name, sample_json(tool.parameters)) for tool in request.tools
+    ]
+    calls += [
+        (name, other)
+        for name, arguments in calls
+        if name in conditions
+        for other in varied(conditions[name], arguments)
     ]
     return [*(rt.ToolCall("", *call) for call in calls), rt.ToolCall("", "<unlisted>")]
 

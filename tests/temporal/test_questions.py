@@ -1,0 +1,46 @@
+import pytest
+
+import runtime_support as rt
+from runtime_support import temporal
+from tests.people.flows import DRAFT, EDITED, MAIL, REFUNDED, REFUNDS, TOLD, Shop, three_refunds
+from tests.temporal.harness import flow_of, replay, serving, within
+
+
+def test_only_an_answer_that_fits_counts(address):
+    flow, shop = flow_of(MAIL), Shop()
+
+    async def scenario():
+        async with serving(address, flow, shop, shop) as served:
+            run = await served.start({})
+            await served.questions(run, 1)
+            asked = await temporal.open_questions(served.client, run.run_id)
+            assert asked["edit"].default == DRAFT
+            with pytest.raises(rt.WrongAnswer, match=r"\$.body"):
+                await temporal.answer(served.client, run.run_id, DRAFT | {"body": ""}, site="edit")
+            await run.handle.signal("threadlang.answer", {"site": "edit", "approved": True})
+            await temporal.answer(served.client, run.run_id, EDITED, site="edit")
+            assert rt.plain((await run.result()).output) == EDITED
+        await replay(flow, await run.handle.fetch_history())
+
+    within(30, scenario())
+    assert shop.done == [("send", "Hello")]
+
+
+def test_a_refund_waits_across_workers(address):
+    flow, shop = flow_of(REFUNDS), three_refunds()
+
+    async def scenario():
+        async with serving(address, flow, shop, shop) as served:
+            run = await served.start({})
+            (site,) = await served.questions(run, 1)
+        await temporal.answer(served.client, run.run_id, False, site=site)
+        async with serving(address, flow, shop, shop, queue=served.queue) as served:
+            while "act[turn2.call1]" not in await served.questions(run, 1):
+                pass
+            asked = await temporal.open_questions(served.client, run.run_id)
+            assert asked["act[turn2.call1]"].arguments == {"order": "c", "amount": 60}
+            await temporal.answer(served.client, run.run_id, True, site="act[turn2.call1]")
+            assert (await run.result()).output == TOLD
+
+    within(30, scenario())
+    assert shop.done == REFUNDED

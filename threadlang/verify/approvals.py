@@ -1,0 +1,52 @@
+"""Arguments that try the condition of an `approve if` on both sides of each constant in it."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ..check.relations import may_be_null, non_null
+from ..check.types import Labels, Record, Scalar, Type
+from ..execir import nodes as x
+from ..execir import values as v
+
+_MOST_CALLS = 64
+_FAR = 10**9
+
+
+def varied(rule: x.ApproveIf, arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    """Copies of `arguments`, each with another value in one place that the condition reads."""
+    constants = [*_constants(rule.cond)]
+    read = {ref.path[0] for ref in v.refs(rule.cond)}
+    found = (
+        arguments | {name: other}
+        for name, type_ in rule.parameters.items()
+        if name in read
+        for other in _others(type_, arguments.get(name), constants)
+    )
+    return [*islice(found, _MOST_CALLS)]
+
+
+def _constants(value: v.Value) -> Iterator[object]:
+    if isinstance(value, v.Lit):
+        yield value.value
+    for operand in v.operands(value):
+        yield from _constants(operand)
+
+
+def _others(type_: Type, sample: object, constants: list[object]) -> Iterator[object]:
+    if may_be_null(type_):
+        yield None
+    kind = non_null(type_)
+    if kind in (Scalar.INT, Scalar.FLOAT):
+        numbers = [each for each in constants if isinstance(each, int | float)]
+        yield from (-_FAR, _FAR, *(number + step for number in numbers for step in (-1, 0, 1)))
+    elif kind is Scalar.BOOL:
+        yield from (False, True)
+    elif kind is Scalar.STRING:
+        yield from (each for each in constants if isinstance(each, str))
+    elif isinstance(kind, Labels):
+        yield from kind.values
+    elif isinstance(kind, Record) and isinstance(sample, dict):
+        for field in kind.fields:
+            for other in _others(field.type, sample.get(field.name), constants):
+                yield sample | {field.name: other}
