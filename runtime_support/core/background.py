@@ -3,8 +3,9 @@
 import asyncio
 import contextvars
 import os
+import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Executor, Future
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -61,6 +62,13 @@ class DaemonLoop(asyncio.SelectorEventLoop):
         self, executor: Any, func: Callable[[*Ts], T], *args: *Ts
     ) -> asyncio.Future[T]:
         return super().run_in_executor(executor or _threads(os.getpid()), func, *args)
+
+
+def run_async(main: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, which does not wait at its end for blocking code that never returns."""
+    # On Windows, only the default loop can start a tool's subprocess.
+    with asyncio.Runner(loop_factory=None if sys.platform == "win32" else DaemonLoop) as runner:
+        return runner.run(main)
 
 
 class BackgroundLoop:

@@ -152,7 +152,7 @@ def until_terminated(work: Coroutine[Any, Any, T]) -> T:
 
     before = signal.getsignal(signal.SIGTERM)
     try:
-        return asyncio.run(main())
+        return rt.run_async(main())
     except asyncio.CancelledError:
         raise Terminated from None
     finally:

@@ -119,6 +119,7 @@ class Interpreter:
         evaluate = self.values.of(value)
 
         async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
+            await ctx.pause()
             return use(scope, evaluate(scope))
 
         return run
@@ -126,7 +127,12 @@ class Interpreter:
     def branch(self, node: x.Branch) -> Action:
         cond = self.values.of(node.cond)
         then, otherwise = self.block(node.then), self.block(node.otherwise)
-        return lambda ctx, scope: (then if cond(scope) else otherwise)(ctx, scope)
+
+        async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
+            await ctx.pause()
+            return await (then if cond(scope) else otherwise)(ctx, scope)
+
+        return run
 
     def match(self, node: x.Match) -> Action:
         route, otherwise = self.block([node.route]), self.block(node.otherwise or ())

@@ -28,6 +28,9 @@ from .workers import Workers
 if sys.platform != "win32":
     import resource
 
+_SWITCH_SECONDS = 0.001
+"""While a thread computes, the event loop waits this long for the GIL after each system call."""
+
 
 def serve(
     store_path: str | os.PathLike[str],
@@ -100,7 +103,9 @@ def serve(
         )
         if root_path and not token:
             banner += f"\nwarning: a proxy needs a token: set {settings.TOKEN_VARIABLE}"
-        _Server(config, workers, banner + _warning_about(client)).run([listener])
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        rt.run_async(_Server(config, workers, banner + _warning_about(client)).serve([listener]))
 
 
 def checked_token(token: str | None, host: str) -> str | None:
