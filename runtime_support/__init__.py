@@ -67,6 +67,7 @@ _FOR_THE_COMPILER = {
     "tools.mcp_schema": "SchemaField SchemaType",
     "core.adapter": "as_model_client",
     "core.asyncio_executor": "AsyncioExecutor",
+    "core.background": "run_async",
     "core.blocking_executor": "BlockingExecutor",
     "core.budget": "Budget",
     "core.calling": "drive",
@@ -143,6 +144,7 @@ if TYPE_CHECKING:
     from .core.agent import Agent as Agent
     from .core.asyncio_executor import AsyncioExecutor as AsyncioExecutor
     from .core.attachments import FileLimits as FileLimits
+    from .core.background import run_async as run_async
     from .core.blocking_executor import BlockingExecutor as BlockingExecutor
     from .core.budget import Budget as Budget
     from .core.calling import drive as drive
