@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
+EXTENSION := editors/vscode
 
-.PHONY: demo test lint generated bench
+.PHONY: demo test lint generated bench vsix
 
 demo: $(VENV)/.installed
 	$(BIN)/threadlang compile examples/triage.thread -o generated/triage_flow.py
@@ -25,6 +26,13 @@ generated: $(VENV)/.installed
 
 bench: $(VENV)/.installed-dev $(PEERS)/.installed
 	$(BIN)/python tests/benchmarks/run.py $(PEERS)/bin/python $(SECTIONS)
+
+vsix: $(EXTENSION)/node_modules/.installed
+	cd $(EXTENSION) && npm run package
+
+$(EXTENSION)/node_modules/.installed: $(EXTENSION)/package.json
+	cd $(EXTENSION) && npm install --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
