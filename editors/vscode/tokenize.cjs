@@ -10,7 +10,8 @@ const registry = new textmate.Registry({
   onigLib: oniguruma
     .loadWASM(fs.readFileSync(require.resolve("vscode-oniguruma/release/onig.wasm")))
     .then(() => oniguruma),
-  getInjections: (scope) => grammars.filter((each) => each.injectTo?.includes(scope)).map((each) => each.scopeName),
+  getInjections: (scope) =>
+    grammars.filter((each) => each.injectTo?.includes(scope)).map((each) => each.scopeName),
   async loadGrammar(scopeName) {
     const ours = grammars.find((each) => each.scopeName === scopeName);
     return ours ? require(ours.path) : { scopeName, patterns: [] };

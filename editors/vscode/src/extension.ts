@@ -15,17 +15,25 @@ export function activate(context: vscode.ExtensionContext): void {
 
   context.subscriptions.push(
     commands.registerCommand("threadlang.restart", restart),
-    commands.registerCommand("threadlang.showGraph", () => preview.show(window.activeTextEditor?.document)),
+    commands.registerCommand("threadlang.showGraph", () =>
+      preview.show(window.activeTextEditor?.document),
+    ),
     commands.registerTextEditorCommand("threadlang.showGeneratedFunction", (editor) =>
       showGeneratedFunction(server, editor),
     ),
     window.onDidChangeActiveTextEditor((editor) => preview.follow(editor?.document)),
-    workspace.onDidChangeTextDocument(({ document }) => document.languageId === LANGUAGE && preview.refresh()),
+    workspace.onDidChangeTextDocument(
+      ({ document }) => document.languageId === LANGUAGE && preview.refresh(),
+    ),
     workspace.onDidSaveTextDocument((document) => {
       if (document.languageId !== LANGUAGE) return;
-      compiling = compiling.then(() => compile(server, document)).catch((error) => server.log.error(error));
+      compiling = compiling
+        .then(() => compile(server, document))
+        .catch((error) => server.log.error(error));
     }),
-    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("threadlang.path") && restart()),
+    workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("threadlang.path") && restart(),
+    ),
     workspace.onDidGrantWorkspaceTrust(restart),
   );
   void restart();

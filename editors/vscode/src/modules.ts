@@ -7,29 +7,36 @@ import { run } from "./program";
 import type { Server } from "./server";
 
 export async function compile(server: Server, document: vscode.TextDocument): Promise<void> {
-  const wanted = vscode.workspace.getConfiguration("threadlang", document).get<boolean>("compileOnSave");
+  const wanted = vscode.workspace
+    .getConfiguration("threadlang", document)
+    .get<boolean>("compileOnSave");
   const connection = wanted && (await server.connection);
   if (!connection) return;
   const source = document.uri.fsPath;
   const root = vscode.workspace.getWorkspaceFolder(document.uri)?.uri.fsPath;
-  const modules = await server.ask<{ paths: string[] }>("threadlang/modules", document);
-  for (const module of modules?.paths ?? []) {
-    // Without -o, the modules of its imports also stay beside their sources.
-    const isBeside = !path.relative(path.dirname(source), path.dirname(module));
-    const output = isBeside && module.endsWith("_flow.py") ? [] : ["-o", module];
-    const { code, stderr } = await run(connection.program, ["compile", source, ...output], root);
-    server.log.info(stderr);
-    const name = path.basename(module);
-    if (code === 0) {
-      vscode.window.setStatusBarMessage(`$(check) ${name} is current`, 5000);
-    } else if (hasErrors(document)) {
-      vscode.window.setStatusBarMessage(`$(error) ${name} waits for the errors to be fixed`, 5000);
-    } else {
-      void vscode.window
-        .showErrorMessage(`${name} was not compiled.`, "Show Why")
-        .then((choice) => choice && server.log.show());
-    }
+  const paths =
+    (await server.ask<{ paths: string[] }>("threadlang/modules", document))?.paths ?? [];
+  const [module] = paths;
+  if (!module) return;
+  const isBeside = !path.relative(path.dirname(source), path.dirname(module));
+  if (!isBeside && paths.length > 1) {
+    // One of them may be a copy that is kept on purpose.
+    return announce(`$(warning) Not compiled: this source has ${paths.length} modules`);
   }
+  // Without -o, the modules of its imports also stay beside their sources.
+  const output = isBeside && module.endsWith("_flow.py") ? [] : ["-o", module];
+  const { code, stderr } = await run(connection.program, ["compile", source, ...output], root);
+  server.log.info(stderr);
+  const name = path.basename(module);
+  if (code === 0) return announce(`$(check) ${name} is current`);
+  if (hasErrors(document)) return announce(`$(error) ${name} waits for the errors to be fixed`);
+  void vscode.window
+    .showErrorMessage(`${name} was not compiled.`, "Show Why")
+    .then((choice) => choice && server.log.show());
+}
+
+function announce(message: string): void {
+  vscode.window.setStatusBarMessage(message, 5000);
 }
 
 function hasErrors(document: vscode.TextDocument): boolean {
@@ -37,7 +44,10 @@ function hasErrors(document: vscode.TextDocument): boolean {
   return found.some((each) => each.severity === vscode.DiagnosticSeverity.Error);
 }
 
-export async function showGeneratedFunction(server: Server, editor: vscode.TextEditor): Promise<void> {
+export async function showGeneratedFunction(
+  server: Server,
+  editor: vscode.TextEditor,
+): Promise<void> {
   const { line, character } = editor.selection.active;
   const answer = await server.ask<{ location: Location | null; reason: string | null }>(
     "threadlang/generatedFunction",
@@ -45,7 +55,9 @@ export async function showGeneratedFunction(server: Server, editor: vscode.TextE
     { position: { line, character } },
   );
   if (!answer?.location) {
-    void vscode.window.showInformationMessage(answer?.reason ?? "The language server is not running.");
+    void vscode.window.showInformationMessage(
+      answer?.reason ?? "The language server is not running.",
+    );
     return;
   }
   const { uri, range } = answer.location;

@@ -38,9 +38,13 @@ function foldersAround(source: vscode.Uri): string[] {
 }
 
 async function selectedEnvironment(source?: vscode.Uri): Promise<string | undefined> {
-  const python = await vscode.extensions.getExtension<PythonExtension>("ms-python.python")?.activate();
+  const python = await vscode.extensions
+    .getExtension<PythonExtension>("ms-python.python")
+    ?.activate();
   const selected = python?.environments.getActiveEnvironmentPath(source);
-  return selected && (await python?.environments.resolveEnvironment(selected))?.executable.sysPrefix;
+  return (
+    selected && (await python?.environments.resolveEnvironment(selected))?.executable.sysPrefix
+  );
 }
 
 /** Runs with no shell and an empty stdin. `code` is a string such as ENOENT if it never started. */

@@ -42,7 +42,9 @@ export class Server {
     if (code !== 0) {
       this.log.error(`${program} lsp: ${stderr || code}`);
       const missing = typeof code === "string";
-      void this.offerHelp(missing ? `Cannot find ${program}.` : `${program} has no language server.`);
+      void this.offerHelp(
+        missing ? `Cannot find ${program}.` : `${program} has no language server.`,
+      );
       return undefined;
     }
     this.log.info(`Using ${program}`);
@@ -63,7 +65,11 @@ export class Server {
   }
 
   private async offerHelp(problem: string): Promise<void> {
-    const choice = await vscode.window.showWarningMessage(`${problem} ${INSTALL}`, "Try Again", "Set Path");
+    const choice = await vscode.window.showWarningMessage(
+      `${problem} ${INSTALL}`,
+      "Try Again",
+      "Set Path",
+    );
     if (choice === "Try Again") await vscode.commands.executeCommand("threadlang.restart");
     if (choice === "Set Path") {
       await vscode.commands.executeCommand("workbench.action.openSettings", "threadlang.path");

@@ -34,8 +34,12 @@ function explain(reason: string | null): void {
 }
 
 window.addEventListener("message", (event: MessageEvent<Graph>) => {
-  queue = queue.then(() => draw(event.data)).catch((error) => explain(`Cannot draw this graph. ${error}`));
+  queue = queue
+    .then(() => draw(event.data))
+    .catch((error) => explain(`Cannot draw this graph. ${error}`));
 });
 // The body's class names the colour theme.
-new MutationObserver(() => editor.postMessage("draw")).observe(document.body, { attributeFilter: ["class"] });
+new MutationObserver(() => editor.postMessage("draw")).observe(document.body, {
+  attributeFilter: ["class"],
+});
 editor.postMessage("draw");
