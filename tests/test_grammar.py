@@ -49,7 +49,7 @@ FENCED = 'let it be\n```thread\nlet a = """never closed\n```\nlet it be\n```pyth
 
 
 def parser_words():
-    """Those in the parser's tables, and those that it asks the cursor for or compares a token to."""
+    """Those in its tables, and those that it asks the cursor for or compares a token to."""
     places = []
     for name in ("parser", "statements", "steps", "expressions"):
         tree = ast.parse((ROOT / f"threadlang/syntax/{name}.py").read_text("utf-8"))
@@ -58,7 +58,7 @@ def parser_words():
             match node:
                 case ast.Call(ast.Attribute(attr="accept" | "expect" | "keyword"), [words, *_]):
                     places.append(words)
-                case ast.Compare(ast.Attribute(attr="text") | ast.Name("mark"), _, others):
+                case ast.Compare(ast.Attribute(attr="text") | ast.Name("mark" | "word"), _, others):
                     places += others
     texts = {str(getattr(node, "value", "")) for place in places for node in ast.walk(place)}
     words = {text for text in texts if re.fullmatch("[a-z_]+", text)}

@@ -6,7 +6,8 @@ import { findProgram, run } from "./program";
 
 export const LANGUAGE = "threadlang";
 
-const INSTALL = `In the project's environment, run: pip install "threadlang[lsp]"`;
+// By its path, because the name on PyPI belongs to another package.
+const INSTALL = `In the project's environment, run: pip install "/path/to/threadlang[lsp]"`;
 
 interface Connection {
   program: string;
