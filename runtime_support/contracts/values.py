@@ -191,7 +191,7 @@ def _equal(left: Any, right: Any, known: dict[tuple[int, int], bool]) -> bool:
         if kind is list:
             same = len(left) == len(right) and all(map(_equal, left, right, repeat(known)))
         elif is_record(kind) and kind is not File:
-            keys = (key for _, key, _ in _fields(kind))
+            keys = left.__dataclass_fields__
             same = all(_equal(getattr(left, key), getattr(right, key), known) for key in keys)
         else:
             same = left == right

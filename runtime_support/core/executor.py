@@ -119,7 +119,7 @@ class Executor(ABC):
         """Called as each pass of a loop or parallel branch starts. It may set `stopped`."""
 
     async def pause(self) -> None:  # noqa: B027
-        """Let other work run. The interpreter awaits this at each pass of a loop."""
+        """Let other work run. The interpreter awaits this between its computations."""
 
     def observed(self, subject: Subject, work: Awaitable[T]) -> Awaitable[T]:
         for observer in self.config.observers:

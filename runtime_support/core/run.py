@@ -150,7 +150,7 @@ class Run(Context):
         return Group(self, together=together)
 
     async def pause(self) -> None:
-        """Let other work run, in a loop that may make no call."""
+        """Let other work run, in code that may make no call."""
         await self.executor.pause()
 
     def start_pass(self, outer: str, index: int, known: int) -> None:

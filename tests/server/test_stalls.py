@@ -43,7 +43,10 @@ async def threaded() -> str:
 
 tools = [blocking, threaded]
 """
-STUCK = thread("parallel { step a { tool blocking {} } step b { tool threaded {} } }")
+STUCK = thread(
+    "parallel { step a { tool blocking {} } step b { tool threaded {} } }",
+    before="tool blocking() -> string  tool threaded() -> string",
+)
 
 
 def test_vast_lists_that_share_their_parts_are_compared_at_once():

@@ -20,11 +20,16 @@ from .settings import BODY_SECONDS, SMALL_BODY_BYTES
 T = TypeVar("T")
 F = TypeVar("F", bound=Fields)
 
-_PART_CHARS = 256 * 1024
+_PART_BYTES = 256 * 1024
 _KINDS = {"string": "a string", "object": "an object", "boolean": "true or false"}
 
-# ASCII escapes let any text through, lone surrogates included.
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+def _encode(value: object) -> bytes:
+    """No other thread runs meanwhile, so a large value needs the quickest encoder."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # Only as an escape does a lone surrogate get through.
+        return json.dumps(value, separators=(",", ":")).encode()
 
 
 def json_response(
@@ -36,14 +41,14 @@ def json_response(
 def json_list_response(name: str, items: Iterable[object], **rest: object) -> Response:
     """An object with one long list, which is sent as it is read. Call this off the event loop."""
 
-    def parts() -> Iterator[str]:
-        part = f'{{"{name}":['
+    def parts() -> Iterator[bytes]:
+        part = bytearray(b"{%s:[" % _encode(name))
         for index, item in enumerate(items):
-            if len(part) > _PART_CHARS:
-                yield part
-                part = ""
-            part += "," * bool(index) + _encode(item)
-        yield f"{part}],{_encode(rest)[1:]}"
+            if len(part) > _PART_BYTES:
+                yield bytes(part)
+                part.clear()
+            part += b"," * bool(index) + _encode(item)
+        yield b"%s],%s" % (part, _encode(rest)[1:])
 
     later = parts()
     first = next(later)  # An error up to here still gets its own status.
