@@ -88,6 +88,7 @@ class Maker:
         self.variables = self.rng.sample([name for name in NAMES if name != "len"], 12)
         self.count = 0
         self.tools_of_tests = {}
+        self.model_outputs = set()
         self.has_files = self.name == "Main" and chance(self.rng, 30)
         self.risk = ""
         """What starts a prompt inside a `try`, so that the model often refuses it."""
@@ -95,6 +96,18 @@ class Maker:
 
     def attached(self):
         return self.rng.choice(ATTACHED) if self.has_files and chance(self.rng, 60) else ""
+
+    def history(self, env):
+        """The conversation of an earlier model step, or else a short one that is written out."""
+        read = [
+            text.replace(".output", ".messages") + mark
+            for found, mark in ((env.readable, ""), (env.maybe, "?"))
+            for text, _ in found
+            if text in self.model_outputs
+        ]
+        if not chance(self.rng, 35 if read else 5):
+            return ""
+        return "history " + self.rng.choice(read or ['[Message(role = "user", text = "Hi")]'])
 
     def fresh(self, pool):
         self.count += 1
@@ -233,7 +246,8 @@ class Maker:
         elif kind == "approve":
             type_, body = "bool", f"approve {{ {self.text(env)} {jump} }}"
         else:
-            items = [self.risk + self.text(env), self.attached()]
+            items = [self.risk + self.text(env), self.attached(), self.history(env)]
+            self.model_outputs.add(f"steps.{name}.output")
             items += [f"system {{ {self.text(env)} }} max_tokens 50"] * chance(rng, 20)
             items += ['temperature 0.5 reasoning "high"'] * chance(rng, 10)
             if kind == "typed" or (kind == "agent" and chance(rng, 50)):
@@ -280,7 +294,8 @@ class Maker:
                 arms = " ".join(
                     f"{head} -> {mark}" for head, mark in zip(heads, marks, strict=False)
                 )
-                arms += f" {self.attached()}"
+                arms += f" {self.attached()} {self.history(env)}"
+                self.model_outputs.add(f"steps.{name}.output")
                 text = f"step {name} {{ route {self.model()} {{ {self.text(env)} {arms} }} }}"
                 type_ = "string" if has_else else ("labels", labels)
             else:

@@ -90,6 +90,10 @@ class Sampler:
             case t.Record() if type_ is t.FILE:
                 name, kind = (choices.get(Key(self._origin, (*path, f.name))) for f in type_.fields)
                 return _file(place, name, kind)
+            case t.Record() if type_ is t.MESSAGE:  # A step refuses tool calls that do not pair up.
+                role = choices.get(Key(self._origin, (*path, "role")), "user")
+                text = self.value(t.Scalar.STRING, (*path, "text"), f"{place}.text")
+                return {"role": role, "text": text}
             case t.Record(fields=fields):
                 return {
                     f.name: self.value(f.type, (*path, f.name), f"{place}.{f.name}", f.bounds)
