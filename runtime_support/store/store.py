@@ -16,7 +16,7 @@ from ..core.calling import drive
 from ..core.executor import LocalExecutor
 from ..core.metrics import AggregateMetrics, RunMetrics
 from ..core.result import Result
-from ..core.site import TRY
+from ..core.site import MESSAGES_OF, TRY
 from ..core.workflow import AnyWorkflow
 from ..errors import InputError
 from ..trace import TraceEvent
@@ -136,7 +136,11 @@ class RunStore:
     def load_step_outputs(self, run_id: str) -> dict[str, Any]:
         """The checkpoints, as JSON by site."""
         outputs = self._history(run_id).outputs
-        return {site: output for site, output in outputs.items() if TRY not in site}
+        return {
+            site: output
+            for site, output in outputs.items()
+            if TRY not in site and not site.endswith(MESSAGES_OF)
+        }
 
     def load_approvals(self, run_id: str) -> list[ApprovalRecord]:
         return self._of_run(run_id, lambda db, row: records.approvals_of(db, row["number"]), [])

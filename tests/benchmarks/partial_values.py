@@ -12,8 +12,8 @@ import time
 
 import workloads as w
 
-PIECE = 80
-"""Characters in each event. Tokens are nearer 4, which would take the peer minutes."""
+TOKEN, BURST = 4, 80
+"""Characters in each event, from a provider that sends every token and from one that groups."""
 
 
 def reply(records):
@@ -94,10 +94,11 @@ def measure(peers_python):
         try:
             port = int(server.stdout.readline())
             for python, who, records, piece in [
-                (peers_python, "pydantic_ai", w.RECORDS, PIECE),
-                (sys.executable, "ours", w.RECORDS, PIECE),
-                (sys.executable, "ours", w.RECORDS * 10, PIECE),
-                (sys.executable, "ours", w.RECORDS, 4),
+                (peers_python, "pydantic_ai", w.RECORDS, TOKEN),
+                (sys.executable, "ours", w.RECORDS, TOKEN),
+                (peers_python, "pydantic_ai", w.RECORDS, BURST),
+                (sys.executable, "ours", w.RECORDS, BURST),
+                (sys.executable, "ours", w.RECORDS * 10, BURST),
             ]:
                 url = f"http://127.0.0.1:{port}/{records}/{piece}"
                 found = json.loads(

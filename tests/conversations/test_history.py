@@ -1,13 +1,16 @@
 import dataclasses
 import json
+import re
 
 import pytest
 
 import runtime_support as rt
+from tests.account import Account
 from tests.provider import Provider, Reply
-from tests.support import Replies, load_module, mypy_errors, thread
+from tests.support import Replies, load_module, module_from_code, mypy_errors, thread
 from threadlang import ParseError, compile_source, parse_program, run_program
 from threadlang.syntax.formatter import format_source
+from threadlang.verify import verify
 
 CHAT = """
 type Turn { text: string, messages: [Message] }
@@ -158,6 +161,17 @@ def test_a_long_history_is_marked_for_the_cache(text, marks):
     assert json.dumps(provider.requests[0].body["messages"]).count("cache_control") == marks
 
 
+@pytest.mark.parametrize("kind", ["llm", "agent"])
+def test_later_turns_read_the_history_from_the_cache(kind):
+    steps = f'step a {{ {kind} "m" {{ history inputs.past  "Count."  returns int }} }}'
+    flow, account = load_module(thread(steps, "value { steps.a.messages }", inside=PAST)), Account()
+    past = [rt.Message("user", "Long " * 4000), HELLO[1]]
+    with Provider("3", account=account) as provider:
+        for _ in range(4):
+            past = flow.run({"past": past}, llm_client=provider.client("anthropic")).output
+    assert all(bill.read > 0.9 * bill.prompt for bill in account.bills[1:])
+
+
 @pytest.mark.parametrize(
     ("past", "fault"),
     [
@@ -252,6 +266,7 @@ def test_a_resumed_run_has_the_same_messages_and_repeats_nothing(run, tmp_path):
                 run(TWO_STEPS, inputs, **given)
         assert run(TWO_STEPS, inputs, **given).output == expected
         assert run(TWO_STEPS, inputs, **given).output == expected
+        assert [*store.load_step_outputs("r")] == ["a", "b"]
     assert (len(calls), len(client.requests)) == (2, 5)
 
 
@@ -310,6 +325,14 @@ def test_a_users_own_names_win():
 def test_mistakes_are_explained(steps, before, fault):
     with pytest.raises(ParseError, match=fault):
         parse_program(thread(steps, inside=PAST, before=before))
+
+
+@pytest.mark.parametrize("source", [CHAT, BRANCHES], ids=["chat", "branches"])
+def test_verify_tells_a_module_that_drops_its_history(source):
+    program, code = parse_program(source), compile_source(source)
+    assert verify(program, vars(module_from_code(code))).difference is None
+    forgetful = module_from_code(re.sub(r"\.after\(\w+\)", "", code))
+    assert verify(program, vars(forgetful)).difference
 
 
 def test_formatting_keeps_a_conversation():

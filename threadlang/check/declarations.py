@@ -328,7 +328,8 @@ class Declarations:
             self.report.error(span, f"unknown type `{name}`", f"write `{fix.text}`", fix=fix)
         elif not self.partial_imports:
             few = len(self._type_nodes) + len(self._imported_types) < 1000
-            known = [*_SCALARS, "file", *self._type_nodes, *self._imported_types] if few else []
+            names = *_SCALARS, "file", *BUILT_IN_RECORDS
+            known = [*names, *self._type_nodes, *self._imported_types] if few else []
             hint = "declare it with `type`, or import the file that does"
             self.report.unknown(span, "type", name, known, hint)
         return UNKNOWN

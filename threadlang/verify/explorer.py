@@ -10,6 +10,7 @@ from runtime_support import BlockingExecutor, Config, Shape, drive
 
 from ..execir import nodes as x
 from ..execir.interp import Interpreter, Perform
+from ..execir.lower import HISTORY
 from ..execir.records import RecordClasses
 from .probes import BEGIN, END, FAILURES, PASS, SEVERAL, Decision, Probes, Way, passes
 from .scenario import Answers, Scenario, StepTable, inputs_of
@@ -102,6 +103,8 @@ class Explorer:
             walk.stuck = site
             raise rt.ContractError
         walk.sites.append(site)
+        if isinstance(answers.step, rt.ModelStep) and answers.step.keeps_messages:
+            ctx.conversations[answers.step.name] = _conversation(answers.step, args, answer.reply)
         if route:
             self._note(ctx, route, [answer.output if answer.output in route.ways else None])
             return answer.output
@@ -137,3 +140,13 @@ class Explorer:
         walk.reached.setdefault(decision, ctx.calls)
         walk.ways.update((decision, way) for way in ways)
         walk.repeats = walk.repeats or bool(ctx.passes) or "[" in ctx.calls
+
+
+def _conversation(step: rt.ModelStep[Any], args: Any, reply: str) -> list[rt.Message]:
+    """As a trial's will be, in which an agent calls each of its tools, and one more, in a turn."""
+    messages = [*(args.get(HISTORY) or ()), rt.Message("user", args["prompt"])]
+    if isinstance(step, rt.Agent) and step.max_iters > 1:
+        calls = [rt.ToolUse(name, name, "{}") for name in (*step.offered, "<unlisted>")]
+        messages.append(rt.Message("assistant", "", calls))
+        messages += [rt.Message("tool", "", tool_call_id=call.id) for call in calls]
+    return [*messages, rt.Message("assistant", reply)]
