@@ -1,4 +1,4 @@
-"""Replacing files so that a failure leaves the old ones whole, and showing what would change."""
+"""Finding files, replacing them so that a failure leaves the old ones whole, and comparing them."""
 
 import difflib
 import os
@@ -7,6 +7,31 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+
+def files_under(root: Path, suffix: str, *, skip_unreadable: bool = False) -> Iterator[Path]:
+    for folder, names in folders_under(root, skip_unreadable=skip_unreadable):
+        for name in sorted(names):
+            if name.lower().endswith(suffix) and not name.startswith("."):
+                yield folder / name
+
+
+def folders_under(root: Path, *, skip_unreadable: bool = False) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that may hold sources, from `root` down, with the names of its files."""
+
+    def fail(error: OSError) -> None:
+        if not skip_unreadable:
+            raise error
+
+    for folder, folders, names in os.walk(root, onerror=fail):
+        folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
+        yield Path(folder), names
+
+
+def _is_foreign(folder: Path) -> bool:
+    """Whether a folder is hidden or holds installed packages."""
+    hidden = folder.name.startswith(".") or folder.name == "node_modules"
+    return hidden or os.path.exists(folder / "pyvenv.cfg")
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:

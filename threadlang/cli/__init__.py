@@ -11,6 +11,7 @@ COMMANDS = {
     "compile": ("compile:compile_", "Generate a Python module from each workflow."),
     "check": ("check:check", "Report every error and warning."),
     "fmt": ("fmt:fmt", "Format source files."),
+    "lsp": ("lsp:lsp", "Serve an editor: errors as you type, completion and more."),
     "plan": ("plan:plan", "Show what a workflow can do, and its worst case."),
     "graph": ("graph:graph", "Print a workflow as a Mermaid flowchart."),
     "verify": ("verify:verify", "Check that a module behaves as its source does."),

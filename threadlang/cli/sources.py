@@ -4,8 +4,9 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple, NoReturn
+from typing import Annotated, NamedTuple
 
+from ..files import files_under
 from ..frontend import analyze_file
 from ..source import Diagnostic
 from ..syntax.nodes import NO_THREAD, Program
@@ -87,27 +88,8 @@ def suffix_of(from_ir: bool) -> str:
 
 def search(root: Path, suffix: str) -> Iterator[Found]:
     """The files under a folder whose names end with `suffix`."""
-    for folder, names in folders_under(root):
-        for name in sorted(names):
-            if name.lower().endswith(suffix) and not name.startswith("."):
-                yield Found(folder / name, folder.relative_to(root))
-
-
-def folders_under(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder that may hold sources, from `root` down, with the names of its files."""
-
-    def fail(error: OSError) -> NoReturn:
-        raise error
-
-    for folder, folders, names in os.walk(root, onerror=fail):
-        folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        yield Path(folder), names
-
-
-def _is_foreign(folder: Path) -> bool:
-    """Whether a folder is hidden or holds installed packages."""
-    hidden = folder.name.startswith(".") or folder.name == "node_modules"
-    return hidden or os.path.exists(folder / "pyvenv.cfg")
+    for path in files_under(root, suffix):
+        yield Found(path, path.parent.relative_to(root))
 
 
 def _identity(found: Diagnostic) -> tuple[object, ...]:

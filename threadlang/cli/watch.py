@@ -10,11 +10,12 @@ from typing import NamedTuple, NoReturn
 
 import watchfiles
 
+from ..files import folders_under
 from ..frontend import analyze_file
 from ..source import FileReader
 from ..terminal import note
 from .commands import Terminated, UsageError, report
-from .sources import find_sources, folders_under, suffix_of
+from .sources import find_sources, suffix_of
 
 
 class _Watched(NamedTuple):

@@ -17,7 +17,7 @@ from . import generate, layout
 from .files import HEADER, Location, origin_of, source_name
 from .layout import Target, identity
 
-_UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 class BuildError(Exception):
@@ -57,8 +57,8 @@ class Module:
         """What compiling would change, without the noise of another formatter's layout."""
         found, expected = self._found, self.code()
         views = [difference(found, expected, self.path)]
-        with suppress(*_UNPARSABLE):
-            bare = ast.unparse(_parse(found)), ast.unparse(_parse(expected))
+        with suppress(*UNPARSABLE):
+            bare = ast.unparse(parse_python(found)), ast.unparse(parse_python(expected))
             views.append(difference(*bare, self.path))
         return min(filter(None, views), key=lambda view: view.count("\n"), default="")
 
@@ -139,13 +139,13 @@ def _described(program: Program) -> str:
 def same_code(found: str, expected: str) -> bool:
     """Whether two modules differ only in what a formatter may change."""
     try:
-        tree = _parse(found)
-    except _UNPARSABLE:
+        tree = parse_python(found)
+    except UNPARSABLE:
         return False
-    return [*_flattened(tree)] == [*_flattened(_parse(expected))]
+    return [*_flattened(tree)] == [*_flattened(parse_python(expected))]
 
 
-def _parse(code: str) -> ast.Module:
+def parse_python(code: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(code)
 
