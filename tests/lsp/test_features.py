@@ -156,7 +156,7 @@ def test_hover_shows_the_prompt_that_a_run_sends(editor, contract, reply):
 def test_definition(editor, place, file, line):
     (found,) = navigation.definitions(editor.project, *editor.open(marking(BROKEN, place)))
     assert found.uri == editor.uri(file)
-    assert line in FILES[file].splitlines()[found.range.start.line]
+    assert line in (FILES | {"main": BROKEN})[file].splitlines()[found.range.start.line]
 
 
 def test_a_step_with_a_broken_header_is_still_known(editor):

@@ -28,8 +28,9 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>&~|]|^#|\b_|_\b", re.MULTILINE)
 
 
 def hover(document: Document, offset: int) -> lsp.Hover | None:
-    if mention := document.analysis.mention_at(offset):
-        span, parts = mention.span, [*_about_name(document, mention)]
+    mention = document.analysis.mention_at(offset)
+    if mention and (parts := [*_about_name(document, mention)]):
+        span = mention.span
     elif found := _typed_expression(document, offset):
         span, parts = found[0], [_code(_spelt(found[1]))]
     elif isinstance(emit := document.file.emit, n.EmitLlm) and _touches(emit.anchor, offset):
@@ -37,7 +38,7 @@ def hover(document: Document, offset: int) -> lsp.Hover | None:
     else:
         return None
     content = lsp.MarkupContent(lsp.MarkupKind.Markdown, "\n\n".join(filter(None, parts)))
-    return lsp.Hover(content, document.text.range(span)) if parts else None
+    return lsp.Hover(content, document.text.range(span))
 
 
 def _touches(span: Span, offset: int) -> bool:
