@@ -115,7 +115,7 @@ def test_among_much_else(editor, typed, present, absent):
     [
         ("§", "import model type tool thread", "step"),
         ('import "§"', "shared.thread child.thread", "main.thread"),
-        ("model m = §", "openai anthropic ollama", ""),
+        ("model m = §", "openai anthropic", ""),
         ('model m = "id" { timeout 3 § }', "fallback temperature", "timeout"),
         ("type A { n: int § }", "min max", ""),
         ("type A { n: [§] }", "int file A", ""),

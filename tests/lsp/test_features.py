@@ -256,3 +256,21 @@ def test_from_a_step_to_its_function(editor):
         assert header.startswith(f"async def {excerpt(code, found.range)}(") and sends in body
     with pytest.raises(Refusal, match="no function for `added`"):
         generated.function_of(editor.project, *editor.open(source.replace("run", "ad§ded")))
+
+
+def test_a_module_belongs_to_one_of_the_sources_of_its_name(editor):
+    def modules(source):
+        found = generated.modules(editor.project, editor.project.document(editor.uri(source)))
+        return [path.relative_to(editor.folder).parent.as_posix() for path in found]
+
+    def save(name, text):
+        (editor.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (editor.folder / name).write_text(text)
+
+    for version in ("v-1", "v2", "draft"):
+        save(f"flows/{version}/a.thread", CHILD.replace('"m"', f'"{version}"'))
+    for folder in ("gen/v_1", "gen/v2", "gen"):
+        save(f"{folder}/a_flow.py", compile_source(CHILD.replace('"m"', '"v2"'), "a.thread"))
+    assert modules("flows/v-1/a") == ["gen/v_1"]
+    assert modules("flows/v2/a") == ["gen/v2", "gen"]
+    assert modules("flows/draft/a") == []

@@ -2,12 +2,14 @@
 
 import ast
 from contextlib import suppress
+from os.path import commonprefix
 from pathlib import Path
 
 from lsprotocol import types as lsp
 
 from ..codegen.build import UNPARSABLE, parse_python
 from ..codegen.files import is_module_of
+from ..codegen.layout import mirror
 from ..source import Span, quote
 from ..syntax import nodes as n
 from ..syntax.walk import statements_in
@@ -19,34 +21,49 @@ _FLOW = "flow"
 
 
 def modules(project: Project, document: Document) -> list[Path]:
-    """The one beside the source comes first.
+    """The likeliest first. An editor may compile over these, so a doubtful one is left out.
 
-    A module names only its source's file, so one that lies beside another such file is that one's.
+    A module has only the name of its source's file, which several sources may share.
     """
-    if document.path is None:
-        return []
-    own, found = Path(document.path), []
-    for path in project.files(document, ".py"):
+    found = []
+    for path in project.files(document, ".py") if document.path else ():
         with suppress(OSError):
-            is_anothers = path.parent != own.parent and path.with_name(own.name).exists()
-            if not is_anothers and is_module_of(path, document.file):
+            if is_module_of(path, document.file):
                 found.append(path)
-    return sorted(found, key=lambda path: path.parent != own.parent)
+    if not found:
+        return []
+    name = Path(document.path or "").name
+    uris = {project.uri_of(str(each)) for each in project.files(document, name.lower())}
+    others = [project.document(uri) for uri in uris - {document.text.uri}]
+    fits = {path: _fit(path, document) for path in found}
+    return [
+        path
+        for path in sorted(found, key=fits.__getitem__, reverse=True)
+        if all(fits[path] > _fit(path, other) for other in others if is_module_of(path, other.file))
+    ]
+
+
+def _fit(module: Path, document: Document) -> tuple[bool, int, bool]:
+    """Whether it is beside the source, how many folders up they are alike, and if it is current."""
+    folder, program = Path(document.path or "").parent, document.analysis.program
+    alike = commonprefix([module.parent.parts[::-1], mirror(Path(*folder.parts[1:])).parts[::-1]])
+    is_current = program is not None and fingerprint_of(program) in _code(module)
+    return module.parent == folder, len(alike), is_current
+
+
+def _code(module: Path) -> str:
+    return module.read_text("utf-8-sig", errors="replace")
 
 
 def function_of(project: Project, document: Document, offset: int) -> lsp.Location:
     """That of the step which is named or written at `offset`, or else the module's `flow`."""
-    codes = {
-        path: path.read_text("utf-8-sig", errors="replace") for path in modules(project, document)
-    }
-    if not codes:
+    path = next(iter(modules(project, document)), None)
+    if path is None:
         raise Refusal("this source has no generated module yet: run `threadlang compile` on it")
-    fingerprint = fingerprint_of(program) if (program := document.analysis.program) else ""
-    path = max(codes, key=lambda each: fingerprint in codes[each])
-    step = _step_at(document, offset)
+    code, step = _code(path), _step_at(document, offset)
     with suppress(*UNPARSABLE):
-        if function := _function(parse_python(codes[path]), step):
-            text = Text(project.uri_of(str(path)), codes[path], project.units)
+        if function := _function(parse_python(code), step):
+            text = Text(project.uri_of(str(path)), code, project.units)
             line = text.offset(lsp.Position(function.lineno - 1, 0))
             start = line + len("async def ")
             return text.location(Span(start, start + len(function.name)))
