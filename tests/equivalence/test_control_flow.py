@@ -19,7 +19,7 @@ def read(trace):
     asked, outputs = {}, {}
     for event in trace:
         site = event.data.get("site", event.data.get("step", "<emit>"))
-        if "[turn" in site:  # The question about one call of an agent.
+        if site and "[turn" in site:  # The question about one call of an agent.
             continue
         for key in event.data.keys() & {"prompt", "question", "arguments", "inputs"}:
             asked.setdefault(site, event.data[key])
