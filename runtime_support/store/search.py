@@ -6,17 +6,19 @@ its own, in memory. So it is always exact, and needs no write: in a store that h
 it only takes longer.
 """
 
+import json
 import re
 import sqlite3
 import threading
 import unicodedata
+from codecs import utf_8_decode
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from sqlite3 import Connection
 from typing import Any
 
 from ..errors import StoreError
-from .log import pack, unpack
+from .log import pack
 
 RUNS_A_BATCH = 256
 """The index is brought up to date each time that so many runs have been added."""
@@ -45,12 +47,12 @@ a row of characters, since spaces do not mark it."""
 
 def values_in(packed: bytes) -> Iterator[str]:
     """The texts, numbers and booleans in stored JSON, which may be cut off. Keys are left out."""
-    for found in _SCALAR.finditer(packed.decode(errors="ignore")):
+    for found in _SCALAR.finditer(utf_8_decode(packed, "surrogatepass")[0]):
         text, is_key = found.groups()
         if text is None:
             yield found[0]
         elif not is_key:
-            yield unpack(f'"{text}"'.encode()) if "\\" in text else text
+            yield json.loads(f'"{text}"') if "\\" in text else text
 
 
 def _folded(text: str) -> str:

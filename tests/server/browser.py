@@ -74,7 +74,7 @@ def screenshot(path):
         Server(Path(folder), *model.flags) as server,
         chromium() as browser,
     ):
-        page = browser.new_page(viewport={"width": 1200, "height": 1180})
+        page = browser.new_page(viewport={"width": 1200, "height": 1560})
         page.goto(f"{server.url}/ui/runs/{eventful_run(server, model)}")
         page.screenshot(path=path)
 

@@ -83,7 +83,7 @@ def test_signing_out_ends_that_session_and_no_other(guarded):
     after = guarded.get("/", session)
     assert after.status == 401 and "signed out" in after.text
     assert guarded.get("/", other).status == 200
-    stale = guarded.post("/ui/runs/x/cancel", b"", session)
+    stale = guarded.post("/ui/runs/x", b"", session)
     assert "Nothing was done" in stale.text and 'value="/ui/runs/x"' in stale.text
 
 

@@ -64,7 +64,9 @@ def test_one_sign_in_serves_every_page_until_signing_out(tmp_path, root):
         assert page.url == f"{url}/ui/runs/{run_id}" and "behind a proxy" in page.inner_text("main")
         for address in page.url, f"{url}/":
             page.goto(address)
-            for link in page.eval_on_selector_all("a[href]", "all => all.map(a => a.href)"):
+            for link in page.eval_on_selector_all(
+                "a[href]", "all => all.map(a => new URL(a.getAttribute('href'), location).href)"
+            ):
                 assert link.startswith(f"{url}/") and page.request.get(link).status == 200, link
 
         with page.expect_navigation():

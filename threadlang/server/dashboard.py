@@ -1,88 +1,70 @@
-"""The pages that list runs and show one."""
+"""The dashboard's routes, with the list of runs and the inbox."""
 
-import json
-import shlex
-from collections.abc import Sequence
 from functools import partial
-from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runtime_support.store import STATUSES, Timeline
+from runtime_support.store import STATUSES
 
-from .pages import Slice, link, page, paged
+from .actions import act
+from .pages import link, page, paged
+from .questions import Shown
 from .routes import Route
+from .run_page import RunPageQuery, frame, run_page
 from .schemas import Fields, Offset, RunFilter
 from .service import RunService
-from .settings import TOKEN_VARIABLE
 
 _RUNS_A_PAGE = 50
-_ROWS_A_PAGE = 300
 _WORKFLOWS_SHOWN = 8
-_LIVE = ("pending", "running", "waiting")
+_WAITING_A_PAGE = 20
+_QUESTIONS_A_RUN = 5
 
 
-def _cut(request: Request, name: str, start: int, items: Sequence[object]) -> Slice:
-    shown = items[start : start + _ROWS_A_PAGE]
-    return paged(request, name, start, shown, _ROWS_A_PAGE, len(items))
-
-
-def _answer_command(request: Request, run_id: str, site: str, approved: bool) -> str:
-    url = f"{request.base_url}runs/{quote(run_id, safe='')}/approve"
-    body = json.dumps({"site": site, "approved": approved})
-    command = shlex.join(["curl", url, "-H", "Content-Type: application/json", "-d", body])
-    token = f' -H "Authorization: Bearer ${TOKEN_VARIABLE}"'
-    return command + token if request.state.needs_token else command
-
-
-class RunPageQuery(Fields):
-    calls: Offset = 0
-    events: Offset = 0
+class InboxQuery(Fields):
+    offset: Offset = 0
 
 
 def _runs_page(service: RunService, request: Request, query: RunFilter) -> Response:
-    status, workflow, offset = query.status, query.workflow, query.offset
-    totals = service.store.aggregate_metrics()
-    counts = service.store.counts_by_status(workflow=workflow)
-    matching = counts.get(status, 0) if status else sum(counts.values())
-    runs = service.store.list_runs(
-        limit=_RUNS_A_PAGE, offset=offset, status=status, workflow=workflow
-    )
+    store, only = service.store, query.filter()
+    totals = store.aggregate_metrics(**only)
+    counts = store.counts_by_status(**only | {"status": None}) if query.status else totals.by_status
+    everything = store.aggregate_metrics() if any(only.values()) else totals
+    runs = store.list_previews(limit=_RUNS_A_PAGE, offset=query.offset, **only)
     busiest = sorted(totals.by_program.items(), key=lambda item: -item[1]["runs"])
     return page(
         request,
         "runs.html",
-        live=any(totals.by_status.get(each) for each in _LIVE),
-        dry=service.catalog.dry,
+        **frame(service),
+        live=True,
+        query=query,
         totals=totals,
+        everything=everything,
         workflows=busiest[:_WORKFLOWS_SHOWN],
         counts={each: counts.get(each, 0) for each in STATUSES},
-        status=status,
-        workflow=workflow,
-        runs=paged(request, "offset", offset, runs, _RUNS_A_PAGE, matching),
+        runs=paged(request, "offset", query.offset, runs, _RUNS_A_PAGE, totals.total_runs),
         narrowed=partial(link, request, offset=None),
     )
 
 
-def _run_page(service: RunService, request: Request, run_id: str, query: RunPageQuery) -> Response:
-    run = service.require(run_id)
-    timeline = service.store.timeline(run.id) or Timeline()
-    return page(
-        request,
-        "run.html",
-        live=run.status in _LIVE,
-        dry=service.catalog.dry,
-        run=run,
-        timeline=timeline,
-        bars=_cut(request, "calls", query.calls, timeline.bars),
-        events=_cut(request, "events", query.events, service.store.load_events(run.id)),
-        answer_command=partial(_answer_command, request, run.id),
-    )
+def _inbox_page(service: RunService, request: Request, query: InboxQuery) -> Response:
+    """The oldest run comes first, so a new one does not move what a person is about to press."""
+    store = service.store
+    total = store.counts_by_status().get("waiting", 0)
+    left = max(total - query.offset, 0)
+    size = min(left, _WAITING_A_PAGE)
+    waiting = [
+        (run, [Shown(request, run.id, each) for each in store.questions(run.id)[:_QUESTIONS_A_RUN]])
+        for run in reversed(store.list_previews(limit=size, offset=left - size, status="waiting"))
+    ]
+    runs = paged(request, "offset", query.offset, waiting, _WAITING_A_PAGE, total)
+    return page(request, "inbox.html", **frame(service), live=True, runs=runs)
 
 
 PAGES = [
     Route("GET", "/", _runs_page, query=RunFilter),
     Route("GET", "/ui", _runs_page, query=RunFilter),
-    Route("GET", "/ui/runs/{run_id}", _run_page, query=RunPageQuery),
+    Route("GET", "/ui/inbox", _inbox_page, query=InboxQuery),
+    Route("GET", "/ui/runs/{run_id}", run_page, query=RunPageQuery),
+    Route("POST", "/ui/runs/{run_id}", act, is_form=True),
 ]

@@ -1,21 +1,27 @@
-"""How values are shown on the dashboard. Each function gives plain text, which templates escape."""
+"""How values are shown on the dashboard. Each function gives plain text, which templates escape,
+but for `isolated`, which does the escaping itself.
+"""
 
 import json
+import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
-from runtime_support import compact
+from markupsafe import Markup
+
+from runtime_support import compact, show_cost
+from runtime_support.store import ApprovalRecord, Bar, RunRecord
 
 from ..terminal import printable
 
 _BLOCK_CHARS = 20_000
 _NONE = "–"
+_JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)')
 
 
-def block(value: object, limit: int = _BLOCK_CHARS) -> str:
+def block(value: object, limit: int | None = _BLOCK_CHARS) -> str:
     """A value in full, unless it would swamp the page."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-    more = f"\n… and {len(text) - limit:,} more characters" if len(text) > limit else ""
+    more = f"\n… and {len(text) - limit:,} more characters" if limit and len(text) > limit else ""
     return printable(text[:limit]) + more
 
 
@@ -25,10 +31,44 @@ def line(value: object, limit: int = 140) -> str:
     return printable(text[:limit], one_line=True) + ("…" if len(text) > limit else "")
 
 
-def gist(data: Mapping[str, object]) -> str:
+def isolated(json_text: str) -> Markup:
+    """JSON in which each string has its own direction, so that Arabic or Hebrew reads in order."""
+    apart = Markup("<bdi>{}</bdi>").format
+    parts = _JSON_STRING.split(json_text)
+    return Markup().join(part if part.isascii() else apart(part) for part in parts)
+
+
+def gist(data: Mapping[str, object]) -> object:
     """What an event is mostly about."""
-    telling = ("output", "result", "response", "question", "value", "text", "prompt")
-    return line(next((data[key] for key in telling if key in data), ""))
+    telling = ("output", "result", "response", "question", "value", "text", "prompt", "message")
+    return next((data[key] for key in telling if key in data), "")
+
+
+def answered_by(bar: Bar) -> str:
+    """The model or tool that was called, and the provider's own name for it if that differs."""
+    own = (bar.usage or {}).get("response_model")
+    return f"{bar.name} → {own}" if own else bar.name
+
+
+def labelled(data: Mapping[str, object]) -> dict[str, object]:
+    return {"reply as sent" if key == "reply" else key: value for key, value in data.items()}
+
+
+def state_of(bar: Bar, run: RunRecord, answers: Mapping[str, ApprovalRecord]) -> str:
+    """The log has a question's answer only once the run has gone on, so the stored one counts."""
+    if bar.kind != "approval":
+        return bar.state
+    if (answer := answers.get(bar.site)) and answer.question == bar.detail:
+        if "schema" in answer.details:
+            return "answered"
+        return "approved" if answer.approved else "rejected"
+    if bar.state == "waiting" and run.status != "running":
+        return "waiting" if run.waiting.get(bar.site) == bar.detail else "unanswered"
+    return "answered" if bar.state == "done" else bar.state
+
+
+def cost(dollars: float | None) -> str:
+    return _NONE if dollars is None else show_cost(dollars)
 
 
 def count(value: int | None) -> str:
@@ -57,17 +97,12 @@ def moment(iso: str) -> str:
     return f"{iso[:10]} {iso[11:19]} UTC"
 
 
-def ago(iso: str) -> str:
-    seconds = (datetime.now(UTC) - datetime.fromisoformat(iso)).total_seconds()
-    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= size:
-            return f"{seconds // size:.0f} {unit} ago"
-    return "just now"
-
-
 def short_id(run_id: str) -> str:
     """A generated id starts with the time, so its end tells it apart."""
     return run_id if len(run_id) <= 20 else f"…{run_id[-10:]}"
 
 
-FILTERS = (block, line, gist, count, percent, duration, moment, ago, short_id)
+FILTERS = (
+    *(block, line, isolated, gist, answered_by, labelled, state_of),
+    *(cost, count, percent, duration, moment, short_id),
+)

@@ -35,6 +35,8 @@ class Route:
     body: type[Fields] = Fields
     body_required: bool = False
     body_limit: int = SMALL_BODY_BYTES
+    is_form: bool = False
+    """Whether the handler reads the body itself, since that is not JSON."""
     headers: Mapping[str, object] = field(default_factory=dict)
 
 
@@ -51,7 +53,9 @@ def to_starlette(routes: Sequence[Route], service: RunService) -> list[routing.R
 async def _handle(service: RunService, methods: Mapping[str, Route], request: Request) -> Response:
     route = methods["GET" if request.method == "HEAD" else request.method]
     query = read_query(request, route.query)
-    body = await read_body(request, route.body, route.body_limit, required=route.body_required)
+    body = Fields()
+    if not route.is_form:
+        body = await read_body(request, route.body, route.body_limit, required=route.body_required)
     given = {"query": query, "body": body}
     declared = {name: value for name, value in given.items() if type(value) is not Fields}
     call = partial(route.handler, service, request, **request.path_params, **declared)

@@ -42,7 +42,7 @@ def sign_in(request: Request, credentials: Credentials) -> ASGIApp | None:
             given = {}
         back = given["back"] if _PAGE.fullmatch(given.get("back", "")) else here
         if "token" not in given and path.startswith("/ui/runs/"):  # One of a run's own forms.
-            return form(quote(path.rpartition("/")[0]), "Nothing was done. Sign in, and try again.")
+            return form(here, "Nothing was done. Sign in, and try again.")
         if not credentials.is_token(given.get("token", "")):
             return form(back, "That is not the token.")
         response = RedirectResponse(address(request, back), 303)
