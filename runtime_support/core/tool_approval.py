@@ -28,22 +28,23 @@ async def use_if_approved(
 
     The arguments are validated first. The condition, the person and the tool all get the result.
     """
+    arguments, typed, refusal = call.arguments, {}, _REFUSED
     try:
-        typed = typed_arguments(declared, call.arguments)
+        typed = typed_arguments(declared, arguments)
+        given = {name: value for name, value in typed.items() if name in arguments}
+        arguments = plain(given, tags=declared.tags if declared else None)
     except ValueError as error:
-        request = ctx.tool_request(site.step, call.name, call.arguments, for_model=True)
-        invalid = ToolResult(f"error: InvalidArguments: {error}", failed=True)
-        return str(ctx.trace_tool(request, invalid, False))
-    given = {name: value for name, value in typed.items() if name in call.arguments}
-    arguments = plain(given, tags=declared.tags if declared else None)
+        refusal = ToolResult(f"error: InvalidArguments: {error}", failed=True)
     request = ctx.tool_request(site.step, call.name, arguments, for_model=True)
-    journal = ctx.executor.journal
+    journal, is_valid = ctx.executor.journal, refusal is _REFUSED
     if kept := journal.recall(request) if journal else None:
         result: ToolResult = kept
-    elif await _may_call(ctx, site, request, condition is None or condition(*typed.values())):
+    elif is_valid and await _may_call(
+        ctx, site, request, not condition or condition(*typed.values())
+    ):
         result = await ctx.call_tool(request)
     else:
-        result = _REFUSED
+        result = refusal
         if journal:
             journal.keep(request, result)
     if result != _REFUSED:

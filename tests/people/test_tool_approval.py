@@ -49,6 +49,15 @@ def test_invalid_arguments_reach_neither_the_person_nor_the_tool(run):
     assert shop.done == []
 
 
+def test_a_resume_counts_an_invalid_call_once(run, store):
+    shop = Shop([refund("a", "900"), refund("a", 900)])
+    for _ in range(3):
+        with pytest.raises(rt.Suspended):
+            run(REFUNDS, shop, store=store, run_id="r")
+    assert store.run_metrics("r").tool_errors == 1
+    assert [bar.state for bar in store.timeline("r").bars if bar.kind == "approval"] == ["waiting"]
+
+
 def test_each_of_two_equal_calls_is_asked_about_in_order(run):
     source, sites = REFUNDS.replace("[ lookup,", "[ lookup approve,"), []
     shop = Shop([("lookup", {"order": order}) for order in "aab"])
