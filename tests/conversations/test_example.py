@@ -16,6 +16,8 @@ from tests.server.browser import CHROMIUM, chromium
 from tests.support import ROOT
 from tests.test_streaming import Stalling
 
+expect.set_options(timeout=30_000)  # The first call of a process loads the provider's SDK.
+
 ANSWER = json.dumps({"answer": "It is in <b>Oslo</b>.", "suggestions": ["When?"]})
 
 
