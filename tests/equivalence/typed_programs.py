@@ -13,6 +13,7 @@ from tests.equivalence.programs import (
     quoted,
     sample_value,
 )
+from threadlang.syntax.names import RESERVED
 
 FILES = {
     "scan": {"name": "scan.png", "media_type": "image/png", "data": "iVBORw0KGgo="},
@@ -243,6 +244,10 @@ class Maker:
             scalars = [(n, each) for n, each in self.callee.inputs]
             type_ = self.callee.output
             body = f"call {self.callee.name} {{ {self.arguments(env, scalars)} {jump} }}"
+        elif kind == "approve" and chance(rng, 40):
+            type_ = self.type()
+            default = f"default {self.value(env, type_)}" * chance(rng, 70)
+            body = f"ask {{ {self.text(env)} {default} returns {written(type_)} {jump} }}"
         elif kind == "approve":
             type_, body = "bool", f"approve {{ {self.text(env)} {jump} }}"
         else:
@@ -260,10 +265,21 @@ class Maker:
                 given = f"{check}(against = {self.value(env, 'string', 1)})"
                 items.append(f"expect {{ {rng.choice([*RULES, check, given, given])} }}")
             if kind == "agent":
-                items.append(f"tools [lookup, {tool_name(rng.choice([*self.tools]))}]")
+                items.append(f"tools [lookup{' approve' * chance(rng, 20)}, {self.offered(env)}]")
             word = "agent" if kind == "agent" else "llm"
             body = f"{word} {self.model()} {{ {' '.join(items)} {jump} }}"
         return name, f"step {name} {{ {body} }}", type_
+
+    def offered(self, env):
+        """A declared tool for an agent. Its parameters hide variables from an `approve if`."""
+        tool, (parameters, _) = self.rng.choice([*self.tools.items()])
+        if chance(self.rng, 40):
+            return tool_name(tool) + " approve" * chance(self.rng, 50)
+        own = [each for each in parameters if each[0] not in RESERVED]
+        names = {name for name, _ in own}
+        seen = [each for each in env.readable if each[0].partition(".")[0] not in names]
+        inner = replace(env, readable=(*seen, *own * 5))
+        return f"{tool_name(tool)} approve if {self.condition(inner)}"
 
     def model(self):
         owner = self.callee.name if self.callee and chance(self.rng, 30) else self.name
