@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -94,7 +96,14 @@ def serve() -> None:
     # An analysis makes many objects and few cycles, so most of the collector's runs find nothing.
     gc.freeze()
     gc.set_threshold(100_000)
-    server.start_io()
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_a_fault)
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:  # pygls closes what it is given.
+        server.start_io(stdout=stdout)
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """pygls would also log a traceback for each request that is refused with a reason."""
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
 
 
 @server.feature(lsp.INITIALIZE)
