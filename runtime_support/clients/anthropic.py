@@ -7,7 +7,7 @@ from ..core.calls import ModelRequest
 from ..errors import LLMError
 from .anthropic_wire import AnthropicWire
 from .extras import has_key
-from .file_parts import ANTHROPIC_LIMITS
+from .file_parts import ANTHROPIC_LIMITS, BEDROCK_LIMITS
 from .remote import ClientOptions, RemoteClient
 from .transport import Transport
 
@@ -56,6 +56,8 @@ class AnthropicClient(RemoteClient):
         if not all(hasattr(client, name) for name in ("messages", "with_middleware", "base_url")):
             kind = type(client).__name__
             raise LLMError(f"client must be one of the anthropic package's clients, not a {kind}")
+        if hasattr(client, "aws_region"):
+            self.file_limits = BEDROCK_LIMITS
         held = (getattr(client, name, None) for name in _SDK_SECRETS)
         key = next((secret for secret in held if isinstance(secret, str)), "")
         where = "the credentials of the SDK's client"

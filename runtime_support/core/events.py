@@ -377,14 +377,18 @@ Log: TypeAlias = "list[Event | tuple[Callable[..., Event], tuple[Any, ...]] | Lo
 the log of a parallel branch."""
 
 
-def render(log: Log) -> list[TraceEvent]:
-    events: list[TraceEvent] = []
+def events_in(log: Log) -> list[Event]:
+    events: list[Event] = []
     for entry in log:
         if isinstance(entry, list):
-            events += render(entry)
+            events += events_in(entry)
         else:
-            events.append((entry[0](*entry[1]) if isinstance(entry, tuple) else entry).render())
+            events.append(entry[0](*entry[1]) if isinstance(entry, tuple) else entry)
     return events
+
+
+def render(log: Log) -> list[TraceEvent]:
+    return [event.render() for event in events_in(log)]
 
 
 def parse_event(event: TraceEvent) -> Event:

@@ -13,7 +13,7 @@ from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
 from ..errors import BudgetError, LLMError, Suspended
 from .context import Context
-from .events import Log, Unused
+from .events import Billed, Log, Unused, events_in
 from .sharing import Level
 from .site import EMIT, Site
 
@@ -120,7 +120,14 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
     counted = branches[: min(failures) + 1]
     # Where a budget runs out depends on timing anyway, so the trace shows all that it paid for.
     traced = branches if counted and isinstance(counted[-1].error, BudgetError) else counted
-    ctx.log.append([branch.log for branch in traced if branch.log])
+    # Of the others it shows only the cost, which a store and listeners have been told already.
+    paid = [
+        Unused(event.site, event.usage)
+        for branch in branches[len(traced) :]
+        for event in events_in(branch.log or [])
+        if isinstance(event, Billed) and event.usage
+    ]
+    ctx.log.append([*(branch.log for branch in traced if branch.log), *paid])
     for branch in branches[len(counted) :]:
         if isinstance(branch.error, LLMError) and branch.error.usage:
             ctx.record(Unused, Site(branch.error.site or EMIT), branch.error.usage)

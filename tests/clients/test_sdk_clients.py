@@ -40,6 +40,7 @@ def test_bedrock(provider, kind):
     client, _ = over(provider, kind, BEDROCK)
     assert client.complete("m", "hi") == "ok"
     assert provider.requests[0].path == "/model/m/invoke"
+    assert client.file_limits.image_bytes * 2 == rt.AnthropicClient.file_limits.image_bytes
     with pytest.raises(rt.LLMError) as caught:
         client.complete("m", "hi")
     assert (caught.value.request_id, caught.value.provider_message) == ("r-1", "no [hidden]")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -122,6 +123,29 @@ def test_billed_failures_count_once_and_keep_their_price(store):
         before, provider.script = len(provider.requests), [Reply("ok", bill=Bill(10**6))]
         interpret(source, prices={"m": {"input": 10, "output": 0}}, **options)
     assert store.run_metrics("r").cost_usd == store.aggregate_metrics().cost_usd == before + 20
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("caught", [False, True])
+def test_branches_after_a_failed_one_are_paid_for_once(run, store, stored, caught):
+    all_asked = threading.Barrier(3, timeout=30)
+
+    class Together(Paid):
+        concurrent = True
+
+        def respond(self, request):
+            all_asked.wait()
+            return super().respond(request)
+
+    steps = f"parallel {{ {chain(3)} }}"
+    source = thread(f'try {{ {steps} }} catch {{ return "no" }}' if caught else steps)
+    options = {"store": store, "run_id": "r"} if stored else {}
+    try:
+        trace = run(source, llm_client=Together(fails=["s0"]), prices=PRICES, **options).trace
+    except rt.LLMError as error:
+        trace = error.trace
+    assert rt.compute_metrics(trace).cost_usd == 3
+    assert not stored or store.run_metrics("r").cost_usd == 3
 
 
 def test_a_budget_stops_before_a_call_and_holds_across_resumes(run, store):

@@ -4,6 +4,7 @@ import pytest
 
 import runtime_support as rt
 from generated import receipt_flow
+from runtime_support.clients.file_parts import limits_at
 from tests.files.samples import CROP, NOTES, PDF, READ, SCAN, ZIP, crop, names, with_files
 from tests.provider import Provider, Reply
 from tests.support import ROOT, Replies, load_module
@@ -88,7 +89,7 @@ def image(size):
         (lambda: [ZIP], "'all.zip' is application/zip, and this model can be sent PNG, JPEG"),
         (lambda: [rt.File(b"", name="a.txt")], "'a.txt' is empty"),
         (lambda: [rt.File("é".encode("utf-16"))], "is not UTF-8 text"),
-        (lambda: [image(4_000_000)], "has 3.81 MB, over the limit of 3.75 MB for an image"),
+        (lambda: [image(8_000_000)], "has 7.63 MB, over the limit of 7.5 MB for an image"),
         (lambda: [image(3_500_000)] * 7, "the 7 files have 23.4 MB, over the limit"),
     ],
 )
@@ -100,10 +101,11 @@ def test_a_file_that_the_provider_cannot_take_is_refused_before_the_first_call(
     assert provider.requests == [] and refused.value.trace
 
 
-def test_a_server_that_is_known_to_take_no_images_is_not_sent_one():
-    limits = rt.OpenAICompatClient("https://api.deepseek.com/v1", "key").file_limits
-    assert "only UTF-8 text" in limits.problem([SCAN])
-    assert limits.problem([NOTES]) is None
+def test_a_server_that_is_known_to_take_no_pdfs_is_not_sent_one():
+    limits = limits_at("https://api.deepseek.com")
+    assert "is application/pdf" in limits.problem([PDF])
+    assert limits.problem([SCAN, NOTES]) is None
+    assert "only UTF-8 text" in rt.FileLimits(media_types=()).problem([SCAN])
 
 
 def test_files_are_checked_through_records_loops_and_called_workflows(tmp_path):

@@ -17,13 +17,16 @@ def cache_hints(program: Program) -> Iterator[Diagnostic]:
             name = (shared.name or "").partition("@")[0]
             what = quote(name) if name.startswith(("inputs.", "steps.")) else "a later part"
             when = "on each pass" if varying.depth else "in each row of a batch"
+            subject, hint = "this", "put it first and what changes last"
+            if varying.is_files:
+                subject, hint = "the attached file", "move it to `system`, which is sent first"
             yield Diagnostic(
                 "hint",
-                f"this changes {when} and comes before {what}, which does not, "
+                f"{subject} changes {when} and comes before {what}, which does not, "
                 "so the provider cannot cache that part",
                 program.source,
                 varying.pos,
-                "if that part is large, put it first and what changes last",
+                f"if that part is large, {hint}",
             )
 
 
