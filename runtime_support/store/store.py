@@ -285,12 +285,14 @@ class RunStore:
             "inputs": log.pack(given),
         }
 
+        attached = [*files_in(given)]  # Before the lock is taken, since it reads every value.
+
         def add(db: Connection) -> str:
             if first := queue.submitted_before(db, row):
                 return first
             queue.check_room(db, max_pending)
             texts = records.keep_texts(db, fingerprint, definition, source)
-            files.keep(db, self.database.add_run(db, row | texts)[0], files_in(given))
+            files.keep(db, self.database.add_run(db, row | texts)[0], attached)
             return run_id
 
         queued_id = self.database.write(add)

@@ -1,12 +1,13 @@
 """Starting and stopping the server."""
 
 import asyncio
+import gc
 import os
 import re
 import socket
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import FrameType, ModuleType
 
 import uvicorn
@@ -27,9 +28,6 @@ from .workers import Workers
 
 if sys.platform != "win32":
     import resource
-
-_SWITCH_SECONDS = 0.001
-"""While a thread computes, the event loop waits this long for the GIL after each system call."""
 
 
 def serve(
@@ -103,8 +101,7 @@ def serve(
         )
         if root_path and not token:
             banner += f"\nwarning: a proxy needs a token: set {settings.TOKEN_VARIABLE}"
-        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        stack.enter_context(_short_pauses())
         rt.run_async(_Server(config, workers, banner + _warning_about(client)).serve([listener]))
 
 
@@ -161,6 +158,19 @@ def _allow_many_sockets() -> None:
         if 0 <= soft < wanted:
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+@contextmanager
+def _short_pauses() -> Iterator[None]:
+    """Shorten the event loop's waits for the GIL while a thread works on a large value."""
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(0.001)  # The loop waits so long after each of its system calls.
+    gc.set_threshold(50_000)  # Else collecting takes most of the time of making many records.
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)
 
 
 class _Http(H11Protocol):
