@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 import runtime_support as rt
@@ -6,7 +8,7 @@ from tests.people.flows import DRAFT, EDITED, MAIL, REFUNDED, REFUNDS, TOLD, Sho
 from tests.temporal.harness import flow_of, replay, serving, within
 
 
-def test_only_an_answer_that_fits_counts(address):
+def test_only_an_answer_that_fits_counts(address, spawn):
     flow, shop = flow_of(MAIL), Shop()
 
     async def scenario():
@@ -18,7 +20,8 @@ def test_only_an_answer_that_fits_counts(address):
             with pytest.raises(rt.WrongAnswer, match=r"\$.body"):
                 await temporal.answer(served.client, run.run_id, DRAFT | {"body": ""}, site="edit")
             await run.handle.signal("threadlang.answer", {"site": "edit", "approved": True})
-            await temporal.answer(served.client, run.run_id, EDITED, site="edit")
+            words = "threadlang", "answer", run.run_id, "--temporal", address, "--site", "edit"
+            assert (await asyncio.to_thread(spawn, *words, rt.compact(EDITED)))[0] == 0
             assert rt.plain((await run.result()).output) == EDITED
         await replay(flow, await run.handle.fetch_history())
 
