@@ -120,6 +120,6 @@ def _choose(heading: str, what: str, name: str, known: Mapping[str, Column]) -> 
     if len(alike) == 1:
         return known[alike[0]]
     close = difflib.get_close_matches(name, known, 1)
-    hint = f"did you mean {quote(close[0])}? " if close else ""
+    hint = f"; did you mean {quote(close[0])}?" if close else "."
     listed = f"The {what}s are: {', '.join(known)}" if known else f"There are no {what}s"
-    raise ValueError(f"the column {quote(heading)} names no {what}: {hint}{listed}")
+    raise ValueError(f"the column {quote(heading)} names no {what}{hint} {listed}")

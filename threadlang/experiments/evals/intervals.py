@@ -19,21 +19,30 @@ def mean(values: Sequence[float]) -> float:
 
 def score_interval(scores: Sequence[float]) -> Interval:
     """For scores from 0 to 1. If each is 0 or 1, this is the Agresti-Coull interval."""
-    return _padded(scores, lowest=0, weight=_Z**2 / 2, quantile=_Z)
+    low, high = _padded(scores, ends=(0, 1), weight=_Z**2 / 2, quantile=_Z)
+    return max(0.0, low), min(1.0, high)
 
 
-def difference_interval(differences: Sequence[float]) -> Interval:
-    """For values from -1 to 1: the Bonett-Price interval, with Student's t for few cases."""
-    return _padded(differences, lowest=-1, weight=1, quantile=_student(len(differences) - 1))
+def difference_interval(differences: Sequence[float], *, cautious: bool = False) -> Interval:
+    """If each is -1, 0 or 1, this is the Bonett-Price interval, with Student's t for few cases.
+
+    Where cases change by less, as when one field of many breaks, the made-up loss and gain shrink
+    towards that size. If `cautious` they stay whole, which suits a claim that nothing is lost.
+    """
+    changes = [1.0, *([] if cautious else filter(None, differences))]
+    size = math.sqrt(mean([change**2 for change in changes]))
+    quantile = _student(len(differences) - 1)
+    low, high = _padded(differences, ends=(-size, size), weight=1, quantile=quantile)
+    return max(-1.0, low), min(1.0, high)
 
 
-def _padded(values: Sequence[float], lowest: int, weight: float, quantile: float) -> Interval:
+def _padded(values: Sequence[float], ends: Interval, weight: float, quantile: float) -> Interval:
     size = len(values) + 2 * weight
-    centre = (math.fsum(values) + weight * (lowest + 1)) / size
+    centre = (math.fsum(values) + weight * sum(ends)) / size
     squares = math.fsum((value - centre) ** 2 for value in values)
-    squares += weight * ((lowest - centre) ** 2 + (1 - centre) ** 2)
+    squares += weight * sum((end - centre) ** 2 for end in ends)
     margin = quantile * math.sqrt(squares) / size
-    return max(float(lowest), centre - margin), min(1.0, centre + margin)
+    return centre - margin, centre + margin
 
 
 def _student(freedom: int) -> float:

@@ -144,9 +144,8 @@ class Tuning:
         choices, held_out, searched_all = await self._search(cases[:searched]), None, False
         rest = cases[searched:]
         if differences := _differences(await self._run({}, rest), await self._run(choices, rest)):
-            held_out = HeldOut(
-                len(differences), mean(differences), difference_interval(differences)
-            )
+            interval = difference_interval(differences, cautious=True)
+            held_out = HeldOut(len(differences), mean(differences), interval)
             if searched_all := not self._tolerates(held_out.difference):
                 choices = await self._search(cases)
         confirmed = held_out is not None and self._tolerates(held_out.interval[0])

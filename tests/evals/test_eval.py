@@ -1,0 +1,349 @@
+"""`threadlang eval` and `threadlang.evaluate`."""
+
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+
+import runtime_support as rt
+import threadlang
+from tests.evals.models import FIVE, PRICES, Models, answer, five_cases
+from tests.provider import Raw, Reply
+from tests.support import ROOT
+
+ASK = """thread Ask {
+  inputs { q: string }
+  steps { step a { llm "small" { inputs.q  expect { one_of "yes", "no" } } } }
+  emit text { steps.a.output }
+}"""
+TYPED = """type Out {
+  team: "billing" | "bug", total: float, paid: bool, note: string?, tags: [int]
+}
+thread Typed {
+  inputs { q: string }
+  steps { step a { llm "small" { inputs.q  returns Out } } }
+  emit value { steps.a.output }
+}"""
+OUT = json.dumps({"team": "bug", "total": 1.5, "paid": True, "note": None, "tags": [1, 2]})
+CALL_USD = (11 * 0.25 + 7 * 1.25) / 1e6
+
+
+@pytest.fixture
+def run(command, write):
+    """The report of an eval that must succeed. Twelve cases expect `yes`."""
+    write("flow.thread", ASK)
+    write("cases.csv", "q,expected\n" + "".join(f"q{n},yes\n" for n in range(12)))
+
+    def run(*flags, code=0):
+        done = command("eval", "--json", *flags)
+        assert done.code == code, done.err
+        return json.loads(done.out)
+
+    return run
+
+
+def evaluate(source, cases, reply, **options):
+    client = Models(reply) if callable(reply) else reply
+    return threadlang.evaluate(
+        threadlang.parse_program(source), cases, llm_client=client, **options
+    )
+
+
+def test_the_report(run, provider, cli):
+    replies = {"q0": "no", "q1": "maybe"}
+    provider.script = [lambda request: replies.get(request.prompt.split()[0], "yes")]
+    report = run()
+    assert report["score"] == pytest.approx(10 / 12)
+    assert report["interval"] == pytest.approx([0.54, 0.965], abs=0.001)
+    assert report["cost_usd"] == pytest.approx(13 * CALL_USD)
+    assert report["checks"]["expected"]["confusion"] == {
+        "yes": {"yes": 10, "(none)": 1, "(other)": 1}
+    }
+    assert (report["steps"]["a"]["calls"], report["steps"]["a"]["retries"]) == (13, 2)
+    assert [miss["line"] for miss in report["worst"]] == [2, 3]
+    (failed,) = report["failed"]
+    assert "rejected all 2 replies" in failed["error"]
+    assert failed["error"] in cli("show", failed["run_id"], "--store", ".threadlang/evals.db").out
+    assert run("--min", "0.84", code=1)["score"] == run("--min", "0.83")["score"]
+
+
+def test_a_reply_is_paid_for_once_and_counted_as_a_real_run(run, provider):
+    provider.script = [Reply("yes", seconds=0.02)]
+    first, again = run(), run("--max-cost", "0")
+    assert (first["calls"], first["reused"], again["calls"], again["reused"]) == (12, 0, 0, 12)
+    assert (again["cost_usd"], again["spent_usd"]) == (first["cost_usd"], 0)
+    assert again["steps"]["a"]["median_ms"] == first["steps"]["a"]["median_ms"] >= 20
+    with rt.RunStore(".threadlang/evals.db") as store:
+        assert store.aggregate_metrics().cost_usd == pytest.approx(first["cost_usd"])
+    assert len(provider.requests) == 12
+
+
+def test_what_makes_a_call_new(run, provider, write):
+    assert run("--dry-run")["dry"]
+    assert run()["calls"] == 12
+    assert run("--repeat", "3")["calls"] == 24
+    for flags in ["--max-tokens", "9"], ["--model", "large"], ["--fresh"]:
+        assert run(*flags)["calls"] == 12
+    assert run("--base-url", f"{provider.openai_url}/other")["calls"] == 12
+    write("flow.thread", ASK.replace("inputs.q ", "temperature 0.5 inputs.q "))
+    assert run()["calls"] == 12
+    write("flow.thread", ASK.replace("step a", "step b").replace("steps.a", "steps.b"))
+    assert run()["calls"] == 0
+
+
+def test_an_edit_of_the_last_step_pays_for_that_step_alone(provider, folder):
+    provider.script = [lambda request: answer("large", request.prompt, {})]
+    with provider.client("openai") as client:
+        evaluate(FIVE, five_cases(4), client, store="s.db")
+        edited = FIVE.replace('e ${inputs.n}"', 'e ${inputs.n}?"')
+        report = evaluate(edited, five_cases(4), client, store="s.db")
+    assert (report.calls, report.reused, len(provider.requests)) == (4, 16, 24)
+
+
+def test_the_same_question_twice_in_a_run_is_two_samples():
+    source = """thread Twice {
+      steps { step a { llm "small" { inputs.q } } step b { llm "small" { inputs.q } } }
+      emit text { steps.a.output + steps.b.output }
+    }"""
+    numbers = itertools.count()
+    assert evaluate(source, [{"q": "", "expected": "01"}], lambda *_: str(next(numbers))).score == 1
+
+
+def test_a_client_with_no_endpoint_is_never_taken_for_another(folder):
+    for reply, score in ("yes", 1), ("no", 0):
+        client = Models(lambda *_, reply=reply: reply)
+        assert evaluate(ASK, [{"q": "", "expected": "yes"}], client, store="s.db").score == score
+
+
+def test_an_agent_and_a_cut_off_reply_are_reused(run, provider, write):
+    agent = 'step a { agent "small" { tools [ calculator ] inputs.q } }'
+    write("flow.thread", f"thread A {{ steps {{ {agent} }} emit text {{ steps.a.output }} }}")
+
+    def reply(request):
+        if request.prompt == "q0":
+            return Reply("ye", stop="length")
+        first = len(request.body["messages"]) == 1
+        return Reply(tools=[("id", "calculator", {"expression": "1+1"})]) if first else "yes"
+
+    provider.script = [reply]
+    first, again = run(), run()
+    assert (first["calls"], again["calls"]) == (23, 0)
+    assert first["score"] == again["score"] == pytest.approx(11 / 12)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ASK,
+        'model m = "small" { fallback "large" }\n' + ASK.replace('llm "small"', "llm m"),
+        'thread T { steps { try { step a { llm "small" { inputs.q } } } catch problem { } }'
+        ' emit text { "yes" } }',
+        'thread T { steps { parallel { step a { llm "small" { inputs.q } } } }'
+        ' emit text { "yes" } }',
+    ],
+)
+def test_a_refused_key_is_no_score_and_the_eval_goes_on_later(
+    run, command, provider, write, source
+):
+    write("flow.thread", source)
+    provider.script = ["yes", "yes", Raw(401, {"error": {"message": "bad key"}})]
+    done = command("eval", "--json", "--concurrency", "1")
+    assert (done.code, done.out, len(provider.requests)) == (1, "", 3)
+    assert "stopped with no score" in done.err
+    provider.script = ["yes"]
+    assert run()["calls"] == 10
+
+
+def test_a_refused_prompt_is_a_failed_run(run, provider):
+    provider.script = [lambda r: Raw(400, {"error": {}}) if r.prompt.startswith("q3") else "yes"]
+    assert [miss["line"] for miss in run()["failed"]] == [5]
+
+
+def test_a_budget_stops_it(run, command, provider):
+    done = command("eval", "--max-cost", 2.5 * CALL_USD, "--concurrency", "1")
+    assert (done.code, done.out, len(provider.requests)) == (1, "", 3)
+    assert run()["calls"] == 9
+
+
+@pytest.mark.parametrize(("worse", "code"), [(2, 0), (8, 1)])
+@pytest.mark.parametrize("other", ["old.thread", "old.json"])
+def test_against(run, provider, write, worse, code, other):
+    write("old.thread", ASK)
+    write("old.json", json.dumps(run()))
+    write("flow.thread", ASK.replace("inputs.q ", '"! " + inputs.q '))
+    wrong = [f"q{n}" for n in range(worse)]
+    provider.script = [lambda request: "no" if request.prompt.split()[1] in wrong else "yes"]
+    report = run("--against", other, code=code)
+    against = report["against"]
+    assert against["difference"] == pytest.approx(-worse / 12)
+    assert (against["interval"][1] < 0) == against["regression"] == bool(code)
+    assert [each["line"] for each in against["worse"]] == [*range(2, worse + 2)]
+    assert (against["better"], report["calls"]) == ([], 12)
+
+
+def test_a_saved_report_is_paired_by_inputs_and_expected_values(run, command, write):
+    write("old.json", json.dumps(run()))
+    write("dry.json", json.dumps(run("--dry-run")))
+    write("cases.csv", "q,expected\nnew,no\nq5,no\nq4,yes\n")
+    against = run("--against", "old.json")["against"]
+    assert (against["cases"], against["difference"]) == (1, 0)
+    assert "is of made-up replies" in command("eval", "--against", "dry.json").err
+    assert "is not a report" in command("eval", "--against", "prices.json").err
+    write("cases.csv", "q,expected\nother,no\n")
+    assert "no case with the same inputs" in command("eval", "--against", "old.json").err
+
+
+def test_an_earlier_version_may_lack_a_step():
+    old = threadlang.parse_program(ASK.replace("step a", "step b").replace("steps.a", "steps.b"))
+    cases = [{"q": "", "expected": "yes", "steps.a": "no"}]
+    report = evaluate(ASK, cases, lambda *_: "yes", against=old)
+    assert (report.score, report.against.difference) == (0.5, 0)
+    assert report.against.left_out == ["steps.a"]
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        "q,expected.team,expected.total,expected.paid,expected.note,expected.tags\n"
+        'x,bug,1.50,true,null,"[1,2]"',
+        "\ufeffQ;Expected.Team;expected.total;expected.paid;Why\r\n"
+        "x; bug ;1,5;TRUE;a note\r\n;;;;\r\n",
+        "q,steps.a.team,expected.total\nx,bug,\n",
+        f'{{"q": "x", "expected": {OUT}, "steps.a": {{"paid": true}}}}',
+    ],
+)
+def test_values_are_compared_by_type(run, provider, write, cases):
+    provider.script = [OUT]
+    write("flow.thread", TYPED)
+    write("cases.csv", cases)
+    assert run()["score"] == 1
+
+
+@pytest.mark.parametrize(
+    ("cases", "message"),
+    [
+        ("question,expected.team\nx,bug", "has no column for 'q'"),
+        ('{"expected.team": "bug"}', "cases.csv:1: missing input: q"),
+        ("q,expected.taem\nx,bug", "'expected.taem' names no field; did you mean 'team'?"),
+        ('{"q": "x", "expected": {"taem": "bug"}}', "names no field"),
+        ("q,expcted.team\nx,bug", "should start with 'expected.'"),
+        ("q,steps.b\nx,bug", "'steps.b' names no step"),
+        ("q,expected.team\nx,bug\ny,bgu", "cases.csv:3: the value 'bgu' of expected.team is not"),
+        ("q,expected.total\nx,lots", "is not a plain number"),
+        ('{"q": "x", "expected.paid": 1}', "Expected 'bool', got 'int'"),
+        ("q,label\nx,bug", "nothing to score"),
+        ("q,expected.team\n", "holds no cases"),
+    ],
+)
+def test_bad_cases_are_named_before_any_call(command, provider, write, cases, message):
+    write("flow.thread", TYPED)
+    write("cases.csv", cases)
+    done = command("eval")
+    assert (done.code, provider.requests) == (2, [])
+    assert message in done.err.replace("`", "'")
+
+
+def test_scorers_and_judges(run, provider, write, command):
+    write(
+        "scorers.py",
+        "def short(case, result):\n    print('noise')\n    return len(result.output) < 9\n"
+        "async def first(case, result):\n    return 0.5 if case['q'] == 'q0' else None\n"
+        "def helper(text): ...\n",
+    )
+    write(
+        "judge.thread",
+        """thread Judge {
+          inputs { q: string, output: string, expected: string }
+          steps { step fair { llm "large" { "judge " + inputs.q + inputs.output  returns bool } } }
+          emit value { steps.fair.output }
+        }""",
+    )
+    verdicts = {"judge q1yes": "false", "judge q2yes": "what?"}
+    provider.script = [
+        lambda r: verdicts.get(r.prompt.split("\n")[0], "true") if "judge" in r.prompt else "yes"
+    ]
+    report = run("--score", "scorers.py", "--judge", "judge.thread")
+    scores = {name: (check["score"], check["cases"]) for name, check in report["checks"].items()}
+    assert scores == {"short": (1, 12), "first": (0.5, 1), "Judge": (pytest.approx(10 / 12), 12)}
+    assert report["cost_usd"] == pytest.approx(12 * CALL_USD)
+    assert report["judge_cost_usd"] > report["cost_usd"]
+    assert "the judge Judge failed" in report["failed"][0]["error"]
+    write("broken.py", "def big(case, result):\n    return 5\n")
+    done = command("eval", "--score", "broken.py")
+    assert (done.code, done.out) == (2, "")
+    assert "the scorer big, on the case of line 2, gave 5" in done.err
+
+
+def test_only_tools_without_effects_run():
+    source = """tool look() -> string
+    tool pay() -> string writes
+    thread T {
+      steps { step a { tool look { } } step b { tool pay { } } }
+      emit text { steps.a.output }
+    }"""
+    tools = {"look": lambda: "seen", "pay": lambda: pytest.fail("it was called")}
+    report = evaluate(source, [{"expected": "seen"}], None, tools=tools)
+    assert (report.score, report.tools_left_out) == (1, ["pay"])
+    agent = 'thread T { steps { step a { agent "m" { tools [ look ] "go" } } } emit text { "" } }'
+    with pytest.raises(rt.SetupError, match="look"):
+        evaluate(agent, [{"expected": ""}], lambda *_: pytest.fail("a call"), tools=tools)
+
+
+PEOPLE = """thread People {
+  inputs { big: bool }
+  steps {
+    step amount { ask { "How much?"  returns int } }
+    if inputs.big { step gate { approve { "Sure?" } } }
+  }
+  emit value { steps.amount.output }
+}"""
+
+
+def test_people_answer_from_the_cases():
+    small = {"big": False, "steps.amount": 3, "expected": 3}
+    big = {"big": True, "steps.amount": 9, "steps.gate": True, "expected": 8}
+    report = evaluate(PEOPLE, [small, big], None)
+    assert (report.score, [*report.checks]) == (0.5, ["expected"])
+    for cases, column in [
+        ([small], "steps.gate"),
+        ([big, {"big": False, "expected": 1}], "steps.amount"),
+        ([big, small | {"big": True}], "steps.gate"),
+    ]:
+        with pytest.raises(rt.SetupError, match=f"{column}. must give the answer"):
+            evaluate(PEOPLE, cases, None)
+
+
+def test_the_approval_of_an_agents_tool():
+    source = """tool look() -> string
+    thread T { steps { step a { agent "m" { tools [ look approve ] "go" } } }
+    emit text { steps.a.output } }"""
+    looks = []
+    tools = {"look": lambda: looks.append(1) or "seen"}
+    cases = [{"steps.a.look": each, "expected": "[dry-run:m] seen"} for each in (True, False)]
+    assert evaluate(source, cases, rt.DryRunClient(), tools=tools).score == 0.5
+    assert looks == [1]
+
+
+def test_the_page_and_the_terminal_keep_text_as_text(run, command, provider, write):
+    write("flow.thread", 'thread T { emit llm "small" { inputs.q } }')
+    provider.script = ["<script>alert(1)</script>\x1b[2J"]
+    done = command("eval", "--html", "report.html", "--against", "flow.thread")
+    page = Path("report.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<svg" in page
+    assert not any(text in page for text in ("<script", "http:", "https:", "src="))
+    assert "score 0.000" in done.out
+    assert "\x1b" not in done.out
+    assert "would replace --cases" in command("eval", "--html", "cases.csv").err
+
+
+def test_the_example_as_a_generated_module():
+    from generated import sort_ticket_flow
+
+    client = rt.ScriptedClient({"team": '"bug"', "urgent": True})
+    cases = ROOT / "examples/sort_ticket_cases.csv"
+    report = threadlang.evaluate(sort_ticket_flow, cases, llm_client=client, prices=PRICES)
+    assert report.score == pytest.approx((4 + 6) / 24)
+    assert report.checks["expected.team"].confusion["billing"]["bug"] == 4
+    assert "dry run" in str(report)
