@@ -6,6 +6,7 @@ and each pays only for the calls that it changes. The result is then checked on 
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -263,10 +264,9 @@ def cases_to_confirm(tolerance: float) -> int | None:
     """The fewest held-out cases that can show a loss to be within `tolerance`, if any can."""
     if tolerance < 1e-4:
         return None
-    cases = max(2, int(2.7 / tolerance) - 2)  # Just under the answer.
-    while difference_interval([0.0] * cases)[0] < -tolerance:
-        cases += 1
-    return cases
+    sizes = range(2, int(3 / tolerance) + 8)
+    enough = bisect_left(sizes, -tolerance, key=lambda size: difference_interval([0.0] * size)[0])
+    return sizes[enough]
 
 
 def _cases_to_search(total: int, needed: int | None) -> int:
