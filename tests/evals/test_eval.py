@@ -347,3 +347,28 @@ def test_the_example_as_a_generated_module():
     assert report.score == pytest.approx((4 + 6) / 24)
     assert report.checks["expected.team"].confusion["billing"]["bug"] == 4
     assert "dry run" in str(report)
+
+
+def test_an_earlier_version_may_lack_a_field_or_a_label():
+    old = threadlang.parse_program(TYPED.replace("paid: bool, ", "").replace('"billing"', '"pay"'))
+    cases = [{"q": "", "expected": {"paid": True, "team": "billing", "total": 1.5}}]
+    against = evaluate(TYPED, cases, lambda *_: OUT, against=old).against
+    assert (against.score, against.difference, against.left_out) == (0.5, 0, ["expected.paid"])
+
+
+def test_a_union_and_a_step_in_a_loop():
+    source = """type Yes { n: int }
+    type No { why: string }
+    thread T {
+      inputs { qs: [string] }
+      steps {
+        for q in inputs.qs { step echo { llm "m" { q } } }
+        step last { llm "m" { "last"  returns Yes | No } }
+      }
+      emit value { steps.last.output }
+    }"""
+    client = rt.ScriptedClient({"echo": lambda r: r.prompt, "last": {"type": "Yes", "n": 1}})
+    case = {"qs": [*"abcdefghijkl"], "steps.echo": "l", "expected": {"type": "Yes", "n": 1}}
+    report = evaluate(source, [case | {"expected.type": "Yes", "expected.why": ""}], client)
+    assert [*report.worst[0].wrong] == ["expected.why"]
+    assert report.score == 0.75

@@ -7,7 +7,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -158,17 +158,21 @@ class Cases:
         if column is None:
             case.given[heading] = case.notes[heading] = value
         elif row.json or value.strip():
-            with suppress(*[ValueError] * (self._earlier and not column.is_answer)):
+            with self._forgiving(column):
                 value = value if row.json else _from_cell(column, value, row.separator)
                 self._expect(case, column, value)
             case.given[column.name] = value
 
+    def _forgiving(self, column: Column) -> AbstractContextManager[None]:
+        return suppress(ValueError) if self._earlier and not column.is_answer else nullcontext()
+
     def _expect(self, case: Case, column: Column, value: Any) -> None:
         if column.is_record and column.fields and value and isinstance(value, dict):
             for name, inner in value.items():
-                found = self._known.find(f"{column.name}.{name}")
-                assert found
-                self._expect(case, found, inner)
+                with self._forgiving(column):
+                    found = self._known.find(f"{column.name}.{name}")
+                    assert found
+                    self._expect(case, found, inner)
             return
         values = case.answers if column.is_answer else case.wanted
         if column.name in values:
