@@ -85,7 +85,7 @@ _FOR_THE_COMPILER = {
     "store.replies": "KeptReply request_key",
     "clients": "PROVIDERS",
     "clients.openai_compat": "openai_backend",
-    "clients.providers": "ProviderClients",
+    "clients.providers": "ProviderClients WELL_KNOWN",
     "clients.pacer": "calls_held_back",
     "clients.remote": "RemoteClient",
 }
@@ -98,6 +98,7 @@ if TYPE_CHECKING:
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.openai_compat import openai_backend as openai_backend
     from .clients.pacer import calls_held_back as calls_held_back
+    from .clients.providers import WELL_KNOWN as WELL_KNOWN
     from .clients.providers import ProviderClients as ProviderClients
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.annotations import TAG as TAG

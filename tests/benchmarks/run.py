@@ -1,7 +1,7 @@
 """Prints the tables of docs/performance.md. `make bench` installs the peers and runs this.
 
 Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
-limits caching peers partial features search server temporal.
+limits caching peers partial features search server temporal editor.
 Each figure comes from a process of its own. Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -213,9 +213,25 @@ def temporal():
         print("\nSet THREADLANG_TEST_TEMPORAL to a Temporal server's address to time it too.")
 
 
+def editor():
+    from editor import measure
+
+    table(measure())
+
+
 if __name__ == "__main__":
     for package in ("threadlang", "runtime_support", "tests/benchmarks"):  # As an install would.
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
-    sections = ["limits", "caching", "peers", "partial", "features", "search", "server", "temporal"]
+    sections = [
+        "limits",
+        "caching",
+        "peers",
+        "partial",
+        "features",
+        "search",
+        "server",
+        "temporal",
+        "editor",
+    ]
     for section in sys.argv[2:] or sections:
         globals()[section]()

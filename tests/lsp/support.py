@@ -52,7 +52,7 @@ thread Main {
     step slow {
       agent strong {
         history inputs.past
-        tools [ lookup, "delete-file" ]
+        tools [ lookup, "delete-file" approve if path != "" ]
         \"\"\"Team: ${steps.read.output.team}\"\"\"
         returns Reply
       }

@@ -62,6 +62,9 @@ def offered(editor, marked):
         ("step a { agent fast { tools [ lookup, § ] } }", "lookup delete-file echo calculator"),
         ("step a { tool lookup { § } }", "order deep then"),
         ("step a { call §", "Child"),
+        ("if inputs.reply is §", "Answer Refusal"),
+        ('step a { ask { "?" § returns Ticket } }', "default then"),
+        ('step a { agent fast { "" tools [ lookup § ] } }', "approve"),
         ("step a { call Child { § } }", "topic then"),
         ('step a { llm fast { "" expect { § } } }', "one_of matches max_chars nonempty check"),
         ('try { step a { llm fast { "" } } } §', "catch"),
@@ -87,7 +90,7 @@ def test_exactly_what_is_valid_here(editor, typed, expected, tail):
         ("if §", "ticket true", "after steps.later.output step"),
         ("if true { let inner = 1 } let x = §", "ticket", "inner"),
         ("if ticket.team == §", '"refund" "bug" ticket', ""),
-        ("if inputs.reply is §", "Answer Refusal", "string"),
+        ('step a { agent fast { "" tools [ lookup approve if § ] } }', "order deep ticket", ""),
         ("if true { } §", "else step", "yield"),
         ("for t in inputs.tickets { § }", "yield step", ""),
         (
@@ -115,7 +118,7 @@ def test_among_much_else(editor, typed, present, absent):
     [
         ("§", "import model type tool thread", "step"),
         ('import "§"', "shared.thread child.thread", "main.thread"),
-        ("model m = §", "openai anthropic", ""),
+        ("model m = §", "openai anthropic ollama", ""),
         ('model m = "id" { timeout 3 § }', "fallback temperature", "timeout"),
         ("type A { n: int § }", "min max", ""),
         ("type A { n: [§] }", "int file A", ""),

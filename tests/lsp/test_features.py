@@ -98,7 +98,9 @@ def test_an_error_in_an_import_shows_at_the_import(editor, child):
         ("step re§ad", "step read: Ticket"),
         ("step re§ad", "😀 Be calm 😀: ${inputs.question}\n\nReply with only a JSON value"),
         ("steps.re§ad", "4 model calls"),
-        ("step pi§ck", "easy"),
+        ("st§ep pick", "easy"),
+        ("ag§ent strong", "Earlier turns:\n\n```threadlang\ninputs.past\n"),
+        ("Read §it.", "Attached:\n\n```threadlang\nscan\n"),
         ("returns Tic§ket", "score: int min 1 max 5"),
         ("returns Tic§ket", "What a \\*customer\\* asks for."),
         ("output.te§am", "field team: Team\n```\n\nWho takes it."),
@@ -184,6 +186,7 @@ def renamed(editor, file, place, name):
     [
         ("shared", "type Tic§ket", "Ticket", "Case", "Case"),
         ("main", "llm fa§st", "fast", "cheap", "cheap"),
+        ("shared", "pa§th:", "path", "place", "place"),
         ("main", "step sl§ow", "slow", "étape", "étape"),
         ("main", "let no§te", "note", "memo", "memo"),
         ("child", "to§pic:", "topic", "theme", "theme"),

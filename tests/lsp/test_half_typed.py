@@ -16,7 +16,7 @@ from threadlang.lsp.project import Refusal
 from threadlang.lsp.rename import rename
 from threadlang.syntax.caret import CARET
 
-SEEDS = range(int(os.environ.get("THREADLANG_TEST_LSP_SEEDS", 8)))
+SEEDS = range(8 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1")))
 DECLARATIONS = 'model m="i" type A{x:"😀"|"b"} tool t(a:A?)->int\n'
 STATEMENTS = [
     'step a{llm m{"😀"+inputs.q returns A}}',
@@ -87,7 +87,7 @@ def try_everything(editor, text, offsets, name="main"):
             where = item.text_edit.range
             assert where.start <= position <= where.end and where.start.line == where.end.line
             assert CARET not in item.label
-        if shown := hover(document, offset):
+        if (shown := hover(document, offset)) and shown.range:
             assert shown.range.start <= position <= shown.range.end
         quick_fixes(document, lsp.Range(position, position))
         with pytest.raises(Refusal):

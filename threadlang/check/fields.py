@@ -113,6 +113,8 @@ class FieldChecker(Scope):
     def test(self, node: n.Is, declared: Type) -> None:
         tested = self.types[id(node.type)] = self.declared.named(node.type.text, node.type.span)
         possible = records_in(declared)
+        if node.type.text == CARET:
+            self.index.offered["record"] = dict.fromkeys(each.name for each in possible)
         if is_void(declared) or tested is UNKNOWN:
             return
         if not possible:

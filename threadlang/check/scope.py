@@ -148,7 +148,7 @@ class Scope:
             name: found.joined
             for name in self.variables.latest
             if isinstance(found := self.variable(name), Binding)
-        }
+        } | {each.name: each.type for each in (self.approving.parameters if self.approving else ())}
 
     def _out_of_scope(self, node: n.StepRef) -> None:
         if node.name == CARET:

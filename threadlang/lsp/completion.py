@@ -8,7 +8,7 @@ from typing import NamedTuple, assert_never
 from lsprotocol import types as lsp
 from lsprotocol.types import CompletionItemKind as Icon
 
-from runtime_support import BUILT_IN, PROVIDERS
+from runtime_support import BUILT_IN, WELL_KNOWN
 
 from ..check import Report, check
 from ..check.functions import FUNCTIONS
@@ -121,7 +121,7 @@ class _Place:
     def in_quotes(self) -> Iterator[Choice]:
         wanted = self._caret.wanted
         found = self._labels() if wanted == "value" else ()
-        if wanted == "tool" or wanted == "path":
+        if wanted in ("tool", "agent's tool", "path"):
             found = self._names(wanted)
         return (each._replace(written=string_literal(each.label)) for each in found)
 
@@ -151,16 +151,16 @@ class _Place:
             case "type":
                 yield from (Choice(name, Icon.Struct) for name in declared.visible_types())
             case "record":
-                yield from self._records()
+                yield from _typed(self._offered(CARET).get("record", {}), Icon.Struct)
             case "model":
                 yield from (Choice(k, Icon.Module, model.id) for k, model in facts.models.items())
             case "provider":
-                yield from (Choice(name, Icon.Module) for name in PROVIDERS)
-            case "tool":
+                yield from (Choice(name, Icon.Module) for name in WELL_KNOWN)
+            case "tool" | "agent's tool":
                 for name, tool in declared.tools.items():
                     written = name if is_name(name) else string_literal(name)
                     yield Choice(name, Icon.Method, tool.doc.partition("\n")[0], written)
-                if re.search(r"\btools\s*\[[^\]]*$", self._before):
+                if wanted == "agent's tool":
                     yield from (Choice(name, Icon.Method, "built in") for name in BUILT_IN)
             case "workflow":
                 for name in declared.imports:

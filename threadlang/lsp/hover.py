@@ -20,7 +20,7 @@ from ..source import DiagnosticError, Span
 from ..syntax import nodes as n
 from ..syntax.walk import nodes_in, statements_in
 from ..terminal import count, shortened
-from .navigation import definitions_of
+from .navigation import definitions_of, step_around
 from .project import Document
 
 _LONGEST_BLOCK = 8_000
@@ -28,17 +28,21 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>&~|]|^#|\b_|_\b", re.MULTILINE)
 
 
 def hover(document: Document, offset: int) -> lsp.Hover | None:
-    mention = document.analysis.mention_at(offset)
+    """Of the name or expression at `offset`, or else of the step around it."""
+    mention, span = document.analysis.mention_at(offset), None
     if mention and (parts := [*_about_name(document, mention)]):
         span = mention.span
     elif found := _typed_expression(document, offset):
         span, parts = found[0], [_code(_spelt(found[1]))]
-    elif isinstance(emit := document.file.emit, n.EmitLlm) and _touches(emit.anchor, offset):
-        span, parts = emit.anchor, ["Prompt:", _code(_as_sent(document, emit.prompt), "text")]
+    elif step := step_around(document, offset):
+        mention = document.analysis.mention_at(step.name.span.start)
+        parts = [*_about_name(document, mention)] if mention else []
+    elif isinstance(emit := document.file.emit, n.EmitLlm) and _touches(emit.span, offset):
+        parts = ["Prompt:", _code(_as_sent(document, emit.prompt), "text")]
     else:
         return None
     content = lsp.MarkupContent(lsp.MarkupKind.Markdown, "\n\n".join(filter(None, parts)))
-    return lsp.Hover(content, document.text.range(span))
+    return lsp.Hover(content, span and document.text.range(span))
 
 
 def _touches(span: Span, offset: int) -> bool:
@@ -46,7 +50,7 @@ def _touches(span: Span, offset: int) -> bool:
 
 
 def _typed_expression(document: Document, offset: int) -> tuple[Span, Type] | None:
-    """The innermost one. A literal says its own type, and a popup would only hide the prompt."""
+    """The innermost one. A literal or a joined text shows its type by itself."""
     file, types = document.file, document.report.facts.node_types
     around = [
         node
@@ -99,11 +103,18 @@ def _about_step(document: Document, step: n.Step) -> Iterator[str]:
     if isinstance(step, n.ModelStep):
         if step.system:
             yield from ("System:", _code(_as_sent(document, step.system), "text"))
+        if step.history:
+            yield from ("Earlier turns:", _code(_written(document, step.history)))
         contract = _contract(document, step)
         yield "Prompt:" if contract is not None else "Prompt (an error hides its contract):"
         yield _code(_as_sent(document, step.prompt) + (contract or ""), "text")
+        if step.attach:
+            files = (_written(document, each) for each in step.attach)
+            yield from ("Attached:", _code("\n".join(files)))
         if isinstance(step.model, str) or step.model.name in facts.models:
             each = model_calls(step, len(facts.models_of(step)))
+    elif isinstance(step, n.ApproveStep | n.AskStep):
+        yield from ("Question:", _code(_as_sent(document, step.question), "text"))
     elif isinstance(step, n.CallStep) and document.analysis.program:
         each = _worst_case(document.report.declared.workflows[step.workflow.text])
     if each:
@@ -137,8 +148,12 @@ def _as_sent(document: Document, text: n.Expr) -> str:
         elif isinstance(term, n.ContextRef) and term.name in context:
             parts.append(context[term.name].value)
         elif not (isinstance(term, n.Variable) and not term.name):
-            parts.append(f"${{{document.text.source[term.span.start : term.span.end]}}}")
+            parts.append(f"${{{_written(document, term)}}}")
     return "".join(parts)
+
+
+def _written(document: Document, node: n.Node) -> str:
+    return document.text.source[node.span.start : node.span.end]
 
 
 def _contract(document: Document, step: n.ModelStep) -> str | None:

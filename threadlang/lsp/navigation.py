@@ -10,6 +10,8 @@ from ..check import check
 from ..check.index import Kind, Mention, Symbol
 from ..check.relations import UNKNOWN, spell
 from ..source import Span
+from ..syntax import nodes as n
+from ..syntax.walk import statements_in
 from .project import Document, Project
 from .text import Text
 
@@ -32,6 +34,13 @@ class References(NamedTuple):
     """By URI and place."""
     documents: list[Document]
     """Those whose analyses hold them."""
+
+
+def step_around(document: Document, offset: int) -> n.Step | None:
+    for step in statements_in(document.file.steps):
+        if isinstance(step, n.Step) and step.span.start <= offset <= step.span.end:
+            return step
+    return None
 
 
 def definitions_of(document: Document, mention: Mention) -> list[Mention]:

@@ -22,6 +22,7 @@ Wanted = Literal[
     "record",
     "model",
     "tool",
+    "agent's tool",
     "workflow",
     "provider",
     "path",

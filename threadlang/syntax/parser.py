@@ -242,7 +242,7 @@ class _FileParser(StatementParser):
 
     def _tool(self, first: Token, doc: str) -> None:
         form = "`tool name(parameter: string) -> string`"
-        name = self.tool_name(form, is_new=True)
+        name = self.tool_name(form, wanted=None)
         self.expect("(", form)
         parameters = []
         while not self.accept(")"):

@@ -10,6 +10,7 @@ from runtime_support.limits import DEFAULT_AGENT_ITERS
 from ..source import Span
 from . import nodes as n
 from .build import as_text
+from .caret import Wanted
 from .cursor import Abandon
 from .expressions import ExpressionParser, placeholder
 from .lexer import Token
@@ -24,6 +25,7 @@ _ITEMS = {
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
 _KINDS = (*_ITEMS, "tool", "call", "approve", "ask")
+_ASK_ITEMS = ("default", "returns", "then")
 _RULES = ("one_of", "matches", "max_chars", "nonempty", "check")
 _STEP_FORM = '`step name { llm "model" { "prompt" } }`'
 
@@ -90,10 +92,10 @@ class StepParser(ExpressionParser):
         self.close(opener)
         return value
 
-    def tool_name(self, form: str, is_new: bool = False) -> n.Name:
+    def tool_name(self, form: str, wanted: Wanted | None = "tool") -> n.Name:
         """A name, or a string for one such as `"delete-file"`."""
-        if not is_new:
-            self.want("tool")
+        if wanted:
+            self.want(wanted)
         if self.token.kind == "string":
             return self.string("a tool's name", form)
         return self.name("a tool's name", form)
@@ -208,7 +210,7 @@ class StepParser(ExpressionParser):
 
     def _offered(self, body: _Body, form: str) -> n.Name:
         """A tool of an agent, and the `approve` that may follow it."""
-        first, tool = self.token, self.tool_name(form)
+        first, tool = self.token, self.tool_name(form, "agent's tool")
         if self.token.text == "if":
             raise self.expected("`approve`", "write `tool approve if condition`")
         if self.accept("approve"):
@@ -328,9 +330,10 @@ class StepParser(ExpressionParser):
         form = '`ask { "question"  default value  returns Type }`'
         opener = self.open(form)
         question = default = returns = then = None
-        seen = set()
+        seen: set[str] = set()
         while not self.at_end_of_body():
             self.start_item()
+            self.offer(_ASK_ITEMS, seen)
             first, word = self.token, self.token.text
             has_value = (
                 self.peek().kind in ("string", "template", "number") or self._expression_follows()
@@ -339,8 +342,12 @@ class StepParser(ExpressionParser):
             if not (is_default or word in ("returns", "then")):
                 if question is not None:
                     hint = f"write {form}, and join the parts of a question with `+`"
-                    raise self.expected("`default`, `returns`, `then` or `}`", hint)
-                question = as_text(self.expression())
+                    self.expected("`default`, `returns`, `then` or `}`", hint)
+                    self.advance()
+                    self.skip(self.index - 1, lambda: self.token.text in _ASK_ITEMS)
+                    self.unsure.add(name.text)
+                else:
+                    question = as_text(self.expression())
                 continue
             if self.advance().text in seen:
                 self.report(first.span, f"this step has a second `{word}`", "keep only one")
