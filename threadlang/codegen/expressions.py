@@ -239,7 +239,7 @@ class Expressions:
                 return left if y.value == (op == "==") else _negated(left)
             is_guard = isinstance(x, v.Ref) and x.path[0].startswith(NEXT)
             may_be_vast = all(t.depth_of(z.type) and not isinstance(z, v.ListOf) for z in (x, y))
-            known = self.scope.known | self.scope.narrowed
+            known = self.scope.all_known
             if may_be_vast or not (is_guard or narrowing.comparable(known, x, y)):
                 equal = Code(f"rt.equal({left.text}, {right.text})")
                 return equal if op == "==" else _negated(equal)

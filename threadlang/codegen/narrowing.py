@@ -5,8 +5,11 @@ The language allows it. So the generator follows what mypy may have learnt, and 
 comparison as a call of `rt.equal`.
 """
 
-from collections.abc import Collection
-from typing import assert_never
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
+from typing import Self, assert_never
 
 from ..check import types as t
 from ..check.narrowing import Case
@@ -15,14 +18,47 @@ from ..execir import values as v
 
 Knowledge = dict[str, frozenset[object] | None]
 """For each path, the literals that it cannot be, or None if mypy may know more than that."""
+Known = Mapping[str, frozenset[object] | None]
+"""The same, only to be read."""
 
-Facts = frozenset[tuple[str, Case]]
-"""What mypy is sure to know: pairs of a name or attribute as written, and a case that it is not."""
+Fact = tuple[str, Case]
+"""A name or attribute as written, and a case that it is not."""
+Facts = frozenset[Fact]
 
 
-def without(facts: Facts, names: Collection[str]) -> Facts:
-    """What is still known once these Python variables have been assigned."""
-    return frozenset(fact for fact in facts if fact[0].partition(".")[0] not in names)
+@dataclass(frozen=True, slots=True)
+class Sure:
+    """The facts that mypy is sure to know. They are bits, since every statement copies them."""
+
+    _bits: int = 0
+    _places: dict[Fact, int] = field(default_factory=dict)
+    _of_variable: dict[str, int] = field(default_factory=dict)
+
+    def __or__(self, facts: Iterable[Fact]) -> Self:
+        bits = self._bits
+        for fact in facts:
+            bit = 1 << self._places.setdefault(fact, len(self._places))
+            variable = fact[0].partition(".")[0]
+            self._of_variable[variable] = self._of_variable.get(variable, 0) | bit
+            bits |= bit
+        return replace(self, _bits=bits)
+
+    def __and__(self, other: Self) -> Self:
+        return replace(self, _bits=self._bits & other._bits)
+
+    def __contains__(self, fact: Fact) -> bool:
+        return fact in self._places and bool(self._bits >> self._places[fact] & 1)
+
+    def __bool__(self) -> bool:
+        return bool(self._bits)
+
+    def without(self, variables: Iterable[str]) -> Self:
+        """What is still known once these Python variables have been assigned."""
+        lost = reduce(or_, (self._of_variable.get(name, 0) for name in variables), 0)
+        return replace(self, _bits=self._bits & ~lost) if lost else self
+
+    def nothing(self) -> Self:
+        return replace(self, _bits=0)
 
 
 def path_of(value: v.Value) -> str | None:
@@ -80,7 +116,7 @@ def _learn(known: Knowledge, condition: v.Value, truth: bool | None) -> None:
             assert_never(condition)
 
 
-def comparable(known: Knowledge, x: v.Value, y: v.Value) -> bool:
+def comparable(known: Known, x: v.Value, y: v.Value) -> bool:
     if isinstance(x, v.Lit):
         x, y = y, x
     if isinstance(x, v.Call) and x.type is t.Scalar.INT:
@@ -94,7 +130,7 @@ def comparable(known: Knowledge, x: v.Value, y: v.Value) -> bool:
     return x.type == y.type and not excluded and other is not None and other not in known
 
 
-def narrows_on_assignment(known: Knowledge, declared: t.Type, value: v.Value) -> bool:
+def narrows_on_assignment(known: Known, declared: t.Type, value: v.Value) -> bool:
     path = path_of(value)
     kept_whole = path is not None and path not in known and value.type == declared
     return isinstance(declared, t.Labels | t.Nullable | t.Union) and not kept_whole

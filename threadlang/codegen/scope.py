@@ -6,7 +6,7 @@ that calls it becomes a parameter.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Hashable
 
 from ..check.types import Scalar, Type
@@ -14,7 +14,7 @@ from ..execir import values as v
 from ..execir.nodes import step_name
 from .literals import literal
 from .names import Names
-from .narrowing import Facts, Knowledge, without
+from .narrowing import Knowledge, Known, Sure
 from .views import Line, Match, Statement
 
 CAUGHT = "<caught>"
@@ -33,7 +33,7 @@ class Scope:
         self.known: Knowledge = {}
         self.narrowed: Knowledge = {}
         """What mypy may know from assignments, for the rest of the function."""
-        self.sure: Facts = frozenset()
+        self.sure = Sure()
         self.fallible = False
         """Whether evaluating an expression here can fail the run."""
         self.loops = self.tries = 0
@@ -44,6 +44,10 @@ class Scope:
         self._text_steps: dict[str, str] = {}
         self._opening: dict[str, Line] = {}
         self._temporaries = 0
+
+    @property
+    def all_known(self) -> Known:
+        return ChainMap(self.narrowed, self.known)
 
     def temporary(self, name: str) -> str:
         self._temporaries += 1
@@ -63,7 +67,7 @@ class Scope:
     def assign(self, bind: str, type_: Type, code: str, *, annotate: bool = True) -> Line:
         name = self.assigned[bind, type_] = self.names.variable(bind, type_)
         line = Line(code, name)
-        self.sure = without(self.sure, [name])
+        self.sure = self.sure.without([name])
         if self._first_assignments.setdefault(name, line) is line and annotate:
             line.annotation = self.names.annotation(type_)
         return line

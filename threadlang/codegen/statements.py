@@ -54,7 +54,7 @@ class _Writer(StepWriter):
         added = dict(assigned.popitem() for _ in range(len(assigned) - before))
         return body, None if x.always_exits(block) else added
 
-    def surviving(self, block: x.Block) -> narrowing.Facts:
+    def surviving(self, block: x.Block) -> narrowing.Sure:
         """What mypy is sure of here, and stays so wherever the block is left or entered again."""
         if not self.scope.sure:
             return self.scope.sure
@@ -62,7 +62,7 @@ class _Writer(StepWriter):
         bound = [(node.bind, node.type) for node in nodes if node.bind]
         bound += [each for n in nodes if isinstance(n, x.Loop) for each in n.variables.items()]
         bound += [(n.bind, n.bind_type) for n in x.walk(block) if isinstance(n, x.Try) and n.bind]
-        return narrowing.without(self.scope.sure, {self.names.variable(*each) for each in bound})
+        return self.scope.sure.without({self.names.variable(*each) for each in bound})
 
     def join(self, arms: Sequence[dict[Hashable, str] | None]) -> None:
         if going_on := [added for added in arms if added is not None]:
@@ -102,7 +102,7 @@ class _Writer(StepWriter):
     def let(self, node: x.Let) -> Line:
         scope, value = self.scope, node.value
         code = self.expressions.of(value, node.type)
-        if narrowing.narrows_on_assignment(scope.known | scope.narrowed, node.type, value):
+        if narrowing.narrows_on_assignment(scope.all_known, node.type, value):
             scope.narrowed[node.bind] = None
         path = narrowing.path_of(value)
         evident = (
@@ -111,7 +111,7 @@ class _Writer(StepWriter):
                 isinstance(value, v.Call)
                 and value.type in (t.Scalar.INT, t.Scalar.BOOL, t.Scalar.STRING)
             )
-            or (path is not None and path not in scope.known | scope.narrowed)
+            or (path is not None and path not in scope.all_known)
         )
         plain = value.type == node.type and not (
             may_be_null(node.type)
@@ -128,7 +128,7 @@ class _Writer(StepWriter):
         before = scope.known
         clauses: list[Statement] = []
         arms = []
-        going_on: list[narrowing.Facts] = []
+        going_on: list[narrowing.Sure] = []
         rest: x.Block = [node]
         while len(rest) == 1 and isinstance(branch := rest[0], x.Branch):
             test = self.expressions.condition(branch.cond)
@@ -145,7 +145,7 @@ class _Writer(StepWriter):
             rest = branch.otherwise
         body, added = self.arm(rest)
         going_on += [self.sure_after_arm] * (added is not None)
-        scope.sure = reduce(and_, going_on) if going_on else frozenset()
+        scope.sure = reduce(and_, going_on) if going_on else scope.sure.nothing()
         if body:
             clauses.append(Suite("else", body))
         if added is None or any(each is not None for each in arms):
@@ -325,7 +325,7 @@ class _Writer(StepWriter):
         sure = self.scope.sure
         for step in node.steps:
             waits = any(bind in starts for bind in reads(step))
-            self.scope.sure = frozenset() if waits else sure  # mypy forgets inside a `lambda`.
+            self.scope.sure = sure.nothing() if waits else sure  # mypy forgets inside a `lambda`.
             call = self.step(step)
             if earlier := sorted(starts[bind].target for bind in reads(step) if bind in starts):
                 call = [f"lambda ctx: {as_call(call)}", f"after=[{', '.join(earlier)}]"]
