@@ -8,7 +8,8 @@ A number is that many characters of fixed text. A name is an input, a step's out
 `item`, with any fields. It ends in `@2` if its value changes with the two outermost loops of its
 workflow. A list of names is a value computed from them, whose length is all that the other parts
 leave. `{"attach": names}` stands for the step's files, which go between the system text and the
-prompt. None follows the parts that another step begins with too.
+prompt. `{name: names}` is a tool's result, which is taken to change only with those names. None
+follows the parts that another step begins with too.
 
 The rest is known only to the run: how long the values are, and which loops have a second pass. Each
 loop around a step is a *level*, also in a calling workflow, and a batch is the outermost level. A
@@ -53,7 +54,7 @@ class Scope(NamedTuple):
         if part is None or isinstance(part, int):
             return 0
         if not isinstance(part, str):
-            names = part["attach"] if isinstance(part, Mapping) else part
+            names = next(iter(part.values())) if isinstance(part, Mapping) else part
             return max(map(self.depth_of, names), default=0)
         (kind, *path), loops = _parse(part)
         depth = len(self.outer)
@@ -78,24 +79,24 @@ def shared_ends(
     if len(system) + len(files) + len(request.prompt) < MIN_CACHED_CHARS:
         return ()
     text = system + files + request.prompt
+    names = [next(iter(part)) if isinstance(part, Mapping) else part for part in layout]
     texts = {
-        part: _text_of(part, scope, levels, lookup) for part in layout if isinstance(part, str)
+        name: files if name == "attach" else _text_of(name, scope, levels, lookup)
+        for name in names
+        if isinstance(name, str)
     }
-    known = sum(len(texts[p]) if isinstance(p, str) else p if type(p) is int else 0 for p in layout)
-    known += len(files)
+    known = sum(len(texts[n]) if isinstance(n, str) else n if type(n) is int else 0 for n in names)
     by_level: dict[int, int] = {}
     ends, end, depth = set(), 0, 0
-    for part in layout:
-        if part is None:
+    for part, name in zip(layout, names, strict=True):
+        if name is None:
             ends.add(end)
-        elif isinstance(part, int):
-            end += part
-        elif isinstance(part, Mapping):
-            end += len(files)
-        elif not isinstance(part, str):
+        elif isinstance(name, int):
+            end += name
+        elif not isinstance(name, str):
             end += len(text) - known
-        elif text.startswith(texts[part], end):
-            end += len(texts[part])
+        elif text.startswith(texts[name], end):
+            end += len(texts[name])
         else:
             break
         depth = max(depth, scope.depth_of(part))

@@ -234,3 +234,38 @@ def test_check_hints_at_the_order_and_strict_ignores_it(cli, write, steps, hints
     source = thread(steps, "inputs.doc + inputs.questions + steps.a.output?")
     done = cli("check", "--strict", write("ask.thread", source.replace("parallel ", "")))
     assert (done.code, done.err.count(": hint: this changes")) == (0, hints)
+
+
+def reading(name):
+    return f'step {name} {{ llm "m" {{ inputs.doc + "{name}" }} }}'
+
+
+@pytest.mark.parametrize(
+    ("steps", "reads"),
+    [
+        (
+            'step r { route "m" { inputs.doc + "?" on "ok" -> a on "b" -> b else -> end } } '
+            f'{reading("a")} return "" {reading("b")}',
+            1,
+        ),
+        (f'{reading("a")} if inputs.doc != "" {{ {reading("b")} }} else {{ {reading("c")} }}', 1),
+        (f'{reading("a")} try {{ {reading("b")} }} catch {{ return "" }}', 1),
+        (f'{reading("a")} if inputs.doc == "" {{ {reading("b")} }}', 0),
+    ],
+)
+def test_a_start_is_marked_if_most_ways_on_send_it_again(run, provider, steps, reads):
+    with provider.client("anthropic") as client:
+        run(thread(steps), INPUTS, llm_client=client)
+    assert sum(bill.read > 0 for bill in provider.account.bills) == reads
+    assert marks(provider) == 2 * reads
+
+
+@pytest.mark.parametrize(("name", "shared"), [('"report"', True), ("q", False)])
+def test_a_loaded_document_is_shared_if_the_tools_arguments_are(run, provider, name, shared):
+    source = "type Doc { text: string } tool load(name: string) -> Doc " + thread(
+        f"parallel for q in inputs.questions {{ step d {{ tool load {{ name = {name} }} }} "
+        'step a { llm "m" { steps.d.output.text + q } } }'
+    )
+    with provider.client("anthropic") as client:
+        run(source, INPUTS, llm_client=client, tools={"load": lambda name: {"text": DOCUMENT}})
+    assert saving(provider) > 6 if shared else marks(provider) == 0

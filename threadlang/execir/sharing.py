@@ -4,7 +4,7 @@ A model step gets a `layout`, and a `call` step the `origins` of its arguments. 
 `core/sharing.py` explains both. They change nothing that a program does, so are not in its digest.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -35,6 +35,8 @@ class Term(NamedTuple):
     may_be_large: bool = False
     pos: Span = Span()
     is_files: bool = False
+    is_loaded: bool = False
+    """A tool's result, which is expected to be the same for the same arguments."""
 
     @property
     def reads_only_inputs(self) -> bool:
@@ -61,7 +63,7 @@ def with_sharing(program: x.Program) -> x.Program:
         made = replace(made, keywords={**made.keywords, keyword: value})
         steps[step] = replace(steps[step], definition=made)
 
-    for prompt, cuts in zip(found.prompts, _common_starts(found.prompts, program), strict=True):
+    for prompt, cuts in zip(found.prompts, _common_starts(found, program), strict=True):
         if layout := _layout(prompt, cuts):
             add(prompt.step, "layout", layout)
     for step, (workflow, origins) in found.calls.items():
@@ -77,6 +79,9 @@ class Reading:
     def __init__(self, program: x.Program) -> None:
         self.prompts: list[Prompt] = []
         self.calls: dict[str, tuple[str, dict[str, list[str]]]] = {}
+        self.choices: list[tuple[object, list[object]]] = []
+        """For each `if` and route, the block that it is in and those that it chooses between."""
+        self._tools = program.tools
         self._held = {
             v.CONTEXT + name: [Term(text, text)] for name, text in program.context.items()
         }
@@ -110,6 +115,13 @@ class Reading:
                 if term.depth < loops or term.reads_only_inputs
             }
             self.calls[x.step_name(node.bind)] = node.workflow, origins
+        elif isinstance(node, x.InvokeTool) and not self._tools[node.uses].writes:
+            read = [self._computed(value, loops) for value in node.args.values()]
+            sources = tuple(sorted({source for term in read for source in term.sources}))
+            depth = max((term.depth for term in read), default=0)
+            term = _named(node.bind, loops)._replace(sources=sources, depth=depth, is_loaded=True)
+            self._held[node.bind] = [term]
+            return
         elif isinstance(node, x.Let):
             self._held[node.bind] = self._terms(node.value, loops)
             return
@@ -123,11 +135,20 @@ class Reading:
                 self._held[node.var] = [_named("item", loops + 1)]
             self._block(node.body, loops + 1, object())
         else:
+            arms: list[object] = []
             for index, block in enumerate(x.blocks_in(node)):
                 is_route = isinstance(node, x.Match) and index == 0
                 before = dict(self._held)
-                self._block(block, loops, together if is_route else object())
+                if index == 0 and isinstance(node, x.Match | x.Try):
+                    self._block(block, loops, together)
+                else:
+                    arms.append(object())
+                    self._block(block, loops, arms[-1])
                 self._held = self._held if is_route else before
+            if isinstance(node, x.Match) and node.otherwise is None:
+                arms.pop()
+            if isinstance(node, x.Match | x.Branch):
+                self.choices.append((together, arms))
         self._forget(node, loops)
 
     def _forget(self, node: x.Node, loops: int) -> None:
@@ -145,9 +166,12 @@ class Reading:
             return [Term(show(value.value), show(value.value), pos=value.pos)]
         if isinstance(value, v.Ref):
             terms = self._read(value, loops)
-        elif isinstance(value, v.Field) and (name := self._name_of(value.value, loops)):
-            path, _, depth = name.partition("@")
-            terms = [_named(f"{path}.{value.name}", int(depth or 0))]
+        elif isinstance(value, v.Field) and (whole := self._one_named(value.value, loops)):
+            path, _, depth = str(whole.name).partition("@")
+            part = _named(f"{path}.{value.name}", int(depth or 0))
+            terms = [
+                whole._replace(identity=part.identity, name=part.name) if whole.is_loaded else part
+            ]
         else:
             terms = [self._computed(value, loops)]
         if len(terms) > 1 or (terms and terms[0].text is not None):
@@ -156,9 +180,9 @@ class Reading:
         large = kind is t.Scalar.STRING or not isinstance(kind, t.Scalar | t.Labels)
         return [term._replace(may_be_large=large, pos=value.pos) for term in terms]
 
-    def _name_of(self, value: v.Value, loops: int) -> str | None:
+    def _one_named(self, value: v.Value, loops: int) -> Term | None:
         terms = self._terms(value, loops)
-        return terms[0].name if len(terms) == 1 else None
+        return terms[0] if len(terms) == 1 and terms[0].name else None
 
     def _read(self, ref: v.Ref, loops: int) -> list[Term]:
         if ref.path[0] == v.INPUTS:
@@ -182,21 +206,28 @@ def _unknown(depth: int) -> Term:
     return _named("variable", depth)._replace(identity=object(), name=None)
 
 
-def _common_starts(prompts: Sequence[Prompt], program: x.Program) -> Iterator[set[int]]:
+def _common_starts(found: Reading, program: x.Program) -> Iterator[set[int]]:
     """For each prompt, after how many terms it parts from another step that can share its cache."""
     numbers: dict[Hashable, int] = {}
+    uses: defaultdict[object, Counter[int]] = defaultdict(Counter)
+    """For each block, how many prompts have each start."""
     paths = []
-    for prompt in prompts:
+    for prompt in found.prompts:
         # A provider keeps a cache for each model, list of tools and output schema.
         keywords = program.steps[prompt.step].definition.keywords
-        kind = prompt.block, *(repr(keywords.get(key)) for key in ("model", "tools", "returns"))
+        kind = tuple(repr(keywords.get(key)) for key in ("model", "tools", "returns"))
         path = [numbers.setdefault(kind, len(numbers))]
         for term in prompt.terms:
             path.append(numbers.setdefault((path[-1], term.identity), len(numbers)))
         paths.append(path)
-    uses = Counter(number for path in paths for number in path)
-    for path in paths:
-        counts = [*(uses[number] for number in path), 1]
+        uses[prompt.block].update(path)
+    for around, arms in found.choices:  # What most arms send is expected to be sent.
+        sent = Counter(number for arm in arms for number in uses[arm])
+        likely = {n for n, count in sent.items() if 2 * count > len(arms) and n in uses[around]}
+        for block in (around, *arms):
+            uses[block].update(n for n in likely if n in uses[block])
+    for prompt, path in zip(found.prompts, paths, strict=True):
+        counts = [*(uses[prompt.block][number] for number in path), 1]
         yield {at for at in range(1, len(path)) if counts[at] > counts[at + 1]}
 
 
@@ -220,6 +251,8 @@ def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
     for at, term in enumerate(terms[:end], 1):
         if term.is_files:
             parts.append({"attach": [*term.sources]})
+        elif term.is_loaded:
+            parts.append({term.name: [*term.sources]})
         else:
             parts.append(term.name or [*term.sources] if term.text is None else len(term.text))
         parts += [None] * (at in cuts)
