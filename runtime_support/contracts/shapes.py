@@ -3,7 +3,7 @@
 A type is given as its Python annotation. msgspec validates against a mirror of it in which each
 record is a Struct, because a dataclass cannot tell msgspec that `from_` is written `from`. It
 then makes the dataclasses from the Structs, so neither pass runs Python code for each value.
-Only the parts that hold a union are made here, since msgspec takes no union of dataclasses.
+msgspec takes no union of dataclasses, so the parts that hold one go through `unions.py`.
 """
 
 import dataclasses
@@ -19,6 +19,7 @@ from ..limits import MAX_INT, MAX_TEXT_CHARS
 from . import files
 from .annotations import TAG, Bounds, bare, is_record, mark_of, members_of, non_null, record_name
 from .schemas import schema_of
+from .unions import by_class, converter
 from .values import Snapshot, Tags, json_name, plain, tags_of, too_long
 
 Record = TypeVar("Record")
@@ -32,6 +33,8 @@ class _Types(NamedTuple):
     mirror: Any
     build: Callable[[Any], Any]
     """Makes the value from what the mirror gave."""
+    copy: Callable[[Any], Any]
+    """The reverse of `build`."""
     has_records: bool
 
 
@@ -68,10 +71,8 @@ class Shape:
         """
         if self._is_scalar(value):
             return plain(value)
-        if self.tags:
-            return Snapshot(self._check(self.plain(value), "$"))
         _room_left(self.annotation, 1, [value], MAX_TEXT_CHARS)
-        return Snapshot(self._check(value, "$", from_attributes=True))
+        return Snapshot(self._types.copy(value))
 
     def plain(self, value: object) -> Any:
         """The JSON of a value of this type."""
@@ -166,32 +167,20 @@ class Shape:
                 msgspec.field(name=json_name(each), default=default),
             )
 
-        return _Types(mirror(self.annotation), _builder(self.annotation, {}), bool(structs))
+        def mirror_of(annotation: Any, tag: str | None) -> Any:
+            return struct(annotation, tag) if tag else mirror(annotation)
+
+        whole = mirror(self.annotation)
+        if self.tags:
+            build = converter(self.annotation, _readable, lambda cls: cls.__struct_config__.tag)
+            copy = converter(self.annotation, mirror_of, record_name)
+        else:
+            build = partial(msgspec.convert, type=_readable(self.annotation), from_attributes=True)
+            copy = partial(self._check, path="$", from_attributes=True)
+        return _Types(whole, build, copy, bool(structs))
 
 
-def _builder(annotation: Any, made: dict[Any, Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    import msgspec
-
-    if not tags_of(annotation):
-        return partial(msgspec.convert, type=_readable(annotation), from_attributes=True)
-    if (kind := bare(annotation)) is not annotation:
-        present = _builder(kind, made)
-        return lambda value: None if value is None else present(value)
-    if members := members_of(kind):
-        by_tag = {name: _builder(member, made) for name, member in members.items()}
-        return lambda value: by_tag[value.__struct_config__.tag](value)
-    if get_origin(kind) is list:
-        item = _builder(get_args(kind)[0], made)
-        return lambda values: [*map(item, values)]
-    if kind not in made:
-        fields = {each.name: _builder(each.type, made) for each in dataclasses.fields(kind)}
-        made[kind] = lambda value: kind(
-            **{name: build(getattr(value, name)) for name, build in fields.items()}
-        )
-    return made[kind]
-
-
-def _readable(annotation: Any) -> Any:
+def _readable(annotation: Any, _tag: str | None = None) -> Any:
     """The type itself, as msgspec can read it."""
     if (inner := non_null(annotation)) is not None:
         return _readable(inner) | None
@@ -232,6 +221,10 @@ def _room_left(annotation: Any, count: int, values: Iterable[Any], room: int) ->
         room -= sum(map(len, values))
         if room < 0:
             raise too_long("a value")
+    elif members := members_of(bare(annotation)):
+        for record, alike in by_class(values).items():  # Each one counts again, for its tag.
+            name = record_name(record)
+            room = _room_left(members[name], len(alike), alike, room - len(name) * len(alike))
     elif parts and (values := [*values]):
         for inner, getters in parts.items():
             if kind is list:

@@ -183,3 +183,24 @@ def test_verify_tries_each_record(cli, write):
     write("t.thread", thread(steps, "value { 0 }", before=TYPES))
     cli("compile", "t.thread", "-o", "out")
     assert "4 of 4" in cli("verify", "t.thread", "out/t_flow.py").out
+
+
+def test_a_list_of_unions_that_sharing_makes_vast_is_refused(run):
+    steps = "let xs = for n in inputs.ns { yield Box(one = inputs.r, many = [], plain = inputs.a) }"
+    inside = "inputs { ns: [int], r: Reply, a: Answer }"
+    source = thread(steps, "value { xs }", before=TYPES, inside=inside)
+    inputs = {"ns": [0] * 1000, "r": REFUSAL | {"reason": "x" * 10**6}, "a": BARE}
+    with pytest.raises(rt.LimitError, match="over the limit"):
+        run(source, inputs)
+
+
+def test_mixed_records_keep_their_order_and_their_files(run):
+    before = TYPES + "type Scan { page: file, reply: Reply? } type Any = Scan | Box | Refusal"
+    source = thread("", "value { inputs.all }", before=before, inside="inputs { all: [Any?] }")
+    page = rt.File(b"text", name="a.txt")
+    box = {"type": "Box", "one": None, "many": [REFUSAL, ANSWER, REFUSAL], "plain": BARE}
+    scan = {"type": "Scan", "page": page, "reply": ANSWER}
+    result = run(source, {"all": [box, None, scan, REFUSAL, box]})
+    assert result.output[2].page == page
+    traced = [box, None, scan | {"page": page.reference()}, REFUSAL, box]
+    assert result.trace[-1].data["output"] == traced
