@@ -37,6 +37,7 @@ class Reply:
     """Drop the connection most of the way through the body."""
     seconds: float = 0
     """How long it takes to write. A stream is steady meanwhile, and anything else is silent."""
+    model: str = "m"
     bill: Bill = field(
         default_factory=lambda: Bill(USAGE["input_tokens"], output=USAGE["output_tokens"])
     )
@@ -116,7 +117,7 @@ def _openai(reply, stream):
     usage = {"prompt_tokens": bill.prompt, "completion_tokens": bill.output}
     usage["total_tokens"] = bill.prompt + bill.output
     usage["prompt_tokens_details"] = {"cached_tokens": bill.read}
-    common = {"id": "chat", "created": 0, "model": "m", "object": "chat.completion"}
+    common = {"id": "chat", "created": 0, "model": reply.model, "object": "chat.completion"}
     if not stream:
         message = {"role": "assistant", "content": reply.text or None}
         if reply.thinking:
@@ -154,7 +155,13 @@ def _anthropic(reply, stream):
     bill = reply.bill
     usage = {"input_tokens": bill.input, "output_tokens": bill.output}
     usage |= {"cache_creation_input_tokens": bill.written, "cache_read_input_tokens": bill.read}
-    message = {"id": "msg", "type": "message", "role": "assistant", "model": "m", "usage": usage}
+    message = {
+        "id": "msg",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model,
+        "usage": usage,
+    }
     if not stream:
         return Raw(200, message | {"content": blocks, "stop_reason": stop}, cut=reply.cut)
     opening = message | {"content": [], "usage": usage | {"output_tokens": 1}}
@@ -187,7 +194,13 @@ def _responses(reply, stream):
         call = {"call_id": call_id, "name": name, "arguments": "".join(_pieces(arguments))}
         items.append({"type": "function_call", "id": f"fc_{len(items)}", **call})
     status = "incomplete" if reply.stop else "completed"
-    response = {"id": "resp", "object": "response", "created_at": 0, "model": "m", "status": status}
+    response = {
+        "id": "resp",
+        "object": "response",
+        "created_at": 0,
+        "model": reply.model,
+        "status": status,
+    }
     response |= {"output": items, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
     response |= {"error": None, "incomplete_details": reply.stop and {"reason": reply.stop}}
     response["usage"] = {

@@ -3,6 +3,7 @@
 `python -m tests.server.browser docs/dashboard.png` takes the screenshot of the manual.
 """
 
+import json
 import shutil
 import sys
 import tempfile
@@ -46,7 +47,14 @@ def eventful_run(server, model):
     """Calls that overlap, a rejected reply, a failure, a resume and a tool call."""
 
     def after(seconds, reply):
-        return lambda _: time.sleep(seconds) or reply
+        def respond(request):
+            time.sleep(seconds)
+            given = Reply(reply) if isinstance(reply, str) else reply
+            if isinstance(given, Reply):
+                given.model = request.body["model"]
+            return given
+
+        return respond
 
     model.script = [
         after(0.42, "The retry loop has no upper bound."),
@@ -67,14 +75,23 @@ def eventful_run(server, model):
     return run_id
 
 
+def _prices(folder):
+    rates = {
+        "small-model": {"input": 50, "output": 200},
+        "large-model": {"input": 300, "output": 900},
+    }
+    (path := folder / "prices.json").write_text(json.dumps(rates))
+    return path
+
+
 def screenshot(path):
     with (
         tempfile.TemporaryDirectory() as folder,
         Model() as model,
-        Server(Path(folder), *model.flags) as server,
+        Server(Path(folder), *model.flags, "--prices", _prices(Path(folder))) as server,
         chromium() as browser,
     ):
-        page = browser.new_page(viewport={"width": 1200, "height": 1560})
+        page = browser.new_page(viewport={"width": 1200, "height": 1900})
         page.goto(f"{server.url}/ui/runs/{eventful_run(server, model)}")
         page.screenshot(path=path)
 

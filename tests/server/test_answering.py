@@ -114,6 +114,7 @@ def test_the_page_says_how_a_run_of_the_command_line_goes_on(page, dry):
     expect(page.locator("#waiting h2")).to_have_text("Answered, and waiting to be resumed")
     assert f"--resume {run_id}" in page.inner_text("#waiting")
     assert page.inner_text(".lane .badge") == "approved"
+    expect(page.locator("[data-step=gate] .outcome")).to_have_text("answered")
     page.click("#resume")
     expect(page.locator("#output pre")).to_have_text("shipped")
 

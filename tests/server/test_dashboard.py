@@ -171,11 +171,18 @@ def test_a_run_shows_its_costs_models_files_caught_failures_and_replies(
     (tmp_path / "faulty.py").write_text(
         "def broken() -> str:\n    'Fails.'\n    raise OSError('no disk')\n\nTOOLS = [broken]\n"
     )
-    model.script = ['It is:\n{"value": 3}', "c", "c", Reply(tools=[("1", "broken", {})]), "Sorry"]
+    model.script = [
+        Reply('It is:\n{"value": 3}', model="m-2027"),
+        "c",
+        "c",
+        Reply(tools=[("1", "broken", {})]),
+        "Sorry",
+    ]
     server = start(*model.flags, "--prices", "prices.json", "--tools", "faulty.py")
     run = server.reach(server.submit(source, scan={"name": "note.txt", "data": "aGVsbG8="}))
     page.goto(f"{server.url}/ui/runs/{run['id']}")
     assert page.locator("#costs td:last-child").all_inner_texts() == ["$0.018", "$0.036", "$0.036"]
+    assert page.inner_text("#costs td") == "read m → m-2027"
     assert "note.txt text/plain, 5 Bytes" in page.inner_text("#files")
     assert "not one of" in page.inner_text("#caught")
     assert "broken" in page.inner_text(".lane.failed") and not page.locator(".lane.tool").count()

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from runtime_support import compact, show_cost
-from runtime_support.store import ApprovalRecord, Bar, RunRecord
+from runtime_support.store import Bar
 
 from ..terminal import printable
 
@@ -20,9 +20,20 @@ _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)')
 
 def block(value: object, limit: int | None = _BLOCK_CHARS) -> str:
     """A value in full, unless it would swamp the page."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-    more = f"\n… and {len(text) - limit:,} more characters" if limit and len(text) > limit else ""
-    return printable(text[:limit]) + more
+    if not isinstance(value, str):
+        return _start_of_json(value, limit)
+    more = f"\n… and {len(value) - limit:,} more characters" if limit and len(value) > limit else ""
+    return printable(value[:limit]) + more
+
+
+def _start_of_json(value: object, limit: int | None) -> str:
+    """Indenting is slow, so what would be cut off is never written."""
+    parts, size = [], 0
+    for part in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value):
+        parts.append(part)
+        if limit and (size := size + len(part)) > limit:
+            return printable("".join(parts)[:limit]) + "\n… and more characters"
+    return printable("".join(parts))
 
 
 def line(value: object, limit: int = 140) -> str:
@@ -52,19 +63,6 @@ def answered_by(bar: Bar) -> str:
 
 def labelled(data: Mapping[str, object]) -> dict[str, object]:
     return {"reply as sent" if key == "reply" else key: value for key, value in data.items()}
-
-
-def state_of(bar: Bar, run: RunRecord, answers: Mapping[str, ApprovalRecord]) -> str:
-    """The log has a question's answer only once the run has gone on, so the stored one counts."""
-    if bar.kind != "approval":
-        return bar.state
-    if (answer := answers.get(bar.site)) and answer.question == bar.detail:
-        if "schema" in answer.details:
-            return "answered"
-        return "approved" if answer.approved else "rejected"
-    if bar.state == "waiting" and run.status != "running":
-        return "waiting" if run.waiting.get(bar.site) == bar.detail else "unanswered"
-    return "answered" if bar.state == "done" else bar.state
 
 
 def cost(dollars: float | None) -> str:
@@ -103,6 +101,6 @@ def short_id(run_id: str) -> str:
 
 
 FILTERS = (
-    *(block, line, isolated, gist, answered_by, labelled, state_of),
+    *(block, line, isolated, gist, answered_by, labelled),
     *(cost, count, percent, duration, moment, short_id),
 )

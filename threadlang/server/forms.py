@@ -29,6 +29,9 @@ class Field:
     value: str = ""
     """What it starts with. For a choice, that is the label of a part."""
     optional: bool = False
+    """Whether leaving it empty gives null."""
+    is_empty_text: bool = False
+    """Whether it starts as an empty text, which must not turn into null by being left alone."""
     options: Sequence[str] = ()
     parts: list["Field"] = field(default_factory=list)
 
@@ -69,6 +72,7 @@ class Form:
             made.value = "yes" if value else "no"
         elif value is not None:
             made.value = value if isinstance(value, str) else json.dumps(value)
+            made.is_empty_text = value == ""
         return made
 
     def _read(self, schema: Schema, name: str, posted: Posted) -> object:
@@ -90,7 +94,7 @@ class Form:
                 return [self._read(schema["items"], each, posted) for each in kept]
             case "checkbox":
                 return bool(text)
-            case "text" if text or not blank.optional:
+            case "text" if text or not blank.optional or name in posted.get("empty", ()):
                 text = text.replace("\r\n", "\n")
                 return self._untouched.get(text, text)
             case "number" if text:

@@ -14,7 +14,16 @@ from ..analysis.graph import Arrow, Node
 
 Passes = tuple[int, ...]
 
-_URGENCY = ("failed", "waiting", "running", "caught", "interrupted", "done")
+_URGENCY = (
+    "failed",
+    "waiting",
+    "running",
+    "unanswered",
+    "answered",
+    "caught",
+    "interrupted",
+    "done",
+)
 
 
 class Visit(NamedTuple):

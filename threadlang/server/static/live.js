@@ -3,16 +3,19 @@
 const sign = document.getElementById("live");
 const selecting = () => !getSelection().isCollapsed;
 
-function show(tone, text) {
+function show(tone, text, why = "") {
+  sign.title = why;
   sign.className = `pulse toned ${tone}`;
   if (sign.textContent !== text) sign.textContent = text;
 }
-const paused = () => show("waiting", "Paused while text is selected");
-const disconnected = () => show("failed", "Disconnected: the server is not answering");
+const paused = () => show("waiting", "Paused", "while text is selected");
+const disconnected = () => show("failed", "Disconnected", "the server is not answering");
 
 async function refresh() {
   const options = { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30_000) };
   const response = await fetch(location.href, options);
+  if (response.status === 401 && document.querySelector(".typed .field"))
+    return show("failed", "Signed out", "sign in from another tab to keep what you typed");
   if (response.status === 401 || response.status === 404)
     return location.assign(location.pathname + location.search);
   if (!response.ok) throw new Error(response.statusText);
