@@ -56,8 +56,8 @@ def asked_schema(schema: dict[str, Any]) -> dict[str, Any]:
 class ReplyType:
     """The `returns` type of a step: the schema that the model gets, and how its reply is read."""
 
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
+    def __init__(self, shape: Shape, description: str = "") -> None:
+        self._shape, self._description = shape, description
         self._wanted = wanted = bare(shape.annotation)
         self._records = [wanted] if is_record(wanted) else [*members_of(wanted).values()]
         # What this accepts needs no mending. Above 2**53, a float may have lost digits.
@@ -65,7 +65,8 @@ class ReplyType:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        return asked_schema(self._shape.schema)
+        described = {"description": self._description} if self._description else {}
+        return asked_schema(self._shape.schema) | described
 
     @cached_property
     def _wrapper(self) -> str | None:

@@ -111,7 +111,8 @@ class Check(Rule):
 class Contract:
     """The rules and the `returns` type of one step."""
 
-    def __init__(self, rules: Sequence[Rule], returns: object) -> None:
+    def __init__(self, rules: Sequence[Rule], returns: object, description: str = "") -> None:
+        self._description = description
         self.rules = [rule for rule in rules if not isinstance(rule, Check)]
         self.shape = None if returns is None else Shape(returns)
         self.labels = next((rule.labels for rule in rules if isinstance(rule, OneOf)), None)
@@ -132,7 +133,7 @@ class Contract:
             return None
         from .replies import ReplyType  # Loading it takes 5 ms, which untyped steps are spared.
 
-        return ReplyType(self.shape)
+        return ReplyType(self.shape, self._description)
 
     @property
     def schema(self) -> dict[str, Any] | None:

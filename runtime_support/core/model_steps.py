@@ -32,6 +32,7 @@ T = TypeVar("T")
 class ModelStep(Step[str, T]):
     """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`.
 
+    `description` is that of the named labels or union that the step `returns`.
     `attaches` names the inputs whose files the step sends, which a run checks before it starts.
     A step that `has_history` is given it by `after`. One that `keeps_messages` has them read later.
     """
@@ -46,6 +47,7 @@ class ModelStep(Step[str, T]):
         model: Model | str,
         expect: Sequence[Rule] = (),
         returns: object = None,
+        description: str = "",
         retries: int = DEFAULT_RETRIES,
         layout: Sequence[Part] = (),
         attaches: Sequence[str] = (),
@@ -62,7 +64,9 @@ class ModelStep(Step[str, T]):
         self.is_plain = isinstance(model, str) and not settings
         """Whether the step says nothing of its model but an id."""
         self.retries, self.layout, self.attaches = retries, layout, attaches
-        self.contract = contract = Contract(expect, returns) if expect or returns else None
+        self.contract = contract = (
+            Contract(expect, returns, description) if expect or returns else None
+        )
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
 

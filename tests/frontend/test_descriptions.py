@@ -2,8 +2,9 @@
 
 import pytest
 
+import runtime_support as rt
 from tests.frontend.support import EVERYTHING, warnings
-from tests.support import load_module
+from tests.support import Replies, load_module, thread
 from threadlang import compile_source, parse_program
 from threadlang.check import facts_of
 from threadlang.execir import lower
@@ -64,3 +65,23 @@ def test_the_module_and_the_plan_show_a_description(cli, write):
 def test_the_help_of_a_module_shows_a_description(cli):
     module = load_module(DESCRIBED)
     assert 'net: The net amount, in "cents".' in cli("--help", main=module.WORKFLOW.main).out
+
+
+@pytest.mark.parametrize("returns", ["Team", "[Team]?", "Plan", "Outcome"])
+def test_the_description_of_a_named_type_reaches_the_model(run, returns):
+    before = """
+    /// Who takes it.
+    type Team = "a" | "b"
+    type Plan { teams: [Team] }
+    type Refusal { reason: string }
+    /// Refuse if unsure.
+    type Outcome = Plan | Refusal
+    """
+    source = thread(f'step s {{ llm "m" {{ "Go" returns {returns} retries 0 }} }}', before=before)
+    client = Replies("?")
+    with pytest.raises(rt.ContractError):
+        run(source, llm_client=client)
+    assert client.prompts[0].count('"description":"Who takes it."') == 1
+    assert ("Refuse if unsure." in client.prompts[0]) == (returns == "Outcome")
+    program, bare = parse_program(source), parse_program(source.replace("///", "//"))
+    assert lower(program).fingerprint != lower(bare).fingerprint

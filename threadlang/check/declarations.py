@@ -20,7 +20,18 @@ from .index import Definition, Index, MemberKind, Symbol
 from .models import Models
 from .relations import UNKNOWN, describe, list_of, nullable, records_in
 from .reporter import Reporter
-from .types import BUILT_IN_RECORDS, FILE, Field, Labels, Record, Scalar, Type, Union, depth_of
+from .types import (
+    BUILT_IN_RECORDS,
+    FILE,
+    Field,
+    Labels,
+    Record,
+    Scalar,
+    Type,
+    Union,
+    depth_of,
+    named_type_doc,
+)
 
 _SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
 Named = Record | Labels | Union
@@ -163,7 +174,7 @@ class Declarations:
         name, written = node.name, self.type(node.type)
         type_: Named = UNKNOWN
         if isinstance(written, Labels | Union):
-            type_ = replace(written, name=name.text, workflow=self._workflow)
+            type_ = replace(written, name=name.text, workflow=self._workflow, doc=node.doc)
         elif written is not UNKNOWN:
             message = f"`type ... =` names labels or a union, but this is {describe(written)}"
             hint = 'write `type Size = "small" | "large"` or `type Reply = Answer | Refusal`'
@@ -171,9 +182,7 @@ class Declarations:
         if isinstance(type_, Union):  # So that what is joined as this union has its name.
             self.unions.pop(type_, None)
             self.unions[type_] = None
-        self.report.name(name.text, name.span)
-        symbol = Symbol("record", name.text, (self._workflow,))
-        self.index.add(symbol, name.span, Definition(node.span, type_))
+        self._define(Symbol("record", name.text, (self._workflow,)), node, type_)
         return type_
 
     def _record(self, node: n.RecordDecl) -> Record:
@@ -211,12 +220,16 @@ class Declarations:
 
     def _field(self, member: n.Member, kind: MemberKind) -> Field:
         type_ = self.type(member.type)
+        docs = [member.doc, named_type_doc(type_) if kind != "input" else ""]
         return Field(
-            member.name.text, type_, member.doc, bounds_of(member, type_, kind, self.report)
+            member.name.text,
+            type_,
+            "\n".join(filter(None, docs)),
+            bounds_of(member, type_, kind, self.report),
         )
 
     def _define(
-        self, symbol: Symbol, node: n.RecordDecl | n.ToolDecl | n.Member, type_: Type
+        self, symbol: Symbol, node: n.RecordDecl | n.TypeDecl | n.ToolDecl | n.Member, type_: Type
     ) -> None:
         if isinstance(node, n.ToolDecl):
             self.report.tool_name(node.name)

@@ -29,6 +29,7 @@ class Labels:
     name: str = field(default="", compare=False, repr=False)
     workflow: str = field(default="", compare=False, repr=False)
     """If a `type` declaration names it, where that is."""
+    doc: str = field(default="", compare=False, repr=False)
     members: frozenset[str] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -81,6 +82,7 @@ class Union:
     records: tuple[Record, ...] = field(compare=False)
     name: str = field(default="", compare=False, repr=False)
     workflow: str = field(default="", compare=False, repr=False)
+    doc: str = field(default="", compare=False, repr=False)
     members: frozenset[Record] = field(init=False, repr=False)
     depth: int = field(init=False, compare=False, repr=False)
     types: dict[str, Type] = field(init=False, compare=False, repr=False)
@@ -107,6 +109,15 @@ def depth_of(type_: Type) -> int:
     if isinstance(type_, ListOf):
         return depth_of(type_.item) + 1
     return type_.depth if isinstance(type_, Record | Union) else 0
+
+
+def named_type_doc(type_: Type) -> str:
+    """The description of the named labels or union that a value is, or is a list of."""
+    if isinstance(type_, Nullable):
+        return named_type_doc(type_.inner)
+    if isinstance(type_, ListOf):
+        return named_type_doc(type_.item)
+    return " ".join(type_.doc.split()) if isinstance(type_, Labels | Union) else ""
 
 
 def holds_file(type_: Type) -> bool:

@@ -6,6 +6,7 @@ import runtime_support as rt
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..check.facts import DeclaredModel, Facts
+from ..check.types import Type, named_type_doc
 from ..syntax import nodes as n
 from .lower_values import ValueLowerer
 from .naming import keyword_names, method_names
@@ -40,14 +41,14 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
             )
         case n.LlmStep():
             expect = _rules(step, facts)
-            typed = {"returns": step.returns and output, "retries": step.retries}
+            typed = _reply_keywords(step, output)
             method, made = "llm", _model_step(rt.LLM, step, facts, expect=expect, **typed)
         case n.AgentStep():
             tools = [tool.text for tool in step.tools] or None
             expect = _rules(step, facts)
             approve = [facts.tools.get(each.tool.text, each.tool.text) for each in step.approve]
             turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
-            typed = {"returns": step.returns and output, "retries": step.retries}
+            typed = _reply_keywords(step, output)
             made = _model_step(
                 rt.Agent,
                 step,
@@ -130,6 +131,14 @@ def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -
     settings = {each.name: each.value for each in step.settings}
     keywords["has_history"] = True if step.history else None
     return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
+
+
+def _reply_keywords(step: n.LlmStep | n.AgentStep, output: Type) -> dict[str, object]:
+    return {
+        "returns": step.returns and output,
+        "description": named_type_doc(output) or None,
+        "retries": step.retries,
+    }
 
 
 def _rules(step: n.LlmStep | n.AgentStep, facts: Facts) -> list[Construct] | None:

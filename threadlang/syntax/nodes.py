@@ -415,6 +415,7 @@ class TypeDecl(Node):
 
     name: Name
     type: TypeNode
+    doc: str = ""
 
 
 class ToolDecl(Node):

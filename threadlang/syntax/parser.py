@@ -21,9 +21,7 @@ _MODEL_ITEMS = (*MODEL_SETTINGS, "fallback")
 _SECTIONS = ("inputs", "context", "steps", "emit")
 _EMIT_FORM = '`emit text { ... }`, `emit llm "model" { ... }` or `emit value { ... }`'
 _STRAY_DOC = "this `///` comment describes nothing, and no model will see it"
-_STRAY_DOC_HINT = (
-    "write `//`, or put it on the line before a record, field, tool, parameter or input"
-)
+_STRAY_DOC_HINT = "write `//`, or put it on the line before a type, field, tool, parameter or input"
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +177,7 @@ class _FileParser(StatementParser):
             case "model":
                 self._model(first)
             case "type" if self.peek().text == "=":
-                self._named_type_declaration(first)
+                self._named_type_declaration(first, self.doc(start))
             case "type":
                 self._record(first, self.doc(start))
             case "tool":
@@ -227,11 +225,12 @@ class _FileParser(StatementParser):
         model = n.ModelDecl(name, provider, model_id, in_table_order(settings), *fallbacks[:1])
         self._models.append(replace(model, span=self.since(first), head=name.span))
 
-    def _named_type_declaration(self, first: Token) -> None:
+    def _named_type_declaration(self, first: Token, doc: str) -> None:
         name = self.name("the type's name", "`type Reply = Answer | Refusal`")
         self.advance()
         self.accept("|")
-        self._types.append(n.TypeDecl(name, self.type(), span=self.since(first), head=name.span))
+        type_ = self.type()
+        self._types.append(n.TypeDecl(name, type_, doc, span=self.since(first), head=name.span))
 
     def _record(self, first: Token, doc: str) -> None:
         form = "`type Name { field: string }`"

@@ -236,7 +236,12 @@ _PROGRAM = _form(
         _form(n.RecordDecl, "RecordDecl", None, name=_NAME, fields=_FIELDS, doc=_TEXT).read
     ),
     tools=many(_TOOL.read),
-    types=Later(many(_form(n.TypeDecl, "TypeDecl", None, name=_NAME, type=_TYPE).read), ()),
+    types=Later(
+        many(
+            _form(n.TypeDecl, "TypeDecl", None, name=_NAME, type=_TYPE, doc=Later(_TEXT, "")).read
+        ),
+        (),
+    ),
     models=Later(many(_MODEL.read), ()),
     has_thread=Later(_BOOL, True),
 )
