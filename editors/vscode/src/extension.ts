@@ -1,7 +1,7 @@
 // Joins VS Code's commands and events to the language server, the preview and the compiler.
 
 import * as vscode from "vscode";
-import { compile, showGeneratedFunction } from "./modules";
+import { compileOnSave, showGeneratedFunction } from "./modules";
 import { Preview } from "./preview";
 import { LANGUAGE, Server } from "./server";
 
@@ -28,7 +28,7 @@ export function activate(context: vscode.ExtensionContext): void {
     workspace.onDidSaveTextDocument((document) => {
       if (document.languageId !== LANGUAGE) return;
       compiling = compiling
-        .then(() => compile(server, document))
+        .then(() => compileOnSave(server, document.uri))
         .catch((error) => server.log.error(error));
     }),
     workspace.onDidChangeConfiguration(

@@ -6,41 +6,56 @@ import type { Location } from "vscode-languageclient";
 import { run } from "./program";
 import type { Server } from "./server";
 
-export async function compile(server: Server, document: vscode.TextDocument): Promise<void> {
-  const wanted = vscode.workspace
-    .getConfiguration("threadlang", document)
-    .get<boolean>("compileOnSave");
-  const connection = wanted && (await server.connection);
-  if (!connection) return;
-  const source = document.uri.fsPath;
-  const root = vscode.workspace.getWorkspaceFolder(document.uri)?.uri.fsPath;
-  const paths =
-    (await server.ask<{ paths: string[] }>("threadlang/modules", document))?.paths ?? [];
-  const [module] = paths;
-  if (!module) return;
+interface Modules {
+  paths: string[];
+  importers: string[];
+}
+
+/** Its importers are compiled too, since their modules refuse to load once it has changed. */
+export async function compileOnSave(server: Server, saved: vscode.Uri): Promise<void> {
+  if (!vscode.workspace.getConfiguration("threadlang", saved).get("compileOnSave")) return;
+  const own = await server.ask<Modules>("threadlang/modules", saved);
+  if (!own || !(await compile(server, saved, own.paths))) return;
+  for (const importer of own.importers.map((uri) => vscode.Uri.parse(uri))) {
+    const modules = await server.ask<Modules>("threadlang/modules", importer);
+    await compile(server, importer, modules?.paths ?? []);
+  }
+}
+
+/** False if the compiler refused the source. */
+async function compile(server: Server, uri: vscode.Uri, modules: string[]): Promise<boolean> {
+  const [connection, source, module] = [await server.connection, uri.fsPath, modules[0]];
+  if (!connection || !module) return true;
   const isBeside = !path.relative(path.dirname(source), path.dirname(module));
-  if (!isBeside && paths.length > 1) {
+  if (!isBeside && modules.length > 1) {
     // One of them may be a copy that is kept on purpose.
-    return announce(`$(warning) Not compiled: this source has ${paths.length} modules`);
+    announce(`$(warning) Not compiled: ${path.basename(source)} has ${modules.length} modules`);
+    return true;
   }
   // Without -o, the modules of its imports also stay beside their sources.
   const output = isBeside && module.endsWith("_flow.py") ? [] : ["-o", module];
+  const root = vscode.workspace.getWorkspaceFolder(uri)?.uri.fsPath;
   const { code, stderr } = await run(connection.program, ["compile", source, ...output], root);
   server.log.info(stderr);
   const name = path.basename(module);
-  if (code === 0) return announce(`$(check) ${name} is current`);
-  if (hasErrors(document)) return announce(`$(error) ${name} waits for the errors to be fixed`);
-  void vscode.window
-    .showErrorMessage(`${name} was not compiled.`, "Show Why")
-    .then((choice) => choice && server.log.show());
+  if (code === 0) {
+    announce(`$(check) ${name} is current`);
+  } else if (hasErrors(uri)) {
+    announce(`$(error) ${name} waits for the errors to be fixed`);
+  } else {
+    void vscode.window
+      .showErrorMessage(`${name} was not compiled.`, "Show Why")
+      .then((choice) => choice && server.log.show());
+  }
+  return code === 0;
 }
 
 function announce(message: string): void {
   vscode.window.setStatusBarMessage(message, 5000);
 }
 
-function hasErrors(document: vscode.TextDocument): boolean {
-  const found = vscode.languages.getDiagnostics(document.uri);
+function hasErrors(uri: vscode.Uri): boolean {
+  const found = vscode.languages.getDiagnostics(uri);
   return found.some((each) => each.severity === vscode.DiagnosticSeverity.Error);
 }
 
@@ -51,7 +66,7 @@ export async function showGeneratedFunction(
   const { line, character } = editor.selection.active;
   const answer = await server.ask<{ location: Location | null; reason: string | null }>(
     "threadlang/generatedFunction",
-    editor.document,
+    editor.document.uri,
     { position: { line, character } },
   );
   if (!answer?.location) {

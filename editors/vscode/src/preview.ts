@@ -43,7 +43,7 @@ export class Preview {
     const document = this.document;
     if (!this.panel || !document || document.isClosed) return;
     this.panel.title = `Graph of ${path.basename(document.fileName)}`;
-    const answer = await this.server.ask<Omit<Graph, "uri">>("threadlang/graph", document);
+    const answer = await this.server.ask<Omit<Graph, "uri">>("threadlang/graph", document.uri);
     const graph: Graph = {
       uri: document.uri.toString(),
       ...(answer ?? { mermaid: null, reason: "The language server is not running." }),

@@ -29,8 +29,8 @@ export class Server {
   }
 
   /** One of the server's own requests about a document. Undefined if there is no server. */
-  async ask<T>(method: string, document: vscode.TextDocument, more = {}): Promise<T | undefined> {
-    const textDocument = { uri: document.uri.toString() };
+  async ask<T>(method: string, document: vscode.Uri, more = {}): Promise<T | undefined> {
+    const textDocument = { uri: document.toString() };
     return (await this.connection)?.client.sendRequest<T>(method, { textDocument, ...more });
   }
 

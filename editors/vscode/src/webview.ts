@@ -21,6 +21,7 @@ async function draw({ uri, mermaid: text, reason }: Graph): Promise<void> {
       startOnLoad: false,
       securityLevel: "strict",
       suppressErrorRendering: true,
+      flowchart: { wrappingWidth: 320, rankSpacing: 36 },
       theme: isLight ? "neutral" : "dark",
     });
     picture.innerHTML = (await mermaid.render(`drawing${drawings++}`, text)).svg;
