@@ -160,6 +160,9 @@ def test_the_generated_module(session):
     module, code = folder / "child_flow.py", compile_source(CHILD, folder / "child.thread")
     module.write_text(code)
     assert session.ask("threadlang/modules", uri).paths == [str(module)]
+    main = session.files.uri("main")
+    assert session.ask("threadlang/modules", uri).importers == [main]
+    assert session.ask("threadlang/modules", main).importers == []
     found = session.ask(lsp.TEXT_DOCUMENT_IMPLEMENTATION, uri, position=position)
     assert excerpt(code, found.range) == "think"
     own = session.ask("threadlang/generatedFunction", uri, position=position).location

@@ -1,6 +1,7 @@
 """Finds a source's generated modules, and a step's function in one. They are read, never run."""
 
 import ast
+from collections.abc import Iterator
 from contextlib import suppress
 from os.path import commonprefix
 from pathlib import Path
@@ -41,6 +42,14 @@ def modules(project: Project, document: Document) -> list[Path]:
         for path in sorted(found, key=fits.__getitem__, reverse=True)
         if all(fits[path] > _fit(path, other) for other in others if is_module_of(path, other.file))
     ]
+
+
+def importers(project: Project, document: Document) -> Iterator[str]:
+    """The URIs of the sources whose modules go stale when this one changes, at any remove."""
+    for other in project.importers(document):
+        imported = (text.uri for text in project.texts(other).values())
+        if document.text.uri in imported:
+            yield other.text.uri
 
 
 def _fit(module: Path, document: Document) -> tuple[bool, int, bool]:

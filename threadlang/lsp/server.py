@@ -236,7 +236,10 @@ def _generated_function(params: Any) -> dict[str, object]:
 @server.feature("threadlang/modules")
 def _modules(params: Any) -> dict[str, object]:
     document = server.project.document(params.textDocument.uri)
-    return {"paths": [*map(str, generated.modules(server.project, document))]}
+    return {
+        "paths": [*map(str, generated.modules(server.project, document))],
+        "importers": [*generated.importers(server.project, document)],
+    }
 
 
 @server.feature("threadlang/graph")
