@@ -2,6 +2,8 @@ import pytest
 
 from tests.lsp.support import MAIN, edited
 from threadlang.lsp.completion import completions
+from threadlang.source import Source
+from threadlang.syntax.lexer import Lexer
 
 HEAD = """import "shared.thread"
 import "child.thread"
@@ -146,6 +148,18 @@ def test_a_choice_replaces_what_is_half_typed(editor, typed, label, result):
     marked = f"{HEAD}let x = {typed}{TAIL}"
     item = offered(editor, marked)[label]
     assert edited(marked.replace("§", ""), [item.text_edit]) == f"{HEAD}let x = {result}{TAIL}"
+
+
+@pytest.mark.parametrize("name", ["main", "shared"])
+def test_each_keyword_and_use_of_a_name_is_offered_where_it_stands(editor, name):
+    document = editor.project.document(editor.uri(name))
+    text = document.text.source
+    for word in Lexer(Source(text)).tokens:
+        mention = document.analysis.mention_at(word.start)
+        is_bound = mention and (mention.definition or text.endswith("let ", 0, word.start))
+        if word.kind == "name" and not is_bound:
+            found = completions(editor.project, document, word.end)
+            assert word.text in [item.label for item in found], text[: word.end]
 
 
 def test_an_unsaved_import_counts(editor):

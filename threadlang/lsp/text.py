@@ -1,9 +1,10 @@
 """The front end counts characters from the start of a text; an editor counts lines and units."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 from lsprotocol import types as lsp
 
@@ -25,16 +26,25 @@ class Text:
         """What the front end's offsets point into."""
         self._units = units
         self._first_column = units(_BOM) if written.startswith(_BOM) else 0
+        self._columns: dict[int, Sequence[int]] = {}
 
     @cached_property
     def _starts(self) -> list[int]:
         return [0, *(found.end() for found in _LINE_END.finditer(self.source))]
 
+    def _columns_of(self, line: int) -> Sequence[int]:
+        """The editor's column for each character of a line, and for its end."""
+        if line not in self._columns:
+            starts = self._starts
+            end = starts[line + 1] if line + 1 < len(starts) else None
+            widths = map(self._units, self.source[starts[line] : end].rstrip("\r\n"))
+            self._columns[line] = [*accumulate(widths, initial=0 if line else self._first_column)]
+        return self._columns[line]
+
     def position(self, offset: int) -> lsp.Position:
         line = bisect_right(self._starts, offset) - 1
-        before = self.source[self._starts[line] : offset].removesuffix("\r")
-        column = len(before) if before.isascii() else self._units(before)
-        return lsp.Position(line, column + (0 if line else self._first_column))
+        columns = self._columns_of(line)
+        return lsp.Position(line, columns[min(offset - self._starts[line], len(columns) - 1)])
 
     def range(self, span: Span) -> lsp.Range:
         return lsp.Range(self.position(span.start), self.position(span.end))
@@ -44,7 +54,7 @@ class Text:
 
     def edit(self, span: Span, text: str) -> lsp.TextEdit:
         """The new text takes the file's own line endings."""
-        if "\r\n" in self.source:
+        if "\n" in text and "\r\n" in self.source:
             text = re.sub(r"\r?\n", "\r\n", text)
         return lsp.TextEdit(self.range(span), text)
 
@@ -52,9 +62,6 @@ class Text:
         """A position past the end of its line or of the text stands for that end."""
         if position.line >= len(self._starts):
             return len(self.source)
-        offset = self._starts[position.line]
-        left = position.character - (0 if position.line else self._first_column)
-        while left > 0 and offset < len(self.source) and self.source[offset] not in "\r\n":
-            left -= self._units(self.source[offset])
-            offset += 1
-        return offset
+        columns = self._columns_of(position.line)
+        within = min(bisect_left(columns, position.character), len(columns) - 1)
+        return self._starts[position.line] + within
