@@ -74,7 +74,8 @@ _FOR_THE_COMPILER = {
     "core.metrics": "usages",
     "prices": "Prices checked_prices cost_of is_amount show_cost",
     "core.config": "Config Observer StepRun Subject",
-    "core.events": "Rejected parse_event",
+    "core.event_parsing": "parse_event",
+    "core.events": "Rejected",
     "core.executor": "LocalExecutor",
     "core.model_steps": "ModelStep",
     "core.site": "EMIT Site",
@@ -166,8 +167,8 @@ if TYPE_CHECKING:
     from .core.config import Observer as Observer
     from .core.config import StepRun as StepRun
     from .core.config import Subject as Subject
+    from .core.event_parsing import parse_event as parse_event
     from .core.events import Rejected as Rejected
-    from .core.events import parse_event as parse_event
     from .core.executor import LocalExecutor as LocalExecutor
     from .core.importing import import_workflow as import_workflow
     from .core.metrics import AggregateMetrics as AggregateMetrics

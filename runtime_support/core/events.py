@@ -1,7 +1,7 @@
 """Every kind of event that a run records.
 
 The runtime works with these classes. Users and stores see each as a `TraceEvent`: `render` makes
-one, and `parse_event` reads one back. The messages and keys are protocol, and stand only here.
+one, and `event_parsing.py` reads one back. The messages and keys are protocol.
 """
 
 from abc import abstractmethod
@@ -249,7 +249,7 @@ class ToolCalled(Event):
     def render(self) -> TraceEvent:
         value, failed, skipped = self.result
         data = {"tool": self.tool, "arguments": self.arguments, "result": value}
-        if failed is not None and failed != (self.for_model and _reads_as_failure(value)):
+        if failed is not None and failed != (self.for_model and reads_as_failure(value)):
             data["failed"] = failed
         phase, message = "agent" if self.for_model else "tool", f"Tool '{self.tool}' called"
         return self._show(phase, message, data, replayed=self.replayed, placeholder=skipped)
@@ -391,68 +391,7 @@ def render(log: Log) -> list[TraceEvent]:
     return [event.render() for event in events_in(log)]
 
 
-def parse_event(event: TraceEvent) -> Event:
-    """The event that this one is the rendering of, in any release or in the original."""
-    data = event.data
-    unknown = Rendered.of(event)
-    site = unknown.site
-    usage, system, replayed = data.get("usage"), data.get("system"), bool(data.get("replayed"))
-    match event.phase, data:
-        case "context", _:
-            return ContextSet(site, data.get("name", ""), data.get("value", ""))
-        case "usage", _:
-            return Unused(site, usage)
-        case "error", _:
-            return Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
-        case "fallback", {"model": model, "fallback": fallback, "left": left, "cause": cause}:
-            return FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
-        case "history", {"history": {"messages": messages, "sha256": sha256}}:
-            return Continued(site, messages, sha256)
-        case "attach", {"files": files}:
-            return Attached(site, files)
-        case "catch", {"kind": kind, "message": message}:
-            return FailureCaught(site, usage, kind, message, replayed)
-        case "denial", {"tool": tool, "arguments": arguments}:
-            return ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
-        case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:
-            return AgentStarted(site, model, prompt, system, tools, max_iters)
-        case _, {"model": model, "prompt": prompt}:
-            labels, attempt = data.get("labels"), data.get("attempt", 1)
-            return ModelCalled(site, model, prompt, system, replayed, labels, attempt)
-        case "agent", {"turn": turn, "text": text, "tool_calls": listed}:
-            calls = [ToolCall("", call["name"], call["arguments"]) for call in listed]
-            return AgentReplied(site, usage, turn, text, calls, replayed, data.get("model"))
-        case "agent", {"turns": turns, "output": output}:
-            return AgentFinished(site, turns, output)
-        case phase, {"tool": tool, "arguments": arguments, "result": value}:
-            failed = data.get("failed", phase == "agent" and _reads_as_failure(value))
-            result = ToolResult(value, failed, "placeholder" in data)
-            return ToolCalled(site, tool, arguments, result, phase == "agent", replayed)
-        case _, {"response": reply}:
-            attempt, violations = data.get("attempt", 0), data.get("violations", ())
-            return Rejected(site, usage, reply, attempt, violations, data.get("labels"))
-        case "route", {"label": label, "target": target}:
-            resumed = bool(data.get("resumed"))
-            return RouteChose(site, usage, label, target, resumed, data.get("reply"))
-        case "emit", {"output": output}:
-            return Emitted(site, usage, output, data.get("reply"))
-        case phase, {"output": output, "resumed": True}:
-            return Resumed(site, output, phase == "route")
-        case _, {"output": output}:
-            return Produced(site, usage, output, data.get("reply"))
-        case "call", {"workflow": workflow, "inputs": inputs}:
-            return WorkflowCalled(site, workflow, inputs)
-        case "approval", {"question": question}:
-            keys = ("schema", "default", "tool", "arguments")
-            return ApprovalRequested(site, question, {k: data[k] for k in keys if k in data})
-        case "loop", {"limit": limit}:
-            return LoopStopped(site, limit)
-        case "runtime", {"source": source, "value": value}:
-            return TermEvaluated(site, source, value)
-    return unknown
-
-
-def _reads_as_failure(result: object) -> bool:
+def reads_as_failure(result: object) -> bool:
     """How a tool's failure is written. An event says so only where this would mislead."""
     return isinstance(result, str) and result.startswith("error:")
 

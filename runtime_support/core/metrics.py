@@ -8,6 +8,7 @@ from typing import Any
 from ..prices import rounded
 from ..trace import TraceEvent, Usage
 from . import events as e
+from .event_parsing import parse_event
 from .site import EMIT, Site
 
 
@@ -75,7 +76,7 @@ def compute_metrics(
     trace: Iterable[TraceEvent], *, status: str | None = None, duration_ms: float | None = None
 ) -> RunMetrics:
     """Count what a trace shows. It may span several attempts: what was replayed counts once."""
-    return count(map(e.parse_event, trace), status, duration_ms)
+    return count(map(parse_event, trace), status, duration_ms)
 
 
 def count(events: Iterable[e.Event], status: str | None, duration_ms: float | None) -> RunMetrics:

@@ -17,6 +17,7 @@ from ..core import events as e
 from ..core.agent import Agent
 from ..core.calls import ModelRequest, Question
 from ..core.config import Config
+from ..core.event_parsing import parse_event
 from ..core.executor import Executor, LocalExecutor, Work
 from ..core.model_steps import EmitLLM, ModelStep, Route
 from ..core.run import Run
@@ -179,7 +180,7 @@ class _Trial(Executor):
         old = {k: v for event in asked.values() for k, v in _question(event).items()}
         new = {
             key: value
-            for event in map(e.parse_event, e.render(events))
+            for event in map(parse_event, e.render(events))
             if isinstance(event, _QUESTIONS)
             for key, value in _question(event).items()
         }

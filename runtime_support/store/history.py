@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest, ToolCall
+from ..core.event_parsing import parse_event
 from ..core.metrics import RunMetrics, count
 from ..tools.calls import ToolRequest, ToolResult
 from ..trace import TraceEvent
@@ -46,7 +47,7 @@ class History:
         match item:
             case "event", _, _, phase, message, data:
                 self.attempts[-1].append(item)
-                self.events.append(event := e.parse_event(TraceEvent(phase, message, data)))
+                self.events.append(event := parse_event(TraceEvent(phase, message, data)))
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
                 elif isinstance(event, e.FellBack):

@@ -7,6 +7,7 @@ from sqlite3 import Connection
 
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest
+from ..core.event_parsing import parse_event
 from ..errors import describe_error
 from ..trace import TraceEvent
 from . import log, records, schema
@@ -89,7 +90,7 @@ def _convert_run(db: Connection, old: Row) -> None:
 
 
 def _parsed(item: Item) -> e.Event:
-    return e.parse_event(TraceEvent(*item[3:]))
+    return parse_event(TraceEvent(*item[3:]))
 
 
 def _attempts(events: list[Item]) -> list[list[Item]]:

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ..core import events as e
+from ..core.event_parsing import parse_event
 from ..core.site import Site
 from ..trace import TraceEvent, Usage
 from .log import Item, iso, now
@@ -147,7 +148,7 @@ class _Builder:
         elif kind == "end":
             self._close((*item[2:],), "done")
         else:
-            event = e.parse_event(shown := TraceEvent(*item[3:]))
+            event = parse_event(shown := TraceEvent(*item[3:]))
             self.timeline.entries.append(Entry(number, attempt, event.site, shown))
             self._follow(event)
             self._draw(event)

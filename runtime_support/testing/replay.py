@@ -16,6 +16,7 @@ from ..core.attachments import FileLimits
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.client import ModelClient
 from ..core.conversation import digest
+from ..core.event_parsing import parse_event
 from ..core.site import EMIT
 from ..errors import LLMError, StoreError
 from ..trace import TraceEvent
@@ -171,7 +172,7 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
     attached: dict[str, str] = {}
     continued: dict[str, str] = {}
     given_up: dict[str, list[str]] = {}
-    for event in map(e.parse_event, events):
+    for event in map(parse_event, events):
         recorded = found.get(event.site)
         match event:
             case e.Continued():

@@ -46,7 +46,9 @@ def test_the_v2_encoding_never_changes():
 def test_every_field_of_every_node_has_its_key():
     """One that Workflow IR left out would give two different programs one fingerprint."""
     written_in_place = {n.Name, n.Import, n.Setting}
-    declared = {node for node in n.Node.__subclasses__() if node.__module__ == n.__name__}
+    declared = {
+        node for node in n.Node.__subclasses__() if node.__module__.startswith("threadlang.")
+    }
     for node in declared - written_in_place:
         fields = {each.name for each in dataclasses.fields(node) if each.compare}
         if "settings" in fields:

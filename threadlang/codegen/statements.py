@@ -13,12 +13,12 @@ from ..check.relations import may_be_null, non_null
 from ..check.types import PROBLEM
 from ..execir import nodes as x
 from ..execir import values as v
-from ..execir.overlap import reads
 from . import narrowing, views
 from .literals import literal
 from .names import Names
+from .parallel import ParallelWriter, counted, limit_argument
 from .scope import CAUGHT, Scope
-from .steps import Functions, StepWriter, as_call
+from .steps import Functions
 from .views import Line, Statement, Suite
 
 
@@ -32,17 +32,12 @@ def write_functions(names: Names) -> Functions:
     return functions
 
 
-class _Writer(StepWriter):
+class _Writer(ParallelWriter):
     """Writes the body of one function."""
 
     def __init__(self, scope: Scope, functions: Functions) -> None:
         super().__init__(scope, functions)
-        self.yields_to: tuple[str | None, t.Type | None] = (None, None)
-        """The list that a `yield` adds to, or None to return it, and the type of an item."""
         self.sure_after_arm = scope.sure
-
-    def block(self, block: x.Block) -> list[Statement]:
-        return [statement for node in block for statement in self.node(node)]
 
     def arm(self, block: x.Block) -> tuple[list[Statement], dict[Hashable, str] | None]:
         """A block that may not run, and what it assigns, or None if it always returns."""
@@ -180,22 +175,6 @@ class _Writer(StepWriter):
         self.scope.known = before
         return statements
 
-    def items(self, node: x.Loop) -> tuple[list[Statement], str]:
-        """The list of a loop, with a type that mypy infers as the checker did."""
-        value = node.collection
-        code = self.expressions.of(value, value.type)
-        opening: list[Statement] = []
-        if not (narrowing.path_of(value) or value.type == t.ListOf(t.Scalar.STRING)):
-            name = self.scope.temporary("items")
-            opening, code = [Line(code, name, self.names.annotation(value.type))], name
-        listed, wanted = non_null(value.type), non_null(node.var_type)
-        inner = listed.item if isinstance(listed, t.ListOf) else None
-        if isinstance(inner, t.ListOf) and inner != wanted:  # The variable was bound more widely.
-            name, each = self.scope.temporary("items"), self.names.local("each")
-            copies = f"[[*{each}] for {each} in {code} or ()]"
-            return [*opening, Line(copies, name, self.names.annotation(t.ListOf(wanted)))], name
-        return opening, code
-
     def loop(self, node: x.Loop) -> list[Statement]:
         scope = self.scope
         opening, items = self.items(node)
@@ -228,7 +207,9 @@ class _Writer(StepWriter):
         if node.bind and self.yields_to[0] != self.names.variable(node.bind, node.type):
             closing.append(scope.assign(node.bind, node.type, str(self.yields_to[0])))
         self.yields_to = outer
-        heading = f"for {', '.join(targets)} in ctx.each({_counted(node, items)}{_limit(node)})"
+        heading = (
+            f"for {', '.join(targets)} in ctx.each({counted(node, items)}{limit_argument(node)})"
+        )
         return [*opening, Suite(heading, body), *closing]
 
     def while_(self, node: x.While) -> list[Statement]:
@@ -256,92 +237,6 @@ class _Writer(StepWriter):
         self.join([passed, handled])
         trying = Suite(f"async with ctx.trying({literal(node.name)})", body)
         return [Suite("try", [trying]), Suite(heading, handler)]
-
-    # Parallel work
-
-    def parallel_for(self, node: x.Loop) -> list[Statement]:
-        names = self.names
-        opening, items = self.items(node)
-        writer = self.callee()
-        body = writer.take_item(node)
-        listed = non_null(node.type)
-        writer.yields_to = (None, listed.item if isinstance(listed, t.ListOf) else None)
-        body += writer.block(node.body)
-        if node.bind and not (node.body and isinstance(node.body[-1], x.Yield)):
-            body.append(Line("return []"))
-        name = names.claim(f"each_{node.var}")
-        returns = names.annotation(listed) if node.bind else "None"
-        self.functions.others.append(writer.function(name, returns, body))
-        arguments = ", ".join([_counted(node, items), name, *writer.arguments()])
-        call = f"await ctx.parallel_for({arguments}{_limit(node)})"
-        return [
-            *opening,
-            self.scope.assign(node.bind, node.type, call) if node.bind else Line(call),
-        ]
-
-    def take_item(self, node: x.Loop) -> list[Statement]:
-        """Make the item of a `parallel for` this function's first parameter."""
-        scope, variables = self.scope, node.variables.items()
-        targets = ", ".join(scope.assign(name, type_, "").target for name, type_ in variables)
-        hints = ", ".join(self.names.annotation(type_) for _, type_ in variables)
-        if not node.counter:
-            scope.parameters[targets] = (hints, "")
-            return []
-        pair = self.names.local("numbered")
-        scope.parameters[pair] = (f"tuple[{hints}]", "")
-        return [Line(pair, targets)]
-
-    def fork(self, node: x.Fork) -> list[Statement]:
-        scope, group = self.scope, self.names.local("group")
-        starts: list[Statement] = []
-        results: list[tuple[x.Node, Line]] = []
-        for branch in node.branches:
-            (member,) = branch.nodes
-            call = self.step(member) if isinstance(member, x.Invoke) else self.member(member)
-            starts.append(line := Line(f"{group}.start({', '.join(call)})"))
-            results.append((member, line))
-        published: list[Statement] = []
-        for member, line in results:
-            if isinstance(member, x.Invoke):
-                scope.keep_output(member.bind, line, pending=True)
-            elif isinstance(member, x.Let | x.Loop):
-                line.target = scope.temporary(f"{member.bind}_call")
-                published.append(scope.assign(member.bind, member.type, f"{line.target}.result"))
-        return [Suite(f"async with ctx.parallel() as {group}", starts), *published]
-
-    def member(self, node: x.Node) -> list[str]:
-        """Write a `let` of a `parallel` block as a function, as `step` does for a step."""
-        assert isinstance(node, x.Let | x.Loop)
-        writer = self.callee()
-        body = writer.node(node)
-        body.append(Line(f"return {self.names.variable(node.bind, node.type)}"))
-        name = self.names.claim(f"find_{node.bind}")
-        self.functions.others.append(writer.function(name, self.names.annotation(node.type), body))
-        return [name, *writer.arguments()]
-
-    def overlap(self, node: x.Overlap) -> Suite:
-        group = self.names.local("group")
-        starts: dict[str, Line] = {}
-        sure = self.scope.sure
-        for step in node.steps:
-            waits = any(bind in starts for bind in reads(step))
-            self.scope.sure = sure.nothing() if waits else sure  # mypy forgets inside a `lambda`.
-            call = self.step(step)
-            if earlier := sorted(starts[bind].target for bind in reads(step) if bind in starts):
-                call = [f"lambda ctx: {as_call(call)}", f"after=[{', '.join(earlier)}]"]
-            starts[step.bind] = Line(f"{group}.start({', '.join(call)})")
-            self.scope.keep_output(step.bind, starts[step.bind], pending=True)
-            self.scope.need(*(bind for bind in reads(step) if bind in starts))
-        self.scope.sure = sure
-        return Suite(f"async with ctx.overlap() as {group}", [*starts.values()])
-
-
-def _counted(node: x.Loop, items: str) -> str:
-    return f"rt.numbered({items})" if node.counter else items
-
-
-def _limit(node: x.Loop) -> str:
-    return "" if node.limit is None else f", limit={node.limit}"
 
 
 def _mentions(loop: x.Loop, name: str) -> bool:
