@@ -1,4 +1,4 @@
-# The server, or with the command `worker` a Temporal worker. docs/deployment.md is the guide.
+# The server, or with the command `worker` a Temporal worker. docs/guides/deployment.md is the guide.
 ARG BASE=python:3.13-slim-bookworm
 
 FROM ${BASE} AS build

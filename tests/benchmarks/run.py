@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. `make bench` installs the peers and runs this.
+"""Prints the tables of docs/reference/performance.md. `make bench` installs the peers and runs this.
 
 Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
 limits caching peers partial features search server temporal editor.

@@ -16,7 +16,7 @@ def fenced(page, tag):
 
 
 def test_examples_check_clean_and_are_formatted(tmp_path):
-    examples = fenced("language.md", "thread")
+    examples = fenced("reference/language.md", "thread")
     assert len(examples) >= 4
     for text in examples:
         path = tmp_path / (re.search(r"thread (\w+) \{", text)[1].lower() + ".thread")
@@ -26,7 +26,10 @@ def test_examples_check_clean_and_are_formatted(tmp_path):
 
 
 def test_documents_are_what_their_sources_compile_to():
-    sources, documents = fenced("workflow-ir.md", "thread"), fenced("workflow-ir.md", "json")
+    sources, documents = (
+        fenced("reference/workflow-ir.md", "thread"),
+        fenced("reference/workflow-ir.md", "json"),
+    )
     assert len(sources) == 2
     for text, document in zip(sources, documents, strict=True):
         assert json.loads(compile_program(parse_program(text)).canonical) == json.loads(document)

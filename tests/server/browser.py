@@ -1,6 +1,6 @@
 """Headless Chromium, and a run that shows all that a timeline can.
 
-`python -m tests.server.browser docs/dashboard.png` takes the screenshot of the manual.
+`python -m tests.server.browser docs/guides/dashboard.png` takes the screenshot of the manual.
 """
 
 import json

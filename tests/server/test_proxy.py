@@ -14,7 +14,7 @@ from tests.server.browser import CHROMIUM, chromium
 from tests.server.harness import ECHO, TOKEN, Server, until
 
 NGINX = shutil.which("nginx")
-GUIDE = Path(__file__).parents[2] / "docs" / "deployment.md"
+GUIDE = Path(__file__).parents[2] / "docs/guides/deployment.md"
 
 pytestmark = pytest.mark.skipif(
     not (NGINX and CHROMIUM or os.environ.get("CI")), reason="needs nginx and chromium"
