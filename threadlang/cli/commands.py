@@ -77,6 +77,22 @@ class OnceOption(click.Option):
     """What click is given for an `Option` with `once`."""
 
 
+class _DescribedArgument(click.Argument):
+    def __init__(self, names: Sequence[str], help: str, **settings: Any) -> None:
+        super().__init__(names, **settings)
+        self.description = help
+
+
+class _Command(click.Command):
+    """A command whose help describes its arguments as well as its options."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if arguments := [each for each in self.params if isinstance(each, _DescribedArgument)]:
+            with formatter.section("Arguments"):
+                formatter.write_dl([(a.human_readable_name, a.description) for a in arguments])
+        super().format_options(ctx, formatter)
+
+
 def as_command(function: Callable[..., int | None]) -> click.Command:
     def call(**values: Any) -> NoReturn:
         try:
@@ -89,7 +105,7 @@ def as_command(function: Callable[..., int | None]) -> click.Command:
         sys.exit(code or 0)
 
     parameters = [*map(_for_click, _parameters_of(function))]
-    command = click.Command(None, callback=call, params=parameters, help=function.__doc__)
+    command = _Command(None, callback=call, params=parameters, help=function.__doc__)
     return _with_version(command)
 
 
@@ -186,7 +202,7 @@ def _for_click(parameter: inspect.Parameter) -> click.Parameter:
     elif parameter.default is not None:
         settings |= {"default": parameter.default, "show_default": kind is not bool}
     if isinstance(option, Argument):
-        return click.Argument([parameter.name], nargs=-1 if repeats else 1, **settings)
+        return _DescribedArgument([parameter.name], nargs=-1 if repeats else 1, **settings)
     names = option.names or [f"--{parameter.name.replace('_', '-')}"]
     is_flag = kind is bool or None
     make = OnceOption if option.once else click.Option
