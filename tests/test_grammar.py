@@ -42,7 +42,7 @@ thread Awkward { # "not a string
 SOURCES = {"awkward": (AWKWARD, None)} | {
     path.name: (path.read_text("utf-8"), path) for path in ROOT.glob("examples/**/*.thread")
 }
-for page in sorted(ROOT.glob("docs/*.md")):
+for page in sorted(ROOT.glob("docs/**/*.md")):
     blocks = re.findall(r"^```thread\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     SOURCES |= {f"{page.name} {number}": (block, None) for number, block in enumerate(blocks)}
 FENCED = 'let it be\n```thread\nlet a = """never closed\n```\nlet it be\n```python\nlet\n```'
@@ -51,8 +51,8 @@ FENCED = 'let it be\n```thread\nlet a = """never closed\n```\nlet it be\n```pyth
 def parser_words():
     """Those in its tables, and those that it asks the cursor for or compares a token to."""
     places = []
-    for name in ("parser", "statements", "steps", "expressions"):
-        tree = ast.parse((ROOT / f"threadlang/syntax/{name}.py").read_text("utf-8"))
+    modules = (path.read_text("utf-8") for path in ROOT.glob("threadlang/syntax/*.py"))
+    for tree in (ast.parse(code) for code in modules if re.search(r"class \w+Parser\(", code)):
         places += [node.value for node in tree.body if isinstance(node, ast.Assign)]
         for node in ast.walk(tree):
             match node:
