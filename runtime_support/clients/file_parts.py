@@ -18,11 +18,11 @@ _MB = 1024 * 1024
 # Anthropic measures base64: 10 MB for an image, and 32 MB for a request.
 ANTHROPIC_LIMITS = FileLimits(image_bytes=10 * _MB * 3 // 4, total_bytes=32_000_000 * 3 // 4)
 BEDROCK_LIMITS = ANTHROPIC_LIMITS._replace(image_bytes=5 * _MB * 3 // 4)
-_OPENAI_LIMITS = FileLimits(image_bytes=20 * _MB)
+_OPENAI_LIMITS = FileLimits()
 _ONLY_IMAGES = _OPENAI_LIMITS._replace(media_types=IMAGES)
 _LIMITS_BY_HOST = {
     "api.deepseek.com": _ONLY_IMAGES,
-    "api.groq.com": _ONLY_IMAGES,
+    "api.groq.com": _ONLY_IMAGES._replace(image_bytes=4 * _MB * 3 // 4),
     "api.mistral.ai": _ONLY_IMAGES,
     "generativelanguage.googleapis.com": _ONLY_IMAGES,
 }

@@ -108,6 +108,11 @@ def test_a_server_that_is_known_to_take_no_pdfs_is_not_sent_one():
     assert "only UTF-8 text" in rt.FileLimits(media_types=()).problem([SCAN])
 
 
+def test_an_image_is_held_to_the_limit_of_its_own_provider():
+    assert "limit of 3 MB" in limits_at("https://api.groq.com").problem([image(4_000_000)])
+    assert limits_at("https://api.openai.com").problem([image(25_000_000)]) is None
+
+
 def test_files_are_checked_through_records_loops_and_called_workflows(tmp_path):
     (tmp_path / "inner.thread").write_text(READ.replace("thread T", "thread Inner"))
     source = with_files(
