@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support import NOWHERE
 from threadlang.cli import main
 
 
@@ -25,7 +26,7 @@ def folder(tmp_path, monkeypatch):
     for name in ("ANTHROPIC_API_KEY", "THREADLANG_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     for name in ("ANTHROPIC_BASE_URL", "THREADLANG_BASE_URL"):
-        monkeypatch.setenv(name, "http://127.0.0.1:1")
+        monkeypatch.setenv(name, NOWHERE)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     return tmp_path
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 import subprocess
 import sys
 import types
@@ -15,6 +16,10 @@ from threadlang.codegen import generate
 
 ROOT = Path(__file__).parent.parent
 _numbers = itertools.count()
+
+_never_listens = socket.socket()
+_never_listens.bind(("127.0.0.1", 0))
+NOWHERE = f"http://127.0.0.1:{_never_listens.getsockname()[1]}"  # Refuses every connection.
 
 
 def module_from_code(code):

@@ -14,6 +14,7 @@ import pytest
 
 from tests.cli.workflows import TWO
 from tests.provider import Provider
+from tests.support import NOWHERE
 from threadlang import RunStore, parse_program, run_durable
 
 PAY = """tool pay(payee: string) -> string writes idempotent
@@ -146,7 +147,7 @@ def test_other_settings_need_a_choice(batch, write, provider, monkeypatch, flag)
 def test_a_batch_that_got_nowhere_goes_on_with_mended_settings(batch, write):
     write("flow.thread", TWO)
     write("rows.jsonl", '{"topic": "a"}')
-    assert batch("--base-url", "http://127.0.0.1:1", "--timeout", 0.05).code == 1
+    assert batch("--base-url", NOWHERE, "--timeout", 0.05).code == 1
     assert batch().code == 0
 
 
@@ -218,7 +219,7 @@ def test_a_run_outside_a_batch_is_not_a_row(batch, cli):
 def test_a_row_that_another_process_is_running_is_waited_for(batch, write, monkeypatch):
     write("flow.thread", TWO)
     write("rows.jsonl", '{"topic": "a"}')
-    failed = batch("--base-url", "http://127.0.0.1:1", "--timeout", 0.05)
+    failed = batch("--base-url", NOWHERE, "--timeout", 0.05)
     asked, waited = threading.Event(), threading.Event()
 
     class Slow:
@@ -234,7 +235,7 @@ def test_a_row_that_another_process_is_running_is_waited_for(batch, write, monke
         run_id, program = json.loads(failed.out)["run_id"], parse_program(TWO)
         pool.submit(run_durable, program, {"topic": "a"}, store, llm_client=Slow(), run_id=run_id)
         assert asked.wait(30)
-        code, out, _ = batch("--base-url", "http://127.0.0.1:1")
+        code, out, _ = batch("--base-url", NOWHERE)
     assert (code, json.loads(out)["output"]) == (0, "theirs")
     assert "another process is running" in notes[0] and "1 reused" in notes[1]
 

@@ -9,6 +9,7 @@ from runtime_support import LLMError, ModelRequest, OpenAICompatClient
 from runtime_support.clients import pacer, retries, time_limit
 from runtime_support.clients.transport import Transport
 from tests import account as accounts
+from tests.support import NOWHERE
 
 START = 1000.37
 ROUND_TRIP = 0.01
@@ -61,7 +62,7 @@ class World:
             await asyncio.sleep(ROUND_TRIP)
             await serve(exchange)
 
-        client = OpenAICompatClient(**{"base_url": "http://127.0.0.1:1", "api_key": "k"} | options)
+        client = OpenAICompatClient(**{"base_url": NOWHERE, "api_key": "k"} | options)
         client._transport = _Direct(client._endpoint)
         client._transport.serve = noted
         return client

@@ -10,7 +10,7 @@ import pytest
 
 import runtime_support as rt
 from runtime_support.contracts.labels import LabelSet
-from tests.support import Replies, load_module, thread
+from tests.support import NOWHERE, Replies, load_module, thread
 
 ONE_STEP = thread('step a { llm "m" { inputs.x } }', "text { steps.a.output }")
 BRANCHING = thread(
@@ -181,7 +181,7 @@ def test_a_replaced_respond_is_called_on_every_engine_and_off_the_loop(run):
 
     source = thread('step a { llm "m" { "p" } }', "text { steps.a.output }")
     assert run(source, llm_client=Cached()).output == "cached"
-    patched = rt.OpenAICompatClient(base_url="http://127.0.0.1:9/v1", api_key="")
+    patched = rt.OpenAICompatClient(base_url=f"{NOWHERE}/v1", api_key="")
     patched.respond = Cached().respond
     assert run(source, llm_client=patched).output == "cached"
 

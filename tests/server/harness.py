@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 from typing import NamedTuple
 
 from tests.provider import Provider
+from tests.support import NOWHERE
 
 TOKEN = "correct-horse-battery-staple"
 THREADLANG = (sys.executable, "-m", "threadlang")
@@ -34,7 +35,7 @@ def environment(**extra):
         for name, value in os.environ.items()
         if not name.startswith(("THREADLANG_", "ANTHROPIC_", "OPENAI_"))
     }
-    nowhere = dict.fromkeys(("ANTHROPIC_BASE_URL", "THREADLANG_BASE_URL"), "http://127.0.0.1:1")
+    nowhere = dict.fromkeys(("ANTHROPIC_BASE_URL", "THREADLANG_BASE_URL"), NOWHERE)
     return kept | nowhere | {"no_proxy": "127.0.0.1"} | extra
 
 
