@@ -68,7 +68,7 @@ def _moment(name: str, given: str | date) -> int:
 
 
 class Selection:
-    """A filter that has been checked. A wrong one raises `ValueError`."""
+    """A filter that has been checked, for use in one read. A wrong one raises `ValueError`."""
 
     def __init__(self, given: Filter) -> None:
         if unknown := given.keys() - Filter.__optional_keys__:
@@ -82,8 +82,12 @@ class Selection:
             _moment("since", since) if since else -_LARGEST,
             _moment("until", until) if until else _LARGEST,
         )
-        self._by_group = not (self._search or since or until)
-        """Whether the totals that triggers keep, by status and workflow, can answer."""
+        self._dated = bool(since or until)
+        self._match: tuple[str, list[object]] | None = None
+
+    def _matching(self, db: Connection) -> tuple[str, list[object]]:
+        self._match = self._match or search.matching(db, self._search)
+        return self._match
 
     def _condition(self, db: Connection) -> tuple[str, list[object]]:
         if not f"{self._status}{self._workflow}".isprintable():
@@ -93,7 +97,7 @@ class Selection:
         parameters: list[object] = [*self._span, self._status, self._workflow]
         if not self._search:
             return condition, parameters
-        query, more = search.matching(db, self._search)
+        query, more = self._matching(db)
         return f"{condition} AND number IN ({query})", parameters + more
 
     def page(self, db: Connection, limit: int | None, offset: int) -> list[int]:
@@ -101,8 +105,9 @@ class Selection:
         if offset < 0 or (limit or 0) < 0:
             raise ValueError("limit and offset must not be negative")
         limit, offset = _LARGEST if limit is None else min(limit, _LARGEST), min(offset, _LARGEST)
-        if not self._by_group or self._status is self._workflow is None:
-            condition, parameters = ("1", []) if self._by_group else self._condition(db)
+        by_group = not (self._search or self._dated)
+        if not by_group or self._status is self._workflow is None:
+            condition, parameters = ("1", []) if by_group else self._condition(db)
             query = f"SELECT number FROM runs WHERE {condition} ORDER BY 1 DESC LIMIT ? OFFSET ?"
             return [row[0] for row in db.execute(query, [*parameters, limit, offset])]
         numbers: list[int] = []  # One index serves, read from the end of each group.
@@ -121,41 +126,55 @@ class Selection:
     def totals(self, db: Connection) -> AggregateMetrics:
         """Running runs are counted as they stand."""
         tallies: list[Tally] = []
-        for row in self._sums(db):
-            program = row["program_name"]
+        rows = self._sums(db)
+        for row in rows:
             if row["status"] != "running":
                 sums = {name: row.get(name, 0) for name in (*TOTALS, *COST_SUMS)}
                 sums["unpriced_calls"] = records.unpriced_calls(row)
-                tallies.append((program, row["status"], sums))
-                continue
-            query = """SELECT number, status, dry FROM runs
-                WHERE status = 'running' AND program_name = ?"""
-            chosen = row.get("numbers") and {*map(int, row["numbers"].split(","))}
-            for run in records.select(db, query, [program]):
-                if not chosen or run["number"] in chosen:
-                    tallies.append(tally(program, records.metrics_of(db, run)))
+                tallies.append((row["program_name"], row["status"], sums))
+        if len(tallies) < len(rows):
+            condition, parameters = self._condition(db)
+            query = f"""SELECT number, program_name, status, dry FROM runs
+                WHERE status = 'running' AND {condition}"""
+            for run in records.select(db, query, parameters):
+                tallies.append(tally(run["program_name"], records.metrics_of(db, run)))
         return combine(tallies)
 
     def _sums(self, db: Connection) -> list[Row]:
         """A row like those of the table `totals` for each status and workflow."""
-        if self._by_group:
-            return [
-                row
-                for row in records.select(db, "SELECT * FROM totals WHERE runs > 0")
-                if self._status in (None, row["status"])
-                and self._workflow in (None, row["program_name"])
-            ]
-        sums = "".join(f", sum({name}) AS {name}" for name in SUMMED)
-        if "nanodollars" in _columns(db):  # Version 1 has no costs.
-            sums += """, count(nanodollars) AS priced_runs,
-                coalesce(sum(nanodollars), 0) AS nanodollars,
-                sum(coalesce(unpriced_calls, model_calls)) AS unpriced_calls"""
-        condition, parameters = self._condition(db)
-        query = f"""SELECT program_name, status, count(*) AS runs, count(duration_us) AS timed,
-                coalesce(sum(duration_us), 0) AS duration_us {sums},
-                group_concat(number) FILTER (WHERE status = 'running') AS numbers
-            FROM runs NOT INDEXED WHERE {condition} GROUP BY status, program_name"""
-        return records.select(db, query, parameters)
+        if self._dated:
+            return _summed(db, *self._condition(db))
+        rows = records.select(db, "SELECT * FROM totals WHERE runs > 0")
+        if self._search:
+            query, parameters = self._matching(db)
+            (found,) = db.execute(f"SELECT count(*) FROM ({query})", parameters).fetchone()
+            if found * 2 <= sum(row["runs"] for row in rows):
+                return _summed(db, *self._condition(db))
+            # Most runs match, so it is quicker to take the others away from the totals.
+            others = f"number IN (SELECT number FROM runs WHERE number NOT IN ({query}))"
+            groups = {(row["program_name"], row["status"]): row for row in rows}
+            for other in _summed(db, others, parameters):
+                row = groups[other.pop("program_name"), other.pop("status")]
+                row |= {name: row[name] - amount for name, amount in other.items()}
+        return [
+            row
+            for row in rows
+            if row["runs"]
+            and self._status in (None, row["status"])
+            and self._workflow in (None, row["program_name"])
+        ]
+
+
+def _summed(db: Connection, condition: str, parameters: list[object]) -> list[Row]:
+    sums = "".join(f", sum({name}) AS {name}" for name in SUMMED)
+    if "nanodollars" in _columns(db):  # Version 1 has no costs.
+        sums += """, count(nanodollars) AS priced_runs,
+            coalesce(sum(nanodollars), 0) AS nanodollars,
+            sum(coalesce(unpriced_calls, model_calls)) AS unpriced_calls"""
+    query = f"""SELECT program_name, status, count(*) AS runs, count(duration_us) AS timed,
+            coalesce(sum(duration_us), 0) AS duration_us {sums}
+        FROM runs NOT INDEXED WHERE {condition} GROUP BY status, program_name"""
+    return records.select(db, query, parameters)
 
 
 def check_filter(given: Filter) -> None:

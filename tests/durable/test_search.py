@@ -83,7 +83,7 @@ def test_a_search_follows_runs_that_change_or_go(store):
 def test_counts_and_totals_are_those_of_the_runs_found(store):
     chance, colours = random.Random(0), ["red", "green", "blue"]
     for n in range(40):
-        colour = chance.choice(colours)
+        colour = chance.choices(colours, weights=[1, 1, 6])[0]
         if chance.random() < 0.5:
             ASK.run({"x": colour}, llm_client=Replies("fine"), store=store)
         else:
