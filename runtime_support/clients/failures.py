@@ -98,9 +98,8 @@ def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
         if isinstance(link, socket.gaierror):
             return Failure("the host name (or the proxy's) was not found", transient=True)
         if isinstance(link, ConnectionRefusedError):
-            return Failure(
-                "the connection was refused (by the proxy, if one is set)", transient=True
-            )
+            advice = "check that the server (or the proxy, if one is set) is running there"
+            return Failure(f"the connection was refused; {advice}", transient=True)
     what = CUT_OFF if in_body else "the connection failed before a reply came"
     return Failure(f"{what} ({type(error).__name__})", transient=True)
 

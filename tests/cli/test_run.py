@@ -87,7 +87,7 @@ def test_a_bad_inputs_file_is_explained(cli, write, content, cause):
         ("complie hello.thread", 2, "Did you mean 'compile'"),
         ("absent.thread", 2, "absent.thread"),
         ("broken.thread", 2, "broken.thread:1:"),
-        ("hello.thread", 1, "missing input: name"),
+        ("hello.thread", 1, "missing input: name; add --input name=VALUE"),
         ("hello.thread --input name", 2, "NAME=VALUE"),
         ("hello.thread --inputs absent.json", 2, "absent.json"),
         ("hello.thread --unheard-of", 2, "--unheard-of"),

@@ -15,7 +15,7 @@ from .commands import UsageError, explain
 
 
 def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict[str, Any]:
-    """The file's inputs, with the pairs over them. Checking their types is left to the run."""
+    """The file's inputs, with the pairs over them. Their types are checked later."""
     inputs = {} if file is None else _read_file(file, spec)
     given: dict[str, Any] = {}
     for pair in pairs:
@@ -42,6 +42,16 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
     except InputError as error:
         raise UsageError(str(error)) from None
     return inputs
+
+
+def check_inputs(spec: InputSpec, inputs: dict[str, Any]) -> None:
+    """Refuse bad inputs before a run starts, and say how to give those that are missing."""
+    try:
+        spec.check(inputs)
+    except InputError as error:
+        if missing := [f"--input {name}=VALUE" for name in spec.required if name not in inputs]:
+            raise InputError(f"{error}; add {' '.join(missing)}") from None
+        raise
 
 
 def _read_file(file: str, spec: InputSpec) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from runtime_support import AnyWorkflow, Config, WorkflowError
 from ..terminal import as_json, note, printable, write_result
 from .commands import Option, Terminated, UsageError, as_command, report, run_program
 from .flags import BackendFlags, WorkflowFlags
-from .inputs import read_inputs
+from .inputs import check_inputs, read_inputs
 from .shell import print_question, this_command
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
             raise
     tools, client = flags.settings.load(), flags.provider.client_for(workflow)
     if not flags.resume:
-        workflow.inputs.check(inputs)
+        check_inputs(workflow.inputs, inputs)
     config = workflow.configure(client, tools, options, durable=flags.store is not None)
     if flags.store is None:
         return _run_once(workflow, inputs, config, None, flags)
