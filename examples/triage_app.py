@@ -11,7 +11,7 @@ def main() -> None:
 
     result = triage_flow.run({"ticket": arguments.ticket}, llm_client=backend.client(arguments))
     print(f"team: {result.step_outputs['classify']}")
-    print(result.output or "This ticket needs no answer.")
+    print(result.output or "This ticket is left for a person to answer.")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import runtime_support as rt
 
 rt.require_protocol(2, "escalate.thread")
 
-FINGERPRINT = "fd9db3c746bd6f48faaa4dce522b064fefe7d0e86f3da5a8e524ecefab06b775"
-DIGEST = "c88bc63d5cd88bc95aa08d955f618a305614f22fb3e95ebf914407dd99ff3472"
+FINGERPRINT = "9ac9053f0972b5d50b483a184e710cf4ecdda89801f53025f35a65d5da8d518b"
+DIGEST = "ec0c90bd7aac9a90c5b217e0971ae3bff1df681d57734d4fa9f7c9ff69b892f5"
 
 STRONG = rt.Model("strong", "claude-sonnet-4-5", provider="anthropic", max_tokens=2000)
 CHEAP = rt.Model(
@@ -27,6 +27,12 @@ CHEAP = rt.Model(
 class Ticket:
     team: Literal["billing", "bug", "other"]
     summary: str
+
+
+@dataclass(frozen=True)
+class Handled:
+    ticket: Ticket
+    reply: str
 
 
 class Inputs(TypedDict):
@@ -46,29 +52,31 @@ async def sort(ctx: rt.Run, text: str) -> Ticket:
     return await ctx.llm(SORT, f"Sort this support ticket:\n{text}")
 
 
-async def reply(ctx: rt.Run, sort_output: Ticket) -> str:
-    return await ctx.llm(REPLY, f"Write a short, kind reply to: {sort_output.summary}")
-
-
-async def flow(ctx: rt.Run, inputs: Inputs) -> str:
-    sort_output = await sort(ctx, inputs["text"])
-    reply_output = await reply(ctx, sort_output)
-    return ctx.emit_text(
-        ctx.term("steps.sort.output.team", sort_output.team),
-        ctx.term("string", ": "),
-        ctx.term("steps.reply.output", reply_output),
+async def reply(ctx: rt.Run, sort_output: Ticket, text: str) -> str:
+    return await ctx.llm(
+        REPLY,
+        f"Tell this customer, kindly and briefly, that our {sort_output.team} "
+        "team will help:\n"
+        f"{text}",
     )
 
 
-Result = rt.Result[str, StepOutputs]
+async def flow(ctx: rt.Run, inputs: Inputs) -> Handled:
+    sort_output = await sort(ctx, inputs["text"])
+    reply_output = await reply(ctx, sort_output, inputs["text"])
+    return Handled(ticket=sort_output, reply=reply_output)
 
-WORKFLOW: rt.Workflow[Inputs, str, StepOutputs] = rt.Workflow(
+
+Result = rt.Result[Handled, StepOutputs]
+
+WORKFLOW: rt.Workflow[Inputs, Handled, StepOutputs] = rt.Workflow(
     "Escalate",
     flow,
     fingerprint=FINGERPRINT,
     digest=DIGEST,
     inputs=Inputs,
     defaults={},
+    output=Handled,
     steps=[SORT, REPLY],
     models=[STRONG, CHEAP],
 )

@@ -2,16 +2,18 @@
 """The Triage workflow."""
 
 from collections.abc import AsyncGenerator
-from typing import NotRequired, TypedDict, Unpack
+from typing import Literal, NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
 rt.require_protocol(2, "triage.thread")
 
-FINGERPRINT = "1b88e665ab7e512e19e9a261073f1d863f143bf8f2935a8047bfacb99e964e77"
-DIGEST = "d02a42123dfa7c52e231e86b9e366d6d430b8e95472fa47eaf907c4b7dc0d295"
+FINGERPRINT = "2c11876e462102eb44047a72d7894e8b710d1419683e4670c0114cd65877486f"
+DIGEST = "809466109048bc1a35084544fdcf809fc5b19a2b5ac1092a96f089b4d888f3d0"
 
 TONE = "calm and brief"
+
+ClassifyLabel = Literal["billing", "bug", "other"]
 
 
 class Inputs(TypedDict):
@@ -19,16 +21,19 @@ class Inputs(TypedDict):
 
 
 class StepOutputs(TypedDict):
-    classify: str
+    classify: ClassifyLabel
     refund: NotRequired[str]
     investigate: NotRequired[str]
 
 
-CLASSIFY = rt.Route[str](
+CLASSIFY = rt.Route[ClassifyLabel](
     "classify",
     model="claude-haiku-4-5",
-    arms={"billing": "refund", "bug": "investigate", "spam": "end"},
-    otherwise="investigate",
+    arms={"billing": "refund", "bug": "investigate", "other": "end"},
+    means={
+        "billing": "Charges and refunds",
+        "bug": "A crash, an error or a wrong figure",
+    },
 )
 REFUND = rt.LLM[str]("refund", model="claude-haiku-4-5", expect=[rt.NonEmpty()])
 INVESTIGATE = rt.Agent[str](
@@ -36,7 +41,7 @@ INVESTIGATE = rt.Agent[str](
 )
 
 
-async def classify(ctx: rt.Run, ticket: str) -> str:
+async def classify(ctx: rt.Run, ticket: str) -> ClassifyLabel:
     return await ctx.route(CLASSIFY, f"Which team owns this ticket?\n{ticket}")
 
 
@@ -45,7 +50,11 @@ async def refund(ctx: rt.Run, ticket: str) -> str:
 
 
 async def investigate(ctx: rt.Run, ticket: str) -> str:
-    return await ctx.agent(INVESTIGATE, ticket)
+    return await ctx.agent(
+        INVESTIGATE,
+        f"Answer this bug report. Be {TONE}.\n{ticket}",
+        system="Recompute any figures. Ask for what we need to reproduce the bug.",
+    )
 
 
 async def flow(ctx: rt.Run, inputs: Inputs) -> str:
@@ -54,10 +63,10 @@ async def flow(ctx: rt.Run, inputs: Inputs) -> str:
     match await classify(ctx, inputs["ticket"]):
         case "billing":
             refund_output = await refund(ctx, inputs["ticket"])
-        case "spam":
-            pass
-        case _:
+        case "bug":
             investigate_output = await investigate(ctx, inputs["ticket"])
+        case "other":
+            pass
     return ctx.emit_text(
         ctx.term("steps.refund.output?", refund_output),
         ctx.term("steps.investigate.output?", investigate_output),
@@ -72,6 +81,7 @@ WORKFLOW: rt.Workflow[Inputs, str, StepOutputs] = rt.Workflow(
     fingerprint=FINGERPRINT,
     digest=DIGEST,
     inputs=Inputs,
+    defaults={},
     context={"tone": TONE},
     steps=[CLASSIFY, REFUND, INVESTIGATE],
 )

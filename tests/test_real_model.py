@@ -12,11 +12,35 @@ import sys
 import pytest
 
 import runtime_support as rt
-from tests.support import ROOT, load_module
+from tests.support import load_module
 
 URL = os.environ.get("THREADLANG_TEST_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="THREADLANG_TEST_MODEL_URL is not set")
 
+TRIAGE = r"""
+thread Triage {
+  steps {
+    step classify {
+      route "m" {
+        "Which team owns this ticket?\n" + inputs.ticket
+        on "billing" -> refund
+        on "bug" -> investigate
+        on "spam" -> end
+        else -> investigate
+      }
+    }
+    step refund {
+      llm "m" {
+        "Answer this billing ticket. Be calm and brief.\n" + inputs.ticket
+        expect { nonempty }
+        then -> end
+      }
+    }
+    step investigate { agent "m" { tools [ calculator ]  inputs.ticket } }
+  }
+  emit text { steps.refund.output? + steps.investigate.output? }
+}
+"""
 APPLICATION = """
 import json, sys
 import runtime_support as rt
@@ -35,7 +59,8 @@ CLIENTS = pytest.mark.parametrize(
 
 
 def triage(folder, kind, path, ticket):
-    source = ROOT / "examples/triage.thread"
+    source = folder / "triage.thread"
+    source.write_text(TRIAGE)
     compiling = [sys.executable, "-m", "threadlang", "compile", source, "-o", "triage_flow.py"]
     subprocess.run(compiling, cwd=folder, check=True)
     (folder / "app.py").write_text(APPLICATION)
