@@ -128,20 +128,21 @@ class Agent(ModelStep[T]):
         for group in in_groups(calls, may_overlap):
             if len(group) > 1:
                 results += await use_together(ctx, self.name, group)
-            elif (tool := group[0].name) in self.approve:
-                from .tool_approval import use_if_approved
-
-                own = Site(f"{site}[turn{turn}.call{len(results) + 1}]")
-                rule = self.approve[tool], self._conditions.get(tool)
-                results.append(await use_if_approved(ctx, own, group[0], *rule))
             else:
-                results.append(await self._observe(ctx, site, group[0]))
+                own = site.of_call(len(results) + 1, turn)
+                results.append(await self._result(ctx, site, own, group[0]))
         return results
 
-    async def _observe(self, ctx: Context, site: Site, call: ToolCall) -> str:
+    async def _result(self, ctx: Context, site: Site, own: Site, call: ToolCall) -> str:
+        """`own` is where a person is asked about this call, if one must be."""
+        if call.name in self.approve:
+            from .tool_approval import use_if_approved
+
+            rule = self.approve[call.name], self._conditions.get(call.name)
+            return await use_if_approved(ctx, own, call, *rule)
         if call.name in self.offered:
-            result: str = await ctx.use_tool(self.name, call.name, call.arguments, for_model=True)
-            return result
+            request = ctx.tool_request(self.name, call.name, call.arguments, for_model=True)
+            return str(ctx.trace_tool(request, *await ctx.tool_result(request, own)))
         code = "tool-not-allowed"
         denial = f"error: {code}: tool '{call.name}' is not available to this agent"
         ctx.record(ToolDenied, site, call.name, call.arguments, code, denial)

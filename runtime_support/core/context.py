@@ -138,11 +138,9 @@ class Context:
                 reply = reply or journal.recall(replace(request, prompt=prompt))
         return reply
 
-    async def use_tool(
-        self, step: str, tool: str, arguments: Mapping[str, Any] | str, *, for_model: bool = False
-    ) -> Any:
-        """Replay or make a tool call, then trace it. Arguments and result are JSON."""
-        request = self.tool_request(step, tool, arguments, for_model=for_model)
+    async def use_tool(self, step: str, tool: str, arguments: Mapping[str, Any]) -> Any:
+        """Replay or make a step's own tool call, then trace it. Arguments and result are JSON."""
+        request = self.tool_request(step, tool, arguments, for_model=False)
         return self.trace_tool(request, *await self.tool_result(request))
 
     def tool_request(
@@ -154,22 +152,28 @@ class Context:
         number = self._tool_calls.number(tool, arguments)
         return ToolRequest(tool, arguments, step, site, number, for_model)
 
-    async def tool_result(self, request: ToolRequest) -> tuple[ToolResult, bool]:
+    async def tool_result(
+        self, request: ToolRequest, at: Site | None = None
+    ) -> tuple[ToolResult, bool]:
         """The result, and whether it is that of an earlier attempt."""
         journal = self.executor.journal
         replayed: ToolResult | None = journal.recall(request) if journal else None
-        return replayed or await self.call_tool(request), replayed is not None
+        return replayed or await self.call_tool(request, at), replayed is not None
 
-    async def call_tool(self, request: ToolRequest) -> ToolResult:
-        """Make the call, but ask a person before repeating a write whose outcome is unknown."""
+    async def call_tool(self, request: ToolRequest, at: Site | None) -> ToolResult:
+        """Make the call, but ask a person before repeating a write whose outcome is unknown.
+
+        `at` is the site of an agent's call. Each try is asked about at a site of its own, so that
+        one yes cannot allow two repeats.
+        """
         executor = self.executor
         refused = self._tool_calls is not None and request.number in self._tool_calls.refused
         tries = executor.lost_tries(request)
         while not refused:
-            if tries and not await self.ask_person(
-                self.question_at(*question_about(request, tries))
-            ):
-                break
+            if tries:
+                site = (at or Site(request.site).of_call(request.number + 1)).of_try(tries + 1)
+                if not await self.ask_person(self.question_at(site, question_about(request))):
+                    break
             try:
                 return await self._kept(executor.tool, request)
             except OutcomeUnknown:

@@ -96,6 +96,10 @@ class Executor(ABC):
     def can_overlap(self) -> bool:
         """Whether the client takes the calls of independent steps at the same time."""
 
+    async def preview(self, request: ToolRequest) -> ToolResult:
+        """The arguments as the tool would get them, or the failure that it would give for them."""
+        return ToolResult(request.arguments)
+
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last failed this run."""
         return self.journal.spent_turns(site) if self.journal else 0
@@ -226,13 +230,20 @@ class LocalExecutor(Executor):
                 warnings.warn(f"tool '{request.tool}': {error}", stacklevel=1)
                 raise
             if request.for_model:
-                return ToolResult(f"error: {describe_error(error)}", failed=True)
+                return _told_to_model(error)
             problem = (
                 f"tool '{request.tool}' failed in step '{request.step}': {describe_error(error)}"
             )
             raise ToolError(_without_keys(problem)) from error
         finally:
             CURRENT_CALL.reset(token)
+
+    async def preview(self, request: ToolRequest) -> ToolResult:
+        tool = self.config.tools[request.tool]
+        try:
+            return ToolResult(await self.invoke(tool.preview, request.arguments))
+        except Exception as error:
+            return _told_to_model(error)
 
     def at_most_once(self, request: ToolRequest) -> bool:
         return self.config.durable and not self.config.tools[request.tool].repeatable
@@ -282,6 +293,10 @@ def unanswerable(step: str, is_approval: bool) -> SetupError:
         f"step '{step}' needs {wanted}, and nobody can give it: pass {keyword}=, "
         "or give the run a store (--store) so that it can wait for an answer"
     )
+
+
+def _told_to_model(error: Exception) -> ToolResult:
+    return ToolResult(f"error: {describe_error(error)}", failed=True)
 
 
 def _without_keys(text: str) -> str:

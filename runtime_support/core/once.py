@@ -6,7 +6,6 @@ A durable run makes such a call at most once. If a crash hides its result, a per
 from ..contracts.values import compact
 from ..errors import ToolError
 from ..tools.calls import ToolRequest, ToolResult
-from .site import Site
 
 _ARGUMENT_CHARS = 2_000
 
@@ -17,12 +16,11 @@ NOT_REPEATED = ToolResult(
 )
 
 
-def question_about(request: ToolRequest, tries: int) -> tuple[Site, str]:
-    """Each try has a site of its own, so that one yes cannot allow two repeats."""
+def question_about(request: ToolRequest) -> str:
     arguments = compact(request.arguments)
     if len(arguments) > _ARGUMENT_CHARS:
         arguments = arguments[:_ARGUMENT_CHARS] + "..."
-    return Site(f"{request.site}[call{request.number + 1}.{tries}]"), (
+    return (
         f"The tool '{request.tool}' was called with {arguments}, and its outcome is unknown. "
         "It may have taken effect, and is not safe to repeat. Make the call again?"
     )

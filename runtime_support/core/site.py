@@ -36,6 +36,14 @@ class Site(str):
         outer = self.rpartition("/")[0]
         return Site(outer) if outer else None
 
+    def of_call(self, call: int, turn: int | None = None) -> "Site":
+        """Where a person is asked about one of the step's tool calls: `act[turn2.call1]`."""
+        return Site(f"{self}[turn{turn}.call{call}]" if turn else f"{self}[call{call}]")
+
+    def of_try(self, number: int) -> "Site":
+        """Where a person is asked before this call is made again: `act[turn2.call1.try2]`."""
+        return Site(f"{self[:-1]}.try{number}]")
+
 
 EMIT = Site("<emit>")
 """Stands where a step name would, for the emit block. No step can have this name."""

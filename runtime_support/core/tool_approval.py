@@ -1,6 +1,6 @@
 """An agent's tool call that waits for a person's yes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..contracts.values import compact, plain
@@ -26,27 +26,27 @@ async def use_if_approved(
 ) -> str:
     """What the model is told of a call whose question, if it needs one, is asked at `site`.
 
-    The arguments are validated first. The condition, the person and the tool all get the result.
+    The arguments are validated first, by the declaration and then by the tool's own hints.
     """
-    arguments, typed, refusal = call.arguments, {}, _REFUSED
+    arguments, typed, invalid = call.arguments, {}, None
     try:
         typed = typed_arguments(declared, arguments)
         given = {name: value for name, value in typed.items() if name in arguments}
         arguments = plain(given, tags=declared.tags if declared else None)
     except ValueError as error:
-        refusal = ToolResult(f"error: InvalidArguments: {error}", failed=True)
+        invalid = ToolResult(f"error: InvalidArguments: {error}", failed=True)
     request = ctx.tool_request(site.step, call.name, arguments, for_model=True)
-    journal, is_valid = ctx.executor.journal, refusal is _REFUSED
+    journal = ctx.executor.journal
     if kept := journal.recall(request) if journal else None:
         result: ToolResult = kept
-    elif is_valid and await _may_call(
+    elif refusal := invalid or await _refusal(
         ctx, site, request, not condition or condition(*typed.values())
     ):
-        result = await ctx.call_tool(request)
-    else:
         result = refusal
         if journal:
             journal.keep(request, result)
+    else:
+        result = await ctx.call_tool(request, site)
     if result != _REFUSED:
         return str(ctx.trace_tool(request, result, kept is not None))
     ctx.note_failure(request)
@@ -54,14 +54,21 @@ async def use_if_approved(
     return str(result.value)
 
 
-async def _may_call(ctx: Context, site: Site, request: ToolRequest, needs_approval: bool) -> bool:
-    assert isinstance(request.arguments, Mapping)
-    text = f"Call the tool '{request.tool}' with {compact(request.arguments)}?"
-    question = replace(ctx.question_at(site, text), tool=request.tool, arguments=request.arguments)
-    if journal := ctx.executor.journal:
-        if journal.lost_tries(request):  # It has begun, so it was allowed.
-            return True
-        needs_approval |= (
-            journal.answer(question) is False
-        )  # An edited condition undoes no refusal.
-    return not needs_approval or bool(await ctx.ask_person(question))
+async def _refusal(
+    ctx: Context, site: Site, request: ToolRequest, needs_approval: bool
+) -> ToolResult | None:
+    """What the model is told in place of a result, unless the call may be made."""
+    journal = ctx.executor.journal
+    if journal and journal.lost_tries(request):  # It has begun, so it was allowed.
+        return None
+    if not (needs_approval or journal):
+        return None
+    preview = await ctx.executor.preview(request)
+    if preview.failed:
+        return preview
+    text = f"Call the tool '{request.tool}' with {compact(preview.value)}?"
+    question = replace(ctx.question_at(site, text), tool=request.tool, arguments=preview.value)
+    # An edited condition undoes no refusal.
+    if needs_approval or (journal and journal.answer(question) is False):
+        return None if await ctx.ask_person(question) else _REFUSED
+    return None

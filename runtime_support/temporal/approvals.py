@@ -101,6 +101,17 @@ async def answer(client: Client, run_id: str, approved: object, *, site: str | N
     return site
 
 
+async def answered_questions(
+    client: Client, handle: WorkflowHandle[Any, Any]
+) -> dict[str, tuple[object, object]]:
+    """By site, each answered question of one execution, as in its memo, and the answer."""
+    shown, given = await _read_answers(client, handle)
+    return {
+        site: (as_memo(await _decoded(client, handle.id, site, shown[site])), value)
+        for site, value in given.items()
+    }
+
+
 async def _decoded(client: Client, run_id: str, site: str, held: Payload) -> Question:
     return _from_memo(site, run_id, (await client.data_converter.decode([held], [RawValue]))[0])
 

@@ -31,7 +31,7 @@ from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from . import codec, payloads
 from .approvals import MEMO_PREFIX, as_memo
 from .budget import Budget, Stopwatch
-from .routing import MATCHES, MEASURE, activity_name
+from .routing import MATCHES, MEASURE, PREVIEW, RECALL, activity_name
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 CALL_TIMEOUT = timedelta(hours=24)
@@ -146,11 +146,17 @@ class TemporalExecutor(Executor):
             self._tool_calls[request.site] += 1
         sent = payloads.pack(call, f"the call of tool '{request.tool}'")
         reply = await self._call(request, sent)
-        if reply == payloads.LOST:
+        if payloads.LOST in reply:
             self._lost[key] = call["position"]
-            self._losses[key] += 1
+            self._losses[key] += reply[payloads.LOST]
             raise OutcomeUnknown
+        del self._losses[key]
         return ToolResult(reply["result"], reply.get("failed"), reply["skipped"])
+
+    async def preview(self, request: ToolRequest) -> ToolResult:
+        what = f"the call of tool '{request.tool}'"
+        sent = payloads.pack({"tool": payloads.non_default_fields(request)}, what)
+        return ToolResult(*await self._unpacked_from_worker(PREVIEW, sent, f"validating {what}"))
 
     def lost_tries(self, request: ToolRequest) -> int:
         key = request.site, request.number
@@ -193,13 +199,24 @@ class TemporalExecutor(Executor):
         found: bool = await self._on_worker(MATCHES, sent, "matching a regular expression")
         return found
 
-    async def _on_worker(self, name: str, sent: RawValue, what: str) -> Any:
+    async def _unpacked_from_worker(self, name: str, sent: RawValue, what: str) -> Any:
+        found = await self._on_worker(name, sent, what, RawValue)
+        self._budget.received(0, payloads.size(found))
+        return payloads.unpack(found)
+
+    async def _on_worker(
+        self, name: str, sent: RawValue, what: str, result_type: type | None = None
+    ) -> Any:
         """Run a local activity. The history keeps its result, and not what it was sent."""
         await self._budget.send(0)
         self._raise_if_stopped()
         try:
             found = await workflow.execute_local_activity(
-                name, sent, start_to_close_timeout=timedelta(minutes=1), retry_policy=_RETRIES
+                name,
+                sent,
+                result_type=result_type,
+                start_to_close_timeout=timedelta(minutes=1),
+                retry_policy=_RETRIES,
             )
         except ActivityError as failure:
             self._fail(failure, what)
@@ -259,6 +276,13 @@ class TemporalExecutor(Executor):
         self.caught[site] = failure
 
     async def ask_person(self, question: Question) -> Any:
+        if earlier := self._for_workers.get("earlier"):
+            sent = payloads.pack([earlier, question.site, as_memo(question)], "the question")
+            if found := await self._unpacked_from_worker(RECALL, sent, "finding an earlier answer"):
+                return found["value"]
+        return await self._wait_for_answer(question)
+
+    async def _wait_for_answer(self, question: Question) -> Any:
         """Show the question in the run's memo, where it can be read with no worker, and wait."""
         site, groups = question.site, _ENCLOSING.get()
         shown = payloads.pack(as_memo(question), "the question", MAX_TEMPORAL_QUESTION_BYTES // 2)

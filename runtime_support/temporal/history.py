@@ -1,28 +1,23 @@
 """Reading what one execution of a run did, from its history on the server.
 
 A run id that failed can be started again. Each start is an execution, with a history of its own.
-A later execution names the earlier ones in its request, and a worker answers its calls from their
-histories, so that the run comes to the same questions and writes, and repeats none that finished.
 """
 
-import asyncio
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from temporalio import activity
 from temporalio.api.common.v1 import Payloads
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
-from temporalio.service import RPCError, RPCStatusCode
 
 from ..core.calls import SETTINGS
 from ..errors import BudgetError, ContractError
 from . import payloads
 
-_CACHE_SECONDS = 60
 _OF_THE_MODEL = ("model", "provider", "shared", *SETTINGS)
 
 Call = Mapping[str, Any]
@@ -56,6 +51,8 @@ class Past:
         self.replies: Replies = {}
         self.lost: set[CallId] = set()
         """The tool calls that it began, unless it has their results."""
+        self.repeats: Counter[CallId] = Counter()
+        """How often a person had each tool call made again."""
         self.left_a_mark = False
         """Whether it began a tool call or put a question to a person, or spent its budget."""
         self.spent_turns: dict[str, int] = {}
@@ -73,12 +70,13 @@ class Past:
                 call = scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
                 if "tool" in call:
                     past.left_a_mark = True
-                    past.lost.add(_identify(call))
+                    past.lost.add(called := identify(call))
+                    past.repeats[called] += "again" in call
             elif (done := event.activity_task_completed_event_attributes).scheduled_event_id:
                 call = scheduled.pop(done.scheduled_event_id)
-                site, digest = _identify(call)
+                site, digest = identify(call)
                 reply = await _decoded(client, done.result)
-                if "model" in call or payloads.unpack(reply) != payloads.LOST:
+                if "model" in call or payloads.LOST not in payloads.unpack(reply):
                     past.replies.setdefault(site, {})[digest] = reply
                     past.lost.discard((site, digest))
                 if "messages" in call.get("model", ()):
@@ -97,51 +95,7 @@ class Past:
         return past
 
 
-class EarlierReplies:
-    """A worker's view of the calls that earlier executions finished."""
-
-    def __init__(self) -> None:
-        self._loaded: dict[str | None, asyncio.Task[Past]] = {}
-
-    async def find(self, call: Call) -> RawValue | None:
-        """Inside an activity: the reply that this call has had before, if any."""
-        if not call.get("earlier"):
-            return None
-        site, digest = _identify(call)
-        return (await self._past(call["earlier"])).replies.get(site, {}).get(digest)
-
-    async def lost(self, call: Call) -> bool:
-        """Inside an activity: whether this tool call began before, and has no reply."""
-        earlier = call.get("earlier")
-        return _identify(call) in (await self._past(earlier)).lost if earlier else False
-
-    async def _past(self, earlier: Sequence[str]) -> Past:
-        info = activity.info()
-        loading = self._loaded.get(info.workflow_run_id)
-        if loading is None or (loading.done() and loading.exception()):
-            loading = asyncio.create_task(_load(activity.client(), info.workflow_id or "", earlier))
-            self._loaded[info.workflow_run_id] = loading
-            loop = asyncio.get_running_loop()
-            loop.call_later(_CACHE_SECONDS, self._loaded.pop, info.workflow_run_id, None)
-        return await asyncio.shield(loading)
-
-
-async def _load(client: Client, run_id: str, executions: Sequence[str]) -> Past:
-    whole = Past()
-    for execution in executions:
-        try:
-            past = await Past.read(client, client.get_workflow_handle(run_id, run_id=execution))
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:  # Retention has removed it.
-                continue
-            raise
-        for site, found in past.replies.items():
-            whole.replies[site] = whole.replies.get(site, {}) | found if found else {}
-        whole.lost |= past.lost
-    return whole
-
-
-def _identify(call: Call) -> CallId:
+def identify(call: Call) -> CallId:
     """A call's site and digest. A finished call stands even if the run now has another model."""
     request = {**(call.get("tool") or call["model"]), **dict.fromkeys(_OF_THE_MODEL)}
     if "messages" in request:  # An agent's turn stands whichever of its models took it.

@@ -27,8 +27,9 @@ _ERRORS = {
 }
 _MESSAGE_CHARS = 50_000
 
-LOST = {"lost": True}
-"""The reply to a tool call that is not safe to repeat, and may have been made."""
+LOST = "lost"
+"""Marks the reply to a tool call that is not safe to repeat, and may have been made. Under this
+key is the number of tries that the reply stands for."""
 
 
 def pack(value: object, what: str, limit: int = MAX_TEMPORAL_PAYLOAD_BYTES) -> RawValue:

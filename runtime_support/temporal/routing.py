@@ -14,6 +14,12 @@ MATCHES = "<matches>"
 MEASURE = "<measure>"
 """The local activity that gives the size of a large payload after the worker's codec."""
 
+PREVIEW = "<preview>"
+"""The local activity that validates a call's arguments before a person is asked about it."""
+
+RECALL = "<recall>"
+"""The local activity that finds the answer which a question had in an earlier execution."""
+
 
 def task_queue(workflow: AnyWorkflow, *, dry_run: bool = False) -> str:
     """The task queue of one version of a workflow, which is also its workflow type."""

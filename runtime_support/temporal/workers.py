@@ -21,9 +21,9 @@ from ..errors import WorkflowError
 from ..regex.match import afullmatch
 from ..tools.calls import OutcomeUnknown, ToolRequest
 from . import codec, payloads
+from .earlier import Earlier
 from .execution import workflow_class
-from .history import EarlierReplies
-from .routing import MATCHES, MEASURE, activity_name, task_queue
+from .routing import MATCHES, MEASURE, PREVIEW, RECALL, activity_name, task_queue
 
 logger = logging.getLogger("threadlang.temporal")
 
@@ -38,7 +38,7 @@ class Registration:
     ) -> None:
         self.workflows: list[type] = []
         self._served: dict[str, tuple[AnyWorkflow, Config]] = {}
-        self._earlier = EarlierReplies()
+        self._earlier = Earlier()
         names: set[str] = set()
         for flow in flows:
             config = flow.configure(llm_client, tools, {}, durable=True)
@@ -52,6 +52,8 @@ class Registration:
         self.activities: list[Callable[..., Any]] = [
             _matches,
             _measure,
+            self._preview,
+            self._recall,
             *map(self._named, sorted(names)),
         ]
 
@@ -60,25 +62,35 @@ class Registration:
         async def perform(sent: RawValue) -> RawValue:
             with _heartbeats(), _final_errors():
                 call = payloads.unpack(sent)
-                if reply := await self._earlier.find(call):
+                if reply := await self._earlier.reply(call):
                     return reply
                 executor = self._executor(call)
-                with suppress(OutcomeUnknown):
-                    if not await self._must_ask_first(executor, call):
+                if not (tries := await self._lost_tries(executor, call)):
+                    with suppress(OutcomeUnknown):
                         reply = await _perform(executor, call)
                         codec.require_fit(await codec.size_on_this_worker(reply), "the reply")
                         return reply
-                return payloads.pack(payloads.LOST, "the reply")
+                return payloads.pack({payloads.LOST: tries or 1}, "the reply")
 
         return perform
 
-    async def _must_ask_first(self, executor: AsyncioExecutor, call: dict[str, Any]) -> bool:
-        """Whether this would repeat a write that a lost worker or a failed start may have made."""
+    async def _lost_tries(self, executor: AsyncioExecutor, call: dict[str, Any]) -> int:
+        """How often a lost worker or a failed start began this call, if it must not be repeated."""
         if "tool" not in call or not executor.at_most_once(ToolRequest(**call["tool"])):
-            return False
-        if activity.info().attempt > 1:
-            return True
-        return "again" not in call and await self._earlier.lost(call)
+            return 0
+        earlier = 0 if "again" in call else await self._earlier.lost_tries(call)
+        return earlier or int(activity.info().attempt > 1)
+
+    @activity.defn(name=PREVIEW)
+    async def _preview(self, sent: RawValue) -> RawValue:
+        with _final_errors():
+            call = payloads.unpack(sent)
+            value, failed, _ = await self._executor(call).preview(ToolRequest(**call["tool"]))
+            return payloads.pack([value, failed], "the question")
+
+    @activity.defn(name=RECALL)
+    async def _recall(self, sent: RawValue) -> RawValue:
+        return payloads.pack(await self._earlier.answer(*payloads.unpack(sent)), "the answer")
 
     def _executor(self, call: dict[str, Any]) -> AsyncioExecutor:
         info = activity.info()

@@ -33,6 +33,8 @@ class Validator(NamedTuple):
     schema: Mapping[str, Any]
     read: Callable[[Mapping[str, Any]], Arguments]
     """Raises `ValueError` if the arguments do not fit."""
+    preview: Callable[[Mapping[str, Any]], Mapping[str, Any]] = plain
+    """The JSON of what `read` makes of arguments that fit."""
 
 
 def for_mapping(schema: Mapping[str, Any], declared: DeclaredTool | None) -> Validator:
@@ -86,7 +88,7 @@ def _for_undeclared(signature: Signature) -> Validator:
             return (), dict(given)
         return signature.arranged(hints.validate(given))
 
-    return Validator(schema, read)
+    return Validator(schema, read, hints.preview if hints else plain)
 
 
 def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
@@ -103,7 +105,7 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
     demanding = {name: p for name, p in parameters.items() if _demands(p, types_of.get(name))}
     hints = _hints([*demanding.values()], declared=True) if demanding else None
 
-    def read(given: Mapping[str, Any]) -> Arguments:
+    def declared_values(given: Mapping[str, Any]) -> dict[str, Any]:
         values = {}
         for name, value in typed_arguments(declared, given).items():
             default = optional.get(keywords[name])
@@ -112,19 +114,29 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
             keeps_null = default is None or (name in given and _takes_none(default.annotation))
             if value is not None or keeps_null:
                 values[keywords[name]] = value
+        return values
+
+    def for_hints(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            k: _json_for(p, values[k], types_of[k]) for k, p in demanding.items() if k in values
+        }
+
+    def read(given: Mapping[str, Any]) -> Arguments:
+        values = declared_values(given)
         if hints and not signature.validates_itself:
-            asked = {
-                k: _json_for(p, values[k], types_of[k]) for k, p in demanding.items() if k in values
-            }
-            values |= hints.validate(asked)
+            values |= hints.validate(for_hints(values))
         return signature.arranged(values)
+
+    def preview(given: Mapping[str, Any]) -> Mapping[str, Any]:
+        hinted = hints.preview(for_hints(declared_values(given))) if hints else {}
+        return {name: hinted.get(keywords[name], value) for name, value in given.items()}
 
     schema = declared.spec.parameters
     if hints:
         found = hints.schema["properties"]
         limits = {"properties": {name: found.get(key, {}) for name, key in keywords.items()}}
         schema = _with_limits(schema, limits, hints.schema.get("$defs", {}))
-    return Validator(schema, read)
+    return Validator(schema, read, preview)
 
 
 def _hints(parameters: list[Parameter], *, declared: bool = False) -> Hints:

@@ -111,11 +111,14 @@ class BoundTool:
 
     def run(self, arguments: Mapping[str, Any] | str, /) -> Any:
         """What the function itself returns for these JSON arguments."""
-        try:
-            args, kwargs = self._validator.read(require_object(arguments))
-        except ValueError as error:
-            raise InvalidArguments(str(error)) from None
+        args, kwargs = _validated(self._validator.read, arguments)
         return self._function(*args, **kwargs)
+
+    def preview(self, arguments: Mapping[str, Any] | str, /) -> Mapping[str, Any]:
+        """These arguments as the function would get them, in JSON, for a person to approve."""
+        _validated(self._validator.read, arguments)
+        shown: Mapping[str, Any] = _validated(self._validator.preview, arguments)
+        return shown
 
     def _call(self, request: ToolRequest) -> Any:
         returned = self.run(request.arguments)
@@ -171,6 +174,13 @@ class BoundTool:
         if request.for_model and self.spec.side_effects:
             return f"The tool {ran}, so do not repeat this call. Its result is left out: {error}"
         raise UnusableResult(f"the tool {ran}, and any changes that it made stand, but {error}")
+
+
+def _validated(read: Callable[[Mapping[str, Any]], Any], arguments: Mapping[str, Any] | str) -> Any:
+    try:
+        return read(require_object(arguments))
+    except ValueError as error:
+        raise InvalidArguments(str(error)) from None
 
 
 def _marks(layers: list[Any]) -> list[tuple[bool, bool]]:

@@ -5,7 +5,7 @@ import json
 import operator
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -14,10 +14,10 @@ import msgspec
 import pydantic
 import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaError
+from pydantic_core import SchemaError, to_jsonable_python
 
 from ..contracts.annotations import TAG, members_of, non_null
-from .signature import is_field
+from .signature import fields_of, is_field
 
 _PROBLEMS_TOLD = 10
 _MSGSPEC_LIMITS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length")
@@ -34,6 +34,12 @@ class Hints:
 
     def __init__(self, parameters: list[Parameter], *, declared: bool = False) -> None:
         collect: Any = lambda **values: values  # noqa: E731
+        self._names = {
+            field.alias: each.name
+            for each in parameters
+            for field in fields_of(each, each.annotation)
+            if not declared
+        }
         parameters = [_for_pydantic(each) for each in parameters]
         collect.__annotations__ = {each.name: each.annotation for each in parameters}
         collect.__signature__ = Signature(parameters, __validate_parameters__=False)
@@ -65,6 +71,40 @@ class Hints:
         except pydantic.ValidationError as error:
             raise _invalid(error.errors()) from None
         return values
+
+    def preview(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The JSON of what each given argument becomes. A default stays out: it may be a key."""
+        values = self.validate(given)
+        return {
+            key: _as_json(values.get(self._names.get(key, key), value), value)
+            for key, value in given.items()
+        }
+
+
+def _as_json(value: Any, given: object) -> Any:
+    """A validated value, written the same in every process, since an answer belongs to that text.
+
+    So a set is sorted, and a field that was not `given` is left out: it may hold a time or an id.
+    """
+    members = given if isinstance(given, dict) else {}
+    if isinstance(value, pydantic.BaseModel):
+        value = {name: each for name, each in value if name in value.model_fields_set}
+    elif members is given and (
+        dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct)
+    ):
+        fields = getattr(value, "__struct_fields__", getattr(value, "__dataclass_fields__", ()))
+        value = {key: getattr(value, key) if key in fields else members[key] for key in members}
+    if isinstance(value, dict) and value:
+        keys = to_jsonable_python(dict.fromkeys(value), serialize_unknown=True)
+        pairs = zip(keys, value.values(), strict=False)
+        return {key: _as_json(each, members.get(key)) for key, each in pairs}
+    if isinstance(value, set | frozenset):
+        return sorted((_as_json(each, None) for each in value), key=json.dumps)
+    if isinstance(value, list | tuple) and isinstance(given, list) and len(value) == len(given):
+        return [*map(_as_json, value, given)]
+    if isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | Iterator):
+        return given
+    return to_jsonable_python(value, inf_nan_mode="strings", fallback=lambda _: given)
 
 
 def _is_bool_for_number(error: Mapping[str, Any]) -> bool:

@@ -82,13 +82,13 @@ class World:
 def test_each_crash_needs_a_yes_of_its_own(tmp_path, how):
     world = World(tmp_path, AGENT, how)
     world.crash()
-    assert world.question() == world.question() == "act[call2.1]"
-    world.answer("act[call2.1]", True)
+    assert world.question() == world.question() == "act[turn1.call2.try2]"
+    world.answer("act[turn1.call2.try2]", True)
     world.crash()
-    world.answer("act[call2.1]", True)  # As from a shell's history.
-    assert world.question() == "act[call2.2]"
+    world.answer("act[turn1.call2.try2]", True)  # As from a shell's history.
+    assert world.question() == "act[turn1.call2.try3]"
     assert world.sent == ["bob", "ann", "ann"]
-    world.answer("act[call2.2]", True)
+    world.answer("act[turn1.call2.try3]", True)
     assert world.run().output == "sent bob|sent ann"
     assert world.sent == ["bob", "ann", "ann", "ann"]
 
@@ -114,7 +114,7 @@ def test_a_tool_step_that_raised_may_have_written_too(tmp_path):
     world = World(tmp_path, STEP, "run")
     with pytest.raises(rt.ToolError):
         world.run(lambda: 1 / 0)
-    assert world.question() == "send[call1.1]"
+    assert world.question() == "send[call1.try2]"
     assert world.sent == ["ann"]
 
 

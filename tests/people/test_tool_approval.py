@@ -1,6 +1,12 @@
 """`approve` and `approve if` after an agent's tool."""
 
+import uuid
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Annotated
+
 import pytest
+from pydantic import AfterValidator, BaseModel, Field
 
 import runtime_support as rt
 from tests.frontend.support import only_error
@@ -47,6 +53,62 @@ def test_invalid_arguments_reach_neither_the_person_nor_the_tool(run):
     told = run(REFUNDS, shop, approver=lambda _: 1 / 0).output.split("|")
     assert [each.startswith("error: InvalidArguments") for each in told] == [True] * 3
     assert shop.done == []
+
+
+class Order(BaseModel):
+    count: int
+    key: str = Field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass
+class Parcel:
+    kilos: float
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+UNDECLARED = """thread T { steps { step act { agent "m" { tools [ use approve ] "Go." } } }
+emit text { steps.act.output } }"""
+Cents = Annotated[int, Field(le=1000), AfterValidator(lambda euros: euros * 100)]
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "shown"),
+    [
+        (int, "1_000", 1000),
+        (bool, "off", False),
+        (date, "1800057600", "2027-01-16"),
+        (set[str], ["b", "c", "a", "b"], ["a", "b", "c"]),
+        (dict[int, bool], {"07": "yes"}, {"7": True}),
+        (list[Order], [{"count": "2", "unknown": 1}], [{"count": 2}]),
+        (Parcel, {"kilos": "2"}, {"kilos": 2.0}),
+    ],
+)
+def test_the_person_sees_what_the_hints_make_of_the_arguments(store, hint, given, shown):
+    def use(value: hint, secret="kept"):
+        return "used"
+
+    def attempt():
+        shop = Shop([("use", {"value": given})])
+        return run_program(parse_program(UNDECLARED), {}, shop, [use], store=store, run_id="r")
+
+    with pytest.raises(rt.Suspended):
+        attempt()
+    (asked,) = store.questions("r")
+    assert rt.compact(asked.arguments) == rt.compact({"value": shown})
+    store.approve("r")
+    assert attempt().output == "used"
+
+
+@pytest.mark.parametrize("declaration", ["", "tool use(sum: int) -> string writes\n"])
+def test_a_validator_is_applied_once_and_what_it_refuses_reaches_nobody(declaration):
+    def use(sum: Cents):
+        return str(sum)
+
+    shop, shown = Shop([("use", {"sum": 5000}), ("use", {"sum": 5})]), []
+    program, approver = parse_program(declaration + UNDECLARED), lambda q: not shown.append(q)
+    refused, used = run_program(program, {}, shop, [use], approver=approver).output.split("|")
+    assert "InvalidArguments" in refused
+    assert ([each.arguments for each in shown], used) == ([{"sum": 500}], "500")
 
 
 def test_a_resume_counts_an_invalid_call_once(run, store):

@@ -12,7 +12,7 @@ from temporalio.api.workflowservice.v1 import (
 import runtime_support as rt
 from runtime_support import temporal
 from runtime_support.temporal.history import read_start
-from tests.temporal.harness import flow_of, serving, unique, within
+from tests.temporal.harness import flow_of, replay, serving, unique, within
 
 PAY = """
 tool pay(sum: string) -> string writes idempotent
@@ -85,23 +85,25 @@ def test_a_run_that_only_called_models_starts_afresh_with_any_inputs(address):
     within(60, scenario())
 
 
-def test_a_restarted_run_asks_the_same_question_and_its_answer_needs_the_site(address):
+def test_a_restarted_run_asks_an_open_question_again_and_an_answered_one_never(address):
     world, run_id = World("too long"), unique()
 
     async def scenario():
         async with serving(address, flow_of(GATE), world) as served:
             run = await served.start(run_id=run_id)
             first = await served.questions(run)
-            await temporal.answer(served.client, run_id, True)
-            with pytest.raises(rt.ContractError):
-                await run.result()
-            world.receipt = "ok"
+            await run.handle.terminate()
             run = await served.start(run_id=run_id)
             assert await served.questions(run) == first == {"gate": "Pay 1?"}
             with pytest.raises(temporal.TemporalError, match="needs its site"):
                 await temporal.answer(served.client, run_id, True)
             await temporal.answer(served.client, run_id, True, site="gate")
+            with pytest.raises(rt.ContractError):
+                await run.result()
+            world.receipt = "ok"
+            run = await served.start(run_id=run_id)
             assert (await run.result()).output == "1"
+        await replay(served.flow, await run.handle.fetch_history())
 
     within(60, scenario())
 

@@ -41,7 +41,7 @@ def test_a_write_whose_worker_is_lost_waits_for_a_person(address, again, output)
     async def scenario():
         async with serving(address, flow, stubborn_model(), [mail]) as served:
             run = await served.start()
-            assert [*await served.questions(run)] == ["act[call2.1]"]
+            assert [*await served.questions(run)] == ["act[turn1.call2.try2]"]
             assert sent == ["bob", "ann"]
             await temporal.answer(served.client, run.run_id, again)
             assert (await run.result()).output == output
@@ -58,19 +58,20 @@ def test_a_restarted_run_asks_about_a_failed_write_and_not_about_a_finished_one(
 
     def mail(to):
         sent.append(to)
-        return str(1 / (len(sent) - 1))
+        return str(1 / (len(sent) // 3))
 
     async def scenario():
         async with serving(address, flow, model, [mail]) as served:
             with pytest.raises(rt.ToolError):
                 await served.run(run_id=run_id)
-            run = await served.start(run_id=run_id)
-            (site,) = await served.questions(run)
-            assert sent == ["ann"]
-            await temporal.answer(served.client, run_id, True, site=site)
-            with pytest.raises(rt.LLMError):
-                await run.result()
+            for tries, error in (1, rt.ToolError), (2, rt.LLMError):  # No yes counts twice.
+                run = await served.start(run_id=run_id)
+                (site,) = await served.questions(run)
+                assert (site, len(sent)) == (f"send[call1.try{tries + 1}]", tries)
+                await temporal.answer(served.client, run_id, True, site=site)
+                with pytest.raises(error):
+                    await run.result()
             assert (await served.run(run_id=run_id)).output == "done"
 
     within(30, scenario())
-    assert sent == ["ann", "ann"]
+    assert sent == ["ann"] * 3
