@@ -6,7 +6,7 @@ import pytest
 
 from tests.frontend.support import only_error, plain
 from threadlang.check import facts_of
-from threadlang.frontend import analyze_file
+from threadlang.frontend import analyze, analyze_file
 from threadlang.workflow_ir import compile_program, fingerprint_of, load_ir_bytes
 
 
@@ -115,3 +115,8 @@ def test_a_local_record_shadows_and_equal_tools_may_repeat(tmp_path):
 def test_import_needs_a_path():
     text = 'import "x"\n' + plain("step s { call X {} }")
     assert "`path=`" in only_error(text).hint
+
+
+def test_a_comment_cannot_hide_declarations_in_a_file_whose_lines_end_in_a_carriage_return():
+    (error,) = analyze("type A { x: int }\r# Next:\rtype B { x: int }\r").errors
+    assert "carriage return" in error.message

@@ -12,9 +12,8 @@ from ..codegen.build import UNPARSABLE, parse_python
 from ..codegen.files import is_module_of
 from ..codegen.layout import mirror
 from ..source import Span, quote
-from ..syntax import nodes as n
-from ..syntax.walk import statements_in
 from ..workflow_ir import fingerprint_of
+from .navigation import step_around
 from .project import Document, Project, Refusal
 from .text import Text
 
@@ -84,10 +83,8 @@ def _step_at(document: Document, offset: int) -> str | None:
     mention = document.analysis.mention_at(offset)
     if mention and mention.symbol.kind == "step":
         return mention.symbol.name
-    for step in statements_in(document.file.steps):
-        if isinstance(step, n.Step) and step.span.start <= offset <= step.span.end:
-            return step.name.text
-    return None
+    step = step_around(document, offset)
+    return step.name.text if step else None
 
 
 def _function(module: ast.Module, step: str | None) -> ast.AsyncFunctionDef | None:

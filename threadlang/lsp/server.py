@@ -35,6 +35,7 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("threadlang", __version__, lsp.TextDocumentSyncKind.Full)
         self._published: dict[str, Document] = {}
+        self._lacking_hints: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._edited = ""
 
@@ -74,12 +75,14 @@ class Server(LanguageServer):
             if document is not self._published.get(uri):
                 self._published[uri] = document
                 self._publish(document, [])
+                self._lacking_hints.add(uri)
         self._schedule(_IDLE_SECONDS, self._publish_hints)
 
     def _publish_hints(self) -> None:
-        document = self._published.get(self._edited)
-        if document and (found := hints(document)):
-            self._publish(document, found)
+        while self._lacking_hints:
+            document = self._published.get(self._lacking_hints.pop())
+            if document and (found := hints(document)):
+                self._publish(document, found)
 
     def _publish(self, document: Document, more: list[lsp.Diagnostic]) -> None:
         uri = document.text.uri

@@ -81,7 +81,8 @@ def parse(source: Source) -> Parsed:
         caret=parser.caret,
     )
     found = [*lexer.errors, *remarks.without_echoes(parser.errors[len(lexer.errors) :])]
-    if found and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
+    may_lack_parts = found or not program.has_thread
+    if may_lack_parts and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
         message = "the lines end in a carriage return alone, so a comment hides all after it"
         hint = "save the file with LF or CRLF line endings"
         found.insert(0, Diagnostic("error", message, source, Span(), hint))
