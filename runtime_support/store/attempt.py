@@ -43,6 +43,8 @@ class Attempt(LogJournal):
     _files_kept = 0
     owner: str | None = None
     run = 0
+    input_bytes = 0
+    """The size of the stored inputs of a run that it took over."""
     settled = False
     """Whether the run's row is known to name this attempt no longer."""
     _released = False
@@ -99,7 +101,7 @@ class Attempt(LogJournal):
             )
         self._owners.clear_away(row["owner"])
         self.owner = self._owners.hold(self.run_id, self)
-        self.run = row["number"]
+        self.run, self.input_bytes = row["number"], len(row["inputs"])
         self.continue_from(History.load(db, self.run))
         self._written = self.history.commits, 0
         if self.has_approver:  # It gets the open questions, so nobody else may answer them.

@@ -84,15 +84,20 @@ class Database:
             schema.create_tables(db)
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
-        reader = self._original or self._free_reader()
-        return self._block(lambda: reader.transact(work, *args))
+        if original := self._original:
+            return self._block(lambda: original.transact(work, *args))
+        return self._block(lambda: self._read_on_any(work, args))
 
-    def _free_reader(self) -> Reader:
+    def _read_on_any(self, work: Callable[..., T], args: tuple[Any, ...]) -> T:
         for reader in self._readers:
             if reader.turn.acquire(blocking=False):
-                reader.turn.release()
-                return reader
-        return self._reader
+                try:
+                    return reader.transact(work, *args)
+                finally:
+                    reader.turn.release()
+        if _timeout.get(None) == 0:  # An event loop is asking, and must not wait.
+            raise StoreLocked(f"the store {self.name} is busy with other reads")
+        return self._reader.transact(work, *args)
 
     def write(self, work: Callable[..., T], *args: Any) -> T:
         return self._block(lambda: self.writer.transact(work, *args))

@@ -10,7 +10,7 @@ from runtime_support.store import RunCancelled
 from ..source import DiagnosticError
 from ..terminal import printable
 from .catalog import Catalog
-from .settings import DRAIN_SECONDS
+from .settings import DRAIN_SECONDS, SMALL_BODY_BYTES
 from .storage import Storage, logger, public_reason
 
 _POLL_SECONDS = 0.25
@@ -111,7 +111,9 @@ class Workers:
         """A run that starts stores its own ending. This sees to one that does not start."""
         problem = None
         try:
-            if record := await self._storage.on_thread(self._store.get_run, run_id):
+            large = self._store.claimed[run_id].input_bytes > SMALL_BODY_BYTES
+            place = self._storage.on_thread if large else self._storage.on_loop
+            if record := await place(lambda: self._store.get_run(run_id)):
                 await self._catalog.run(record, self._store)
         except (Suspended, RunCancelled):
             pass
