@@ -76,7 +76,8 @@ def test_a_rejection_in_the_wrong_place_is_no_approval(dry):
     assert dry.reach(run_id, "waiting")["waiting"] == {"gate": "Ship it?"}
 
 
-def test_a_repeated_approval_or_dashboard_command_approves_nothing_new(dry):
+def test_a_repeated_approval_or_dashboard_command_approves_nothing_new(start):
+    dry = start("--dry-run", "--read-only-ui")  # Only these pages show commands.
     source = """thread Pay { steps {
       let paid = for sum in ["5", "90000"] {
         step gate { approve { "Pay " + sum + "?" } } yield steps.gate.output }
