@@ -28,8 +28,8 @@ def this_command(*more: object) -> str:
     arguments = [context.info_name] if context.parent else []
     flags: list[object] = []
     for parameter in context.command.params:
-        given = context.params.get(parameter.name)
-        if not given or given == parameter.default or isinstance(parameter, OnceOption):
+        given: Any = context.params.get(parameter.name)
+        if given in (None, (), parameter.default) or isinstance(parameter, OnceOption):
             continue
         if isinstance(parameter, click.Argument):  # A path, which must not be taken for a flag.
             arguments.append(os.path.join(os.curdir, given) if given.startswith("-") else given)
