@@ -54,7 +54,7 @@ _FOR_THE_COMPILER = {
     "contracts.inputs": "InputSpec",
     "contracts.rules": "Contract",
     "contracts.samples": "sample_json",
-    "contracts.annotations": "TAG bare labels_of members_of record_name",
+    "contracts.annotations": "TAG bare labels_of members_of",
     "contracts.labels": "unusable_labels",
     "contracts.schemas": "schema_of",
     "contracts.shapes": "Shape",
@@ -84,22 +84,22 @@ _FOR_THE_COMPILER = {
     "core.workflow": "PROTOCOL AnyWorkflow",
     "store.journal": "LogJournal",
     "store.replies": "KeptReply request_key",
-    "clients": "PROVIDERS",
+    "clients.endpoint": "is_loopback",
     "clients.openai_compat": "openai_backend",
-    "clients.providers": "ProviderClients WELL_KNOWN",
+    "clients.providers": "ProviderClients KNOWN_PROVIDERS",
     "clients.pacer": "calls_held_back",
     "clients.remote": "RemoteClient",
 }
 """What the compiler and its commands use besides. These may change in any release."""
 
 if TYPE_CHECKING:
-    from .clients import PROVIDERS as PROVIDERS
     from .clients.anthropic import AnthropicClient as AnthropicClient
+    from .clients.endpoint import is_loopback as is_loopback
     from .clients.openai import OpenAIClient as OpenAIClient
     from .clients.openai_compat import OpenAICompatClient as OpenAICompatClient
     from .clients.openai_compat import openai_backend as openai_backend
     from .clients.pacer import calls_held_back as calls_held_back
-    from .clients.providers import WELL_KNOWN as WELL_KNOWN
+    from .clients.providers import KNOWN_PROVIDERS as KNOWN_PROVIDERS
     from .clients.providers import ProviderClients as ProviderClients
     from .clients.remote import RemoteClient as RemoteClient
     from .contracts.annotations import TAG as TAG
@@ -108,7 +108,6 @@ if TYPE_CHECKING:
     from .contracts.annotations import bare as bare
     from .contracts.annotations import labels_of as labels_of
     from .contracts.annotations import members_of as members_of
-    from .contracts.annotations import record_name as record_name
     from .contracts.files import File as File
     from .contracts.files import Reference as Reference
     from .contracts.inputs import InputSpec as InputSpec

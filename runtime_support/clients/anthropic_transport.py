@@ -1,4 +1,4 @@
-"""HTTP through Anthropic's SDK. It hands over raw bytes, and retrying is left to the exchange."""
+"""HTTP through Anthropic's SDK. It hands over raw bytes, and `retries.py` does any retrying."""
 
 import json
 import re
@@ -40,7 +40,6 @@ class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         import_module("anthropic.resources.messages")  # else the first call would wait for it
-        self._endpoint = endpoint
         self._tls = trusted_certificates(endpoint.name, self.proxy)
 
     def _open(self) -> anthropic.AsyncAnthropic:
@@ -81,7 +80,6 @@ class GivenClientTransport(Transport[_Borrowed]):
 
     def __init__(self, endpoint: Endpoint, client: SdkClient) -> None:
         super().__init__(endpoint)
-        self._endpoint = endpoint
         self._is_async = isinstance(client.messages, anthropic.resources.AsyncMessages)
         # With any middleware, the SDK turns Bedrock's binary stream into server-sent events.
         middleware: Any = _pass_on_async if self._is_async else _pass_on

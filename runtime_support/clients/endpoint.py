@@ -34,16 +34,16 @@ class Endpoint:
         self.secrets = tuple(filter(None, (key, *secret.values())))
         self.key_source = key_variable if key or not secret else f"the header {min(secret)}"
         """Where to look when the key is refused."""
-        is_exposed = origin.startswith("http:") and not _is_loopback(
-            urlsplit(origin).hostname or ""
-        )
-        if self.secrets and is_exposed:
+        url = urlsplit(origin)
+        if self.secrets and url.scheme == "http" and not is_loopback(url.hostname or ""):
             raise LLMError(
                 f"refusing to send an API key over plain HTTP to {origin}; use https, "
                 f"or unset {self.key_source} if the server needs no key"
             )
         self.name, self.base_url = origin, base_url.strip()
         self.key = key
+        self.billing_host = url.netloc if url.scheme == "https" else None
+        """Whose price list applies. A server without TLS is nobody's public API."""
 
     def url(self, path: str) -> str:
         parts = urlsplit(self.base_url)
@@ -104,8 +104,8 @@ def origin_of(base_url: str) -> str:
     return f"{parts.scheme}://{netloc}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"

@@ -115,8 +115,8 @@ class Exchange:
         usage: Usage = {"model": self.wire.request.model, **counts}
         if isinstance(name := document.get("model"), str) and name not in ("", usage["model"]):
             usage["response_model"] = name
-        if self._endpoint.name.startswith("https://"):
-            usage["host"] = self._endpoint.name.removeprefix("https://")
+        if host := self._endpoint.billing_host:
+            usage["host"] = host
         self._usage = add_usage(self._usage, usage) if self._usage else usage
 
     def withdraw(self) -> None:

@@ -22,7 +22,6 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         if endpoint.key:
             self._headers["authorization"] = f"Bearer {endpoint.key}"
         self._headers |= endpoint.headers
-        self._extra_body = endpoint.extra_body
         self._tls = trusted_certificates(endpoint.name, self.proxy)
 
     def _open(self) -> aiohttp.ClientSession:
@@ -33,7 +32,7 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         )
 
     async def _send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
-        data = _encode(exchange.wire.payload(self._extra_body)).encode()
+        data = _encode(exchange.wire.payload(self._endpoint.extra_body)).encode()
         response = None
         try:
             # A session's own headers would go to a proxy too, outside the tunnel.

@@ -20,7 +20,7 @@ _CHAT_URLS = {
     "ollama": "http://localhost:11434/v1",
     "openrouter": "https://openrouter.ai/api/v1",
 }
-WELL_KNOWN = ("anthropic", "openai", *_CHAT_URLS)
+KNOWN_PROVIDERS = ("anthropic", "openai", *_CHAT_URLS)
 
 
 class ProviderClients(dict[str, "RemoteClient"]):
@@ -35,7 +35,7 @@ class ProviderClients(dict[str, "RemoteClient"]):
         self._options = options
         self._allowed: set[str] | None = None
         for name, url in self._urls.items():
-            if url is None and name not in WELL_KNOWN:
+            if url is None and name not in KNOWN_PROVIDERS:
                 raise _unknown(name)
 
     def allow_only(self, providers: Iterable[str]) -> None:
@@ -49,7 +49,7 @@ class ProviderClients(dict[str, "RemoteClient"]):
             except LLMError as error:
                 others = "or choose --backend openai, or --dry-run for made-up replies"
                 raise LLMError(f"{error}; {others}") from None
-        if name not in self._urls and name not in WELL_KNOWN:
+        if name not in self._urls and name not in KNOWN_PROVIDERS:
             raise _unknown(name)
         if self._allowed is not None and name not in self._allowed:
             raise SetupError(
@@ -68,7 +68,7 @@ class ProviderClients(dict[str, "RemoteClient"]):
 
         options, variable = dict(self._options), f"{name.upper()}_API_KEY"
         if url := self._urls.get(name):
-            if variable.removesuffix("_API_KEY").lower() in WELL_KNOWN:
+            if variable.removesuffix("_API_KEY").lower() in KNOWN_PROVIDERS:
                 variable = f"THREADLANG_{variable}"  # The usual key is for the usual host alone.
             options |= {"base_url": url, "key_variable": variable}
         elif name == "ollama":
@@ -85,5 +85,5 @@ class ProviderClients(dict[str, "RemoteClient"]):
 def _unknown(name: str) -> SetupError:
     return SetupError(
         f"the provider {name!r} has no address: give one with `--provider {name}=URL`, or use one "
-        f"of {', '.join(WELL_KNOWN)}"
+        f"of {', '.join(KNOWN_PROVIDERS)}"
     )

@@ -19,7 +19,7 @@ from . import blocking
 from .caching import CacheWriters
 from .endpoint import Endpoint
 from .exchange import Exchange
-from .extras import has_key
+from .extras import has_key, secret_headers
 from .failures import Failure
 from .pacer import KnownLimits, pacer_for
 from .retries import Attempts
@@ -73,8 +73,7 @@ class RemoteClient(ModelClient):
         self._endpoint = Endpoint(
             base_url, api_key, key_variable, headers, options.get("extra_body")
         )
-        if self._endpoint.name.startswith("https://"):
-            self.billing_host = self._endpoint.name.removeprefix("https://")
+        self.billing_host = self._endpoint.billing_host
         self._cache = CacheWriters() if options.get("cache", True) else None
         self._quirks: Quirks = set()
         self._transport: Transport[Any] | None = None
@@ -91,7 +90,8 @@ class RemoteClient(ModelClient):
     def identity(self) -> list[object]:
         """All that this client adds to a request, and that may change the reply. No key does."""
         endpoint = self._endpoint
-        headers = {k: v for k, v in endpoint.headers.items() if v not in endpoint.secrets}
+        secret = secret_headers(endpoint.headers)
+        headers = {name: value for name, value in endpoint.headers.items() if name not in secret}
         return [type(self).__name__, self.address, self.max_tokens, headers, endpoint.extra_body]
 
     @abstractmethod

@@ -1,23 +1,17 @@
 """A reply's schema as both of OpenAI's formats take it."""
 
+from ..contracts.schemas import rewritten
 from .wire import Json
 
 
 def described(schema: Json) -> Json:
-    schema = _with_lone_references(schema)
+    schema = rewritten(schema, _with_lone_reference)
     return {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
 
 
-def _with_lone_references(schema: Json) -> Json:
+def _with_lone_reference(schema: Json) -> Json:
     """`strict` allows nothing beside a `$ref`, so one with a description moves a level down."""
-    schema = dict(schema)
-    for key in schema.keys() & {"properties", "$defs"}:
-        schema[key] = {name: _with_lone_references(each) for name, each in schema[key].items()}
-    if "items" in schema:
-        schema["items"] = _with_lone_references(schema["items"])
-    if "anyOf" in schema:
-        schema["anyOf"] = [*map(_with_lone_references, schema["anyOf"])]
-    elif "$ref" in schema and len(schema) > 1:
+    if "$ref" in schema and len(schema) > 1 and "anyOf" not in schema:
         schema["anyOf"] = [{"$ref": schema.pop("$ref")}]
     return schema
 

@@ -18,6 +18,7 @@ class Transport(ABC, Generic[Session]):
     """A subclass moves the bytes of one attempt with one HTTP library."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
         self.proxy = endpoint.proxy()
         self._sessions: dict[asyncio.AbstractEventLoop, LoopSession[Session]] = {}
         weakref.finalize(self, _close_all, self._sessions)

@@ -34,6 +34,14 @@ def test_a_step_keeps_its_schema_and_tools(provider):
     assert [tool["type"] for tool in body["tools"]] == ["function", "web_search"]
 
 
+def test_a_new_key_in_a_header_is_the_same_client(provider, shape):
+    def identity(key, team):
+        headers = {"Authorization": f"Bearer {key}", "X-Team": team}
+        return provider.client(shape, headers=headers).identity
+
+    assert identity(SECRET, "a") == identity("another-key", "a") != identity(SECRET, "b")
+
+
 def test_a_key_in_a_header_follows_the_keys_rules(provider, shape, monkeypatch):
     for name in ("ANTHROPIC", "THREADLANG", "OPENAI"):
         monkeypatch.setenv(f"{name}_API_KEY", "for-another-provider")

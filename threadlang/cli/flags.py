@@ -1,10 +1,9 @@
 """The groups of flags that every command which runs workflows takes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import click
 
@@ -17,7 +16,7 @@ from ..terminal import note
 from .commands import Option, UsageError, explain
 from .loading import load_tools
 
-_BACKENDS = ("dry-run", *rt.PROVIDERS)
+_BACKENDS = ("dry-run", "anthropic", "openai")
 
 McpTimeoutFlag = Annotated[
     float, Option(metavar="SECONDS", help="How long an MCP server has to start, or to answer.")
@@ -78,10 +77,10 @@ class BackendFlags:
         """One client for every call if a backend was chosen, and else one for each provider."""
         if self.dry:
             return rt.DryRunClient()
-        options = {"max_tokens": self.max_tokens, "timeout": self.timeout}
+        options: dict[str, Any] = {"max_tokens": self.max_tokens, "timeout": self.timeout}
         if self.backend is None:
             return rt.ProviderClients(self._provider_urls(), **options)
-        make: Callable[..., ModelClient] = getattr(rt, rt.PROVIDERS[self.backend])
+        make = rt.AnthropicClient if self.backend == "anthropic" else rt.openai_backend
         return make(base_url=self.base_url, **options)
 
     def client_for(self, *workflows: AnyWorkflow) -> "ModelClient | rt.ProviderClients | None":

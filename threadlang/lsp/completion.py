@@ -8,7 +8,7 @@ from typing import NamedTuple, assert_never
 from lsprotocol import types as lsp
 from lsprotocol.types import CompletionItemKind as Icon
 
-from runtime_support import BUILT_IN, WELL_KNOWN
+from runtime_support import BUILT_IN, KNOWN_PROVIDERS
 
 from ..check import Report, check
 from ..check.functions import FUNCTIONS
@@ -155,7 +155,7 @@ class _Place:
             case "model":
                 yield from (Choice(k, Icon.Module, model.id) for k, model in facts.models.items())
             case "provider":
-                yield from (Choice(name, Icon.Module) for name in WELL_KNOWN)
+                yield from (Choice(name, Icon.Module) for name in KNOWN_PROVIDERS)
             case "tool" | "agent's tool":
                 for name, tool in declared.tools.items():
                     written = name if is_name(name) else string_literal(name)

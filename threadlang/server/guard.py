@@ -9,11 +9,12 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from runtime_support import is_loopback
 
 from .messages import error_response
 from .sessions import Credentials
@@ -32,13 +33,6 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _loopback_port(url: str) -> int | None:

@@ -21,7 +21,6 @@ from ..terminal import note
 from . import settings
 from .app import create_app
 from .catalog import Catalog
-from .guard import is_loopback
 from .service import RunService
 from .storage import Storage
 from .workers import Workers
@@ -107,7 +106,7 @@ def serve(
 
 def checked_token(token: str | None, host: str) -> str | None:
     if token is None:
-        if not is_loopback(host):
+        if not rt.is_loopback(host):
             raise SetupError(
                 f"listening on {host!r} needs a token: set {settings.TOKEN_VARIABLE} "
                 "or pass auth_token, or listen on 127.0.0.1"
