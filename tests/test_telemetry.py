@@ -8,7 +8,6 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 
 import runtime_support as rt
@@ -102,6 +101,8 @@ def test_spans_follow_the_conventions_and_hold_no_content(tracing, run, shape, r
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_every_name_is_in_the_conventions_package():
+    from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+
     used = set(re.findall(r'"(gen_ai\.[\w.]+)"', Path(telemetry.__file__).read_text()))
     known = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
     assert used and used <= known
