@@ -18,7 +18,9 @@ try:
         get_tracer,
     )
 except ImportError as error:
-    raise ImportError("tracing needs the otel extra: pip install opentelemetry-api") from error
+    raise ImportError(
+        'tracing needs the extra threadlang[otel]: pip install "opentelemetry-api>=1.25,<2"'
+    ) from error
 
 from .clients.remote import RemoteClient
 from .contracts.values import compact, plain, show, well_formed

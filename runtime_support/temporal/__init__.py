@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 if find_spec("temporalio") is None:
     raise ImportError(
-        "running on Temporal needs the temporalio package: install threadlang's `temporal` extra"
+        'Temporal needs the extra threadlang[temporal]: pip install "temporalio>=1.31,<2"'
     )
 
 from .approvals import answer, open_questions, questions

@@ -187,4 +187,4 @@ def test_without_pygls_it_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygls", None)
     outcome = cli("lsp")
     assert outcome.code == 2
-    assert 'pip install "threadlang[lsp]"' in outcome.err
+    assert 'threadlang[lsp]: pip install "pygls' in outcome.err

@@ -13,7 +13,9 @@ def lsp(
 ) -> None:
     """Serve an editor with the Language Server Protocol, on stdin and stdout."""
     if find_spec("pygls") is None:
-        raise UsageError('the language server needs pygls: pip install "threadlang[lsp]"')
+        raise UsageError(
+            'the language server needs the extra threadlang[lsp]: pip install "pygls>=2,<4"'
+        )
     from ..lsp.server import serve
 
     serve()
