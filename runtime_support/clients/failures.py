@@ -23,6 +23,7 @@ CUT_OFF = "the reply was cut off before its end"
 BAD_GENERATION = re.compile(r"json_validate_failed|tool_use_failed")
 """Groq's 400 for one reply that did not fit. The next may."""
 
+_SDK_EXTRAS = {"boto3": "bedrock", "botocore": "bedrock", "google": "vertex"}
 _PROXY_LOGIN = "the proxy wants a user name and password; put them in its URL"
 _IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|[A-Za-z][a-z]{2,12}(?:[A-Z][a-z]{2,12}){0,3}")
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|credit balance|billing_error")
@@ -115,6 +116,11 @@ def from_proxy(status: int) -> Failure:
 def from_sdk(error: Exception, endpoint: Endpoint) -> Failure:
     """An SDK made no request, as when it finds no credentials or lacks a package."""
     said = endpoint.without_secrets(describe_error(error))[:_MESSAGE_CHARS]
+    for link in causes_of(error):
+        if isinstance(link, ImportError) and (
+            extra := _SDK_EXTRAS.get(str(link.name).split(".")[0])
+        ):
+            said = f'a package is missing: pip install "anthropic[{extra}]"'
     return Failure(f"the SDK could not make the request ({said})", shared=True)
 
 

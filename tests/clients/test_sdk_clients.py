@@ -1,5 +1,7 @@
 """`AnthropicClient` over the application's own client of the SDK, and the SDK's tracing."""
 
+import sys
+
 import anthropic
 import pytest
 from opentelemetry import baggage, context, trace
@@ -79,3 +81,20 @@ def test_the_sdk_adds_no_spans_and_sends_no_baggage(provider, monkeypatch, given
     finally:
         context.detach(token)
     assert [request.headers["baggage"] for request in provider.requests] == [None, "user=ada"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "credentials", "extra"),
+    [
+        ("AnthropicBedrock", {"aws_region": "us-east-1"}, "bedrock"),
+        ("AnthropicVertex", {"region": "us-east5", "project_id": "p"}, "vertex"),
+    ],
+)
+def test_a_missing_package_is_named_with_its_command(
+    provider, monkeypatch, kind, credentials, extra
+):
+    for name in ("boto3", "botocore", "botocore.auth", "google.auth"):
+        monkeypatch.setitem(sys.modules, name, None)
+    client, _ = over(provider, kind, credentials)
+    with pytest.raises(rt.LLMError, match=rf'missing: pip install "anthropic\[{extra}\]"'):
+        client.complete("m", "Hi")
