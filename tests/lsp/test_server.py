@@ -20,6 +20,10 @@ SLOW_PATTERN = f"""thread T {{
 }}"""
 
 
+async def next_diagnostics(client):
+    await client.wait_for_notification(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+
+
 class Session:
     """A client whose calls block, so that the tests need no plugin for asyncio."""
 
@@ -42,7 +46,7 @@ class Session:
             self.client.diagnostics.pop(uri, None)
             self.client.protocol.notify(method, params)
             while uri not in self.client.diagnostics:
-                await self.client.wait_for_notification(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+                await next_diagnostics(self.client)
             return [*self.client.diagnostics[uri]]
 
         return self.run(wait())
@@ -167,6 +171,19 @@ def test_the_generated_module(session):
     assert excerpt(code, found.range) == "think"
     own = session.ask("threadlang/generatedFunction", uri, position=position).location
     assert (own.uri, own.range.start.line) == (found.uri, found.range.start.line)
+
+
+def test_hints_follow_when_typing_pauses(session):
+    uri = session.files.uri("looping")
+    text = """thread T { inputs { document: string, questions: [string] }
+      steps { for q in inputs.questions { step s { llm "m" { q + inputs.document } } } }
+      emit text { "" } }"""
+    found = session.open(uri, text)
+    while not found:
+        session.run(next_diagnostics(session.client))
+        found = session.client.diagnostics[uri]
+    assert [each.severity for each in found] == [lsp.DiagnosticSeverity.Hint]
+    assert session.close(uri) == []
 
 
 def test_a_pattern_that_needs_the_helper_process_leaves_the_connection_whole(session):
