@@ -16,8 +16,8 @@ from tests.server.browser import CHROMIUM, chromium
 from tests.support import ROOT
 from tests.test_streaming import Stalling
 
-expect.set_options(timeout=30_000)  # The first call of a process loads the provider's SDK.
-
+WITH_SDK = 30_000
+"""Milliseconds for a call that may have to load the provider's SDK, or is retried."""
 ANSWER = json.dumps({"answer": "It is in <b>Oslo</b>.", "suggestions": ["When?"]})
 
 
@@ -73,11 +73,11 @@ def test_a_chat_remembers_its_lookup_and_tells_of_what_went_wrong(page, ask):
     script = [Reply(tools=[("1", "my_orders", {})]), '{"answer": "No list"}', ANSWER]
     with Provider(*script, Reply(ANSWER, cut=True), Raw(401)) as provider:
         ask(provider.client("anthropic"))
-        expect(page.locator(".suggestions button")).to_be_enabled()
+        expect(page.locator(".suggestions button")).to_be_enabled(timeout=WITH_SDK)
         expect(page.locator(".answer")).to_have_text("It is in <b>Oslo</b>.")
         expect(page.locator(".note")).to_contain_text("rejected")
         page.click(".suggestions button")
-        expect(page.locator(".failed .status")).to_contain_text("401")
+        expect(page.locator(".failed .status")).to_contain_text("401", timeout=WITH_SDK)
     expect(page.locator(".failed .note")).to_contain_text("broke off")
     expect(page.locator(".void .answer")).to_contain_text("It is in")
     sent = json.dumps(provider.requests[-1].body["messages"])
@@ -90,7 +90,7 @@ def test_a_provider_that_hangs_gives_a_sign_of_waiting_and_then_the_cause(page, 
     with Provider(lambda _: released.wait(10) and Raw(None)) as provider:
         ask(provider.client("anthropic", timeout=1))
         expect(page.locator(".status")).to_contain_text("Waiting for the model")
-        expect(page.locator(".failed .status")).to_contain_text("1 s")
+        expect(page.locator(".failed .status")).to_contain_text("1 s", timeout=WITH_SDK)
         released.set()
 
 

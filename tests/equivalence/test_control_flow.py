@@ -16,11 +16,16 @@ FAILS = "the run fails"
 
 def read(trace):
     """What each site was first asked and what it gave, in the order of the trace."""
-    asked, outputs = {}, {}
+    asked, outputs, was_asked = {}, {}, False
     for event in trace:
         site = event.data.get("site", event.data.get("step", "<emit>"))
         if site and "[turn" in site:  # The question about one call of an agent.
+            was_asked = True
             continue
+        if "tool" in event.data and "InvalidArguments" not in str(event.data.get("result")):
+            call = event.data["tool"], event.data["arguments"], was_asked
+            outputs.setdefault((site, "calls"), []).append(call)
+            was_asked = False
         for key in event.data.keys() & {"prompt", "question", "arguments", "inputs"}:
             asked.setdefault(site, event.data[key])
         for key in event.data.keys() & {"output", "label"}:
@@ -98,3 +103,23 @@ thread Dense {
 def test_a_program_in_which_every_result_is_read():
     """Random programs seldom read what a loop collects, or pass a loop's limit."""
     assert_follows_its_source(Case(DENSE, {"limit": 1}), range(examples(60).max_examples))
+
+
+APPROVING = """
+tool pay(amount: int, note: string?) -> string writes
+thread Approving {
+  steps {
+    let amount = 0
+    for most in [0, 1] {
+      step act { agent "m" {
+        "Pay."  tools [ lookup, pay approve if amount > most || note == null ]
+      } }
+    }
+  }
+  emit text { "done" }
+}
+"""
+
+
+def test_a_person_is_asked_about_just_the_calls_that_meet_the_condition():
+    assert_follows_its_source(Case(APPROVING, {}, tools={"pay": "string"}), range(40))

@@ -75,7 +75,8 @@ class Walk:
     program: n.Program
     outputs: dict
     """What the run's steps gave, by site. A site that is missing failed, and if that was caught,
-    the problem stands under `(site, "problem")`."""
+    the problem stands under `(site, "problem")`. Under `(site, "calls")` are an agent's valid
+    calls, each with its tool, its arguments and whether a person was asked."""
     asked: list
     """Gets each site with its prompt, question or arguments."""
     inputs: dict
@@ -185,10 +186,22 @@ class Walk:
             called = imports[step.workflow.text]
             returned = self.output_of(called, asked, self.outputs, self.asked, f"{site}/")
             assert returned == self.outputs[site], site
+        if isinstance(step, n.AgentStep):
+            for tool, arguments, was_asked in self.outputs.get((site, "calls"), ()):
+                assert was_asked == self.needs_approval(step, tool, arguments), (site, arguments)
         output = self.steps[step.name.text] = self.given(site)
         if isinstance(step, n.RouteStep):
             return next((a.target for a in step.arms if a.label.text == output), step.otherwise)
         return step.then
+
+    def needs_approval(self, agent, tool, arguments):
+        rule = next((each for each in agent.approve if each.tool.text == tool), None)
+        if rule is None or rule.condition is None:
+            return rule is not None
+        programs = [self.program, *(each.program for each in self.program.imports)]
+        declared = next(t for each in programs for t in each.tools if t.name.text == tool)
+        given = {each.name.text: arguments.get(each.name.text) for each in declared.parameters}
+        return replace(self, variables=self.variables | given).value(rule.condition)
 
     def arguments(self, arguments):
         return {each.name.text: self.value(each.value) for each in arguments}

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.analysis.test_verify import check
+import runtime_support as rt
+from tests.analysis.test_verify import check, missed
 from tests.people.flows import MAIL, REFUNDS
 from tests.support import thread
 from threadlang import compile_source
@@ -20,6 +21,39 @@ def test_verify_passes(source):
 @pytest.mark.parametrize("edited", ["amount >= 50", "amount > 51", "False"])
 def test_verify_finds_an_edited_condition(edited):
     assert check(LITERAL, compile_source(LITERAL).replace("amount > 50", edited)).difference
+
+
+@pytest.mark.parametrize(
+    ("condition", "unmet"),
+    [
+        ('amount > 50 && order == "big"', []),
+        ('inputs.mode == "strict" && amount > 50', []),
+        ("amount > 50 && amount < 20", ["true"]),
+    ],
+)
+def test_verify_covers_a_condition_each_way_or_says_that_it_did_not(condition, unmet):
+    report = check(LITERAL.replace("amount > 50", condition))
+    assert report.coverage["conditions"].total == 2
+    assert [each.split(" being ")[1].split()[0] for each in missed(report)] == unmet
+
+
+@pytest.mark.parametrize(
+    ("returns", "words", "value"),
+    [
+        ("int", ["-5"], -5),
+        ("float", ["-1.5e1"], -15),
+        ("string", ["- milk"], "- milk"),
+        ("string", ["--", "--fast"], "--fast"),
+        ("string", ["--reject"], None),
+    ],
+)
+def test_an_answer_may_start_with_a_minus_and_is_never_a_flag(cli, write, returns, words, value):
+    write("t.thread", thread(f'step q {{ ask {{ "?" returns {returns} }} }}'))
+    with rt.RunStore("runs.db") as store:
+        assert cli("run", "t.thread", "--store", "runs.db", "--dry-run")[0] == 3
+        (run,) = store.list_runs()
+        code = cli("answer", run.id, "--site", "q", "--store", "runs.db", *words)[0]
+        assert (code, store.load_approvals(run.id)[0].value) == (2 * (value is None), value)
 
 
 def test_a_batch_row_waits_and_takes_text_as_it_is(cli, write, tmp_path):

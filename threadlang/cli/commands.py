@@ -12,12 +12,14 @@ import dataclasses
 import gc
 import inspect
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
 from types import UnionType
 from typing import Any, NoReturn, Union, get_args, get_origin
 
@@ -85,6 +87,15 @@ class _DescribedArgument(click.Argument):
 
 class _Command(click.Command):
     """A command whose help describes its arguments as well as its options."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Take a word such as `-5` for the last argument, where click would see an unknown flag."""
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        with_value = {name for each in options if not each.is_flag for name in each.opts}
+        for at, (before, word) in enumerate(pairwise(["", *args])):
+            if re.match("-[^-A-Za-z]", word) and before not in with_value and "--" not in args:
+                return super().parse_args(ctx, [*args[:at], *args[at + 1 :], "--", word])
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if arguments := [each for each in self.params if isinstance(each, _DescribedArgument)]:

@@ -1,7 +1,7 @@
 """Arguments that try the condition of an `approve if` on both sides of each constant in it."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, product
 from typing import Any
 
 from ..check.relations import may_be_null, non_null
@@ -14,16 +14,19 @@ _FAR = 10**9
 
 
 def varied(rule: x.ApproveIf, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    """Copies of `arguments`, each with another value in one place that the condition reads."""
+    """Copies of `arguments` with other values where the condition reads: in one place, then all."""
     constants = [*_constants(rule.cond)]
     read = {ref.path[0] for ref in v.refs(rule.cond)}
-    found = (
-        arguments | {name: other}
+    others = {
+        name: [*islice(_others(type_, arguments.get(name), constants), _MOST_CALLS)]
         for name, type_ in rule.parameters.items()
         if name in read
-        for other in _others(type_, arguments.get(name), constants)
-    )
-    return [*islice(found, _MOST_CALLS)]
+    }
+    others = {name: values for name, values in others.items() if values}
+    singly = ({name: value} for name, values in others.items() for value in values)
+    rows = product(*others.values()) if len(others) > 1 else ()
+    together = (dict(zip(others, row, strict=True)) for row in rows)
+    return [arguments | each for each in islice(chain(singly, together), _MOST_CALLS)]
 
 
 def _constants(value: v.Value) -> Iterator[object]:

@@ -12,6 +12,7 @@ from ..execir import nodes as x
 from ..execir.interp import Interpreter, Perform
 from ..execir.lower import HISTORY
 from ..execir.records import RecordClasses
+from .approvals import varied
 from .probes import BEGIN, END, FAILURES, PASS, SEVERAL, Decision, Probes, Way, passes
 from .scenario import Answers, Scenario, StepTable, inputs_of
 
@@ -54,6 +55,7 @@ class Explorer:
         for name, program in table.program.called().items():
             probes = Probes(program)
             self.decisions += *probes.routes.values(), *probes.decisions.values()
+            self.decisions += [each for of in probes.approvals.values() for each in of.values()]
             interpreter = Interpreter(partial(self._performer, probes), classes)
             self._flows[name] = interpreter.flow(probes.program)
 
@@ -83,8 +85,36 @@ class Explorer:
                 return partial(self._call, step, probes.program.imports[workflow])
             case x.InvokeModel() | x.InvokeTool() | x.Approve():
                 answers = self.table.answers[probes.program.workflow, step]
-                return partial(self._answer, answers, probes.routes.get(step))
+                answer = partial(self._answer, answers, probes.routes.get(step))
+                if (
+                    isinstance(node, x.InvokeModel)
+                    and node.approve_if
+                    and answers.step.max_iters > 1
+                ):
+                    return partial(self._agent, node, probes.approvals[step], answer)
+                return answer
         assert_never(node)
+
+    async def _agent(
+        self,
+        node: x.InvokeModel,
+        decisions: dict[str, Decision],
+        answer: Perform,
+        ctx: rt.Run,
+        args: Any,
+    ) -> Any:
+        """Note what each `approve if` says of the calls that a trial's agent will make."""
+        output = await answer(ctx, args)
+        for tool, decision in decisions.items():
+            rule, declared = node.approve_if[tool], self.table.workflow.tools[tool]
+            assert declared
+            usual: Any = rt.sample_json(declared.spec.parameters)
+            for arguments in (usual, *varied(rule, usual)):
+                with suppress(ValueError):  # A call that is out of bounds meets no condition.
+                    shapes = {name: self._shape(type_) for name, type_ in rule.parameters.items()}
+                    typed = [shape.convert(arguments.get(name)) for name, shape in shapes.items()]
+                    self._note(ctx, decision, [args[x.APPROVE_IF][tool](*typed)])
+        return output
 
     async def _answer(
         self, answers: Answers, route: Decision | None, ctx: rt.Run, args: Any

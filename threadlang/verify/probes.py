@@ -78,6 +78,8 @@ class Probes:
         self._workflow, self._steps = program.workflow, program.steps
         self.decisions: dict[str, Decision] = {}
         self.routes: dict[str, Decision] = {}
+        self.approvals: dict[str, dict[str, Decision]] = {}
+        """By step and tool. An `approve if` reads a call's arguments, so it can have no probe."""
         self.program = replace(program, body=self._block(program.body))
 
     def _block(self, block: x.Block) -> list[x.Node]:
@@ -102,6 +104,15 @@ class Probes:
                 return self._try(node)
             case x.Overlap(steps):
                 return self._block(steps)
+            case x.InvokeModel() if node.approve_if:
+                self.approvals[node.step] = {
+                    tool: Decision(
+                        "conditions", self._workflow, rule.cond, rule.cond, [True, False]
+                    )
+                    for tool, rule in node.approve_if.items()
+                    if not isinstance(rule.cond, v.Lit)
+                }
+                before = self._inside_all(x.values_in(node))
             case _ if isinstance(node, x.Simple | x.Fork):
                 before = self._inside_all(x.values_in(node))
             case _:
