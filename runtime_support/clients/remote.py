@@ -22,7 +22,7 @@ from .exchange import Exchange
 from .extras import has_key, secret_headers
 from .failures import Failure
 from .pacer import KnownLimits, pacer_for
-from .retries import Attempts
+from .retries import LAST_CALL_SECONDS, Attempts
 from .time_limit import TimeLimit
 from .transport import Transport
 from .wire import Quirks, Wire
@@ -93,6 +93,11 @@ class RemoteClient(ModelClient):
         secret = secret_headers(endpoint.headers)
         headers = {name: value for name, value in endpoint.headers.items() if name not in secret}
         return [type(self).__name__, self.address, self.max_tokens, headers, endpoint.extra_body]
+
+    @staticmethod
+    def last_call_seconds() -> float | None:
+        """How long this task's last answered call took, leaving out its waits for a turn."""
+        return LAST_CALL_SECONDS.get()
 
     @abstractmethod
     def _wire(self, request: ModelRequest) -> Wire: ...

@@ -6,6 +6,7 @@ A refusal by a rate limit is the pacer's business, and is not counted among the 
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from time import monotonic
 
 from ..core.calls import AgentTurn
@@ -18,6 +19,8 @@ from .wire import DEFAULT_MAX_TOKENS
 ATTEMPTS = 4
 FIRST_DELAY = 0.5
 LONGEST_WAIT_WITH_FALLBACK = 5.0
+
+LAST_CALL_SECONDS: ContextVar[float | None] = ContextVar("last call seconds", default=None)
 
 
 class Attempts:
@@ -60,7 +63,9 @@ class Attempts:
             if not self._time.timeout and exchange.switch_to_stream():
                 return None
             raise self._expired() from None
-        turn, seconds = exchange.finish(), monotonic() - self._time.started
+        seconds = monotonic() - self._time.started
+        LAST_CALL_SECONDS.set(self._time.spent + seconds)
+        turn = exchange.finish()
         self._time.spent += seconds
         if turn:
             self._pacer.served(exchange.headers, turn.usage or {}, seconds)

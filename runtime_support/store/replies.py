@@ -39,8 +39,12 @@ class KeptReply:
         turn = AgentTurn(text, [ToolCall(**call) for call in calls], usage, state)
         return cls(turn, seconds, failure)
 
-    def save(self, db: Connection, key: str) -> None:
+    def save(self, db: Connection, key: str, replace: bool) -> Self:
+        """Gives the reply that is now kept, which may be one that another process saved first."""
+        if not replace and (first := self.load(db, key)):
+            return first
         turn = self.turn
         reply = turn.text, turn.tool_calls, turn.usage, turn.provider_state
         packed = pack([*reply, self.seconds, self.failure])
         db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, packed))
+        return self

@@ -2,18 +2,22 @@
 
 import asyncio
 import random
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import threadlang
 from runtime_support import RunStore
-from tests.evals.models import FIVE, PRICES, STEPS, Models, answer, five_cases
-from tests.provider import Provider
 from threadlang.experiments.evals.cases import CaseFile
-from threadlang.experiments.evals.intervals import difference_interval, score_interval
+from threadlang.experiments.evals.intervals import difference_interval, is_real_loss, score_interval
 from threadlang.experiments.evals.trials import Bench
 from threadlang.experiments.evals.tuning import Tuning
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from tests.evals.models import FIVE, PRICES, Models, answer, five_cases
+from tests.provider import Provider
 
 ONE = 'thread One { emit llm "small" { inputs.q } }'
 
@@ -29,7 +33,12 @@ def scale():
                     start = time.thread_time()
                     report = threadlang.evaluate(program, cases, **options)
                     seconds = time.thread_time() - start
-                    print(f"{count} cases, {name}: {seconds:.2f} s of CPU, {report.calls} calls")
+                    if count > 1:
+                        yield {
+                            "Eval": f"{count:,} cases, {name}",
+                            "CPU seconds": seconds,
+                            "Calls": report.calls,
+                        }
 
 
 def tuning(count=400):
@@ -41,18 +50,25 @@ def tuning(count=400):
         cases = CaseFile.of(five_cases(count))
         search = Tuning(bench, threadlang.parse_program(FIVE), cases, [*PRICES], 0.02)
         tuned = asyncio.run(search.run())
-    print(f"tune, {count} cases: {tuned.models}, confirmed: {tuned.confirmed}")
-    print(f"  score {tuned.baseline.score:.3f} to {tuned.score:.3f}")
-    print(f"  {tuned.cost_usd / tuned.baseline.cost_usd:.2f} of the cost")
-    print(f"  {tuned.calls} calls for ${tuned.spent_usd:.2f}; one eval makes")
-    print(f"  {count * len(STEPS)} for ${tuned.baseline.cost_usd:.2f}")
+    yield {
+        "Tune": f"{count} cases",
+        "Score before": f"{tuned.baseline.score:.3f}",
+        "Score after": f"{tuned.score:.3f}",
+        "Share of the cost": tuned.cost_usd / tuned.baseline.cost_usd,
+        "Confirmed": tuned.confirmed,
+        "Calls": tuned.calls,
+        "Cost in evals": tuned.spent_usd / tuned.baseline.cost_usd,
+    }
 
 
 def coverage(trials=2000):
-    """Cases differ in difficulty. The true score is 0.8, and the new version loses a tenth."""
+    """Cases differ in difficulty. The true score is 0.8, and the new version loses a tenth.
+
+    In the mixed edit, 2% of the cases fail outright and 49% gain 0.1.
+    """
     chance = random.Random(1)
-    for cases, repeat in (5, 1), (5, 5), (20, 1), (20, 5), (100, 1), (100, 5):
-        scores = differences = alarms = 0
+    for cases, repeat in (5, 1), (5, 5), (20, 1), (20, 5), (50, 1), (100, 1), (100, 5):
+        scores = differences = mixed = alarms = 0
         for _ in range(trials):
             ease = [chance.betavariate(0.8, 0.2) for _ in range(cases)]
             old, same, worse = (
@@ -63,14 +79,10 @@ def coverage(trials=2000):
             scores += low <= 0.8 <= high
             low, high = difference_interval([b - a for a, b in zip(old, worse, strict=True)])
             differences += low <= -0.08 <= high
-            alarms += difference_interval([b - a for a, b in zip(old, same, strict=True)])[1] < 0
-        print(
-            f"{cases} cases x {repeat}: score {scores / trials:.1%}, difference "
-            f"{differences / trials:.1%}, false regressions {alarms / trials:.1%}"
-        )
-
-
-if __name__ == "__main__":
-    coverage()
-    tuning()
-    scale()
+            low, high = difference_interval(chance.choices([-1, 0.1, 0], [2, 49, 49], k=cases))
+            mixed += low <= 0.029 <= high
+            alarms += is_real_loss([b - a for a, b in zip(old, same, strict=True)])
+        found = {"Score": scores, "Difference": differences, "Mixed edit": mixed}
+        found["False regressions"] = alarms
+        shares = {name: f"{times / trials:.1%}" for name, times in found.items()}
+        yield {"Cases": cases, "Repeats": repeat, **shares}

@@ -1,7 +1,7 @@
-"""Prints the tables of docs/reference/performance.md. `make bench` installs the peers and runs this.
+"""Prints the tables of docs/reference/performance.md. `make bench` runs this.
 
 Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
-limits caching peers partial features search server temporal editor.
+limits caching peers partial features search server temporal editor evals.
 Each figure comes from a process of its own. Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -219,6 +219,13 @@ def editor():
     table(measure())
 
 
+def evals():
+    from evals import coverage, scale, tuning
+
+    for measure in coverage, tuning, scale:
+        table([*measure()])
+
+
 if __name__ == "__main__":
     for package in ("threadlang", "runtime_support", "tests/benchmarks"):  # As an install would.
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
@@ -232,6 +239,7 @@ if __name__ == "__main__":
         "server",
         "temporal",
         "editor",
+        "evals",
     ]
     for section in sys.argv[2:] or sections:
         globals()[section]()

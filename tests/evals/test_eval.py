@@ -2,15 +2,19 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import runtime_support as rt
 import threadlang
+from runtime_support.clients import pacer
 from tests.evals.models import FIVE, PRICES, Models, answer, five_cases
 from tests.provider import Raw, Reply
 from tests.support import ROOT
+from threadlang.experiments.evals import replies
 
 ASK = """thread Ask {
   inputs { q: string }
@@ -51,8 +55,8 @@ def evaluate(source, cases, reply, **options):
 
 
 def test_the_report(run, provider, cli):
-    replies = {"q0": "no", "q1": "maybe"}
-    provider.script = [lambda request: replies.get(request.prompt.split()[0], "yes")]
+    wrong = {"q0": "no", "q1": "maybe"}
+    provider.script = [lambda request: wrong.get(request.prompt.split()[0], "yes")]
     report = run()
     assert report["score"] == pytest.approx(10 / 12)
     assert report["interval"] == pytest.approx([0.54, 0.965], abs=0.001)
@@ -372,3 +376,93 @@ def test_a_union_and_a_step_in_a_loop():
     report = evaluate(source, [case | {"expected.type": "Yes", "expected.why": ""}], client)
     assert [*report.worst[0].wrong] == ["expected.why"]
     assert report.score == 0.75
+
+
+def test_each_pass_of_a_loop_can_be_scored_and_answered():
+    source = """thread T {
+      inputs { qs: [string] }
+      steps {
+        let all = parallel for q in inputs.qs {
+          step echo { llm "m" { q } }
+          step who { ask { q } }
+          yield steps.who.output
+        }
+      }
+      emit value { all }
+    }"""
+    steps = {"echo[0]": "a", "echo[1]": "a", "echo[2]": "c", "who": "any", "who[1]": "me"}
+    case = {"qs": ["a", "b"], "steps": steps, "expected": ["any", "me"]}
+    report = evaluate(source, [case], lambda _, prompt: prompt)
+    assert (report.score, [*report.worst[0].wrong]) == (0.5, ["steps.echo[1]", "steps.echo[2]"])
+    with pytest.raises(rt.SetupError, match=r"steps.echo\[0\] is the step's first pass"):
+        evaluate(source, [case | {"steps.echo": ["a", "b"]}], lambda _, prompt: prompt)
+
+
+def test_cases_that_a_saved_report_lacks_or_answers_otherwise_are_named():
+    source = """thread T {
+      inputs { q: string }
+      steps { step who { ask { inputs.q } } }
+      emit text { steps.who.output }
+    }"""
+
+    def cases(**answers):
+        return [{"q": q, "steps.who": who, "expected": "me"} for q, who in answers.items()]
+
+    saved = evaluate(source, cases(a="me", b="me"), None).to_dict()
+    report = evaluate(source, cases(a="me", b="you", c="me"), None, against=saved)
+    assert (report.against.cases, report.against.worse, report.against.unpaired) == (1, [], [2, 3])
+    assert "2 cases (line 2, 3)" in repr(report)
+
+
+def test_one_field_that_breaks_in_many_of_few_cases_is_a_regression():
+    def reply(model, prompt):
+        wrong = re.match(r"a \d\?", prompt)
+        return answer(model, prompt, {(model, prompt[0]): 0 if wrong else 1})
+
+    edited = FIVE.replace('a ${inputs.n}"', 'a ${inputs.n}?"')
+    report = evaluate(edited, five_cases(20), reply, against=threadlang.parse_program(FIVE))
+    assert (report.against.regression, len(report.against.worse)) == (True, 10)
+    assert "too many cases got worse for chance" in repr(report)
+
+
+def test_latency_leaves_out_the_wait_for_a_turn(provider, monkeypatch):
+    enter, hours = pacer.Pacer.enter, []
+
+    async def an_hour_later(*arguments):
+        await enter(*arguments)
+        hours.append(3600)
+
+    monkeypatch.setattr(pacer.Pacer, "enter", an_hour_later)
+    monkeypatch.setattr(replies, "time", SimpleNamespace(monotonic=lambda: sum(hours)))
+    with provider.client("openai") as client:
+        report = evaluate(ASK, [{"q": "", "expected": "yes"}], client)
+    assert hours
+    assert 0 < report.steps["a"].median_ms < 3600_000
+
+
+def test_two_evals_that_race_on_one_store_keep_the_first_reply(provider, folder):
+    cases, scores = [{"q": "", "expected": "yes"}], []
+
+    def score():
+        with provider.client("openai") as client:
+            scores.append(evaluate(ASK, cases, client, store="s.db").score)
+
+    provider.script = [lambda _: score() or "no", "yes"]
+    score()
+    score()
+    assert (scores, len(provider.requests)) == ([1, 1, 1], 2)
+
+
+def test_one_id_at_two_providers_is_two_models():
+    new, old = (f'model m = {name} "m" thread T {{ emit llm m {{ inputs.q }} }}' for name in "ab")
+    clients = {"a": Models(lambda *_: "yes"), "b": Models(lambda *_: "no")}
+    cases = [{"q": "", "expected": "yes"}]
+    report = evaluate(new, cases, clients, against=threadlang.parse_program(old))
+    assert (report.score, report.against.score) == (1, 0)
+
+
+def test_a_fresh_eval_that_stops_does_not_offer_to_pay_again(run, command, provider):
+    provider.script = [Raw(401)]
+    done = command("eval", "--fresh")
+    assert (done.code, "continue with" in done.err) == (1, False)
+    assert "with --fresh it would start again" in done.err

@@ -5,7 +5,12 @@ import random
 
 import pytest
 
-from threadlang.experiments.evals.intervals import difference_interval, mean, score_interval
+from threadlang.experiments.evals.intervals import (
+    difference_interval,
+    is_real_loss,
+    mean,
+    score_interval,
+)
 
 
 def holds(interval, value):
@@ -53,5 +58,15 @@ def test_known_values():
 
 
 def test_one_field_of_five_that_breaks_is_no_chance():
-    assert difference_interval([-0.2] * 10 + [0] * 10)[1] < 0
-    assert difference_interval([-0.2] + [0] * 50, cautious=True)[0] < -0.05
+    assert is_real_loss([-0.2] * 6 + [0] * 14)
+    assert not is_real_loss([-0.2] * 5 + [0] * 15)
+    assert not is_real_loss([-0.1] * 15 + [1] * 2)
+    assert difference_interval([-0.2] + [0] * 50)[0] < -0.05
+
+
+@pytest.mark.parametrize("cases", [20, 50, 100])
+@pytest.mark.parametrize(("rare", "usual"), [(-1, 0.1), (-1, -0.1), (1, -0.1)])
+def test_coverage_when_a_few_cases_change_wholly_and_many_a_little(cases, rare, usual):
+    chance, true = random.Random(1), 0.02 * rare + 0.49 * usual
+    samples = (chance.choices([rare, usual, 0], [2, 49, 49], k=cases) for _ in range(300))
+    assert mean([holds(difference_interval(each), true) for each in samples]) > 0.95

@@ -89,3 +89,44 @@ def test_a_declared_model_keeps_its_provider_and_settings():
     text = editor.rewritten({"a": ("small",)})
     assert 'model small_model = openai "small" { temperature 0.5  fallback "spare" }' in text
     parse_program(text)
+
+
+@pytest.mark.parametrize(
+    ("above", "below"), [("# Licence.\n\n", "# What it does.\n"), ("", "# What it does.\n")]
+)
+def test_a_new_declaration_goes_between_the_header_and_the_threads_comment(above, below):
+    thread = 'thread T {{ emit llm {} {{ "y" }} }}'
+    editor = Editor(parse_program(above + below + thread.format('"b"')))
+    added = 'model a_then_b = "a" { fallback "b" }\n\n'
+    assert editor.rewritten({"<emit>": ("a", "b")}) == (
+        above + added + below + thread.format("a_then_b")
+    )
+
+
+def test_the_steps_that_are_not_tuned_are_named(command, write):
+    write(
+        "part.thread", 'thread Part { steps { step p { llm "large" { "p" } } } emit text { "" } }'
+    )
+    steps = 'step c { call Part { } } if inputs.q == "" { step rare { llm "large" { "r" } } }'
+    body = f'inputs {{ q: string }} steps {{ {steps} }} emit llm "large" {{ inputs.q }}'
+    write("flow.thread", f'import "part.thread"\nthread T {{ {body} }}')
+    write("cases.csv", "q,expected\na,yes\nb,yes")
+    shown = command("tune", *MODELS).out
+    assert "not tuned: c/p, which is in an imported workflow" in shown
+    assert "not tuned: rare, which no searched case reaches" in shown
+
+
+def test_a_copy_of_a_searched_case_is_not_held_out(command, write):
+    write("flow.thread", 'thread T { emit llm "large" { inputs.q } }')
+    write("cases.csv", "q,expected\n" + "a,yes\nb,yes\nc,yes\n" * 4)
+    assert json.loads(command("tune", *MODELS, "--json").out)["held_out"]["cases"] == 4
+
+
+def test_a_cheap_model_that_leads_to_an_unanswered_question_only_misses(command, write, provider):
+    steps = (
+        'step a { llm "large" { inputs.q } } if steps.a.output == "no" { step w { ask { "?" } } }'
+    )
+    write("flow.thread", f"thread T {{ steps {{ {steps} }} emit text {{ steps.a.output }} }}")
+    write("cases.csv", "q,expected,steps.w\na,yes,\nb,yes,\nc,no,me")
+    provider.script = [lambda r: "no" if r.body["model"] == "small" or r.prompt == "c" else "yes"]
+    assert json.loads(command("tune", *MODELS, "--json").out)["models"] == {"a": "medium"}

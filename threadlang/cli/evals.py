@@ -108,7 +108,10 @@ def run_to_end(bench: Bench, work: Coroutine[Any, Any, T], runs: int | None) -> 
     except (KeyboardInterrupt, rt.LLMError, rt.BudgetError) as error:
         code = report(error)
         note(f"stopped with no score; {so_far()}, and the replies are kept")
-        note(f"continue with: {this_command()}")
+        if replies.fresh:
+            note("with --fresh it would start again; without, it uses these and any older replies")
+        else:
+            note(f"continue with: {this_command()}")
         sys.exit(code)
 
 

@@ -20,7 +20,7 @@ from ...given_files import loader, with_files
 from ...source import quote
 from ...strict_json import read_json
 from ..rows import Row, UnreadableRows, read_rows, typed_cell
-from .columns import EXPECTED, Column, Columns
+from .columns import EXPECTED, STEPS, Column, Columns
 
 _PROBLEMS_SHOWN = 10
 
@@ -149,6 +149,10 @@ class Cases:
         return case
 
     def _add(self, case: Case, heading: str, value: Any, row: Row) -> None:
+        if heading == STEPS and isinstance(value, dict):
+            for step, inner in value.items():
+                self._add(case, f"{STEPS}.{step}", inner, row)
+            return
         try:
             column = self._known.find(heading)
         except ValueError:
@@ -187,6 +191,8 @@ class Cases:
                 why = f"is not one of its labels, which are: {', '.join(labels)}"
             else:
                 why = f"is of the wrong type: {error}".removesuffix(f" - at `{column.name}`")
+            if column.step and rt.compact(value).startswith(("[", '"[')):
+                why += f". In a loop, {STEPS}.{column.step}[0] is the step's first pass"
             shown = quote(value if isinstance(value, str) else rt.compact(value))
             raise ValueError(f"the value {shown} of {column.name} {why}") from None
 
@@ -194,8 +200,9 @@ class Cases:
         given = {name for case in self.all for name in case}
         if missing := [name for name in self._spec.shapes if name not in given]:
             raise EvalError(f"{self.file.name} has no column for {', '.join(map(quote, missing))}")
+        answered = {rt.Site(name).without_passes for name in given}
         for column in self._known.questions:
-            if column.name not in given:
+            if column.name not in answered:
                 raise EvalError(f"{self.file.name}: {no_answer(column.name)}")
 
 

@@ -17,6 +17,9 @@ from ...syntax.walk import statements_in
 Choice = tuple[str, ...]
 """A model and, for a cheap-first step, its fallback. Each is a declaration's name, or an id."""
 
+_HEADER = re.compile(r"([ \t]*(#[^\r\n]*)?\r?\n)*[ \t]*\r?\n")
+"""The comments at the top of a source, but for those that touch the line below them."""
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -100,7 +103,9 @@ class Editor:
         others: list[n.Node] = [*program.imports, *program.records, *program.types]
         before = program.models or others
         if not before:
-            return Span(0, 0), block + newline * 2
+            header = _HEADER.match(text)
+            start = header.end() if header else 0
+            return Span(start, start), block + newline * 2
         end = max(node.span.end for node in before)
         if rest := re.match(r"[ \t]*(#[^\r\n]*)?(?=\r?\n)", text[end:]):
             end += rest.end()

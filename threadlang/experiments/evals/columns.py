@@ -20,7 +20,7 @@ class Column:
     name: str
     annotation: Any
     step: str | None = None
-    """None for the output. A step of a called workflow is `caller/step`."""
+    """None for the output. It is written as a site is: `caller/step`, or `step[0]` for a pass."""
     path: tuple[str, ...] = ()
     is_answer: bool = False
     """Whether a person gives the value, so that it is not scored."""
@@ -78,7 +78,11 @@ class Columns:
         elif first == STEPS and rest:
             if ".".join(rest) in self._steps:
                 return self._steps[".".join(rest)]
-            column = _choose(heading, "step", rest.pop(0), self._steps)
+            site = rt.Site(rest.pop(0))
+            column = _choose(heading, "step", site.without_passes, self._steps)
+            if site.passes:
+                name = f"{STEPS}.{site}"
+                column = dataclasses.replace(column, name=name, step=str(site), always_asked=False)
         elif rest and (meant := difflib.get_close_matches(first, [EXPECTED, STEPS], 1, 0.8)):
             raise ValueError(f"the column {quote(heading)} should start with `{meant[0]}.`")
         else:

@@ -1,18 +1,16 @@
 """The paired difference between two sets of scores for the same cases."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 
 from ...strict_json import InvalidJSON, read_json
 from .cases import EvalError
-from .intervals import Interval, difference_interval, mean
+from .intervals import ROUNDING, Interval, difference_interval, is_real_loss, mean
 from .scorers import same
-
-_ROUNDING = 1e-9
 
 
 @dataclass
@@ -22,7 +20,9 @@ class CaseScores:
     scores: dict[str, float]
     """By column, scorer or judge, the mean over the repeats."""
     expected: dict[str, Any]
-    run_ids: list[str | None]
+    run_ids: Annotated[list[str | None], msgspec.Meta(min_length=1)]
+    answers: dict[str, Any] = field(default_factory=dict)
+    """What the case says that a person answers."""
 
 
 @dataclass
@@ -80,36 +80,43 @@ class Comparison:
     worse: list[Change]
     left_out: list[str]
     """The columns and scorers that only one side has, or whose expected values have changed."""
-    regression: bool = field(init=False)
-    """Whether the whole interval is below zero."""
-
-    def __post_init__(self) -> None:
-        self.regression = self.interval[1] < 0
+    unpaired: list[int]
+    """The lines of the cases that are scored here, and have no match on the other side."""
+    regression: bool
+    improvement: bool
 
 
 def shared_checks(
-    checks: Sequence[str], expected: Mapping[str, Any], old: CaseScores | None
+    checks: Iterable[str],
+    expected: Mapping[str, Any],
+    answers: Mapping[str, Any],
+    old: CaseScores | None,
 ) -> list[str]:
-    """Those that scored the earlier case too, by the same expected value."""
+    """Those that scored the earlier case too, by the same expected value.
+
+    There are none if a person answers a question differently, since that is another case.
+    """
+    if not old or not all(same(answers[q], old.answers[q]) for q in answers.keys() & old.answers):
+        return []
     return [
         name
         for name in checks
-        if old and name in old.scores and same(expected.get(name), old.expected.get(name))
+        if name in old.scores and same(expected.get(name), old.expected.get(name))
     ]
 
 
 def compare(results: Sequence[CaseScores], baseline: Baseline) -> Comparison:
     earlier = {each.id: each for each in baseline.results}
-    changes = []
+    changes, unpaired = [], []
     left_out: set[str] = set()
     for new in results:
-        if not (old := earlier.get(new.id)):
-            continue
-        names = shared_checks([*new.scores], new.expected, old)
-        left_out |= {*new.scores, *old.scores} - {*names}
-        if names:
+        old = earlier.get(new.id)
+        if old and (names := shared_checks(new.scores, new.expected, new.answers, old)):
+            left_out |= {*new.scores, *old.scores} - {*names}
             before, after = (mean([each.scores[name] for name in names]) for each in (old, new))
             changes.append(Change(new.line, before, after, new.run_ids[0], old.run_ids[0]))
+        elif new.scores:
+            unpaired.append(new.line)
     if not changes:
         raise nothing_in_common(baseline.source)
     changes.sort(key=lambda each: -abs(each.after - each.before))
@@ -121,9 +128,12 @@ def compare(results: Sequence[CaseScores], baseline: Baseline) -> Comparison:
         mean(differences),
         difference_interval(differences),
         baseline.cost_per_run_usd,
-        [each for each in changes if each.after > each.before + _ROUNDING],
-        [each for each in changes if each.after < each.before - _ROUNDING],
+        [each for each in changes if each.after > each.before + ROUNDING],
+        [each for each in changes if each.after < each.before - ROUNDING],
         sorted(left_out),
+        unpaired,
+        regression=is_real_loss(differences),
+        improvement=is_real_loss([-each for each in differences]),
     )
 
 

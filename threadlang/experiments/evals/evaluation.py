@@ -56,7 +56,7 @@ class Evaluation:
         earlier = {each.id: each for each in saved.results}
         others = [*self._bench.scorers, *self._bench.judges]
         if not any(
-            shared_checks([*case.wanted, *others], case.wanted, earlier.get(case.id))
+            shared_checks([*case.wanted, *others], case.wanted, case.answers, earlier.get(case.id))
             for case in self._candidate.cases.all
         ):
             raise nothing_in_common(saved.source)

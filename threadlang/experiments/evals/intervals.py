@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 Interval = tuple[float, float]
 
+ROUNDING = 1e-9
+"""Scores that are closer than this are the same."""
 _Z = 1.959964
 
 
@@ -23,17 +25,26 @@ def score_interval(scores: Sequence[float]) -> Interval:
     return max(0.0, low), min(1.0, high)
 
 
-def difference_interval(differences: Sequence[float], *, cautious: bool = False) -> Interval:
+def difference_interval(differences: Sequence[float]) -> Interval:
     """If each is -1, 0 or 1, this is the Bonett-Price interval, with Student's t for few cases.
 
-    Where cases change by less, as when one field of many breaks, the made-up loss and gain shrink
-    towards that size. If `cautious` they stay whole, which suits a claim that nothing is lost.
+    The made-up loss and gain are whole even if every change seen is small, since a few cases in a
+    hundred may fail outright and be missed by the sample.
     """
-    changes = [1.0, *([] if cautious else filter(None, differences))]
-    size = math.sqrt(mean([change**2 for change in changes]))
     quantile = _student(len(differences) - 1)
-    low, high = _padded(differences, ends=(-size, size), weight=1, quantile=quantile)
+    low, high = _padded(differences, ends=(-1, 1), weight=1, quantile=quantile)
     return max(-1.0, low), min(1.0, high)
+
+
+def is_real_loss(differences: Sequence[float]) -> bool:
+    """Whether the interval is below zero, or else too many more cases lose than gain for chance.
+
+    The second, a sign test, sees a small loss in many of few cases, as when one field breaks.
+    """
+    losses = sum(each < -ROUNDING for each in differences)
+    gains = sum(each > ROUNDING for each in differences)
+    is_one_sided = losses - gains - 1 > _Z * math.sqrt(losses + gains)
+    return difference_interval(differences)[1] < 0 or (is_one_sided and mean(differences) < 0)
 
 
 def _padded(values: Sequence[float], ends: Interval, weight: float, quantile: float) -> Interval:

@@ -36,15 +36,20 @@ class Replies:
     """The replies that the runs of one command share, and what those runs may spend."""
 
     def __init__(self, store: RunStore, fresh: bool, options: rt.Options) -> None:
-        self._store, self._fresh = store, fresh
+        self._store, self.fresh = store, fresh
         self.prices, limit = options.get("prices"), options.get("max_cost")
         self._budget = None if limit is None else rt.Budget(limit, self.prices)
         self._written: set[str] = set()
         self._unstored: dict[str, KeptReply] = {}
         self._asking = WeakValueDictionary[str, asyncio.Lock]()
         self.made = self.reused = 0
-        self.spent_usd: float | None = 0.0
+        self._spent: float | None = 0.0
         store.database.open_for_writing()
+
+    @property
+    def spent_usd(self) -> float | None:
+        """What the calls that were made cost, or None if a price is unknown."""
+        return self._spent and round(self._spent, 9)
 
     async def get(
         self, client: rt.ModelClient, request: rt.ModelRequest, key: str, stored: bool
@@ -52,14 +57,14 @@ class Replies:
         """The reply, and whether it was kept from before."""
         async with self._asking.setdefault(key, asyncio.Lock()):
             kept = self._unstored.get(key)
-            if stored and (key in self._written or not self._fresh):
+            if stored and (key in self._written or not self.fresh):
                 kept = self._store.database.read(KeptReply.load, key)
             if kept:
                 self.reused += 1
                 return kept, True
             reply = await self._call(client, request)
             if stored:
-                self._store.database.write(reply.save, key)
+                reply = self._store.database.write(reply.save, key, self.fresh)
                 self._written.add(key)
             else:
                 self._unstored[key] = reply
@@ -79,12 +84,15 @@ class Replies:
                 raise
             # A billed failure, such as a reply that was cut off, is a sample like any other.
             turn, failure = rt.AgentTurn("", usage=error.usage), str(error)
+        seconds = time.monotonic() - start
+        if isinstance(client, rt.RemoteClient):
+            seconds = client.last_call_seconds() or seconds
         usage = {"model": request.model, **(turn.usage or {})}
         cost = self.cost(usage)
-        self.spent_usd = None if cost is None or self.spent_usd is None else self.spent_usd + cost
+        self._spent = None if cost is None or self._spent is None else self._spent + cost
         if budget:
             budget.charge(usage | {"cost_usd": cost})
-        return KeptReply(turn, time.monotonic() - start, failure)
+        return KeptReply(turn, seconds, failure)
 
     def cost(self, usage: dict[str, Any]) -> float | None:
         stated: float | None = usage.get("cost_usd")
@@ -117,7 +125,7 @@ class Meter(rt.ModelClient):
         client, site = self.client_of(request.provider), rt.Site(request.site)
         # Nothing says what another kind of client answers by, so its replies are never stored.
         endpoint = client.identity if isinstance(client, rt.RemoteClient) else None
-        asked = request_key(request, endpoint or [self._case, site], self._sample)
+        asked = request_key(request, endpoint or [self._case, site, request.provider], self._sample)
         self._asked[asked] += 1  # A run that asks the same thing twice wants two samples.
         key = f"{asked}-{self._asked[asked]}"
         reply, reused = await self._replies.get(client, request, key, stored=bool(endpoint))

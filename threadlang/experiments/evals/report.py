@@ -120,7 +120,7 @@ def report_of(
         judge_cost_usd=_total(call for sample in samples for call in sample.judging),
         calls=replies.made,
         reused=replies.reused,
-        spent_usd=replies.spent_usd and round(replies.spent_usd, 9),
+        spent_usd=replies.spent_usd,
         checks=_checks(candidate, trials, results),
         steps=step_uses(trials),
         failed=[miss for each in misses for miss in each if miss.error],
@@ -149,7 +149,7 @@ def case_scores(trials: Sequence[Trial]) -> list[CaseScores]:
                 found[name].append(score)
         case, run_ids = trial.case, [sample.run_id for sample in trial.samples]
         scores = {name: mean(each) for name, each in found.items()}
-        results.append(CaseScores(case.id, case.line, scores, case.wanted, run_ids))
+        results.append(CaseScores(case.id, case.line, scores, case.wanted, run_ids, case.answers))
     return results
 
 

@@ -62,12 +62,18 @@ def facts(report: "Report") -> Iterator[str]:
         yield f"cost {money(report.cost_usd)}{each}{judging}"
     yield paid(report.calls, report.reused, report.spent_usd)
     if lines := report.unscored:
-        first = ", ".join(map(str, lines[:_LISTED])) + ", ..." * (len(lines) > _LISTED)
-        yield f"left out, with nothing to score: {count(len(lines), 'case')} (line {first})"
+        yield f"left out, with nothing to score: {_cases_on(lines)}"
+    if report.against and (lines := report.against.unpaired):
+        yield f"not compared, with no match in {report.against.source}: {_cases_on(lines)}"
     if report.tools_left_out:
         yield f"not called, since they have effects: {', '.join(report.tools_left_out)}"
     if report.notes:
         yield f"columns taken for notes: {', '.join(report.notes)}"
+
+
+def _cases_on(lines: list[int]) -> str:
+    first = ", ".join(map(str, lines[:_LISTED])) + ", ..." * (len(lines) > _LISTED)
+    return f"{count(len(lines), 'case')} (line {first})"
 
 
 def paid(calls: int, reused: int, spent: float | None) -> str:
@@ -75,10 +81,10 @@ def paid(calls: int, reused: int, spent: float | None) -> str:
 
 
 def verdict(against: Comparison) -> str:
-    if against.regression:
-        return "a real regression"
-    if against.interval[0] > 0:
-        return "a real improvement"
+    if against.regression or against.improvement:
+        way, side = ("regression", "worse") if against.regression else ("improvement", "better")
+        by_count = against.interval[0] <= 0 <= against.interval[1]
+        return f"a real {way}" + f", since too many cases got {side} for chance" * by_count
     return "could be chance" if against.better or against.worse else "no case changed"
 
 
@@ -153,6 +159,7 @@ def tune_text(tuned: "Tuned") -> str:
         ),
     )
     lines += ["", _confirmation(tuned)]
+    lines += [f"not tuned: {step}, {why}" for step, why in tuned.left_alone.items()]
     if tuned.unscored:
         parts = " or ".join(tuned.unscored)
         lines.append(f"warning: nothing scores {parts}, so a worse model there goes unseen")

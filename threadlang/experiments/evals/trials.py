@@ -61,6 +61,8 @@ class Candidate:
     config: rt.Config
     cases: Cases
     compared: dict[str, Column]
+    needs_answers: bool = True
+    """Whether a question that a case has no answer for stops the eval, or only fails its run."""
 
 
 class Bench:
@@ -171,7 +173,9 @@ class Bench:
                 retries[event.site.without_passes] += 1
 
         config = config._replace(listeners=(count_retry,))
-        outcome, meter = await self._finish(candidate.workflow, config, case.inputs, case, number)
+        outcome, meter = await self._finish(
+            candidate.workflow, config, case.inputs, case, number, candidate.needs_answers
+        )
         sample = Sample(outcome.run_id, outcome.error, meter.calls, meter.seconds, retries)
         columns = [candidate.compared[name] for name in case.wanted if name in candidate.compared]
         sample.scores = dict.fromkeys((column.name for column in columns), 0.0)
@@ -202,13 +206,19 @@ class Bench:
         return sample
 
     def _step_outputs(self, outcome: Outcome) -> dict[str, Any]:
-        """A step in a loop has the output of its last pass."""
+        """By site. A step in a loop also has the output of its last pass under its own name."""
         outputs = self._store.load_step_outputs(outcome.run_id or "")
         sites = sorted(map(rt.Site, outputs), key=lambda site: site.passes)
-        return {site.without_passes: outputs[site] for site in sites}
+        return {**outputs, **{site.without_passes: outputs[site] for site in sites}}
 
     async def _finish(
-        self, workflow: rt.AnyWorkflow, config: rt.Config, inputs: Any, case: Case, number: int
+        self,
+        workflow: rt.AnyWorkflow,
+        config: rt.Config,
+        inputs: Any,
+        case: Case,
+        number: int,
+        needs_answers: bool = True,
     ) -> tuple[Outcome, Meter]:
         unanswered: list[str] = []
 
@@ -216,6 +226,8 @@ class Bench:
             callers = rt.Site(request.site).path[:-1]
             column = f"{STEPS}.{'/'.join([*callers, request.step])}"
             column += f".{request.tool}" if request.tool else ""
+            if not request.tool and f"{STEPS}.{request.site}" in case.answers:
+                column = f"{STEPS}.{request.site}"  # The answer for this pass of a loop.
             if column not in case.answers:
                 unanswered.append(column)
             return case.answers[column]
@@ -225,6 +237,6 @@ class Bench:
             client=meter, observers=(*config.observers, meter), answerer=answer
         )
         outcome = await Runner(workflow, config, self._store).finish(new_run_id(), inputs)
-        if unanswered:
+        if unanswered and needs_answers:
             raise EvalError(f"in the case of line {case.line}, {no_answer(unanswered[0])}")
         return outcome, meter

@@ -8,7 +8,7 @@ and each pays only for the calls that it changes. The result is then checked on 
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import runtime_support as rt
 
@@ -18,7 +18,7 @@ from ...source import ParseError, quote
 from ...syntax.nodes import Program
 from .cases import Case, CaseFile, Cases, EvalError
 from .choices import Choice, Editor
-from .intervals import Interval, difference_interval, mean, score_interval
+from .intervals import ROUNDING, Interval, difference_interval, is_real_loss, mean, score_interval
 from .report import cost_of, scores_of, step_uses
 from .trials import Bench, Candidate, Trial
 
@@ -26,7 +26,6 @@ _LEAST_TO_SEARCH, _MOST_TO_SEARCH = 30, 400
 _FIRST_LOOK = 24
 """How many cases a version runs before it can be dropped. Each further look doubles that."""
 _TYPICAL_CALL = {"input_tokens": 1000, "output_tokens": 250}
-_ROUNDING = 1e-9
 
 
 @dataclass
@@ -82,6 +81,8 @@ class Tuned(Standing):
     spent_usd: float | None
     unscored: list[str]
     """The parts of the output that nothing scores, so that a worse model there goes unseen."""
+    left_alone: dict[str, str]
+    """The steps that call a model and were not searched, each with the reason."""
     text: str = field(repr=False)
 
 
@@ -100,7 +101,10 @@ class Tuning:
         self._path = program.source.path if program.source else None
         workflow = workflow_of(program)
         if not self._editor.slots:
-            raise EvalError(f"{program.name} has no step of its own that calls a model")
+            raise EvalError(
+                f"{program.name} has no step of its own that calls a model, "
+                "and tune leaves imported workflows alone"
+            )
         self._cases = Cases(file, workflow)
         self._written = bench.candidate(workflow, self._cases)
         self._dry = self._written.config.client.dry_run
@@ -112,6 +116,7 @@ class Tuning:
             self._version(dict.fromkeys(self._editor.slots, (model,)))
         self._trials: dict[str, dict[int, Trial]] = {}
         self._tried: list[Tried] = []
+        self._reached: list[str] = []
 
     def _price(self, model: str) -> float:
         """That of a typical call. It orders the tries, and measured costs decide among them."""
@@ -129,7 +134,9 @@ class Tuning:
             program = parse_program(self._editor.rewritten(choices), self._path)
         except ParseError as error:
             raise EvalError(f"these models cannot be written into the source:\n{error}") from None
-        return self._bench.candidate(workflow_of(program), self._cases)
+        # A cheap model may lead a case to a question that it has no answer for. That is a miss.
+        candidate = self._bench.candidate(workflow_of(program), self._cases)
+        return replace(candidate, needs_answers=not choices)
 
     async def _run(self, choices: Mapping[str, Choice], cases: Sequence[Case]) -> list[Trial]:
         done = self._trials.setdefault(self._editor.rewritten(choices), {})
@@ -142,10 +149,12 @@ class Tuning:
         cases = sorted(self._cases.all, key=lambda case: case.id)  # A hash, so this shuffles them.
         needed = cases_to_confirm(self._tolerance)
         searched = _cases_to_search(len(cases), needed)
+        while searched < len(cases) and cases[searched].copy:  # A copy of a seen case is seen.
+            searched += 1
         choices, held_out, searched_all = await self._search(cases[:searched]), None, False
         rest = cases[searched:]
         if differences := _differences(await self._run({}, rest), await self._run(choices, rest)):
-            interval = difference_interval(differences, cautious=True)
+            interval = difference_interval(differences)
             held_out = HeldOut(len(differences), mean(differences), interval)
             if searched_all := not self._tolerates(held_out.difference):
                 choices = await self._search(cases)
@@ -170,8 +179,9 @@ class Tuning:
             tried=self._tried,
             calls=replies.made,
             reused=replies.reused,
-            spent_usd=replies.spent_usd and round(replies.spent_usd, 9),
+            spent_usd=replies.spent_usd,
             unscored=self._unscored(),
+            left_alone=self._left_alone(await self._run({}, cases)),
             text=self._editor.rewritten(choices),
         )
 
@@ -179,8 +189,8 @@ class Tuning:
         self._tried = []
         choices: dict[str, Choice] = {}
         uses = step_uses(await self._run({}, cases))
-        steps = [step for step in self._editor.slots if step in uses]
-        for step in sorted(steps, key=lambda step: -(uses[step].cost_usd or 0)):
+        self._reached = [step for step in self._editor.slots if step in uses]
+        for step in sorted(self._reached, key=lambda step: -(uses[step].cost_usd or 0)):
             if best := await self._cheapest(step, choices, cases):
                 best.kept, choices[step] = True, best.models
         return choices
@@ -218,6 +228,8 @@ class Tuning:
             headroom = sum(1 - (trial.score or 0) for trial in baseline[size:])
             at_best = (sum(differences) + headroom) / (len(differences) + len(cases[size:]))
             is_worse = not self._tolerates(min(at_best, difference_interval(differences)[1]))
+            # A small loss in many cases shows sooner in their count than in the interval.
+            is_worse |= is_real_loss(differences) and not self._tolerates(mean(differences) / 2)
             if is_worse or size >= len(cases):
                 break
             size *= 2
@@ -230,7 +242,7 @@ class Tuning:
         return tried, not is_worse, rejected
 
     def _tolerates(self, difference: float) -> bool:
-        return difference >= -self._tolerance - _ROUNDING
+        return difference >= -self._tolerance - ROUNDING
 
     def _cost(self, trials: Sequence[Trial]) -> float:
         cost = cost_of(trials)
@@ -244,6 +256,13 @@ class Tuning:
     def _standing(self, trials: Sequence[Trial]) -> Standing:
         scores = scores_of(trials)
         return Standing(mean(scores), score_interval(scores), self._cost(trials))
+
+    def _left_alone(self, trials: Sequence[Trial]) -> dict[str, str]:
+        own = self._editor.slots
+        called = [step for step, use in step_uses(trials).items() if use.calls and step not in own]
+        missed = [step for step in own if step not in self._reached]
+        reasons = dict.fromkeys(called, "which is in an imported workflow; tune that file itself")
+        return reasons | dict.fromkeys(missed, "which no searched case reaches")
 
     def _unscored(self) -> list[str]:
         if self._bench.scorers or self._bench.judges:
