@@ -4,14 +4,15 @@
 |---|---|
 | `store.py` | `RunStore`, the public face |
 | `database.py`, `channels.py`, `locks.py` | The file, the connections to it, and their locks |
-| `schema.py`, `legacy.py`, `upgrade.py` | Its tables, and stores of 0.14 |
+| `schema.py`, `legacy.py`, `legacy_store.py` | Its tables; converting and opening those of 0.14 |
 | `owners.py` | Whether the owner of a run lives |
 | `log.py`, `history.py`, `timeline.py` | What a run appends, and what is read from that |
 | `records.py` | A run's row, read and written |
 | `listing.py`, `search.py` | Filters, previews and totals; the index of words |
 | `journal.py`, `attempt.py`, `durable.py` | One attempt at a run: its items, commits and ending |
 | `queue.py`, `approvals.py` | Runs that wait for a worker, or for a person |
-| `batches.py` | Which runs are the rows of a batch |
+| `edits.py` | Whether a run can go on under an edited workflow |
+| `files.py`, `batches.py`, `replies.py` | Runs' files; batches' rows; replies that evals share |
 """
 
 from ..core.site import EMIT, Site
@@ -28,7 +29,7 @@ from .errors import (
 )
 from .listing import Filter, RunPreview, check_filter
 from .log import canonical
-from .records import STATUSES, ApprovalRecord, RunRecord, new_run_id
+from .records import STATUSES, ApprovalRecord, RunRecord, Status, new_run_id
 from .store import RunStore
 from .timeline import Bar, Entry, Progress, Timeline
 
@@ -38,8 +39,8 @@ __all__ = [
     "ApprovalRecord",
     "Bar",
     "Entry",
-    "Progress",
     "Filter",
+    "Progress",
     "QueueFull",
     "RunBusy",
     "RunCancelled",
@@ -49,6 +50,7 @@ __all__ = [
     "RunRecord",
     "RunStore",
     "Site",
+    "Status",
     "StoreLocked",
     "StoreUnusable",
     "Timeline",

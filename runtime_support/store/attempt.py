@@ -192,8 +192,7 @@ class Attempt(LogJournal):
         self._sync_if_writing(request)
 
     def restore(self, site: str) -> Any:
-        saved = super().restore(site)
-        return self._link(saved) if self._link else saved
+        return self.linked(super().restore(site))
 
     def recall(self, request: ModelRequest | ToolRequest) -> Any:
         kept = super().recall(request)
@@ -238,7 +237,7 @@ class Attempt(LogJournal):
 
     def _next_row(self) -> tuple[int, int]:
         """Its position in the log, and the number of this attempt."""
-        return (self.run << 32) + self._written[0], len(self.history.attempts) + 1
+        return log.span(self.run)[0] + self._written[0], len(self.history.attempts) + 1
 
     def _append(self, db: Connection, items: list[Item]) -> None:
         self._create_if_deferred(db)

@@ -20,7 +20,7 @@ from .errors import READ_ONLY, StoreLocked, not_a_store, unusable
 from .log import now
 
 if TYPE_CHECKING:
-    from .upgrade import OriginalStore
+    from .legacy_store import LegacyStore
 
 T = TypeVar("T")
 Offload = Callable[..., Awaitable[object]]
@@ -43,7 +43,7 @@ class Database:
     """A writer, and readers that do not hold it up. Opening changes only an empty file."""
 
     supervisor: Supervisor | None = None
-    _original: OriginalStore | None = None
+    _legacy: LegacyStore | None = None
 
     def __init__(self, name: str, *, create: bool, timeout: float) -> None:
         self.name = name
@@ -68,10 +68,10 @@ class Database:
 
     def _prepare(self, create: bool) -> None:
         kind = self.read(schema.identify, self.name)
-        if kind == "original":
-            from .upgrade import OriginalStore
+        if kind == "legacy":
+            from .legacy_store import LegacyStore
 
-            self._original = OriginalStore(self._file, self._reader, self.writer)
+            self._legacy = LegacyStore(self._file, self._reader, self.writer)
         elif kind == "empty":
             if not create:
                 raise not_a_store(self.name)
@@ -84,7 +84,7 @@ class Database:
             schema.create_tables(db)
 
     def read(self, work: Callable[..., T], *args: Any) -> T:
-        if original := self._original:
+        if original := self._legacy:
             return self._block(lambda: original.transact(work, *args))
         return self._block(lambda: self._read_on_any(work, args))
 
@@ -193,8 +193,8 @@ class Database:
 
     def close(self) -> None:
         self.indexer.close()
-        if self._original:
-            self._original.close()
+        if self._legacy:
+            self._legacy.close()
         for reader in self._readers:
             reader.close()
         self.writer.close()

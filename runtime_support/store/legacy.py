@@ -54,7 +54,7 @@ def _convert_run(db: Connection, old: Row) -> None:
             "id": old["id"],
             "program_name": old["program_name"],
             "status": status,
-            # Only the original's server stored the source.
+            # Only 0.14's server stored the source.
             "queued": status == "pending" or source is not None,
             "dry": False,
             "fingerprint": records.keep_text(db, definition, old.get("definition_sha256")),
@@ -143,7 +143,7 @@ def _gave_up(old: Row, events: list[Item]) -> bool:
 
 
 def _kept(call: Row, events: list[Item]) -> Item:
-    """A journalled call. The original kept no step with it, so the time says whose it was."""
+    """A journalled call. 0.14 kept no step with it, so the time says whose it was."""
     time = _time(call["created_at"])
     site = next((str(_parsed(item).site) for item in reversed(events) if item[1] < time), "")
     asked, reply = json.loads(call["request_json"]), json.loads(call["response_json"])

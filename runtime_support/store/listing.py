@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from ..core.metrics import COST_SUMS, SUMMED, AggregateMetrics, RunMetrics, Tally, combine, tally
 from . import records, search
-from .log import EPOCH, iso
+from .log import EPOCH
 from .owners import Owners
 from .records import Row
 from .schema import TOTALS
@@ -196,24 +196,15 @@ def previews(db: Connection, owners: Owners, numbers: list[int]) -> list[RunPrev
 
 
 def _preview(db: Connection, owners: Owners, row: Row) -> RunPreview:
-    status = row["status"]
     given, output, error = (
         _start(", ".join(search.values_in(row[name] or b""))) for name in _LARGE_COLUMNS
     )
     return RunPreview(
-        id=row["id"],
-        program_name=row["program_name"],
-        status=status,
-        created_at=iso(row["created_at"]),
-        updated_at=iso(row["updated_at"]),
+        **records.common_fields(db, owners, row),
         input=given,
         output=output,
         error=error,
-        dry=None if row["dry"] is None else bool(row["dry"]),
-        queued=bool(row["queued"]),
-        abandoned=status == "running" and not owners.alive(row["owner"], row["id"]),
         waiting={each.site: _start(each.question) for each in records.open_questions(db, row)},
-        metrics=records.metrics_of(db, row),
     )
 
 

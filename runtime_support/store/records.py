@@ -6,22 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ..core.calls import YES_OR_NO
-from ..core.metrics import (
-    COUNTS,
-    TOKENS,
-    RunMetrics,
-    microseconds,
-    nanodollars,
-)
+from ..core.metrics import COUNTS, TOKENS, RunMetrics, microseconds, nanodollars
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack
 from .owners import Owners
 
-STATUSES = ("pending", "running", "waiting", "completed", "failed", "cancelled")
+Status = Literal["pending", "running", "waiting", "completed", "failed", "cancelled"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 Row = dict[str, Any]
 
@@ -81,6 +76,11 @@ class ApprovalRecord:
     """The answer, of any type. It may be null, so `answered_at` says whether there is one."""
     details: dict[str, Any] = field(default_factory=dict)
     """The `schema` and `default` of an `ask`, or the `tool` and `arguments` of a call."""
+
+    @property
+    def is_approval(self) -> bool:
+        """Whether it wants a yes or a no, and not the value of an `ask`."""
+        return "schema" not in self.details
 
     @property
     def schema(self) -> Mapping[str, Any]:
@@ -226,11 +226,8 @@ def unpriced_calls(row: Row) -> int:
 
 
 def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
-    return [
-        *map(
-            _as_approval, select(db, "SELECT * FROM approvals WHERE run = ? ORDER BY rowid", [run])
-        )
-    ]
+    rows = select(db, "SELECT * FROM approvals WHERE run = ? ORDER BY rowid", [run])
+    return [_as_approval(row) for row in rows]
 
 
 def open_questions(db: Connection, row: Row) -> list[ApprovalRecord]:
@@ -256,37 +253,43 @@ def _flag(value: int | None) -> bool | None:
     return None if value is None else bool(value)
 
 
+def common_fields(db: Connection, owners: Owners, row: Row) -> dict[str, Any]:
+    """What a `RunRecord` and a `RunPreview` both say of a run."""
+    return {
+        "id": row["id"],
+        "program_name": row["program_name"],
+        "status": row["status"],
+        "created_at": iso(row["created_at"]),
+        "updated_at": iso(row["updated_at"]),
+        "dry": _flag(row["dry"]),
+        "queued": bool(row["queued"]),
+        "abandoned": row["status"] == "running" and not owners.alive(row["owner"], row["id"]),
+        "metrics": metrics_of(db, row),
+    }
+
+
 def as_records(db: Connection, owners: Owners, rows: Sequence[Row]) -> list[RunRecord]:
     names = {row[column] for row in rows for column in ("fingerprint", "program_sha256")}
     texts = {name: load_text(db, name) for name in names}
-    records = []
-    for row in rows:
-        inputs, status = unpack(row["inputs"]), row["status"]
-        records.append(
-            RunRecord(
-                id=row["id"],
-                program_name=row["program_name"],
-                status=status,
-                inputs=inputs,
-                output=unpack(row["output"]),
-                error=unpack(row["error"]),
-                source=texts[row["program_sha256"]],
-                program_sha256=row["program_sha256"],
-                inputs_sha256=sha256(canonical(inputs)),
-                definition_json=texts[row["fingerprint"]],
-                definition_sha256=row["fingerprint"],
-                ir_version=row["ir_version"],
-                created_at=iso(row["created_at"]),
-                updated_at=iso(row["updated_at"]),
-                dry=_flag(row["dry"]),
-                queued=bool(row["queued"]),
-                module=row["module"],
-                abandoned=status == "running" and not owners.alive(row["owner"], row["id"]),
-                waiting={each.site: each.question for each in open_questions(db, row)},
-                metrics=metrics_of(db, row),
-            )
+
+    def as_record(row: Row) -> RunRecord:
+        inputs = unpack(row["inputs"])
+        return RunRecord(
+            **common_fields(db, owners, row),
+            inputs=inputs,
+            output=unpack(row["output"]),
+            error=unpack(row["error"]),
+            source=texts[row["program_sha256"]],
+            program_sha256=row["program_sha256"],
+            inputs_sha256=sha256(canonical(inputs)),
+            definition_json=texts[row["fingerprint"]],
+            definition_sha256=row["fingerprint"],
+            ir_version=row["ir_version"],
+            module=row["module"],
+            waiting={each.site: each.question for each in open_questions(db, row)},
         )
-    return records
+
+    return [as_record(row) for row in rows]
 
 
 def groups(db: Connection, status: str | None, program: str | None) -> list[tuple[str, str, int]]:

@@ -42,7 +42,7 @@ _TRIGGERS = {
 
 
 # Times are microseconds since 1970. A BLOB is JSON in UTF-8, which may hold lone surrogates.
-_STATEMENTS = (
+_VERSION_1 = (
     f"""CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -95,8 +95,8 @@ _STATEMENTS = (
 )
 
 
-def identify(db: Connection, name: str) -> Literal["current", "empty", "original"]:
-    """What kind of store a file is. The original is threadlang 0.14."""
+def identify(db: Connection, name: str) -> Literal["current", "empty", "legacy"]:
+    """What kind of store a file is. A legacy store is one of threadlang 0.14."""
     application, version, names = db.execute(
         "SELECT *, (SELECT group_concat(name) FROM sqlite_master) "
         "FROM pragma_application_id, pragma_user_version"
@@ -112,12 +112,13 @@ def identify(db: Connection, name: str) -> Literal["current", "empty", "original
         if names is None:
             return "empty"
         if {"runs", "events", "step_outputs"} <= set(names.split(",")):
-            return "original"
+            return "legacy"
     raise not_a_store(name)
 
 
 def create_tables(db: Connection) -> None:
-    for statement in _STATEMENTS:
+    """A new store begins as version 1, so that it ends up just like one that was migrated."""
+    for statement in _VERSION_1:
         db.execute(statement)
     migrate(db)
 

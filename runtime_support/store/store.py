@@ -152,7 +152,7 @@ class RunStore:
     def timeline(self, run_id: str) -> timeline.Timeline | None:
         def read(db: Connection, row: Row) -> timeline.Timeline:
             live = self.owners.alive(row["owner"], run_id)
-            return timeline.fold(log.rows(db, row["number"]), live=live)
+            return timeline.from_log(log.rows(db, row["number"]), live=live)
 
         return self._of_run(run_id, read, None)
 

@@ -75,7 +75,7 @@ class Timeline:
         return {"bars": bars, "attempts": self.attempts, "duration_ms": self.duration_ms}
 
 
-def fold(rows: Iterable[tuple[int, list[Item]]], *, live: bool) -> Timeline:
+def from_log(rows: Iterable[tuple[int, list[Item]]], *, live: bool) -> Timeline:
     """`live` says that the last attempt is still going."""
     builder, numbers = _Builder(), count(1)
     timed = [

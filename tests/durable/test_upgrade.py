@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import runtime_support as rt
-from runtime_support.store import upgrade
+from runtime_support.store import legacy_store
 from tests.support import ROOT
 
 
@@ -50,7 +50,7 @@ def test_the_first_write_upgrades_says_so_and_leaves_a_copy(path, caplog):
 
 
 def test_while_the_original_is_at_work_its_store_is_followed_and_not_upgraded(path, monkeypatch):
-    monkeypatch.setattr(upgrade, "_WAIT_FOR_OTHERS_SECONDS", 0)
+    monkeypatch.setattr(legacy_store, "_WAIT_FOR_OTHERS_SECONDS", 0)
     with rt.RunStore(path) as store:
         with closing(sqlite3.connect(path, isolation_level=None)) as original:
             original.execute("PRAGMA journal_mode = WAL")

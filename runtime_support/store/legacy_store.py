@@ -23,7 +23,7 @@ _WAIT_FOR_OTHERS_SECONDS = 1
 """Long enough for a command that only reads, or another process that upgrades, to show itself."""
 
 
-class OriginalStore:
+class LegacyStore:
     def __init__(self, file: StoreFile, reader: Reader, writer: Writer) -> None:
         self._file = file
         self._reader = reader
@@ -36,7 +36,7 @@ class OriginalStore:
         reader.disconnect()
 
     def transact(self, work: Callable[..., T], *args: Any) -> T:
-        """The file is open only meanwhile, so that a reader does not pass for the original."""
+        """The file is open only meanwhile, so that a reader is not taken for a running 0.14."""
         with self._reader.turn:
             try:
                 state = self._state()
@@ -46,7 +46,7 @@ class OriginalStore:
                     self._reader.disconnect()
 
     def _state(self) -> object:
-        """Something that changes whenever the original writes."""
+        """Something that changes whenever 0.14 writes."""
         files = []
         for path in self._file.path, self._file.log_path:
             with suppress(FileNotFoundError):
@@ -82,7 +82,7 @@ class OriginalStore:
             with self._reader.turn:
                 kind = self._reader.transact(schema.identify, self._file.name)
                 self._reader.disconnect()
-                if kind == "original":
+                if kind == "legacy":
                     self._require_no_other_user()
                     if copy := self._writer.transact(self._convert):
                         logger.warning(
@@ -96,7 +96,7 @@ class OriginalStore:
             raise
 
     def _require_no_other_user(self) -> None:
-        """The original keeps its store open, which SQLite shows by refusing an exclusive lock."""
+        """0.14 keeps its store open, which SQLite shows by refusing an exclusive lock."""
         try:
             with closing(connect(self._file.path)) as db:
                 db.execute("PRAGMA locking_mode = EXCLUSIVE")
