@@ -10,10 +10,8 @@ from ..strict_json import InvalidJSON, read_json
 from ..terminal import note
 from .commands import Argument, Option, UsageError
 from .shell import takes_text
-from .stored import RunId, open_store
+from .stored import RunId, StoreOfRun, TemporalOfRun, open_store
 
-Store = Annotated[str | None, Option(metavar="PATH", help="The run's store.")]
-Temporal = Annotated[str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")]
 Site = Annotated[str | None, Option(help="Which question; all but the first need it.")]
 Read = Callable[[Mapping[str, Any] | None], object]
 """Gives the answer for a question's schema, which is None if the question was not found."""
@@ -21,8 +19,8 @@ Read = Callable[[Mapping[str, Any] | None], object]
 
 def approve(
     run_id: RunId,
-    store: Store = None,
-    temporal: Temporal = None,
+    store: StoreOfRun = None,
+    temporal: TemporalOfRun = None,
     site: Site = None,
     reject: Annotated[bool, Option("--reject", help="Answer no.")] = False,
 ) -> None:
@@ -34,8 +32,8 @@ def approve(
 def answer(
     run_id: RunId,
     value: Annotated[str, Argument(metavar="VALUE", help="The answer; JSON unless a string.")],
-    store: Store = None,
-    temporal: Temporal = None,
+    store: StoreOfRun = None,
+    temporal: TemporalOfRun = None,
     site: Site = None,
 ) -> None:
     """Give a run the value that it asked for."""

@@ -20,8 +20,8 @@ from runtime_support.store import RunStore
 from ..engine import workflow_of
 from ..execir.attached import reads_file_names
 from ..experiments.many import Outcome, Runner
-from ..experiments.reruns import Plan, RerunRefused
-from ..experiments.results import result_writer
+from ..experiments.reruns import BatchPlan, RerunRefused
+from ..experiments.results import Writer, result_writer
 from ..experiments.rows import Row, UnreadableRows, read_rows, with_row_files
 from ..files import replacing
 from ..given_files import loader
@@ -70,41 +70,22 @@ def batch(
         "--tools": settings.tools and _relative(locate_tools(settings.tools), home),
         "--mcp": ", ".join(sorted(str(rt.McpAddress(each)) for each in settings.mcp or ())) or None,
     }
-    statuses: Counter[str] = Counter()
-    reused, plan = 0, None
-
-    def deliver(row: Row, outcome: Outcome) -> None:
-        nonlocal reused
-        write(row.line, outcome)
-        statuses[outcome.status] += 1
-        reused += outcome.reused
-        if outcome.status != "completed":
-            asks = any("schema" in each for each in outcome.details.values())
-            wanted = "an answer" if asks else "approval"
-            problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
-            note(f"{inputs}:{row.line}: {problem}")
-        if outcome.failed_call:
-            quote_provider(outcome.failed_call)
-        for site, question in outcome.waiting.items():
-            print_question(site, question, outcome.details[site], outcome.run_id, "--store", store)
-        advance()
-
+    tally, plan = _Tally(inputs, store), None
     load = lru_cache(4)(loader(inputs))  # The rows are read twice, and may share a file.
 
-    def rows() -> Iterator[Row]:
+    def rows(lines: TextIO) -> Iterator[Row]:
         lines.seek(0)
         return with_row_files(read_rows(lines, inputs, workflow.inputs), workflow.inputs, load)
 
-    on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
     try:
         with _copy_of(inputs) as lines, _results(output) as results, redirect_stdout(sys.stderr):
-            if not next(rows(), None):
+            if not next(rows(lines), None):
                 raise UnreadableRows("holds no rows")
             with RunStore(store) as stored:
                 runner, path = Runner(workflow, config, stored), _relative(source, home)
-                plan = Plan(
+                plan = BatchPlan(
                     runner,
-                    rows(),
+                    rows(lines),
                     path,
                     shaping,
                     rerun=rerun,
@@ -114,11 +95,9 @@ def batch(
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
                 write = result_writer(results, output, workflow.output, bool(plan.dry))
-                total = len(plan.runs) + len(plan.problems)
-                with progress_bar("rows", total, plan.spending.progress) as advance:
-                    until_terminated(plan.run(rows(), concurrency, deliver, on_busy))
+                _run_rows(plan, rows(lines), concurrency, write, tally)
                 results.flush()
-                if not (statuses["waiting"] or (plan.writes and statuses["failed"])):
+                if not (tally.statuses["waiting"] or (plan.writes and tally.statuses["failed"])):
                     plan.end_rerun()
     except UnreadableRows as error:
         raise UsageError(f"--inputs {inputs} {error}") from None
@@ -127,21 +106,67 @@ def batch(
     except (KeyboardInterrupt, StoreError, rt.LLMError, rt.BudgetError) as error:
         code = report(error)
         if plan and isinstance(error, rt.BudgetError):
-            note(f"{statuses['completed']} of {count(len(plan.runs), 'row')} completed")
+            note(f"{tally.statuses['completed']} of {count(len(plan.runs), 'row')} completed")
         if plan or isinstance(error, KeyboardInterrupt):
             more = ["--rerun"] if rerun and not plan else []
             note(f"continue with: {this_command(*more)}")
         return code
     if cost := plan.spending.summary():
         note(cost)
-    tally = [f"{number} {status}" for status, number in sorted(statuses.items())]
-    tally += [f"{reused} reused from the store"] * bool(reused)
-    note(", ".join([count(statuses.total(), "row"), *tally]) + " (dry run)" * bool(plan.dry))
-    if statuses["completed"] < statuses.total():
+    note(f"{tally} (dry run)" if plan.dry else str(tally))
+    if tally.exit_code:
         note(f"continue with: {this_command()}")
-    return (
-        FAILED if statuses["failed"] or statuses["invalid"] else WAITING * ("waiting" in statuses)
-    )
+    return tally.exit_code
+
+
+class _Tally:
+    """Counts how the rows ended, and tells the user of each that did not complete."""
+
+    def __init__(self, inputs: str, store: str) -> None:
+        self._inputs, self._store = inputs, store
+        self.statuses: Counter[str] = Counter()
+        self._reused = 0
+
+    def add(self, row: Row, outcome: Outcome) -> None:
+        self.statuses[outcome.status] += 1
+        self._reused += outcome.reused
+        if outcome.status != "completed":
+            asks = any("schema" in each for each in outcome.details.values())
+            wanted = "an answer" if asks else "approval"
+            problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
+            note(f"{self._inputs}:{row.line}: {problem}")
+        if outcome.failed_call:
+            quote_provider(outcome.failed_call)
+        for site, question in outcome.waiting.items():
+            details = outcome.details[site]
+            print_question(site, question, details, outcome.run_id, "--store", self._store)
+
+    @property
+    def exit_code(self) -> int:
+        if self.statuses["failed"] or self.statuses["invalid"]:
+            return FAILED
+        return WAITING if self.statuses["waiting"] else 0
+
+    def __str__(self) -> str:
+        parts = [f"{number} {status}" for status, number in sorted(self.statuses.items())]
+        if self._reused:
+            parts.append(f"{self._reused} reused from the store")
+        return ", ".join([count(self.statuses.total(), "row"), *parts])
+
+
+def _run_rows(
+    plan: BatchPlan, rows: Iterator[Row], concurrency: int, write: Writer, tally: _Tally
+) -> None:
+    on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
+    total = len(plan.runs) + len(plan.problems)
+    with progress_bar("rows", total, plan.spending.progress) as advance:
+
+        def deliver(row: Row, outcome: Outcome) -> None:
+            write(row.line, outcome)
+            tally.add(row, outcome)
+            advance()
+
+        until_terminated(plan.run(rows, concurrency, deliver, on_busy))
 
 
 def _relative(path: str, folder: str) -> str:

@@ -1,25 +1,18 @@
 """`threadlang cancel`."""
 
 import time
-from typing import Annotated
 
 from runtime_support.store import RunNotFound, WrongState
 
 from ..terminal import note
-from .commands import Option, UsageError
-from .stored import RunId, open_store
+from .commands import UsageError
+from .stored import RunId, StoreOfRun, TemporalOfRun, open_store
 
 _WAIT_SECONDS = 2
 """Long enough for a server to notice."""
 
 
-def cancel(
-    run_id: RunId,
-    store: Annotated[str | None, Option(metavar="PATH", help="The run's store.")] = None,
-    temporal: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
-    ] = None,
-) -> None:
+def cancel(run_id: RunId, store: StoreOfRun = None, temporal: TemporalOfRun = None) -> None:
     """Stop a run. One that is not a server's stops before its next call."""
     if temporal is not None and store is None:
         from .remote import cancel_remotely

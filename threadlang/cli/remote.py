@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from runtime_support import AnyWorkflow, Options, Question, Result, WrongAnswer
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
 __all__ = ["answer_remotely", "cancel_remotely", "connect", "run_remotely", "temporal"]
+
+T = TypeVar("T")
 
 
 async def connect(address: str | None, log_level: str = "ERROR") -> Client:
@@ -85,16 +87,7 @@ def run_remotely(
 
 
 def cancel_remotely(address: str, run_id: str) -> None:
-    async def send() -> None:
-        client = await connect(address)
-        try:
-            await temporal.cancel(client, run_id)
-        except temporal.Unreachable:
-            raise
-        except temporal.TemporalError as error:
-            raise UsageError(str(error)) from None
-
-    asyncio.run(send())
+    _ask_server(address, lambda client: temporal.cancel(client, run_id))
 
 
 def answer_remotely(
@@ -102,14 +95,22 @@ def answer_remotely(
 ) -> str:
     """Answer a run's question, and give its site. `read` makes the value for a schema."""
 
-    async def send() -> str:
+    async def answer(client: Client) -> str:
+        waiting = await temporal.open_questions(client, run_id)
+        asked = waiting.get(next(iter(waiting), "") if site is None else site)
+        value = read(asked.schema if asked else None)
+        return await temporal.answer(client, run_id, value, site=site)
+
+    return _ask_server(address, answer)
+
+
+def _ask_server(address: str, request: Callable[[Client], Awaitable[T]]) -> T:
+    """What the server refuses is a mistake in the command. Its being down is not."""
+
+    async def send() -> T:
         client = await connect(address)
         try:
-            waiting = await temporal.open_questions(client, run_id)
-            asked = waiting.get(next(iter(waiting), "") if site is None else site)
-            return await temporal.answer(
-                client, run_id, read(asked.schema if asked else None), site=site
-            )
+            return await request(client)
         except temporal.Unreachable:
             raise
         except (temporal.TemporalError, WrongAnswer) as error:

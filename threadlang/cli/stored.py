@@ -9,6 +9,7 @@ from runtime_support import show as as_text
 from runtime_support import show_cost
 from runtime_support.store import (
     STATUSES,
+    ApprovalRecord,
     Bar,
     Filter,
     RunPreview,
@@ -18,11 +19,15 @@ from runtime_support.store import (
     check_filter,
 )
 
-from ..terminal import as_json, note, printable, write_result
+from ..terminal import as_json, note, printable, shortened, write_result
 from .commands import Argument, Option, UsageError
 
 RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
 StorePath = Annotated[str, Option(metavar="PATH", help="The store.")]
+StoreOfRun = Annotated[str | None, Option(metavar="PATH", help="The run's store.")]
+TemporalOfRun = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
+]
 AsJSON = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _BAR_WIDTH = 24
@@ -86,22 +91,12 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
         ("status", _status(run)),
         ("created", _time(run.created_at)),
         ("calls", f"{metrics.model_calls} model, {metrics.tool_calls} tool{tokens}"),
-        *[("cost", show_cost(metrics.cost_usd))] * bool(metrics.cost_usd_by_step),
-        *[("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()],
     ]
+    if metrics.cost_usd_by_step:
+        facts.append(("cost", show_cost(metrics.cost_usd)))
+    facts += [("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()]
     for each in approvals:
-        is_ask = "schema" in each.details
-        verdict = "answered" if is_ask else "approved" if each.approved else "rejected"
-        state = f"{verdict} {_time(each.answered_at)}" if each.answered_at else "waits"
-        facts.append(
-            ("question" if is_ask else "approval", f"{each.site} {state}: {each.question}")
-        )
-        if is_ask and each.answered_at:
-            facts.append(("answer", _brief(each.value, 200)))
-        elif is_ask:
-            facts += [
-                (key, as_text(part)) for key, part in each.details.items() if part is not None
-            ]
+        facts += _question_facts(each)
     lines = [*_table(facts), *_drawn(timeline)]
     if run.status == "completed":
         lines += ["", "output", printable(as_text(run.output))]
@@ -116,8 +111,24 @@ def open_store(path: str) -> RunStore:
     return RunStore(path, create=False)
 
 
+def _question_facts(asked: ApprovalRecord) -> Iterator[tuple[str, str]]:
+    if asked.is_approval:
+        kind, verdict = "approval", "approved" if asked.approved else "rejected"
+    else:
+        kind, verdict = "question", "answered"
+    state = f"{verdict} {_time(asked.answered_at)}" if asked.answered_at else "waits"
+    yield kind, f"{asked.site} {state}: {asked.question}"
+    if asked.is_approval:
+        return
+    if asked.answered_at:
+        yield "answer", _brief(asked.value, 200)
+    else:
+        yield from ((key, as_text(part)) for key, part in asked.details.items() if part is not None)
+
+
 def _status(run: RunRecord | RunPreview) -> str:
-    return run.status + " (owner died)" * run.abandoned + " (dry)" * bool(run.dry)
+    status = f"{run.status} (owner died)" if run.abandoned else run.status
+    return f"{status} (dry)" if run.dry else status
 
 
 def _time(moment: str | None) -> str:
@@ -131,8 +142,7 @@ def _cells(run: RunPreview) -> tuple[str, ...]:
 
 
 def _brief(value: object, width: int) -> str:
-    text = as_text(value)
-    return text if len(text) <= width else f"{text[: width - 3]}..."
+    return shortened(as_text(value), width)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -10,7 +10,6 @@ from ..terminal import printable
 from .commands import UsageError
 
 _UNFINISHED = ("waiting", "pending", "running", "failed", "cancelled")
-_PAGE = 200
 
 
 class Upgrade(TypedDict):
@@ -23,30 +22,25 @@ class Upgrade(TypedDict):
 
 
 def unfinished_runs(program: Program, path: str) -> list[Upgrade]:
-    workflow, found = workflow_of(program), list[Upgrade]()
+    workflow = workflow_of(program)
     try:
         store = rt.RunStore(path, create=False)
     except rt.StoreError as error:
         raise UsageError(str(error)) from None
     with store:
-        counts = store.counts_by_status(workflow=workflow.name)
-        for status in _UNFINISHED:
-            for start in range(0, counts.get(status, 0), _PAGE):
-                for run in store.list_runs(
-                    status=status, workflow=workflow.name, limit=_PAGE, offset=start
-                ):
-                    reason = store.upgrade_problem(run.id, workflow)
-                    edited = run.definition_sha256 != workflow.fingerprint
-                    found.append(
-                        Upgrade(
-                            run_id=run.id,
-                            status=status,
-                            edited=edited,
-                            upgradable=reason is None,
-                            reason=reason,
-                        )
-                    )
-    return found
+        return [
+            _upgrade_of(run, workflow, store)
+            for status in _UNFINISHED
+            for run in store.iter_runs(status=status, workflow=workflow.name)
+        ]
+
+
+def _upgrade_of(run: rt.RunRecord, workflow: rt.AnyWorkflow, store: rt.RunStore) -> Upgrade:
+    reason = store.upgrade_problem(run.id, workflow)
+    edited = run.definition_sha256 != workflow.fingerprint
+    return Upgrade(
+        run_id=run.id, status=run.status, edited=edited, upgradable=reason is None, reason=reason
+    )
 
 
 def describe_runs(runs: list[Upgrade]) -> str:
@@ -55,5 +49,5 @@ def describe_runs(runs: list[Upgrade]) -> str:
         verdict = "can be upgraded" if run["edited"] else "has this definition"
         if run["reason"]:
             verdict = f"cannot be upgraded: {run['reason']}"
-        lines.append(printable(f"  {run['run_id']} ({run['status']}) {verdict}", one_line=False))
+        lines.append(printable(f"  {run['run_id']} ({run['status']}) {verdict}"))
     return "\n".join(lines)

@@ -59,7 +59,7 @@ class RowRun:
     """Whether it belongs to a `--rerun` that has not come to its end."""
 
 
-class Plan:
+class BatchPlan:
     """The run of each valid row, by line. Making a plan lists its rows in the store.
 
     `source` is the workflow's path, by which it is known after it is renamed. `settings` has the
@@ -178,7 +178,7 @@ class Plan:
                     written = read_json(row.json)  # With its numbers as numbers.
             digest = _hash([[fingerprint, self.dry, models or None], written])
             copies.update([digest, cells])
-            run_id = digest + (f"-{copies[digest]}" if copies[digest] > 1 else "")
+            run_id = _run_id(digest, copies[digest])
             details = bool(self.dry), fingerprint, models, self._settings, self._rerun
             yield row.line, RowRun(run_id, None, cells, copies[cells], *details)
 
@@ -186,10 +186,8 @@ class Plan:
         name, spec = self._workflow.name, self._workflow.inputs
         revision, listed = batches.revision(db), []
         for run_id, status, dry, fingerprint, inputs in batches.unlisted_runs(db, name):
-            copy = int(run_id[33:] or 1)
-            listed += [
-                RowRun(run_id, status, _cells(inputs, spec), copy, dry, fingerprint, None, None)
-            ]
+            cells, (_, copy) = _cells(inputs, spec), _parts_of(run_id)
+            listed.append(RowRun(run_id, status, cells, copy, dry, fingerprint, None, None))
         for run_id, state, details in batches.rows(db, name, self._source):
             details["cells"] = tuple(map(tuple, details["cells"]))
             listed.append(RowRun(run_id, state, **details))
@@ -231,16 +229,16 @@ class Plan:
                 self._refuse_changes([*found.values()])
         # Another run of the same content gets the next free number.
         last: Counter[str] = Counter()
-        for run in listed:
-            last[run.run_id[:32]] = max(last[run.run_id[:32]], int(run.run_id[33:] or 1))
+        for digest, number in (_parts_of(run.run_id) for run in listed):
+            last[digest] = max(last[digest], number)
         chosen = {}
         for line, run in wanted.items():
             if line in found:
                 chosen[line] = replace(found[line], settings=self._settings)
             else:
-                last[digest := run.run_id[:32]] += 1
-                suffix = f"-{last[digest]}" if last[digest] > 1 else ""
-                chosen[line] = replace(run, run_id=digest + suffix)
+                digest, _ = _parts_of(run.run_id)
+                last[digest] += 1
+                chosen[line] = replace(run, run_id=_run_id(digest, last[digest]))
         return chosen
 
     def _is_current(self, run: RowRun) -> bool:
@@ -315,6 +313,16 @@ class Plan:
                         f"({changed}), and a tool would repeat its writes under new idempotency "
                         "keys. Add --rerun to run every row anew, or take out the rows that ran"
                     )
+
+
+def _run_id(digest: str, number: int) -> str:
+    """A digest of the row and the workflow. Runs after the first with that digest are numbered."""
+    return f"{digest}-{number}" if number > 1 else digest
+
+
+def _parts_of(run_id: str) -> tuple[str, int]:
+    digest, _, number = run_id.partition("-")
+    return digest, int(number or 1)
 
 
 def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:

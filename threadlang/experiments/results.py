@@ -29,7 +29,7 @@ def result_writer(file: TextIO, name: str, output: Shape, dry: bool) -> Writer:
 
     fields = [*output.schema.get("properties", ())]
     outputs = [f"output.{field}" for field in fields] or ["output"]
-    columns = ["line", "run_id", "status", *["dry"] * dry, *outputs, "error", "waiting"]
+    columns = ["line", "run_id", "status", *(["dry"] if dry else []), *outputs, "error", "waiting"]
     separator = "\t" if name.lower().endswith(".tsv") else ","
     file.write("\ufeff")  # Without it, Excel does not read UTF-8.
     csv.writer(file, delimiter=separator).writerow(columns)

@@ -20,14 +20,17 @@ class Spending:
 
     def progress(self) -> str:
         """What is spent, and what all the rows will cost if the rest are like these."""
-        if self._has_unknown or not self._has_usage:
-            return "cost unknown" * self._has_usage
+        if not self._has_usage:
+            return ""
+        if self._has_unknown:
+            return "cost unknown"
         projected = self._known / self._counted * self._rows
         return f"{rt.show_cost(self._known)} spent, {rt.show_cost(projected)} projected"
 
     def summary(self) -> str:
         """Empty unless the whole cost is known."""
-        return f"cost: {rt.show_cost(self._known)}" * (self._has_usage and not self._has_unknown)
+        is_known = self._has_usage and not self._has_unknown
+        return f"cost: {rt.show_cost(self._known)}" if is_known else ""
 
 
 def with_shared_budget(config: rt.Config, store: RunStore, started: list[str]) -> rt.Config:

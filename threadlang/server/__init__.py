@@ -12,7 +12,11 @@
 | `catalog.py` | The workflows that the server can run |
 | `fairness.py` | Moving a run that computes a great deal off the event loop |
 | `workers.py`, `storage.py` | Running queued runs; using the store from an event loop |
-| `dashboard.py`, `display.py` | The pages, and how values are shown on them |
+| `dashboard.py`, `run_page.py` | The list of runs and the inbox; the page of one run |
+| `pages.py`, `display.py` | What all pages share; how values are shown on them |
+| `questions.py`, `forms.py`, `actions.py` | Open questions; their forms; what a posted form does |
+| `drawing.py`, `layout.py`, `path.py` | A run's flowchart; where its boxes go; the way it took |
+| `settings.py` | Defaults and time limits |
 """
 
 from .process import serve

@@ -62,7 +62,7 @@ def _answer(service: RunService, run_id: str, posted: Posted) -> Draft | None:
     if asked is None:
         raise WrongState("the run no longer asks that question")
     value: object
-    if "schema" in asked.details:
+    if not asked.is_approval:
         value = Form(asked.schema, asked.default).value(posted)
         if action != "answer":
             return Draft(key, value)

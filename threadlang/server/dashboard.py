@@ -9,7 +9,7 @@ from runtime_support.store import STATUSES
 
 from .actions import act
 from .pages import link, page, paged
-from .questions import Shown
+from .questions import OpenQuestion
 from .routes import Route
 from .run_page import RunPageQuery, frame, run_page
 from .schemas import Fields, Offset, RunFilter
@@ -53,10 +53,10 @@ def _inbox_page(service: RunService, request: Request, query: InboxQuery) -> Res
     total = store.counts_by_status().get("waiting", 0)
     left = max(total - query.offset, 0)
     size = min(left, _WAITING_A_PAGE)
-    waiting = [
-        (run, [Shown(request, run.id, each) for each in store.questions(run.id)[:_QUESTIONS_A_RUN]])
-        for run in reversed(store.list_previews(limit=size, offset=left - size, status="waiting"))
-    ]
+    waiting = []
+    for run in reversed(store.list_previews(limit=size, offset=left - size, status="waiting")):
+        asked = store.questions(run.id)[:_QUESTIONS_A_RUN]
+        waiting.append((run, [OpenQuestion(request, run.id, each) for each in asked]))
     runs = paged(request, "offset", query.offset, waiting, _WAITING_A_PAGE, total)
     return page(request, "inbox.html", **frame(service), live=True, runs=runs)
 

@@ -1,11 +1,11 @@
 """A run's workflow as a flowchart, with the way that the run took."""
 
 import inspect
-import pathlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from runtime_support import AnyWorkflow, RunRecord
@@ -16,7 +16,7 @@ from ..frontend import analyze_file, parse_program
 from ..source import DiagnosticError
 from ..workflow_ir import fingerprint_of, load_ir_bytes, program_from_ir
 from .layout import Layout
-from .path import Path, steps_by_pass
+from .path import PathTaken, steps_by_pass
 
 _MOST_ARROWS = 300
 _MOST_CHARS = 500_000
@@ -25,7 +25,7 @@ _MOST_CHARS = 500_000
 class Drawing(NamedTuple):
     nodes: Mapping[str, Node]
     layout: Layout
-    path: Path
+    path: PathTaken
     whole: bool
     """False if the workflow's text is not at hand, so that only the steps that ran are drawn."""
 
@@ -40,7 +40,8 @@ def draw(run: RunRecord, timeline: Timeline, served: AnyWorkflow | None) -> Draw
     nodes, arrows = (chart.nodes, chart.arrows) if chart else _chain(run, timeline)
     if len(arrows) > _MOST_ARROWS:
         return None
-    return Drawing(nodes, Layout(nodes, arrows), Path(nodes, arrows, timeline), chart is not None)
+    taken = PathTaken(nodes, arrows, timeline)
+    return Drawing(nodes, Layout(nodes, arrows), taken, whole=chart is not None)
 
 
 @lru_cache(16)
@@ -56,7 +57,7 @@ def _stored_chart(definition: str | None, source: str | None) -> Chart | None:
 @lru_cache(16)
 def _chart_beside(module: AnyWorkflow) -> Chart | None:
     """A compiled module does not hold its source, but that may lie in the same folder."""
-    path = pathlib.Path(inspect.getfile(module.flow))
+    path = Path(inspect.getfile(module.flow))
     program = analyze_file(path.with_name(f"{path.stem.removesuffix('_flow')}.thread")).program
     return Chart(program) if program and fingerprint_of(program) == module.fingerprint else None
 

@@ -52,7 +52,9 @@ def _most_urgent(steps: Iterable[Progress]) -> Progress:
     return min(steps, key=lambda step: _URGENCY.index(step.state))
 
 
-class Path:
+class PathTaken:
+    """`visits` has the nodes that the run reached, and `arrows` those that it surely took."""
+
     def __init__(
         self, nodes: Mapping[str, Node], arrows: Sequence[Arrow], timeline: Timeline
     ) -> None:

@@ -31,7 +31,7 @@ class Draft(NamedTuple):
 
 
 @dataclass
-class Shown:
+class OpenQuestion:
     request: Request
     run_id: str
     asked: ApprovalRecord
@@ -43,7 +43,7 @@ class Shown:
 
     @property
     def is_approval(self) -> bool:
-        return "schema" not in self.asked.details
+        return self.asked.is_approval
 
     @property
     def form(self) -> Field:

@@ -12,7 +12,7 @@ from runtime_support.store import ApprovalRecord, Entry, Site, Timeline
 from .display import answered_by
 from .drawing import draw
 from .pages import Slice, page, paged
-from .questions import Draft, Shown, key_of
+from .questions import Draft, OpenQuestion, key_of
 from .schemas import Fields, Offset
 from .service import RunService
 
@@ -68,7 +68,9 @@ def run_page(
     first = query.events if place is None else place - place % _ROWS_A_PAGE
     failures = _of_phase(entries, "error")
     questions = [
-        Shown(request, run.id, asked, draft if draft and draft.key == key_of(asked) else None)
+        OpenQuestion(
+            request, run.id, asked, draft if draft and draft.key == key_of(asked) else None
+        )
         for asked in service.store.questions(run.id)[:_QUESTIONS_SHOWN]
     ]
     return page(
@@ -108,7 +110,7 @@ def _settle_questions(
         if step.state == "waiting":
             timeline.steps[site] = step._replace(state=state_of(site))
     for bar in {bar.site: bar for bar in timeline.bars if bar.kind == "approval"}.values():
-        if (answer := answers.get(bar.site)) and "schema" not in answer.details:
+        if (answer := answers.get(bar.site)) and answer.is_approval:
             bar.state = "approved" if answer.approved else "rejected"
         elif answer or bar.state == "done":
             bar.state = "answered"

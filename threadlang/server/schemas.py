@@ -1,17 +1,16 @@
 """What the API takes and gives. These types check requests, and make the OpenAPI document."""
 
 from types import GenericAlias
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from msgspec import UNSET, Meta, Struct, defstruct
 from starlette.exceptions import HTTPException
 
 from runtime_support import RunMetrics, RunRecord
-from runtime_support.store import Filter, check_filter
+from runtime_support.store import Filter, Status, check_filter
 
 from .settings import DEFAULT_PAGE, MAX_OFFSET, MAX_PAGE
 
-Status = Literal["pending", "running", "waiting", "completed", "failed", "cancelled"]
 Offset = Annotated[int, Meta(ge=0, le=MAX_OFFSET)]
 Moment = Annotated[str, Meta(description="A date or a time in ISO 8601", examples=["2027-01-31"])]
 
