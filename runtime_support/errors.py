@@ -13,6 +13,8 @@ class WorkflowError(Exception):
     step: str | None = None
     site: str | None = None
     run_id: str | None = None
+    shared = False
+    """Whether every call would fail alike, as with an outage, a bad key or no credit."""
 
     def at(self, step: str | None, site: str | None) -> Self:
         """Blame a step, unless one further in is blamed already."""
@@ -47,12 +49,16 @@ class LLMError(WorkflowError):
     """The provider's name for the request, which its support will ask for."""
     provider_message: str | None = None
     """The provider's own words, without the key. They may quote the prompt, so are never kept."""
-    shared = False
-    """Whether every call would fail alike, as with an outage, a bad key or no credit."""
 
     def __init__(self, *args: object, shared: bool = False) -> None:
         super().__init__(*args)
         self.shared = shared
+
+    @property
+    def needs_mending(self) -> bool:
+        """Whether no wait would help, as with a bad key or an unknown model."""
+        status = self.status or 500
+        return self.shared and status < 500 and status not in (408, 409, 429)
 
     @classmethod
     def caused_by(cls, error: BaseException, message: str) -> Self:

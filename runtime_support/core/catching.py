@@ -46,7 +46,7 @@ class Caught(Exception):
 
 def kind_of(error: BaseException | None) -> Kind | None:
     """None for what a resume could mend, for waiting and for cancellation."""
-    if isinstance(error, LLMError) and error.shared:
+    if isinstance(error, WorkflowError) and error.shared:
         return None
     return next((kind for kind, cls in _ERRORS.items() if isinstance(error, cls)), None)
 

@@ -39,6 +39,7 @@ class ModelStep(Step[str, T]):
 
     _files: Sequence[File] = ()
     _history: "Sequence[Message]" = ()
+    _to_mend: LLMError | None = None
 
     def __init__(
         self,
@@ -105,7 +106,21 @@ class ModelStep(Step[str, T]):
         self, ctx: Context, site: Site, given: str, system: str | None
     ) -> Coroutine[Any, Any, T]:
         request = self.request(ctx, site, given, system)
-        return (self.answer_in_turn if request.fallbacks else self.answer)(ctx, site, request)
+        answer = copy(self)._answer_or_blame if request.fallbacks else self.answer
+        return answer(ctx, site, request)
+
+    async def _answer_or_blame(self, ctx: Context, site: Site, request: ModelRequest) -> T:
+        """No `catch` takes a fallback's failure if mending an earlier model may avoid it."""
+        try:
+            return await self.answer_in_turn(ctx, site, request)
+        except (LLMError, ContractError) as error:
+            if self._to_mend:
+                from .outages import forget
+
+                forget(self.name)
+                error.args = (f"{error}; the fallback was asked because {self._to_mend}",)
+                error.shared = True
+            raise
 
     @abstractmethod
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> T:
@@ -140,6 +155,8 @@ class ModelStep(Step[str, T]):
         usage, cause = None, "contract" if why else "resumed"
         if isinstance(why, LLMError):
             usage, cause = why.usage, "down" if isinstance(why, ModelSkipped) else "error"
+            if why.needs_mending:
+                self._to_mend = why
         models = request.model, following.model, following.fallbacks
         ctx.record(FellBack, site, usage, *models, cause, str(why or ""))
         return following

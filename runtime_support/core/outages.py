@@ -23,6 +23,8 @@ _MAX_OUTAGES = 256
 class _Outage:
     client: object
     """Held so that no other client can get its `id`."""
+    cause: str = ""
+    status: int | None = None
     until: float = 0
     trying: bool = False
     steps: set[str] = field(default_factory=set)
@@ -43,7 +45,10 @@ async def unless_down(
         if known := _outages.get(key):
             known.steps.add(request.step)
             if known.trying or monotonic() < known.until:
-                raise ModelSkipped(f"model {request.model!r} was down at its last call")
+                message = f"model {request.model!r} was down at its last call: {known.cause}"
+                skipped = ModelSkipped(message, shared=True)
+                skipped.status = known.status
+                raise skipped
             known.trying = True
     try:
         turn = await call()
@@ -55,6 +60,7 @@ async def unless_down(
                     if len(_outages) >= _MAX_OUTAGES:
                         del _outages[next(iter(_outages))]
                 outage = _outages.setdefault(key, _Outage(client))
+                outage.cause, outage.status = str(error), error.status
                 outage.until = monotonic() + SKIP_SECONDS
                 outage.steps.add(request.step)
             else:

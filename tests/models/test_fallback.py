@@ -117,6 +117,26 @@ def test_a_model_that_is_down_is_left_alone_for_a_while(monkeypatch):
     assert client.asked == ["mini", "big", "big", "mini", "mini"]
 
 
+@pytest.mark.parametrize("kind", ["llm", "agent"])
+@pytest.mark.parametrize("second", [rt.LLMError("refused"), "many"])
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, status):
+    step = f'step a {{ {kind} cheap {{ "p"  returns int  retries 0 }} }}'
+    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
+    first = rt.LLMError("check the key", shared=True)
+    first.status = status
+    client = Models(mini=[first, first, "3"], big=[second, "2", second])
+    if status == 503:
+        assert run(source, llm_client=client).output == 0
+        return
+    with pytest.raises(rt.WorkflowError, match=r"fallback was asked because .*check the key"):
+        run(source, llm_client=client)
+    assert run(source, llm_client=client).output == 1
+    with pytest.raises(rt.WorkflowError, match=r"was down at its last call: .*check the key"):
+        run(source, llm_client=client)
+    assert run(source, llm_client=client).output == 1 and client.asked[-1] == "mini"
+
+
 def test_one_refused_prompt_is_no_outage():
     client = Models(mini=[rt.LLMError("refused"), "1"], big=["2"])
     assert [run_program(parse_program(COUNT), {}, client).output for _ in "ab"] == [2, 1]
