@@ -27,7 +27,7 @@ SUMMARY = rt.LLM[str]("summary", model="claude-haiku-4-5", expect=[rt.NonEmpty()
 async def summary(ctx: rt.Run, sentences: int, text: str) -> str:
     return await ctx.llm(
         SUMMARY,
-        f"Summarize in at most {rt.show(sentences)} sentences:\n{text}",
+        f"Summarize in at most {sentences} sentences:\n{text}",
     )
 
 

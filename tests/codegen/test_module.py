@@ -254,3 +254,17 @@ def test_a_module_is_what_black_makes_of_the_whole(make):
     for seed in range(examples(14).max_examples):
         program = parsed(make(random.Random(seed)))
         assert generate(program) == black.format_str(generate(program, formatted=False), mode=mode)
+
+
+def test_ints_and_described_inputs_are_written_plainly():
+    source = """thread T {
+      inputs {
+        /// How many.
+        n: int min 1
+      }
+      steps { step a { llm "m" { "Give " + inputs.n } }  step b { llm "m" { "" + inputs.n } } }
+      emit text { steps.a.output + steps.b.output }
+    }"""
+    code = compile_source(source)
+    assert 'n: Annotated[int, rt.Bounds(min=1), "How many."]' in code and 'f"Give {n}"' in code
+    assert module_from_code(code).run({"n": 3}, llm_client=Replies()).output == "Give 33"

@@ -256,7 +256,8 @@ class Expressions:
             else:
                 parts += [(self._code(part), part.type) for part in run]
         parts = [part for part in parts if part != ""]
-        shown = [part if isinstance(part, str) else _shown(*part) for part in parts]
+        alone = len(parts) == 1
+        shown = [part if isinstance(part, str) else _shown(*part, alone) for part in parts]
         filled = [part for part in shown if isinstance(part, Code)]
         if checked_later and len(shown) == len(filled) == 1:
             return filled[0]
@@ -275,9 +276,12 @@ class Expressions:
         return Code(f"rt.join({', '.join(arguments)})")
 
 
-def _shown(code: Code, type_: t.Type) -> Code:
+def _shown(code: Code, type_: t.Type, alone: bool) -> Code:
+    """A part that is not `alone` goes into an f-string, which shows an `int` as we do."""
     is_text = type_ is t.Scalar.STRING or isinstance(type_, t.Labels)
-    return code if is_text else Code(f"rt.show({code.text})")
+    return (
+        code if is_text or (type_ is t.Scalar.INT and not alone) else Code(f"rt.show({code.text})")
+    )
 
 
 def _negated(code: Code) -> Code:

@@ -173,7 +173,10 @@ def _typed_dict(names: Names, name: str, items: Mapping[str, x.Input]) -> views.
         )
         in_hints.update(re.split(r"[][., ]", hint), () if item.required else ["NotRequired"])
         if item.doc:
-            hint = f"{names.use('Annotated')}[{hint}, {literals.text([item.doc])}]"
+            opening = f"{names.use('Annotated')}["
+            is_marked = hint.startswith(opening) and hint.endswith(")]")
+            inner = hint.removeprefix(opening)[:-1] if is_marked else hint
+            hint = f"{opening}{inner}, {literals.text([item.doc])}]"
         hints[key] = hint if item.required else f"{names.use('NotRequired')}[{hint}]"
     as_class = all(
         key == identifier(key) and not keyword.iskeyword(key) and key not in in_hints
