@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from ..contracts.files import File
 from ..contracts.reasoning import reply_or_nothing
 from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
-from ..limits import MAX_REPLY_BYTES
+from ..limits import MAX_INT, MAX_REPLY_BYTES
 from ..trace import Usage
 from .caching import start_key
 from .extras import merged
@@ -256,4 +256,5 @@ def state_of(message: Message, provider: str) -> Any:
 
 
 def counts(**tokens: object) -> Usage:
-    return {name: count for name, count in tokens.items() if type(count) is int}
+    """Some servers send -1 for a count that they do not know, which must not lower a cost."""
+    return {name: n for name, n in tokens.items() if type(n) is int and 0 <= n <= MAX_INT}

@@ -282,3 +282,10 @@ def test_a_body_at_the_limit_passes(provider, shape, ask):
     with pytest.raises(LLMError, match="limit of 8 MiB"):
         ask(provider.client(shape))
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("count", [-1, 10**400])
+def test_an_impossible_count_of_tokens_is_unknown(provider, count):
+    provider.script = [completion({"prompt_tokens": count, "completion_tokens": 7}, content="hi")]
+    turn = provider.client("openai").respond(ModelRequest("m", "p"))
+    assert turn.usage == {"model": "m", "output_tokens": 7}
