@@ -142,6 +142,9 @@ class LimitError(_Located):
 class BudgetError(WorkflowError):
     """`max_cost` is spent, so the next model call was not made. A stored run can go on."""
 
+    is_spent = False
+    """False if the run stopped because a call could not be priced."""
+
 
 class StoreError(WorkflowError):
     """The store cannot be used, or refuses this run."""

@@ -31,10 +31,12 @@ class Budget:
         if self._unknown:
             raise BudgetError(f"stopped because max_cost cannot be kept: {self._unknown}")
         if self.spent >= self.limit:
-            raise BudgetError(
+            error = BudgetError(
                 f"stopped at the max_cost of {show_cost(self.limit)}, with {show_cost(self.spent)} "
                 "spent; a stored run can go on with a higher max_cost (--max-cost)"
             )
+            error.is_spent = True
+            raise error
 
     def charge(self, usage: Usage | None) -> None:
         usage = usage or {}

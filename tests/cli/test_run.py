@@ -89,6 +89,7 @@ def test_a_bad_inputs_file_is_explained(cli, write, content, cause):
         ("broken.thread", 2, "broken.thread:1:"),
         ("hello.thread", 1, "missing input: name; add --input name=VALUE"),
         ("hello.thread --input name", 2, "NAME=VALUE"),
+        ("typed.thread --input tags=a,b", 2, 'tags=["a", "b"]'),
         ("hello.thread --inputs absent.json", 2, "absent.json"),
         ("hello.thread --unheard-of", 2, "--unheard-of"),
         ("typed.thread --input item=a --input count=many", 2, "--input count"),

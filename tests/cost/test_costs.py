@@ -1,6 +1,7 @@
 """Usage records, prices and `max_cost`."""
 
 import json
+import shlex
 import shutil
 import threading
 from pathlib import Path
@@ -202,6 +203,18 @@ def test_a_catch_counts_a_billed_failure_and_never_takes_a_budget_stop():
     assert (result.output, rt.compute_metrics(result.trace).cost_usd) == ("caught", 2)
     with pytest.raises(rt.BudgetError):
         interpret(source, llm_client=Paid(), prices=PRICES, max_cost=1)
+
+
+def test_the_command_to_resume_does_not_repeat_a_spent_limit(cli, write):
+    write("a.thread", thread(chain(2)))
+    write("prices.json", json.dumps(PRICES))
+    with Provider(Reply("ok", bill=Bill(10**6))) as provider:
+        flags = ["--backend", "openai", "--base-url", provider.openai_url, "--store", "s"]
+        stopped = cli("run", "a.thread", *flags, "--prices", "prices.json", "--max-cost", 0.5)
+        words = shlex.split(stopped.err.partition("resume with:")[2])
+        assert words[words.index("--max-cost") + 1] == "HIGHER-LIMIT"
+        words[words.index("HIGHER-LIMIT")] = "3"
+        assert cli(*words[words.index("run") :]).code == 0 and len(provider.requests) == 2
 
 
 def test_a_batch_shares_one_budget_and_goes_on(cli, write, monkeypatch):

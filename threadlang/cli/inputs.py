@@ -4,9 +4,9 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
-from runtime_support import InputError, InputSpec
+from runtime_support import InputError, InputSpec, bare
 
 from ..given_files import is_list_of_files, loader, with_files
 from ..given_inputs import inputs_from_json, is_text
@@ -30,7 +30,9 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
             else:
                 given[name] = text if is_text(spec, name) else read_json(text)
         except InvalidJSON as error:
-            raise UsageError(f"--input {name}, which is not a string, {error}") from None
+            is_list = get_origin(bare(spec.shapes[name].annotation)) is list
+            hint = f"""; write a list in brackets, as in '{name}=["a", "b"]'""" * is_list
+            raise UsageError(f"--input {name}, which is not a string, {error}{hint}") from None
     for name, value in (inputs | given).items():
         try:
             json.dumps([name, value], ensure_ascii=False).encode()

@@ -186,7 +186,8 @@ def _run_once(
                     site, question, error.details[site], config.run_id, "--store", flags.store
                 )
         if store:
-            note(f"resume with: {this_command('--store', flags.store, '--resume', config.run_id)}")
+            again = this_command("--store", flags.store, "--resume", config.run_id, after=error)
+            note(f"resume with: {again}")
         return code
     return _print_result(flags, store, result, workflow.output)
 

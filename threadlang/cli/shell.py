@@ -22,13 +22,19 @@ def shell_line(words: Iterable[object]) -> str:
     return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
 
 
-def this_command(*more: object) -> str:
-    """The command that is running, without its `once` flags or any secret, and with `more`."""
+def this_command(*more: object, after: BaseException | None = None) -> str:
+    """The command that is running, without its `once` flags or any secret, and with `more`.
+
+    `after` is what stopped it. A limit that is spent would stop it again, so is left to be chosen.
+    """
     context = click.get_current_context()
+    values = context.params
+    if isinstance(after, rt.BudgetError) and after.is_spent:
+        values = values | {"max_cost": "HIGHER-LIMIT"}
     arguments = [context.info_name] if context.parent else []
     flags: list[object] = []
     for parameter in context.command.params:
-        given: Any = context.params.get(parameter.name)
+        given: Any = values.get(parameter.name)
         if given in (None, (), parameter.default) or isinstance(parameter, OnceOption):
             continue
         if isinstance(parameter, click.Argument):  # A path, which must not be taken for a flag.
