@@ -228,7 +228,7 @@ def test_a_batch_shares_one_budget_and_goes_on(cli, write, monkeypatch):
         assert "price of 'm'" in cli(*batch, "--max-cost", 5).err and not provider.requests
         batch += ["--prices", "prices.json"]
         again = cli(*batch, "--max-cost", 0).err.partition("continue with:")[2]
-        assert "--max-cost 0" in again and not provider.requests
+        assert "--max-cost HIGHER-LIMIT" in again and not provider.requests
         for _ in range(2):
             stopped = cli(*batch, "--max-cost", 5)
             assert stopped.code == 1 and "max_cost of $5" in stopped.err

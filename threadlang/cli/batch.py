@@ -109,7 +109,7 @@ def batch(
             note(f"{tally.statuses['completed']} of {count(len(plan.runs), 'row')} completed")
         if plan or isinstance(error, KeyboardInterrupt):
             more = ["--rerun"] if rerun and not plan else []
-            note(f"continue with: {this_command(*more)}")
+            note(f"continue with: {this_command(*more, after=error)}")
         return code
     if cost := plan.spending.summary():
         note(cost)
