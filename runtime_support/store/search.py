@@ -24,8 +24,8 @@ RUNS_A_BATCH = 256
 """The index is brought up to date each time that so many runs have been added."""
 _BATCH_BYTES = 256_000
 
-_WORDS = """CREATE VIRTUAL TABLE words
-    USING fts5(text, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2')"""
+_WORDS = """CREATE VIRTUAL TABLE words USING fts5(
+    text, columnsize = 0, tokenize = "unicode61 remove_diacritics 2 categories 'L* N* M* Co'")"""
 TABLES = (
     _WORDS,
     "CREATE TABLE stale_words (run INTEGER PRIMARY KEY)",
@@ -43,6 +43,12 @@ _SCALAR = re.compile(r'"((?:[^"\\]+|\\u\w{4}|\\[^u])*+)"?(:?)|[-\d][\d.e+-]*|tru
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 """A character of Thai, Lao, Burmese, Khmer, Chinese, Japanese or Korean, where a word is found as
 a row of characters, since spaces do not mark it."""
+_OPTIONAL_MARKS = re.compile(
+    "[\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0670\u20e3\ufe00-\ufe0f]"
+)
+"""The vowel marks of Hebrew and Arabic, and the marks of emoji. Others, such as the vowels of Hindi,
+are part of their word."""
+_END_OF_ID = re.compile(r"(?:…|\.\.\.)(.+)|([0-9a-f]{8,})")
 
 
 def values_in(packed: bytes) -> Iterator[str]:
@@ -58,7 +64,7 @@ def values_in(packed: bytes) -> Iterator[str]:
 def _folded(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).casefold()
-        text = _UNSPACED.sub(r" \g<0> ", text)
+        text = _UNSPACED.sub(r" \g<0> ", _OPTIONAL_MARKS.sub("", text))
     return text.replace("\0", " ")
 
 
@@ -84,7 +90,7 @@ def _batch(rows: Iterator[Any]) -> list[Any]:
 
 
 def matching(db: Connection, search: str) -> tuple[str, list[object]]:
-    """A query for the numbers of the runs that have every word, or whose id starts with the text.
+    """A query for the numbers of the runs that have every word, or whose id the text names.
 
     Each word is quoted, so nothing that a user types is an operator.
     """
@@ -97,6 +103,9 @@ def matching(db: Connection, search: str) -> tuple[str, list[object]]:
     if (prefix := search.strip()).isprintable():
         query += " UNION ALL SELECT number FROM runs WHERE id BETWEEN ? AND ?"
         parameters += prefix, prefix + "\U0010ffff"
+        if end := _END_OF_ID.fullmatch(prefix):  # The dashboard lists a long id by its end.
+            query += " UNION ALL SELECT number FROM runs WHERE substr(id, -length(?)) = ?"
+            parameters += [end[1] or end[2]] * 2
     if has_index:
         query += " UNION ALL SELECT rowid FROM words(?) WHERE rowid NOT IN stale_words"
         parameters.append(phrases)

@@ -23,6 +23,7 @@ TEXTS = [
     '我想要退款 \ud800 nul\0after "quoted" back\\nslash',
     "cats AND dogs NEAR home " + "filler " * 60_000 + "finale",
     {"items": [{"price": 19.5, "paid": True}]},
+    "दान مُحَمَّد ❤️thanks",
 ]
 
 
@@ -51,12 +52,13 @@ def test_words_are_found_and_are_never_syntax(store, indexed):
         ["退款", "after", "nul\0after", '"quoted"', "nslash", "\ud800 nul"],
         ["AND", "NEAR(home", "^finale"],
         ["19.5", "true"],
+        ["दान", "محمد", "مُحَمَّد", "thanks"],
     ]
     for run_id, searches in zip(ids, hits, strict=True):
-        for text in *searches, run_id, f" {run_id[:20]} ":
+        for text in *searches, run_id, f" {run_id[:20]} ", run_id[-10:], f"…{run_id[-10:]}":
             assert found(store, text) == [run_id], text
     misses = "ticket", "price", "refund OR cats", "text:refund", "nplease", "inv-471", "款退"
-    for text in *misses, "ref*", "%", "_", '"', "'; DROP TABLE runs", "\0", "\ud800":
+    for text in *misses, "दिन", "ref*", "%", "_", '"', "'; DROP TABLE runs", "\0", "\ud800":
         assert found(store, text) == [], text
     assert found(store, "  ") == ids[::-1]
     with pytest.raises(ValueError, match="1,000 characters"):

@@ -19,7 +19,7 @@ from threadlang.server.messages import json_list_response
 
 ENDLESS = """thread Endless { inputs { xs: [int] } steps {
   for a in inputs.xs { for b in inputs.xs { for c in inputs.xs { for d in inputs.xs {
-    if a == -1 && b == c && c == d { return "never" }
+    while true limit 1000 { if a == -1 && b == c && c == d { return "never" } }
   } } } }
 } emit text { "done" } }"""
 
@@ -65,7 +65,7 @@ def test_a_run_that_only_computes_lets_others_pass_and_can_be_cancelled(
     (tmp_path / "endless.py").write_text(compile_source(ENDLESS), "utf-8")
     server = start("--dry-run", "--workflow", "endless.py")
     which = {"workflow": "Endless"} if compiled else {"source": ENDLESS}
-    run_id = server.post("/runs", which | {"inputs": {"xs": [0] * 900}}).json["run_id"]
+    run_id = server.post("/runs", which | {"inputs": {"xs": [0] * 50}}).json["run_id"]
     until(lambda: server.status(run_id) == "running")
     assert server.reach(server.submit(ECHO, x="meanwhile"))["output"] == "meanwhile"
     assert cli("cancel", run_id, "--store", server.store).code == 0

@@ -142,6 +142,22 @@ def test_a_run_waits_for_a_worker_then_for_approval_through_restarts(address, sp
     assert "[approval] Step 'gate' asked for approval" in err
 
 
+def test_the_command_cancels_a_waiting_run_once(address, spawn, tmp_path, cli):
+    write_module(tmp_path, GATED)
+    (tmp_path / "my_tools.py").write_text("def post(body):\n    return body\n")
+    spawn(*THREADLANG, "worker", "x_flow.py", "--temporal", address, "--tools", "my_tools.py")
+    caller = spawn(sys.executable, "x_flow.py", "--temporal", address, "--input", "x=this")
+    run_id = caller.read_until(r"run_id: (\S+)")[1]
+    caller.read_until(r"\| Post this\?")
+
+    assert cli("cancel", run_id, "--temporal", address).code == 0
+    code, out, err = caller.ending()
+    assert (code, out) == (1, "") and "cancelled" in err
+    for command in "cancel", "approve":
+        refused = cli(command, run_id, "--temporal", address)
+        assert refused.code == 2 and "cancel" in refused.err
+
+
 def test_the_namespace_comes_from_the_sdks_variable(address, spawn, tmp_path):
     write_module(tmp_path, THREE)
     flags = ["x_flow.py", "--temporal", address, "--dry-run"]

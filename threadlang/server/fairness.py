@@ -1,16 +1,18 @@
 """Keeping a run that computes a great deal from holding up the server.
 
-Most runs only wait for models, and stay on the event loop. One that has large inputs, or is seen
-to compute for long, is *heavy*: its own code then runs on a thread, and it comes back to the loop
-for each call and each write. That works because a run is a coroutine that touches the loop only
-through its executor and the store's supervisor, so any thread can advance it in between.
+Most runs only wait for models, and stay on the event loop. One that has large inputs, has compiled
+loops, or is seen to compute for long, is *heavy*: its own code then runs on a thread, and it comes
+back to the loop for each call and each write. That works because a run is a coroutine that touches
+the loop only through its executor and the store's supervisor, so any thread can advance it in
+between.
 """
 
 import asyncio
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from functools import partial
+from functools import lru_cache, partial
 from time import thread_time
 from typing import Any, TypeVar
 
@@ -25,7 +27,10 @@ _LANE_SECONDS = 0.5
 _MANY_VALUES = 100
 _AWAY, _BACK = object(), object()
 """What a run yields to go on on a thread, and on the loop."""
+_LOOPS = {rt.Run.each.__name__, rt.Run.repeat.__name__, rt.Run.parallel_for.__name__}
 
+_threads = ThreadPoolExecutor(1000, thread_name_prefix="threadlang-run")
+"""Started as needed. A few endless runs would use up asyncio's own, which others wait for."""
 _current: ContextVar["Turns"] = ContextVar("turns")
 
 
@@ -93,7 +98,7 @@ class Turns:
 
         async def in_lane() -> T:
             async with self.lanes:
-                running = asyncio.get_running_loop().run_in_executor(None, step)
+                running = asyncio.get_running_loop().run_in_executor(_threads, step)
                 await asyncio.wait([running], timeout=_LANE_SECONDS)
             return await running
 
@@ -173,7 +178,20 @@ async def run_fairly(
     def start() -> Coroutine[Any, Any, rt.Result[Any, Any]]:
         return workflow.start(executor, workflow.inputs.check(workflow.inputs.known(inputs)), store)
 
-    return await Turns(lanes, heavy=_is_large(inputs)).run(start)
+    is_compiled = workflow.definition is None
+    heavy = (is_compiled and _has_loops(workflow)) or _is_large(inputs)
+    return await Turns(lanes, heavy=heavy).run(start)
+
+
+@lru_cache(256)
+def _has_loops(module: rt.AnyWorkflow) -> bool:
+    """A compiled loop may await nothing, so once it has begun it cannot be moved to a thread."""
+    called = (step.workflow for step in module.all_steps if isinstance(step, rt.Call))
+    return any(
+        isinstance(value, types.FunctionType) and _LOOPS.intersection(value.__code__.co_names)
+        for workflow in (module, *called)
+        for value in workflow.flow.__globals__.values()
+    )
 
 
 def _is_large(inputs: dict[str, Any]) -> bool:
