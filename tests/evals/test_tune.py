@@ -130,3 +130,15 @@ def test_a_cheap_model_that_leads_to_an_unanswered_question_only_misses(command,
     write("cases.csv", "q,expected,steps.w\na,yes,\nb,yes,\nc,no,me")
     provider.script = [lambda r: "no" if r.body["model"] == "small" or r.prompt == "c" else "yes"]
     assert json.loads(command("tune", *MODELS, "--json").out)["models"] == {"a": "medium"}
+
+
+def test_a_fallback_that_only_an_imported_file_can_name_is_copied(command, write):
+    write("far.thread", 'model spare = "large" { temperature 0.2 }')
+    write("near.thread", 'import "far.thread"\nmodel top = "large" { fallback spare }')
+    write("flow.thread", 'import "near.thread"\nthread T { emit llm top { inputs.q } }')
+    write("cases.csv", "q,expected\na,yes\nb,yes")
+    assert command("tune", *MODELS, "--write").code == 0
+    assert Path("flow.thread").read_text().splitlines()[2:4] == [
+        'model spare_model = "large" { temperature 0.2 }',
+        'model small_model = "small" { fallback spare_model }',
+    ]

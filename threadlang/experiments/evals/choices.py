@@ -76,17 +76,35 @@ class Editor:
         if first in self.declared and not rest:
             return first
         like = self.declared.get(first, written)
-        provider, settings, fallback = "", [], None
+        fallback = self._reference(rest, written, added) if rest else self._fallback_of(like, added)
+        return self._declaration(self.id_of(first), like, fallback, choice, added)
+
+    def _fallback_of(self, model: DeclaredModel | str, added: dict[str, str]) -> str | None:
+        """An imported model's fallback may be out of this source's sight, and is then copied."""
+        if isinstance(model, str) or (fallback := model.fallback) is None:
+            return None
+        if isinstance(fallback, str):
+            return _literal(fallback)
+        if self.declared.get(fallback.name) == fallback:
+            return fallback.name
+        following = self._fallback_of(fallback, added)
+        return self._declaration(fallback.id, fallback, following, (fallback.name,), added)
+
+    def _declaration(
+        self,
+        id: str,
+        like: DeclaredModel | str,
+        fallback: str | None,
+        choice: Choice,
+        added: dict[str, str],
+    ) -> str:
+        """The name of a new model with the provider and settings of `like`, or else just its id."""
+        provider, settings = "", []
         if isinstance(like, DeclaredModel):
             provider = f"{like.provider} " if like.provider else ""
             settings = [f"{name} {_literal(value)}" for name, value in like.settings]
-            fallback = like.fallback
-        if rest:
-            settings.append(f"fallback {self._reference(rest, written, added)}")
-        elif fallback:
-            old = _literal(fallback) if isinstance(fallback, str) else fallback.name
-            settings.append(f"fallback {old}")
-        body = provider + _literal(self.id_of(first))
+        settings += [f"fallback {fallback}"] if fallback else []
+        body = provider + _literal(id)
         if not (provider or settings):
             return body
         body += f" {{ {'  '.join(settings)} }}" if settings else ""

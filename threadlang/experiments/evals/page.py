@@ -5,6 +5,7 @@ from importlib.resources import files
 import jinja2
 
 from . import text
+from .intervals import ROUNDING, mean
 from .report import Report
 
 _BINS = 10
@@ -23,5 +24,5 @@ def _histogram(report: Report) -> list[int]:
     counts = [0] * (_BINS + 1)
     for result in report.results:
         if scores := result.scores.values():
-            counts[int(sum(scores) / len(scores) * _BINS + 1e-9)] += 1
+            counts[int(mean([*scores]) * _BINS + ROUNDING)] += 1
     return counts
