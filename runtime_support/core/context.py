@@ -167,9 +167,8 @@ class Context:
         one yes cannot allow two repeats.
         """
         executor = self.executor
-        refused = self._tool_calls is not None and request.number in self._tool_calls.refused
         tries = executor.lost_tries(request)
-        while not refused:
+        while not self.may_not_repeat(request):
             if tries:
                 site = (at or Site(request.site).of_call(request.number + 1)).of_try(tries + 1)
                 if not await self.ask_person(self.question_at(site, question_about(request))):
@@ -182,6 +181,10 @@ class Context:
         if executor.journal:
             executor.journal.keep(request, result)
         return result
+
+    def may_not_repeat(self, request: ToolRequest) -> bool:
+        """Whether this is a call again that a person chose not to have repeated."""
+        return self._tool_calls is not None and request.number in self._tool_calls.refused
 
     def question_at(self, site: Site, text: str) -> Question:
         """A question that takes a yes or a no."""

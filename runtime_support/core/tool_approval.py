@@ -10,6 +10,7 @@ from ..tools.forms import DeclaredTool
 from .calls import ToolCall
 from .context import Context
 from .events import ToolDenied
+from .once import NOT_REPEATED
 from .site import Site
 
 _REFUSED = ToolResult(
@@ -61,6 +62,8 @@ async def _refusal(
     journal = ctx.executor.journal
     if journal and journal.lost_tries(request):  # It has begun, so it was allowed.
         return None
+    if ctx.may_not_repeat(request):
+        return NOT_REPEATED
     if not (needs_approval or journal):
         return None
     preview = await ctx.executor.preview(request)

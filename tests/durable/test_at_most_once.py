@@ -101,6 +101,18 @@ def test_after_a_no_the_agent_is_told_and_cannot_make_the_call_itself(tmp_path):
     assert world.sent == ["bob", "ann"]
 
 
+def test_nobody_is_asked_to_approve_a_call_that_a_no_has_ruled_out(tmp_path):
+    world = World(tmp_path, AGENT.replace("[ mail ]", '[ mail approve if to == "ann" ]'), "run")
+    with pytest.raises(rt.Suspended):
+        world.run()
+    world.answer("act[turn1.call2]", True)
+    world.crash()
+    assert world.question() == "act[turn1.call2.try2]"
+    world.answer("act[turn1.call2.try2]", False)
+    assert world.run().output == "sent bob|error: t|error: t"
+    assert world.sent == ["bob", "ann"]
+
+
 @pytest.mark.parametrize("again", [True, False])
 def test_an_approver_decides_for_a_tool_step(tmp_path, again):
     world = World(tmp_path, STEP, "run")

@@ -56,6 +56,19 @@ def test_an_answer_may_start_with_a_minus_and_is_never_a_flag(cli, write, return
         assert (code, store.load_approvals(run.id)[0].value) == (2 * (value is None), value)
 
 
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [('approve { "?" }', "true or false"), ('ask { "?" returns [int] }', '"type":"array"')],
+)
+def test_an_answer_that_is_not_json_is_told_what_the_question_takes(cli, write, body, wanted):
+    write("t.thread", thread(f"step q {{ {body} }}"))
+    cli("run", "t.thread", "--store", "runs.db", "--dry-run")
+    with rt.RunStore("runs.db") as store:
+        (run,) = store.list_runs()
+    code, _, err = cli("answer", run.id, "--store", "runs.db", "yes")
+    assert code == 2 and wanted in err
+
+
 def test_a_batch_row_waits_and_takes_text_as_it_is(cli, write, tmp_path):
     write("t.thread", thread("step q { ask { inputs.x } }", "text { steps.q.output }"))
     write("rows.jsonl", '{"x": "Name?"}\n')

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-from runtime_support import WrongAnswer
+from runtime_support import WrongAnswer, compact
 from runtime_support.store import RunNotFound, WrongState
 
 from ..strict_json import InvalidJSON, read_json
@@ -49,7 +49,9 @@ def answer(
         except InvalidJSON as error:
             if schema is None:
                 return value
-            raise UsageError(f"the answer, which is not a string, {error}") from None
+            is_bool = schema.get("type") == "boolean"
+            wanted = "true or false" if is_bool else f"JSON of the schema {compact(schema):.500}"
+            raise UsageError(f"the answer {error}; this question takes {wanted}") from None
 
     note(f"answered {_send('answer', run_id, store, temporal, site, read)}")
 
