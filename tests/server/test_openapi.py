@@ -36,5 +36,5 @@ def test_schemathesis_finds_no_server_error_and_no_reply_that_differs(start, tmp
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 11" in done.stdout
+    assert f"Tested: {len(ROUTES) - 1}" in done.stdout  # All but the document itself.
     assert server.get("/metrics").json["total_runs"] > 2
