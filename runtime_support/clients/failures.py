@@ -65,13 +65,21 @@ class Failure(Exception):
         self.wait = wait
 
     @property
-    def refusal(self) -> bool:
+    def rate_limited(self) -> bool:
         """Whether a rate limit turned the call down, so that it only needs to wait its turn."""
         return self.transient and self.status == 429
 
 
 def too_large() -> Failure:
     return Failure(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+
+
+def model_refused() -> Failure:
+    return Failure("the model refused to answer (refusal)")
+
+
+def filtered() -> Failure:
+    return Failure("the provider's content filter withheld the reply (content_filter)")
 
 
 def truncated(max_tokens: int | None) -> Failure:

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
 from .chat_stream import REASONING_TEXTS, Chunks, refuses, text_in
-from .failures import Failure, truncated
+from .failures import Failure, filtered, model_refused, truncated
 from .file_parts import for_chat
 from .strict_schema import described
 from .wire import (
@@ -135,12 +135,12 @@ class OpenAIWire(Wire):
             case "function_call_filter" | "malformed_function_call":
                 raise Failure("the model made a malformed tool call (function_call_filter)")
             case reason if _FILTERED.search(reason):
-                raise Failure("the provider's content filter withheld the reply (content_filter)")
+                raise filtered()
             case "insufficient_system_resource" | "error" | "abort" as reason:
                 raise Failure(f"the provider broke off the reply ({reason})", transient=True)
         message = choice["message"]
         if refuses(message):
-            raise Failure("the model refused to answer (refusal)")
+            raise model_refused()
         entries = message.get("tool_calls") or ()
         calls = tuple(
             self._tool_call(e.get("id"), e["function"]["name"], e["function"].get("arguments"))

@@ -188,13 +188,13 @@ class Pacer:
         """A call has failed as any would. If that is no accident, spare the line the wait."""
         with self._lock:
             self._failures += 1
-            if not failure.refusal and self._failures < _LEAST_FAILURES + self.running:
+            if not failure.rate_limited and self._failures < _LEAST_FAILURES + self.running:
                 return
             for waiter in self._line:
                 if (waiter.place.timeout or LONGEST_WAIT) <= (place.timeout or LONGEST_WAIT):
                     waiter.left = True
                     waiter.call(TurnedAway(failure, cause))
-            if failure.refusal and all(waiter.left for waiter in self._line):
+            if failure.rate_limited and all(waiter.left for waiter in self._line):
                 self._allowance.forget()
 
     def _hopeless(self, place: Place, now: float, wait: float) -> str | None:

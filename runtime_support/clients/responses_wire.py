@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest
 from ..trace import Usage
-from .failures import CUT_OFF, Failure, truncated
+from .failures import CUT_OFF, Failure, filtered, model_refused, truncated
 from .file_parts import for_responses
 from .strict_schema import described
 from .wire import (
@@ -124,7 +124,7 @@ class ResponsesWire(Wire):
         self._check_finished(document)
         messages = [item for item in items if item["type"] == "message"]
         if any(part["type"] == "refusal" for each in messages for part in each["content"]):
-            raise Failure("the model refused to answer (refusal)")
+            raise model_refused()
         answers = [each for each in messages if each.get("phase") != "commentary"] or messages
         text = "".join(
             part["text"]
@@ -147,9 +147,7 @@ class ResponsesWire(Wire):
                 case "max_output_tokens":
                     raise truncated(self.max_tokens)
                 case "content_filter":
-                    raise Failure(
-                        "the provider's content filter withheld the reply (content_filter)"
-                    )
+                    raise filtered()
             raise Failure("the provider left the reply unfinished (incomplete)")
         if status != "completed":
             raise Failure("the provider did not complete the reply", transient=status == "failed")

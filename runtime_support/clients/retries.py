@@ -77,7 +77,7 @@ class Attempts:
         if self.exchange.wire.request.fallbacks and asked > LONGEST_WAIT_WITH_FALLBACK:
             cause = f"{failure}; it asks for a wait of {asked:.0f} s"
             raise self.exchange.error(cause, failure) from None
-        if failure.refusal:
+        if failure.rate_limited:
             if reason := self._pacer.refused(self._place, failure, self.exchange.headers):
                 raise self._give_up(f"{failure}; {reason}", failure) from None
             return 0.0

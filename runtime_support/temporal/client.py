@@ -51,8 +51,8 @@ async def start(
 
     One that failed or was cancelled starts again, and repeats no tool call that it finished.
     """
-    for name in options.keys() - StartOptions.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument '{name}'")
+    if unknown := options.keys() - StartOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     run_id, dry_run = options.get("run_id"), options.get("dry_run", False)
     settings: Options = {
         "models": options.get("models"),

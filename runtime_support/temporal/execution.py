@@ -21,9 +21,9 @@ from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
 from ..trace import TraceEvent
 from . import payloads
 from .approvals import ANSWER, as_answer
-from .budget import Overrun
 from .executor import TemporalExecutor
 from .routing import task_queue
+from .server_limits import Overrun
 
 ResultOrError = Result[Any, Any] | WorkflowError
 

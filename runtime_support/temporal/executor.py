@@ -30,8 +30,8 @@ from ..limits import MAX_TEMPORAL_CONCURRENCY, MAX_TEMPORAL_QUESTION_BYTES
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult, ToolSpec
 from . import codec, payloads
 from .approvals import MEMO_PREFIX, as_memo
-from .budget import Budget, Stopwatch
 from .routing import MATCHES, MEASURE, PREVIEW, RECALL, activity_name
+from .server_limits import ServerLimits, Stopwatch
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 CALL_TIMEOUT = timedelta(hours=24)
@@ -90,7 +90,7 @@ class TemporalExecutor(Executor):
         self._lost: dict[tuple[str, int], object] = {}
         """The position of each call, by site and number, whose last try has no result."""
         self._losses: Counter[tuple[str, int]] = Counter()
-        self._budget = Budget()
+        self._limits = ServerLimits()
         self._stopwatch = Stopwatch()
         self._tasks = 0
         self._open: dict[str, Question] = {}
@@ -168,7 +168,7 @@ class TemporalExecutor(Executor):
             if self.budget and isinstance(request, ModelRequest):
                 self.budget.check()
             size = await self.checked_size(sent, f"the request of step '{request.site}'")
-            mark = await self._budget.send(size)
+            mark = await self._limits.send(size)
             self._raise_if_stopped()
             try:
                 reply: RawValue = await workflow.execute_activity(
@@ -182,7 +182,7 @@ class TemporalExecutor(Executor):
                 )
             except ActivityError as failure:
                 self._fail(failure, f"a call of step '{request.site}'")
-        self._budget.received(mark, payloads.size(reply))
+        self._limits.received(mark, payloads.size(reply))
         self._raise_if_stopped()
         return payloads.unpack(reply)
 
@@ -201,14 +201,14 @@ class TemporalExecutor(Executor):
 
     async def _unpacked_from_worker(self, name: str, sent: RawValue, what: str) -> Any:
         found = await self._on_worker(name, sent, what, RawValue)
-        self._budget.received(0, payloads.size(found))
+        self._limits.received(0, payloads.size(found))
         return payloads.unpack(found)
 
     async def _on_worker(
         self, name: str, sent: RawValue, what: str, result_type: type | None = None
     ) -> Any:
         """Run a local activity. The history keeps its result, and not what it was sent."""
-        await self._budget.send(0)
+        await self._limits.send(0)
         self._raise_if_stopped()
         try:
             found = await workflow.execute_local_activity(
@@ -300,7 +300,7 @@ class TemporalExecutor(Executor):
             await workflow.wait_condition(fits)
         self._question_bytes += size
         try:
-            mark = await self._budget.send(size)
+            mark = await self._limits.send(size)
             self._raise_if_stopped()
             self._open[site] = question
             workflow.upsert_memo({MEMO_PREFIX + site: shown})
@@ -314,7 +314,7 @@ class TemporalExecutor(Executor):
         if site not in self._answers:  # As in a stored run, a sibling's failure does not wait.
             raise Suspended({site: question.question}, {site: question.details})
         answer = self._answers.pop(site)
-        self._budget.received(mark, 0 if question.is_approval else len(compact(answer)))
+        self._limits.received(mark, 0 if question.is_approval else len(compact(answer)))
         return answer
 
     def answer(self, site: str, value: object) -> None:

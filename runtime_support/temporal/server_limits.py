@@ -1,6 +1,6 @@
 """Keeping a run inside the server's limits, where passing one means termination or a retry loop.
 
-`Budget` counts for itself, and asks the server nothing, so a replay decides as the run did.
+`ServerLimits` counts for itself, and asks the server nothing, so a replay decides as the run did.
 """
 
 import asyncio
@@ -53,7 +53,9 @@ class Stopwatch:
         )
 
 
-class Budget:
+class ServerLimits:
+    """Counts the events and bytes of a run's history, and of the workflow task in hand."""
+
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._events = 0

@@ -6,7 +6,7 @@ import pytest
 
 import runtime_support as rt
 from runtime_support import temporal
-from runtime_support.temporal import budget
+from runtime_support.temporal import server_limits
 from tests.support import thread
 from tests.temporal.harness import Echo, ending, events, flow_of, serving, within
 
@@ -75,7 +75,7 @@ def test_large_parallel_requests_are_spread_over_workflow_tasks(address):
 
 @pytest.mark.parametrize(("name", "limit"), [("EVENTS", 18), ("BYTES", 3_500)])
 def test_a_full_history_fails_the_run(address, monkeypatch, name, limit):
-    monkeypatch.setattr(budget, f"MAX_TEMPORAL_HISTORY_{name}", limit)
+    monkeypatch.setattr(server_limits, f"MAX_TEMPORAL_HISTORY_{name}", limit)
 
     async def scenario():
         async with serving(address, flow_of(SEND), Brief()) as served:
@@ -99,7 +99,7 @@ WORDY = f'step long {{ llm "m" {{ "long" }} }} {SPIN}'
 
 @pytest.mark.parametrize("steps", [SPIN, GROW, FAN, BESIDE, WORDY], ids=range(5))
 def test_loops_that_outlast_a_workflow_task_fail_once(address, monkeypatch, steps):
-    monkeypatch.setattr(budget, "MAX_TEMPORAL_COMPUTE_SECONDS", 0.1)
+    monkeypatch.setattr(server_limits, "MAX_TEMPORAL_COMPUTE_SECONDS", 0.1)
 
     class Client:
         async def complete(self, model, prompt):

@@ -138,12 +138,7 @@ async def cancel_run(service: RunService, _: Request, run_id: str) -> JSON:
 
 
 async def approve_run(service: RunService, _: Request, run_id: str, body: schemas.Answer) -> JSON:
-    answer = await service.storage.on_thread(
-        service.store.approve, run_id, site=body.site, approved=body.approved
-    )
-    status = (await service.find(run_id)).status
-    service.workers.wake()
-    return {"run_id": run_id, "status": status, "site": answer.site, "approved": body.approved}
+    return await _answer(service, run_id, body.site, "approved", body.approved)
 
 
 async def answer_run(
@@ -151,10 +146,17 @@ async def answer_run(
 ) -> JSON:
     if body.value is UNSET:
         raise rt.InputError('an answer needs a value, as in {"site": "edit", "value": "text"}')
-    answer = await service.storage.on_thread(service.store.answer, run_id, body.site, body.value)
+    return await _answer(service, run_id, body.site, "value", body.value)
+
+
+async def _answer(
+    service: RunService, run_id: str, site: str | None, key: str, value: object
+) -> JSON:
+    """Store an answer. The reply repeats it under `key`."""
+    answer = await service.storage.on_thread(service.store.answer, run_id, site, value)
     status = (await service.find(run_id)).status
     service.workers.wake()
-    return {"run_id": run_id, "status": status, "site": answer.site, "value": answer.value}
+    return {"run_id": run_id, "status": status, "site": answer.site, key: answer.value}
 
 
 def get_questions(service: RunService, _: Request, run_id: str) -> JSON:
