@@ -42,6 +42,7 @@ def offered(editor, marked):
             "read",
         ),
         ("let x = steps.read.§", "output messages"),
+        ('step gate { approve { "?" } } let x = steps.gate.§', "output"),
         ("let x = steps.read.output.§", "team score"),
         ("for t in inputs.tickets { let x = t.sc§ }", "team score"),
         ("while ticket.§", "team score"),

@@ -116,7 +116,15 @@ class _Place:
         caret = self._caret
         if caret.wanted:
             yield from self._names(caret.wanted)
-        yield from (Choice(word, Icon.Keyword) for word in caret.keywords if word not in caret.used)
+        words = [word for word in caret.keywords if word not in caret.used]
+        if "messages" in words and self._is_refused("messages"):  # Only some steps have them.
+            words.remove("messages")
+        yield from (Choice(word, Icon.Keyword) for word in words)
+
+    def _is_refused(self, word: str) -> bool:
+        end = len(self._before) + len(word)
+        errors = [each for each in self._with(word).diagnostics if each.is_error]
+        return any(each.span and each.span.end == end and word in each.message for each in errors)
 
     def in_quotes(self) -> Iterator[Choice]:
         wanted = self._caret.wanted
