@@ -97,7 +97,8 @@ def test_no_run_goes_beyond_the_plan(make, data):
         keywords |= {"approver": lambda _: False} if seed % 2 else {}
         with contextlib.suppress(rt.WorkflowError):
             run_program(program, case.inputs, on_event=events.append, **keywords)
-        used = [event for event in events if event.phase != "denial" and "tool" in event.data]
+        named = [event for event in events if "tool" in event.data]
+        used = [event for event in named if event.phase not in ("approval", "denial")]
         assert rt.compute_metrics(events).model_calls <= plan.max_model_calls
         assert sum(event.phase == "tool" for event in used) <= plan.max_direct_tool_calls
         assert {event.data["model"] for event in events if "model" in event.data} <= {*plan.models}
