@@ -15,20 +15,21 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
 
 # Tests that between them use every dependency.
-LOWEST_TESTS := tests/fixtures tests/test_telemetry.py tests/codegen/test_module.py \
+LOWEST_TESTS := tests/fixtures/test_released_behaviour.py tests/test_telemetry.py \
+	tests/codegen/test_module.py::test_the_committed_examples_are_current \
 	tests/cli/test_other_tools.py tests/cli/test_terminal.py tests/clients/test_keys.py \
-	tests/clients/test_retries.py tests/cost/test_costs.py tests/files/test_file.py \
-	tests/lsp/test_server.py tests/runtime/test_reading_replies.py \
-	tests/runtime/test_tool_signatures.py tests/server/test_api.py tests/temporal/test_questions.py
+	tests/cost/test_costs.py tests/files/test_file.py tests/lsp/test_server.py \
+	tests/runtime/test_reading_replies.py tests/runtime/test_tool_signatures.py \
+	tests/server/test_api.py tests/temporal/test_questions.py
 LOWEST_PIP := $(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check
 
 # The MCP SDK needs later releases of some dependencies than we do, so it is installed afterwards.
 test-lowest:
-	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/lowest.py temporal lsp otel > $(LOWEST)/requirements.txt
 	$(LOWEST_PIP) --editable . --requirement $(LOWEST)/requirements.txt opentelemetry-sdk
 	$(LOWEST)/bin/pytest -q -n auto -k 'not conventions_package' $(LOWEST_TESTS)
-	$(LOWEST_PIP) $$($(PYTHON) tests/lowest.py mcp | grep ^mcp==)
+	$(LOWEST_PIP) $$($(PYTHON) tests/lowest.py mcp | grep ^mcp==) opentelemetry-sdk
 	$(LOWEST)/bin/pytest -q -n auto tests/mcp/test_servers.py
 
 lint: $(VENV)/.installed-dev

@@ -111,7 +111,7 @@ def _connection_class() -> type[Connection]:
         from .mcp_connection import Connection
     except ImportError as error:
         raise SetupError(
-            f'MCP servers need the extra threadlang[mcp] ({error}): pip install "mcp>=2,<3"'
+            f'MCP servers need the extra threadlang[mcp] ({error}): pip install "mcp>=2.4,<3"'
         ) from None
     return Connection
 
