@@ -1,3 +1,4 @@
+import json
 import os
 from contextlib import ExitStack
 
@@ -5,6 +6,16 @@ import pytest
 
 from tests.server.browser import CHROMIUM, chromium
 from tests.server.harness import Model, Server
+
+FAULTY = """
+from runtime_support import default_registry
+
+def broken() -> str:
+    "Fails."
+    raise OSError("no disk")
+
+TOOLS = [broken, default_registry().get("calculator")]
+"""
 
 
 @pytest.fixture
@@ -27,8 +38,30 @@ def dry(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shared")
+    (folder / "prices.json").write_text(json.dumps({"m": {"input": 1000, "output": 1000}}))
+    (folder / "faulty.py").write_text(FAULTY)
+    flags = "--prices", "prices.json", "--tools", "faulty.py", "--max-concurrency", "8"
+    with Model() as model, Server(folder, *model.flags, *flags) as server:
+        yield server, model
+
+
+@pytest.fixture
+def shared(_shared):
+    """Like `dry`, a server for many tests, and its model, which each test finds as new."""
+    server, model = _shared
+    model.script, model.requests, model.hold = [model.echo], [], None
+    model.release.clear()
+    yield server, model
+    model.release.set()
+    server.settle()
+
+
 @pytest.fixture(scope="module")
 def browser():
+    """Not for the session: while Playwright is open, no test can call `asyncio.run`."""
     if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
     with chromium() as browser:

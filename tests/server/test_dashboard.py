@@ -1,4 +1,3 @@
-import json
 import signal
 import threading
 
@@ -14,10 +13,10 @@ MARKUP = (
 )
 
 
-def test_markup_in_inputs_replies_errors_and_questions_shows_as_text(page, start, model):
+def test_markup_in_inputs_replies_errors_and_questions_shows_as_text(page, shared):
+    server, _ = shared
     routed = """thread R { steps { step r { route "m" { inputs.x on "a" -> end } } }
       emit text { "" } }"""
-    server = start(*model.flags)
     shown = {
         "#output": server.reach(server.submit(TWO_STEPS, x=MARKUP, **{MARKUP: "a name"})),
         "#waiting": server.reach(server.submit(GATED, x=MARKUP), "waiting"),
@@ -34,8 +33,9 @@ def test_markup_in_inputs_replies_errors_and_questions_shows_as_text(page, start
         visit(f"/ui/runs/{run['id']}")
         assert page.inner_text("#inputs pre >> nth=0") == MARKUP
         assert "<b>{{ 7 * 7 }}&amp;</b>" in page.inner_text(section)
-    visit("/")
-    assert all("</pre></title>" in text for text in page.locator(".result").all_inner_texts())
+    visit("/?q=onerror")
+    results = page.locator(".result").all_inner_texts()
+    assert ["</pre></title>" in text for text in results] == [True] * 3
     visit("/?workflow=%22%3E%3Cb%3E")
     expect(page.get_by_text("No runs match")).to_be_visible()
     visit("/ui/runs/%3Cb%3Ex")
@@ -53,16 +53,16 @@ def test_lone_surrogates_and_vast_texts_are_shown(dry):
     assert dry.get("/runs?limit=1").json["runs"][0]["output"] == run["output"]
 
 
-def test_a_providers_lone_surrogate_is_no_server_error(start, model):
+def test_a_providers_lone_surrogate_is_no_server_error(shared):
+    server, model = shared
     model.script = ["cut \ud83d"]
-    server = start(*model.flags)
     run_id = server.reach(server.submit(TWO_STEPS, x=""))["id"]
     for path in ("/", "/runs", f"/runs/{run_id}", f"/ui/runs/{run_id}"):
         assert "cut " in server.get(path).text
 
 
-def test_the_timeline_shows_what_overlapped_was_rejected_and_was_resumed(page, start, model):
-    server = start(*model.flags)
+def test_the_timeline_shows_what_overlapped_was_rejected_and_was_resumed(page, shared):
+    server, model = shared
     address = f"{server.url}/ui/runs/{eventful_run(server, model)}"
     page.goto(address)
     *together, verdict = [bar.bounding_box() for bar in page.locator(".lane rect").all()[:4]]
@@ -93,9 +93,9 @@ def test_the_timeline_shows_what_overlapped_was_rejected_and_was_resumed(page, s
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_a_live_run_refreshes_and_keeps_what_is_open(page, start, model):
+def test_a_live_run_refreshes_and_keeps_what_is_open(page, shared):
+    server, model = shared
     model.hold = "second"
-    server = start(*model.flags)
     run_id = server.submit(TWO_STEPS, x="a")
     until(lambda: len(model.requests) == 2)
     page.goto(f"{server.url}/ui/runs/{run_id}")
@@ -107,14 +107,14 @@ def test_a_live_run_refreshes_and_keeps_what_is_open(page, start, model):
     expect(page.locator("#event-1 pre").last).to_be_visible()
 
 
-def test_an_open_entry_stays_in_place_while_a_parallel_loop_runs(page, start, model):
+def test_an_open_entry_stays_in_place_while_a_parallel_loop_runs(page, shared):
+    server, model = shared
     source = """thread Wide { inputs { items: [int] } steps {
       parallel for item in inputs.items limit 200 { step a { llm "m" { "pass " + item } } }
     } emit text { "" } }"""
     go = threading.Event()
     # Passes 0 to 6 are held, so their replies will come before the entry, and push it off its page.
     model.script = [lambda sent: (7 <= int(sent.prompt[5:]) < 150 or go.wait(60)) and "ok"]
-    server = start(*model.flags, "--max-concurrency", "8")
     run_id = server.submit(source, items=[*range(200)])
     until(lambda: len(model.requests) == 151)
     page.goto(f"{server.url}/ui/runs/{run_id}")
@@ -159,18 +159,13 @@ def test_a_page_follows_and_says_when_it_cannot(page, start, model):
     shows("#live", "Disconnected")
 
 
-def test_a_run_shows_its_costs_models_files_caught_failures_and_replies(
-    page, start, model, tmp_path
-):
+def test_a_run_shows_its_costs_models_files_caught_failures_and_replies(page, shared):
+    server, model = shared
     source = """thread All { inputs { scan: file } steps {
       step read { llm "m" { "Read"  attach inputs.scan  returns int } }
       try { step risky { llm "m" { "?"  expect { one_of "a", "b" } } } } catch { }
       step sum { agent "m" { tools [ broken ]  "Add" } }
     } emit text { "" } }"""
-    (tmp_path / "prices.json").write_text(json.dumps({"m": {"input": 1000, "output": 1000}}))
-    (tmp_path / "faulty.py").write_text(
-        "def broken() -> str:\n    'Fails.'\n    raise OSError('no disk')\n\nTOOLS = [broken]\n"
-    )
     model.script = [
         Reply('It is:\n{"value": 3}', model="m-2027"),
         "c",
@@ -178,7 +173,6 @@ def test_a_run_shows_its_costs_models_files_caught_failures_and_replies(
         Reply(tools=[("1", "broken", {})]),
         "Sorry",
     ]
-    server = start(*model.flags, "--prices", "prices.json", "--tools", "faulty.py")
     run = server.reach(server.submit(source, scan={"name": "note.txt", "data": "aGVsbG8="}))
     page.goto(f"{server.url}/ui/runs/{run['id']}")
     assert page.locator("#costs td:last-child").all_inner_texts() == ["$0.018", "$0.036", "$0.036"]
@@ -188,7 +182,7 @@ def test_a_run_shows_its_costs_models_files_caught_failures_and_replies(
     assert "broken" in page.inner_text(".lane.failed") and not page.locator(".lane.tool").count()
     page.click("[data-step=read]")
     expect(page.locator("details[open]")).to_contain_text("reply as sentIt is:")
-    page.goto(server.url)
+    page.goto(f"{server.url}/?workflow=All")
     assert page.inner_text(".workflows td:last-child") == "$0.090"
 
 
