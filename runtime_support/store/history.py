@@ -16,12 +16,17 @@ from ..trace import TraceEvent
 from . import log
 from .log import Item
 
+TIMED = ("event", "begin", "end")
+"""The kinds of item that have a time."""
+
 
 class History:
     def __init__(self) -> None:
         self.commits = 0
         self.attempts: list[list[Item]] = []
         """The event items of each attempt."""
+        self._times: list[list[int]] = []
+        """When each attempt's events happened, and its calls began and ended."""
         self.events: list[e.Event] = []
         """The same events, in the order in which they were logged."""
         self.outputs: dict[str, Any] = {}
@@ -39,6 +44,8 @@ class History:
             history.commits += 1
             while len(history.attempts) < attempt:
                 history.attempts.append([])
+                history._times.append([])
+            history._times[-1] += _times_of(items)
             for item in items:
                 history._add(item)
         return history
@@ -91,10 +98,14 @@ class History:
     def metrics(
         self, status: str, items: Sequence[Item] = (), events: Sequence[e.Event] = ()
     ) -> RunMetrics:
-        """Of all attempts, and of one more whose event items and events are given."""
-        times = [[item[1] for item in each] for each in (*self.attempts, items) if each]
+        """Of all attempts, and of one more whose items and events are given."""
+        times = [each for each in (*self._times, _times_of(items)) if each]
         duration = sum(max(each) - min(each) for each in times) / 1000 if times else None
         return count([*self.events, *events], status, duration)
+
+
+def _times_of(items: Sequence[Item]) -> list[int]:
+    return [item[1] for item in items if item[0] in TIMED]
 
 
 class _Tries:

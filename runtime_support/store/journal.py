@@ -61,8 +61,8 @@ class LogJournal:
         self.items += *self._held, ("result", step_outputs)
 
     def metrics(self, status: str) -> RunMetrics:
-        items = [item for item in self.items if item[0] == "event"]
-        return self.history.metrics(status, items, [self._events[id(item)] for item in items])
+        events = [self._events[id(item)] for item in self.items if item[0] == "event"]
+        return self.history.metrics(status, self.items, events)
 
     def restore(self, site: str) -> Any:
         return self.history.outputs.get(site, MISSING)

@@ -46,8 +46,8 @@ a row of characters, since spaces do not mark it."""
 _OPTIONAL_MARKS = re.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0670\u20e3\ufe00-\ufe0f]"
 )
-"""The vowel marks of Hebrew and Arabic, and the marks of emoji. Others, such as the vowels of Hindi,
-are part of their word."""
+"""The vowel marks of Hebrew and Arabic, and the marks of emoji. Others, such as the vowels of
+Hindi, are part of their word."""
 _END_OF_ID = re.compile(r"(?:…|\.\.\.)(.+)|([0-9a-f]{8,})")
 
 

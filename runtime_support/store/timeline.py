@@ -1,6 +1,6 @@
 """When each call of a run started and ended, and how far each step got, worked out from its log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,9 +9,9 @@ from ..core import events as e
 from ..core.event_parsing import parse_event
 from ..core.site import Site
 from ..trace import TraceEvent, Usage
+from .history import TIMED
 from .log import Item, iso, now
-
-_TIMED = ("event", "begin", "end")
+from .records import ApprovalRecord, RunRecord
 
 
 @dataclass
@@ -74,6 +74,25 @@ class Timeline:
         bars = [*map(asdict, self.bars)]
         return {"bars": bars, "attempts": self.attempts, "duration_ms": self.duration_ms}
 
+    def add_answers(self, run: RunRecord, answers: Mapping[str, ApprovalRecord]) -> None:
+        """Give each question its true state: the log has an answer only once the run goes on."""
+
+        def state_of(site: str) -> str:
+            if site in answers:
+                return "answered"
+            return "waiting" if site in run.waiting or run.status == "running" else "unanswered"
+
+        for site, step in self.steps.items():
+            if step.state == "waiting":
+                self.steps[site] = step._replace(state=state_of(site))
+        for bar in {bar.site: bar for bar in self.bars if bar.kind == "approval"}.values():
+            if (answer := answers.get(bar.site)) and answer.is_approval:
+                bar.state = "approved" if answer.approved else "rejected"
+            elif answer or bar.state == "done":
+                bar.state = "answered"
+            elif bar.state == "waiting":
+                bar.state = state_of(bar.site)
+
 
 def from_log(rows: Iterable[tuple[int, list[Item]]], *, live: bool) -> Timeline:
     """`live` says that the last attempt is still going."""
@@ -82,7 +101,7 @@ def from_log(rows: Iterable[tuple[int, list[Item]]], *, live: bool) -> Timeline:
         (attempt, item, next(numbers) if item[0] == "event" else 0)
         for attempt, items in rows
         for item in items
-        if item[0] in _TIMED
+        if item[0] in TIMED
     ]
     for each in sorted(timed, key=lambda each: (each[0], each[1][1])):
         builder.add(*each)

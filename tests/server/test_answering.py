@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.provider import Raw, Reply
-from tests.server.harness import GATED, THREADLANG, TOKEN, TWO_STEPS, command
+from tests.server.harness import GATED, TOKEN, TWO_STEPS
 
 TWO_GATES = """thread Gates { steps {
   step first { approve { "Draft?" } }
@@ -104,10 +104,10 @@ def test_a_reviewer_works_through_the_inbox_then_resumes_and_cancels(page, start
     expect(page.locator("#output pre")).to_have_text("<first a>|<second a>")
 
 
-def test_the_page_says_how_a_run_of_the_command_line_goes_on(page, dry):
-    (dry.folder / "gated.thread").write_text(GATED)
-    run = ("run", "gated.thread", "--input", "x=it", "--dry-run", "--store", dry.store)
-    command(*THREADLANG, *run, cwd=dry.folder)
+def test_the_page_says_how_a_run_of_the_command_line_goes_on(page, dry, cli):
+    (source := dry.folder / "gated.thread").write_text(GATED)
+    run = ("run", source, "--input", "x=it", "--dry-run", "--store", dry.store)
+    assert cli(*run).code == 3
     run_id = dry.get("/runs?limit=1").json["runs"][0]["id"]
     page.goto(f"{dry.url}/ui/runs/{run_id}")
     page.get_by_role("button", name="Approve").click()
@@ -115,6 +115,8 @@ def test_the_page_says_how_a_run_of_the_command_line_goes_on(page, dry):
     assert f"--resume {run_id}" in page.inner_text("#waiting")
     assert page.inner_text(".lane .badge") == "approved"
     expect(page.locator("[data-step=gate] .outcome")).to_have_text("answered")
+    shown = cli("show", run_id, "--store", dry.store).out
+    assert "waiting (to be resumed)" in shown and shown.endswith("approved: Ship it?\n")
     page.click("#resume")
     expect(page.locator("#output pre")).to_have_text("shipped")
 

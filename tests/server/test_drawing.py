@@ -1,5 +1,6 @@
 """The path that a run is drawn to have taken, and where the boxes go."""
 
+import runpy
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import runtime_support as rt
+from tests.support import thread
+from threadlang import compile_source, run_program
 from threadlang.analysis.graph import Chart
 from threadlang.apps.support_triage import triage_flow
 from threadlang.engine import workflow_of
@@ -92,10 +95,37 @@ def test_a_route_marks_the_arm_that_it_chose():
 def test_a_compiled_module_is_drawn_from_the_source_beside_it_or_else_from_its_trace():
     run, timeline = stored_run(f"{A} if false {{ {B} }} {C}")
     run = replace(run, source=None, definition_json=None)
-    assert arrows_taken(draw(run, timeline, None)) == {"T>a", "a>c", "c>emit"}
+    assert arrows_taken(draw(run, timeline, None)) == {"T>a", "a>c", "c>end"}
     served = triage_flow.WORKFLOW
     assert not draw(run, timeline, served).whole
     assert draw(replace(run, definition_sha256=served.fingerprint), timeline, served).whole
+
+
+@pytest.mark.parametrize(("beside", "whole"), [(A, True), (A + B, False), ("step {", False)])
+def test_a_source_that_was_edited_since_it_was_compiled_is_not_drawn(tmp_path, beside, whole):
+    run, timeline = stored_run(A)
+    (tmp_path / "t_flow.py").write_text(compile_source(run.source), "utf-8")
+    (tmp_path / "t.thread").write_text(run.source.replace(A, beside), "utf-8")
+    served = runpy.run_path(str(tmp_path / "t_flow.py"))["WORKFLOW"]
+    drawing = draw(replace(run, source=None, definition_json=None), timeline, served)
+    assert drawing.whole == whole
+    assert [node.step for node in drawing.nodes.values() if node.step] == ["a"]
+
+
+def test_a_failed_write_that_asks_to_be_repeated_is_drawn_as_waiting():
+    def send() -> str:
+        raise OSError
+
+    source = thread("step s { tool send {} }", before="tool send() -> string writes")
+    with rt.RunStore(":memory:") as store:
+        for error in rt.ToolError, rt.Suspended:
+            with pytest.raises(error):
+                run_program(parse_program(source), {}, tools=[send], store=store, run_id="r")
+        run, timeline = store.get_run("r"), store.timeline("r")
+    assert [visit.state for visit in draw(run, timeline, None).path.visits.values()][
+        -1
+    ] == "waiting"
+    assert run.metrics.duration_ms == pytest.approx(timeline.duration_ms, abs=0.002)
 
 
 def test_no_boxes_of_an_example_overlap():

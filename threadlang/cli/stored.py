@@ -97,6 +97,7 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
     facts += [("input", f"{name} = {_brief(value, 200)}") for name, value in run.inputs.items()]
     for each in approvals:
         facts += _question_facts(each)
+    timeline.add_answers(run, {each.site: each for each in approvals if each.answered_at})
     lines = [*_table(facts), *_drawn(timeline)]
     if run.status == "completed":
         lines += ["", "output", printable(as_text(run.output))]
@@ -128,6 +129,8 @@ def _question_facts(asked: ApprovalRecord) -> Iterator[tuple[str, str]]:
 
 def _status(run: RunRecord | RunPreview) -> str:
     status = f"{run.status} (owner died)" if run.abandoned else run.status
+    if status == "waiting" and not run.waiting:
+        status = "waiting (to be resumed)"
     return f"{status} (dry)" if run.dry else status
 
 

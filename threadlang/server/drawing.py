@@ -65,5 +65,5 @@ def _chart_beside(module: AnyWorkflow) -> Chart | None:
 def _chain(run: RunRecord, timeline: Timeline) -> tuple[Mapping[str, Node], Sequence[Arrow]]:
     nodes = {"<start>": Node([run.program_name], is_terminal=True)}
     nodes |= {step: Node([step], step) for step in steps_by_pass(timeline)}
-    nodes["<end>"] = Node(["emit value"], is_terminal=True)
+    nodes["<end>"] = Node(["end"], is_terminal=True)
     return nodes, [Arrow(tail, head) for tail, head in pairwise(nodes)]

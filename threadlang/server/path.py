@@ -15,8 +15,8 @@ from ..analysis.graph import Arrow, Node
 Passes = tuple[int, ...]
 
 _URGENCY = (
-    "failed",
     "waiting",
+    "failed",
     "running",
     "unanswered",
     "answered",
@@ -159,6 +159,6 @@ class PathTaken:
             heads = dict.fromkeys(arrow.head for arrow in self._out[name])
             reached += [head for head in heads if not (self._nodes[head].step or head in reached)]
         exits = [name for name in reached[1:] if self._nodes[name].is_terminal]
-        if self._nodes[emit].lines[0] != "emit value":  # The other kinds would have left a mark.
+        if self._nodes[emit].lines[0] in ("emit text", "emit llm"):  # These would have left a mark.
             exits = [name for name in exits if name != emit]
         return exits[0] if len(exits) == 1 else None

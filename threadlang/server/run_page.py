@@ -1,13 +1,13 @@
 """The page of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from runtime_support import RunRecord
-from runtime_support.store import ApprovalRecord, Entry, Site, Timeline
+from runtime_support.store import Entry, Site, Timeline
 
 from .display import answered_by
 from .drawing import draw
@@ -62,7 +62,7 @@ def run_page(
     run = service.require(run_id)
     timeline = service.store.timeline(run.id) or Timeline()
     answers = {each.site: each for each in service.store.load_approvals(run.id) if each.answered_at}
-    _settle_questions(run, timeline, answers)
+    timeline.add_answers(run, answers)
     entries = timeline.entries
     place = next((at for at, each in enumerate(entries) if each.number == query.event), None)
     first = query.events if place is None else place - place % _ROWS_A_PAGE
@@ -94,28 +94,6 @@ def run_page(
         questions=questions,
         version=version_of(run),
     )
-
-
-def _settle_questions(
-    run: RunRecord, timeline: Timeline, answers: Mapping[str, ApprovalRecord]
-) -> None:
-    """The log has an answer only once the run has gone on, so the stored answers count."""
-
-    def state_of(site: str) -> str:
-        if site in answers:
-            return "answered"
-        return "waiting" if site in run.waiting or run.status == "running" else "unanswered"
-
-    for site, step in timeline.steps.items():
-        if step.state == "waiting":
-            timeline.steps[site] = step._replace(state=state_of(site))
-    for bar in {bar.site: bar for bar in timeline.bars if bar.kind == "approval"}.values():
-        if (answer := answers.get(bar.site)) and answer.is_approval:
-            bar.state = "approved" if answer.approved else "rejected"
-        elif answer or bar.state == "done":
-            bar.state = "answered"
-        elif bar.state == "waiting":
-            bar.state = state_of(bar.site)
 
 
 def _cut(request: Request, name: str, start: int, items: Sequence[object]) -> Slice:
