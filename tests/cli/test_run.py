@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.workflows import BROKEN, HELLO, TWO, TYPED, UNUSED_CONTEXT
 from tests.provider import KEY, Provider
+from threadlang import __version__
 
 DRY_TWO = "[dry-run:large] Two: [dry-run:small] One: x\n"
 
@@ -119,7 +120,7 @@ def test_a_mistake_is_named_and_changes_nothing(cli, folder, words, code, cause)
 
 
 def test_version(cli):
-    assert cli("--version").out.startswith("threadlang 1.")
+    assert cli("--version").out == f"threadlang {__version__}\n"
     assert cli("--dry-run", "--version") == cli("--version")
 
 
