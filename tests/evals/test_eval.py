@@ -466,3 +466,18 @@ def test_a_fresh_eval_that_stops_does_not_offer_to_pay_again(run, command, provi
     done = command("eval", "--fresh")
     assert (done.code, "continue with" in done.err) == (1, False)
     assert "with --fresh it would start again" in done.err
+
+
+@pytest.mark.parametrize("prices", [PRICES, None])
+def test_a_scorer_sees_the_same_usage_when_the_calls_are_reused(provider, folder, prices):
+    provider.script, seen = ["maybe", "yes"], []
+
+    def usage(case, result):
+        seen.append([event.data["usage"] for event in result.trace if "usage" in event.data])
+        return True
+
+    with provider.client("openai") as client:
+        for _ in range(2):
+            evaluate(ASK, [{"q": ""}], client, store="s.db", scorers=[usage], prices=prices)
+    assert [each["output_tokens"] for each in seen[1]] == [7, 7]
+    assert (seen[0], len(provider.requests)) == (seen[1], 2)

@@ -14,6 +14,9 @@ from runtime_support.store import RunStore
 
 T = TypeVar("T")
 
+_REUSED = "reused"
+"""In the usage of a reused call, the usage that it had when it was made."""
+
 
 class Outage(Exception):
     """Carries a failure that every call would meet past any `catch` or fallback."""
@@ -99,6 +102,13 @@ class Replies:
         return rt.cost_of(usage, self.prices) if stated is None else stated
 
 
+def restore_usage(result: rt.Result[Any, Any]) -> None:
+    """Make the trace that of a real run, so that no score depends on what was reused."""
+    for event in result.trace:
+        if _REUSED in (usage := event.data.get("usage") or {}):
+            event.data["usage"] = usage[_REUSED]
+
+
 class Meter(rt.ModelClient):
     """The client and the observer of one run. It calls only tools that have no effects.
 
@@ -130,11 +140,13 @@ class Meter(rt.ModelClient):
         key = f"{asked}-{self._asked[asked]}"
         reply, reused = await self._replies.get(client, request, key, stored=bool(endpoint))
         turn = reply.turn
-        cost = self._replies.cost({"model": request.model, **(turn.usage or {})})
+        usage = {"model": request.model, **(turn.usage or {})}
+        cost = self._replies.cost(usage)
         self.calls.append(Paid(site.without_passes, cost, reused))
         self.seconds[site] = self.seconds.get(site, 0) + reply.seconds
         if reused and not self.dry_run:  # The store's totals are of money that was spent.
-            turn = replace(turn, usage={"cost_usd": 0.0})
+            as_made = turn.usage and usage | {"cost_usd": cost}
+            turn = replace(turn, usage={"cost_usd": 0.0, _REUSED: as_made})
         if reply.failure is not None:
             error = rt.LLMError(reply.failure)
             error.usage = turn.usage

@@ -15,7 +15,7 @@ from ..many import Outcome, Runner, run_in_order
 from .cases import Case, Cases, EvalError, no_answer
 from .columns import STEPS, Column
 from .intervals import mean
-from .replies import Meter, Outage, Paid, Replies
+from .replies import Meter, Outage, Paid, Replies, restore_usage
 from .scorers import Judge, Scorer, apply, same, scorers_in, unused_name, value_at
 
 
@@ -189,6 +189,8 @@ class Bench:
             except LookupError:
                 continue
             sample.scores[column.name] = float(same(case.wanted[column.name], got))
+        if self.scorers:
+            restore_usage(outcome.result)
         for name, scorer in self.scorers.items():
             if (score := await apply(name, scorer, case, outcome.result)) is not None:
                 sample.scores[name] = score
