@@ -12,6 +12,7 @@ from typing import Any
 
 from .replies import asked_schema, wrapper_of
 from .schemas import Schema
+from .values import well_formed
 
 NOTHING: Any = object()
 """Stands for no value, since None is one."""
@@ -147,7 +148,7 @@ class PartialReader:
         assert found
         place = self._place()
         if piece := found[0]:
-            pieces.append(_decode(f'"{piece}"') if "\\" in piece else piece)
+            pieces.append(well_formed(_decode(f'"{piece}"')) if "\\" in piece else piece)
             if _is_free_text(place):
                 self._changed, self._string_size = True, self._string_size + len(piece)
         if not text.startswith('"', found.end()):

@@ -128,3 +128,9 @@ def test_the_values_of_a_long_reply_hold_no_more_than_a_multiple_of_it():
     found = values(stream(flow_of("string"), Pieces(json.dumps(text), size=50)))
     assert found[-1] == text
     assert sum(map(len, found)) < 300 * len(text)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_half_of_a_surrogate_pair_is_shown_as_a_replacement_character(size):
+    client = Pieces(r'{"reason": "a\ud800b"}', '{"reason": "no"}', size=size)
+    assert {"reason": "a\ufffdb"} in values(stream(flow_of("Refusal"), client))
