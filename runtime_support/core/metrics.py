@@ -105,6 +105,8 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
                     replaying.discard(event.site)
                     metrics.model_calls += 1
                     metrics.agent_turns += isinstance(event, e.AgentReplied)
+            case e.Produced() | e.Resumed() if event.site.is_of_call:
+                pass
             case e.Produced() | e.AgentFinished():
                 completed.add(event.site)
             case e.Resumed():

@@ -36,6 +36,11 @@ class Site(str):
         outer = self.rpartition("/")[0]
         return Site(outer) if outer else None
 
+    @property
+    def is_of_call(self) -> bool:
+        """Whether it is a question about a tool call, which is no step of the workflow."""
+        return self.endswith("]") and not self.rpartition("[")[2][:1].isdigit()
+
     def of_call(self, call: int, turn: int | None = None) -> "Site":
         """Where a person is asked about one of the step's tool calls: `act[turn2.call1]`."""
         return Site(f"{self}[turn{turn}.call{call}]" if turn else f"{self}[call{call}]")

@@ -91,6 +91,8 @@ def test_a_reviewer_works_through_the_inbox_then_resumes_and_cancels(page, start
     page.get_by_role("button", name="Approve").first.click()
     expect(page.locator("#inbox")).to_have_text("Inbox 1")
     assert page.url.startswith(f"{server.url}/ui/inbox") and server.reach(acting)["output"] == "42"
+    metrics = server.get(f"/runs/{acting}/metrics").json["metrics"]
+    assert metrics["deterministic"]["steps_completed"] == 1
 
     page.goto(address)
     page.click("text=Cancel run")
@@ -119,6 +121,16 @@ def test_the_page_says_how_a_run_of_the_command_line_goes_on(page, dry, cli):
     assert "waiting (to be resumed)" in shown and shown.endswith("approved: Ship it?\n")
     page.click("#resume")
     expect(page.locator("#output pre")).to_have_text("shipped")
+
+
+def test_a_box_in_a_loop_says_how_many_of_its_passes_wait(dry):
+    source = """thread Each { steps { parallel for n in [1, 2] { step g { approve { "Go?" } } } }
+      emit text { "" } }"""
+    run_id, _ = waiting_page(dry, source)
+    assert ">waiting ×2<" in dry.get(f"/ui/runs/{run_id}").text
+    dry.post(f"/runs/{run_id}/approve", {"site": "g[0]"})
+    dry.reach(run_id, "waiting")
+    assert ">1 of 2 waiting<" in dry.get(f"/ui/runs/{run_id}").text
 
 
 @pytest.mark.parametrize("action", ["approve", "cancel"])

@@ -32,6 +32,8 @@ class Visit(NamedTuple):
     state: str = "done"
     event: int | None = None
     times: int = 1
+    alike: int = 1
+    """How many of its passes are in that state."""
 
 
 def steps_by_pass(timeline: Timeline) -> dict[str, dict[Passes, Progress]]:
@@ -83,7 +85,8 @@ class PathTaken:
 
         for name, ran in self._ran.items():
             state, event, _ = _most_urgent(ran.values())
-            self._arrive(name, Visit(state, event, len(ran)), ran)
+            alike = sum(step.state == state for step in ran.values())
+            self._arrive(name, Visit(state, event, len(ran), alike), ran)
         if (ending := timeline.steps.get(EMIT)) and (last := self._exit(timeline, ending)):
             self._arrive(last, Visit(ending.state, ending.event), [()])
         for name in nodes:
