@@ -8,6 +8,7 @@ import runtime_support as rt
 from tests.files.samples import SCAN, with_files
 from tests.support import Replies, load_module, thread
 from threadlang import ParseError, parse_program, run_program
+from threadlang.execir.attached import reads_file_names
 from threadlang.syntax.formatter import format_source
 from threadlang.workflow_ir import compile_program, load_ir_bytes
 
@@ -77,3 +78,11 @@ def test_attach_survives_the_formatter_and_workflow_ir():
     client = rt.ScriptedClient({"s": "ok"})
     run_program(load_ir_bytes(document).program, {"scan": SCAN}, client)
     assert client.requests[0].files == [SCAN, SCAN]
+
+
+@pytest.mark.parametrize(("field", "is_read"), [("name", True), ("media_type", False)])
+def test_a_files_name_is_seen_to_be_read_through_a_tested_union(field, is_read):
+    types = "type Scan { page: file } type Note { text: string } type Order { proof: Scan | Note }"
+    steps = f"if inputs.order.proof is Scan {{ return inputs.order.proof.page.{field} }}"
+    source = with_files(steps, 'text { "none" }', inputs="order: Order", before=types)
+    assert reads_file_names(parse_program(source)) is is_read

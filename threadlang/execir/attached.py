@@ -13,6 +13,7 @@ from ..check.relations import non_null
 from ..check.types import FILE, holds_file
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, nodes_in, statements_in
+from .lower_values import field_type
 
 
 def file_keywords(
@@ -88,7 +89,8 @@ def _field_of_file(node: n.Node, facts: Facts) -> str | None:
     """The field of a file that an expression reads, if it reads one."""
     if not isinstance(node, n.FieldAccess):
         return None
-    owner = non_null(facts.type_of(node.value))
+    owner = facts.type_of(node.value)
     for field in node.fields[:-1]:
-        owner = non_null(getattr(owner, "types", {}).get(field.text, owner))
-    return node.fields[-1].text if owner is FILE else None
+        narrowed = facts.node_types.get(id(field))
+        owner = narrowed or field_type(owner, field.text)
+    return node.fields[-1].text if non_null(owner) is FILE else None

@@ -97,7 +97,7 @@ class ValueLowerer:
             case n.FieldAccess(base, fields):
                 found = self.value(base)
                 for field in fields:
-                    found = v.Field(found, field.text, type=_field_type(found.type, field.text))
+                    found = v.Field(found, field.text, type=field_type(found.type, field.text))
                     if narrower := self.facts.node_types.get(id(field)):
                         found = v.Narrowed(found, type=narrower)
                 return found
@@ -124,7 +124,7 @@ class ValueLowerer:
         return _balanced("??", [*choices, self.value(operands[-1])], type_)
 
 
-def _field_type(of: t.Type, name: str) -> t.Type:
+def field_type(of: t.Type, name: str) -> t.Type:
     record = non_null(of)
     if not isinstance(record, t.Record | t.Union):
         return t.Scalar.NOTHING  # As in a loop over `[]`.
