@@ -12,7 +12,7 @@ from .check import types
 from .check.facts import DeclaredModel, ToolSignature
 from .execir import nodes as x
 from .execir.interp import Interpreter, Perform
-from .execir.lower import ATTACH, HISTORY, lower
+from .execir.lower import lower
 from .execir.lower_steps import declared_model, declared_tools
 from .execir.records import RecordClasses
 from .identity_cache import IdentityCache
@@ -131,8 +131,8 @@ def _build(
         async def adapted(ctx: rt.Run, args: dict[str, Any]) -> Any:
             args, checks = x.split_checks(args)
             with ctx.blaming(step):
-                own = step.attach(*args.pop(ATTACH)) if ATTACH in args else step
-                own = own.after(args.pop(HISTORY)) if HISTORY in args else own
+                own = step.attach(*args.pop(x.ATTACH)) if x.ATTACH in args else step
+                own = own.after(args.pop(x.HISTORY)) if x.HISTORY in args else own
                 own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
             for tool, condition in args.pop(x.APPROVE_IF, {}).items():
                 own = own.approve_if(tool, condition)

@@ -54,7 +54,7 @@ class Analysis:
     def mention_at(self, offset: int) -> Mention | None:
         """The name that a cursor touches, in the file that was given."""
         mentions = check(self.files[-1]).declared.index.mentions
-        return next((one for one in mentions if one.span.start <= offset <= one.span.end), None)
+        return next((one for one in mentions if one.span.touches(offset)), None)
 
 
 def parse_program(source: str, path: StrPath | None = None, *, stored: bool = False) -> n.Program:

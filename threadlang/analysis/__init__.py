@@ -1,1 +1,1 @@
-"""What can be known about a workflow before it runs: `plan`, `graph` and `verify`."""
+"""What can be known about a workflow before it runs: its plan, its graph, and hints on prompts."""

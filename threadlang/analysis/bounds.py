@@ -141,18 +141,18 @@ class Measure:
         return _Ways(Path(one.cost * passes, (one,), passes), _then(earlier, ways.out))
 
 
+def max_model_calls(program: n.Program) -> int:
+    return Measure(model_calls, emit_cost=1).of(program).cost
+
+
 def model_calls(step: n.Step, models: int) -> int:
     match step:
         case n.RouteStep():
             return models * (1 + DEFAULT_RETRIES)
         case n.LlmStep():
-            return models * (1 + _retries(step) if step.expect or step.returns else 1)
+            return models * _attempts(step)
         case n.AgentStep():  # Its models share the turns, and each has its own retries.
-            return (
-                step.max_iters
-                - 1
-                + models * (1 + _retries(step) if step.expect or step.returns else 1)
-            )
+            return step.max_iters - 1 + models * _attempts(step)
         case n.ToolStep() | n.CallStep() | n.ApproveStep() | n.AskStep():
             return 0
     assert_never(step)
@@ -162,7 +162,7 @@ def direct_tool_calls(step: n.Step, models: int) -> int:
     """The calls of `tool` steps and `check` rules."""
     match step:
         case n.LlmStep() | n.AgentStep():
-            return models * (1 + _retries(step)) * len(checks_of(step))
+            return models * _attempts(step) * len(checks_of(step))
         case n.ToolStep():
             return 1
         case n.RouteStep() | n.CallStep() | n.ApproveStep() | n.AskStep():
@@ -208,8 +208,11 @@ class CriticalPath(Measure):
         return min(1, super().passes(loop)) if loop.parallel else super().passes(loop)
 
 
-def _retries(step: n.LlmStep | n.AgentStep) -> int:
-    return DEFAULT_RETRIES if step.retries is None else step.retries
+def _attempts(step: n.LlmStep | n.AgentStep) -> int:
+    """How many replies one model may be asked for. Only a contract can refuse a reply."""
+    if not (step.expect or step.returns):
+        return 1
+    return 1 + (DEFAULT_RETRIES if step.retries is None else step.retries)
 
 
 def _then(first: Path | None, second: Path | None) -> Path | None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from runtime_support.limits import MIN_CACHED_CHARS
 
 from ..execir import lower
-from ..execir.sharing import Prompt, Reading, Term
+from ..execir.sharing import Prompt, PromptFinder, Term
 from ..source import Diagnostic, quote
 from ..syntax.nodes import Program
 
 
 def cache_hints(program: Program) -> Iterator[Diagnostic]:
-    for prompt in Reading(lower(program)).prompts:
+    for prompt in PromptFinder(lower(program)).prompts:
         if found := _misordered(prompt):
             varying, shared = found
             name = (shared.name or "").partition("@")[0]

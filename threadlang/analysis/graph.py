@@ -1,6 +1,8 @@
 """A workflow as a flowchart: a node for each step, condition, loop and exit."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, assert_never
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
@@ -164,11 +166,8 @@ class Chart:
 
     def _try(self, node: n.Try, ends: Ends) -> Ends:
         head = self._node(ends, _CONTROL, "try")
-        self._line(f"subgraph {head}_body [{label()}]")
-        self._depth += 1
-        passed = self._block(node.body, [(head, "")])
-        self._depth -= 1
-        self._line("end")
+        with self._body_of(head):
+            passed = self._block(node.body, [(head, "")])
         caught = self._node([], _CONTROL, f"catch {node.problem.text}" if node.problem else "catch")
         self.arrows.append(Arrow(head, caught, "fails", jump=True))
         return passed + self._block(node.handler, [(caught, "")])
@@ -183,20 +182,26 @@ class Chart:
             title, entering = f"parallel {title}" if loop.parallel else title, "each"
         head = self._node(ends, _DECISION, binding, title, limit)
 
-        self._line(f"subgraph {head}_body [{label()}]")
-        self._depth += 1
-        ends = self._block(loop.body, [(head, entering)])
-        if isinstance(loop, n.For) and (kept := loop.yields):
-            condition = f"if {self._written(kept.condition)}" if kept.condition else ""
-            text = f"yield {self._written(kept.value)}"
-            ends = [(self._node(ends, _CONTROL, text, condition), "")]
-        self._depth -= 1
-        self._line("end")
+        with self._body_of(head):
+            ends = self._block(loop.body, [(head, entering)])
+            if isinstance(loop, n.For) and (kept := loop.yields):
+                condition = f"if {self._written(kept.condition)}" if kept.condition else ""
+                text = f"yield {self._written(kept.value)}"
+                ends = [(self._node(ends, _CONTROL, text, condition), "")]
 
         if isinstance(loop, n.For) and loop.parallel:
             return [(self._node(ends, _CONTROL, "join"), "")]
         self.arrows += [Arrow(tail, head, text or "next", jump=True) for tail, text in ends]
         return [(head, "done")]
+
+    @contextmanager
+    def _body_of(self, head: str) -> Iterator[None]:
+        """Draws a frame around the nodes that are added inside."""
+        self._line(f"subgraph {head}_body [{label()}]")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self._line("end")
 
     def _node(
         self, ends: Ends, shape: tuple[str, str], *lines: str, step: str | None = None

@@ -14,7 +14,14 @@ from ..execir import nodes as x
 from ..execir.lower_steps import checks_of, tools_named
 from ..syntax import nodes as n
 from ..syntax.walk import imported_workflows, statements_in
-from .bounds import CriticalPath, Measure, Stage, agent_tool_turns, direct_tool_calls, model_calls
+from .bounds import (
+    CriticalPath,
+    Measure,
+    Stage,
+    agent_tool_turns,
+    direct_tool_calls,
+    max_model_calls,
+)
 from .hashes import flow_hash, part_hash
 from .reach import reached
 
@@ -140,7 +147,7 @@ def plan_of(program: n.Program) -> Plan:
         tools=dict(sorted(tools.items())),
         approvals=approvals,
         unapproved_writes=sorted(name for name, tool in tools.items() if tool.unapproved_steps),
-        max_model_calls=Measure(model_calls, emit_cost=1).of(program).cost,
+        max_model_calls=max_model_calls(program),
         max_tool_calls=None if turns else direct,
         max_direct_tool_calls=direct,
         max_agent_tool_turns=turns,

@@ -1,4 +1,18 @@
-"""Names, types and control flow: the rules that source text and Workflow IR both obey."""
+"""Names, types and control flow: the rules that source text and Workflow IR both obey.
+
+`workflow.py` checks one file: first its `declarations.py`, and then its body. The body has one
+checker, built in layers. Each of these files has a class that extends the one before:
+
+scope        the names that an expression reads
+fields       fields, `is`, and the use of narrower types
+places       whether a value suits the place where it is used
+expressions  the type of each expression
+steps        the output of each step
+statements   control flow
+
+The other files hold the types (`types.py`, `relations.py`), the rules of one feature each, and
+the results: `facts.py` for the later phases, and `index.py` for editors.
+"""
 
 from ..identity_cache import IdentityCache
 from ..source import IRCompileError, ParseError

@@ -74,6 +74,12 @@ class Declarations:
         self.partial_imports = report.remarks.lacks_imports or any(r.incomplete for r in imports)
         for node, imported in zip(program.imports, imports, strict=True):
             self._import(node, imported)
+        self.callees: dict[str, Report] = {
+            name: imported
+            for name, imported in self.imports.items()
+            if name in self.workflows and self.workflows[name].has_thread
+        }
+        """The imports that a `call` step can name."""
 
         report.name(program.name, program.anchor)
         self.types: dict[str, Named] = {}

@@ -246,13 +246,13 @@ class ExpressionChecker(PlaceChecker):
             first, second = non_null(self.types[id(left)]), non_null(self.types[id(right)])
             if first in NUMBERS and second in NUMBERS:
                 fault = "add numbers"
-                fix = "add them with `sum`, as in `sum([a, b])`"
+                instead = "add them with `sum`, as in `sum([a, b])`"
             elif isinstance(first, ListOf) and isinstance(second, ListOf):
                 fault = "combine lists"
-                fix = "make one list with `flatten`, as in `flatten([a, b])`"
+                instead = "make one list with `flatten`, as in `flatten([a, b])`"
             else:
                 continue
-            hint = f'{fix}; for text, write `"""${{a}}${{b}}"""`'
+            hint = f'{instead}; for text, write `"""${{a}}${{b}}"""`'
             span = Span(left.span.start, right.span.end)
             self.report.error(span, f"`+` joins text, and does not {fault}", hint)
             type_ = UNKNOWN

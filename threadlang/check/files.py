@@ -31,13 +31,13 @@ def check_files(
             hint = "take it as an input of type `file`, or from a tool that returns one"
             report.error(node.record.span, "a workflow cannot make a file", hint)
         if (
-            isinstance(node, n.Step)
-            and (returns := getattr(node, "returns", None))
+            isinstance(node, n.LlmStep | n.AgentStep | n.AskStep)
+            and node.returns
             and holds_file(outputs.get(node.name.text, UNKNOWN))
         ):
             given = "an answer" if isinstance(node, n.AskStep) else "a reply"
             hint = "return text or a record without one; only an input or a tool gives a file"
-            report.error(returns.span, f"{given} cannot hold a file", hint)
+            report.error(node.returns.span, f"{given} cannot hold a file", hint)
         for name in node.tools if isinstance(node, n.AgentStep) else ():
             _, tool = declared.all_tools.get(name.text, ("", None))
             if tool and any(map(holds_file, [tool.returns, *(p.type for p in tool.parameters)])):
@@ -65,7 +65,9 @@ def _read_as_text(node: n.Node) -> Iterator[n.Expr]:
         yield from node.arguments[:1]
     elif isinstance(node, n.EmitText):
         yield node.value
-    else:
-        yield from filter(
-            None, (getattr(node, key, None) for key in ("prompt", "system", "question"))
-        )
+    elif isinstance(node, n.EmitLlm):
+        yield node.prompt
+    elif isinstance(node, n.ModelStep):
+        yield from filter(None, (node.prompt, node.system))
+    elif isinstance(node, n.PersonStep):
+        yield node.question

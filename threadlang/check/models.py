@@ -105,8 +105,8 @@ class Models:
             report.error(written.span, message, "rename one of them, or declare it in this file")
         elif not self._partial_imports:
             short = name[:60]
-            fix = f'write an id in quotes, as "{short}", or declare `model {short} = openai "id"`'
-            report.unknown(written.span, "model", name, [*self._nodes, *self._imported], fix)
+            hint = f'write an id in quotes, as "{short}", or declare `model {short} = openai "id"`'
+            report.unknown(written.span, "model", name, [*self._nodes, *self._imported], hint)
         return None
 
 

@@ -81,13 +81,13 @@ class BlockPaths:
                 settled.add(target)
                 sibling = quote(targets(route)[choices[target]].text)
                 what = f"step {quote(last.name.text)}" if isinstance(last, n.Step) else "this"
-                fix = "add `then -> end` to stop after it"
+                hint = "add `then -> end` to stop after it"
                 if not isinstance(last, n.Step):
-                    fix = "follow it with `return`, or with a step that has `then -> end`"
+                    hint = "follow it with `return`, or with a step that has `then -> end`"
                 report.warning(
                     last.anchor,
                     f"{what} falls through into {sibling}, another arm of {quote(route.name.text)}",
-                    f"{fix}; if both are meant to run, say so with a `then` to {sibling}",
+                    f"{hint}; if both are meant to run, say so with a `then` to {sibling}",
                     f"path: {_jump(route, choices[arm])}, and on into {sibling}",
                     fix=_stop_after(last, report) if isinstance(last, n.Step) else None,
                 )

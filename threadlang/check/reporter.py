@@ -42,9 +42,9 @@ class Reporter:
         """Whether a syntax error may have hidden the declaration of `name`, or part of it."""
         return name in self.remarks.unsure or name in self.partial_records
 
-    def unknown(self, span: Span, what: str, name: str, known: Collection[str], fix: str) -> None:
+    def unknown(self, span: Span, what: str, name: str, known: Collection[str], hint: str) -> None:
         if not self.unsure(name):
-            self.misspelt(span, f"unknown {what} {quote(name)}", name, known, fix)
+            self.misspelt(span, f"unknown {what} {quote(name)}", name, known, hint)
 
     def misspelt(
         self, span: Span, message: str, name: str, known: Collection[str], otherwise: str

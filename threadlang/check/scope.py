@@ -84,8 +84,8 @@ class Scope:
             self.index.add(self.symbol("context", node.name), self.report.part(node, "name"))
             return Scalar.STRING
         self.context_read.add(self.report.speller.closest(node.name, known) or "")
-        fix = 'define it in `context { name = "text" }`'
-        self.report.unknown(node.span, "context value", node.name, known, fix)
+        hint = 'define it in `context { name = "text" }`'
+        self.report.unknown(node.span, "context value", node.name, known, hint)
         return UNKNOWN
 
     def read_input(self, node: n.InputRef) -> Type:
@@ -95,8 +95,8 @@ class Scope:
             self.index.add(symbol, span)
         if known is not None:
             if node.name not in known:
-                fix = "declare it in `inputs { name: string }`"
-                self.report.unknown(node.span, "input", node.name, known, fix)
+                hint = "declare it in `inputs { name: string }`"
+                self.report.unknown(node.span, "input", node.name, known, hint)
             return known.get(node.name, UNKNOWN)
         if node.name not in self.inputs_read:
             self.report.name(node.name, node.span)
@@ -168,8 +168,8 @@ class Scope:
                 f"it is declared {self.report.place(self.all_steps[node.name].span)}",
             )
         else:
-            fix = "read a step that is declared earlier"
-            self.report.unknown(node.span, "step", node.name, self.all_steps, fix)
+            hint = "read a step that is declared earlier"
+            self.report.unknown(node.span, "step", node.name, self.all_steps, hint)
 
     def _may_be_skipped(self, node: n.StepRef, step: KnownStep) -> None:
         read = f"steps.{node.name[:60]}.{'messages' if node.messages else 'output'}"

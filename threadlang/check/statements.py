@@ -92,16 +92,16 @@ class StatementChecker(StepChecker):
         self.report.incomplete = True
         if target.text == CARET:
             self.index.offered["step"] = dict.fromkeys(reversed(later))
-        fix = "jump to a later step of the same block, or to `end`"
+        hint = "jump to a later step of the same block, or to `end`"
         if target.text in self.all_steps and not self.report.remarks.unsure:
             self.report.misplaced(
                 target.span,
                 f"cannot jump to {quote(target.text)}, which is not a later step of this block",
-                f"{fix}; to repeat steps, use `while`",
+                f"{hint}; to repeat steps, use `while`",
                 f"it is declared {self.report.place(self.all_steps[target.text].span)}",
             )
         elif target.text not in self.all_steps and not self.report.remarks.misnested:
-            self.report.unknown(target.span, "step", target.text, later, fix)
+            self.report.unknown(target.span, "step", target.text, later, hint)
 
     def _unreachable(self, statement: n.Statement, before: n.Statement) -> None:
         what = f"step {quote(statement.name.text)}" if isinstance(statement, n.Step) else "this"
@@ -205,10 +205,9 @@ class StatementChecker(StepChecker):
         old = self.variable(name.text)
         if isinstance(old, Binding):
             wider = join(old.joined, type_, self.declared.unions) or old.joined
-            is_union = isinstance(innermost(wider), Union) and innermost(wider) != innermost(
-                old.joined
-            )
-            if is_union or non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN:
+            inner = innermost(wider)
+            is_wider_union = isinstance(inner, Union) and inner != innermost(old.joined)
+            if is_wider_union or (non_null(old.joined) in _UNDECIDED and type_ is not UNKNOWN):
                 old.joined = wider
             type_ = old.joined
             old.uses.append(name.span)

@@ -84,8 +84,8 @@ class StepChecker(ExpressionChecker):
         if tool := self.declared.tools.get(name.text):
             self.index.add(Symbol("tool", name.text), name.span)
         else:
-            fix = "declare it above the thread: `tool name(parameter: string) -> string`"
-            self.report.unknown(name.span, "tool", name.text, self.declared.tools, fix)
+            hint = "declare it above the thread: `tool name(parameter: string) -> string`"
+            self.report.unknown(name.span, "tool", name.text, self.declared.tools, hint)
         return tool
 
     def _model_step(self, step: n.ModelStep) -> Type:
@@ -248,17 +248,12 @@ class StepChecker(ExpressionChecker):
         self.report.error(name.span, f"{quote(name.text)} cannot check this reply: {fault}", hint)
 
     def _call(self, step: n.CallStep) -> Type:
-        name, files = step.workflow, self.declared.workflows
-        has_thread = name.text in files and files[name.text].has_thread
-        callee = self.declared.imports.get(name.text) if has_thread else None
-        if callee:
+        name = step.workflow
+        if callee := self.declared.callees.get(name.text):
             self.index.add(Symbol("workflow", name.text), name.span)
         elif not self.declared.partial_imports:
-            fix = 'import its file, as in `import "other.thread"`, and use its thread\'s name'
-            known = [
-                each for each in self.declared.imports if each in files and files[each].has_thread
-            ]
-            self.report.unknown(name.span, "workflow", name.text, known, fix)
+            hint = 'import its file, as in `import "other.thread"`, and use its thread\'s name'
+            self.report.unknown(name.span, "workflow", name.text, self.declared.callees, hint)
         if callee is None or callee.incomplete:
             self.arguments(name, step.arguments, None)
             return UNKNOWN

@@ -21,7 +21,11 @@ from .types import Record, Scalar, Type
 
 
 def check_workflow(program: n.Program, imports: Sequence[Report], remarks: Remarks) -> Report:
-    """A new list of tested values has nullable items, unless the workflow needs it not to."""
+    """Checks a workflow once, or twice if narrower lists might mend its errors.
+
+    After `if x != null`, the list `[x]` could have nullable items or not. The first check keeps
+    them nullable. If that gives errors, a second narrows them, and the one with fewer errors wins.
+    """
     wide, could_narrow = _check(program, imports, remarks, narrows_items=False)
     if not (could_narrow and _errors(wide)):
         return wide
@@ -82,9 +86,8 @@ def _check(
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
-    return Report(
-        facts, tuple(in_source_order(found)), declared, bool(remarks.unsure)
-    ), checker.could_narrow_items
+    outcome = Report(facts, tuple(in_source_order(found)), declared, bool(remarks.unsure))
+    return outcome, checker.could_narrow_items
 
 
 class _WorkflowChecker(StatementChecker):

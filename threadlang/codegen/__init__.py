@@ -1,4 +1,8 @@
-"""From the execution IR to a Python module: view objects, then templates, then black."""
+"""From the execution IR to a Python module: view objects, then templates, then black.
+
+`module.py` makes the view of a module. Its functions come from one writer, built in layers, each of
+which extends the one before: `steps.py`, `parallel.py` and `statements.py`.
+"""
 
 import re
 from collections.abc import Mapping

@@ -248,9 +248,7 @@ class Expressions:
 
     def _join(self, value: v.Join, *, checked_later: bool) -> Code:
         parts: list[str | tuple[Code, t.Type]] = []
-        for fixed, run in groupby(
-            value.parts, lambda part: isinstance(getattr(part, "value", 0), str)
-        ):
+        for fixed, run in groupby(value.parts, _is_fixed_text):
             if fixed:
                 parts.append("".join(str(part.value) for part in run if isinstance(part, v.Lit)))
             else:
@@ -274,6 +272,10 @@ class Expressions:
         self.scope.fallible = True
         arguments = (literals.text([p]) if isinstance(p, str) else p[0].text for p in parts)
         return Code(f"rt.join({', '.join(arguments)})")
+
+
+def _is_fixed_text(part: v.Value) -> bool:
+    return isinstance(part, v.Lit) and isinstance(part.value, str)
 
 
 def _shown(code: Code, type_: t.Type, alone: bool) -> Code:

@@ -26,19 +26,8 @@ from .files import Location
 from .literals import literal
 
 _OWN = IN_ANNOTATIONS | {
-    *(
-        "rt",
-        "ctx",
-        "inputs",
-        "flow",
-        "run",
-        "arun",
-        "astream",
-        "object",
-        "isinstance",
-        "tuple",
-        "_",
-    ),
+    *("rt", "ctx", "inputs", "flow", "run", "arun", "astream"),
+    *("object", "isinstance", "tuple", "_"),
     *(function.python for function in FUNCTIONS.values()),
     *("Inputs", "StepOutputs", "Tools", "Result", "FINGERPRINT", "DIGEST", "WORKFLOW"),
     *("TypedDict", "Protocol", "Unpack", "AsyncGenerator", "dataclass", "Annotated"),

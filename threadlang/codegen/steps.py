@@ -12,14 +12,13 @@ from runtime_support import EMIT
 from ..check import types as t
 from ..execir import nodes as x
 from ..execir import values as v
-from ..execir.lower import ATTACH, HISTORY
 from . import views
 from .expressions import Expressions
 from .literals import literal
 from .scope import Scope
 from .views import Line, Statement, Suite
 
-_ADAPTING = (ATTACH, HISTORY, x.ONE_OF)
+_ADAPTING = (x.ATTACH, x.HISTORY, x.ONE_OF)
 """The arguments that go to a method of the step, and not to its call."""
 _WIDEST_CALL = 84
 
@@ -78,9 +77,9 @@ class StepWriter:
                 own, checks = x.split_checks(node.args)
                 (_, text), *others = (p for p in own.items() if p[0] not in _ADAPTING)
                 arguments = [prompt(text), *(f"{key}={prompt(each)}" for key, each in others)]
-                if isinstance(files := node.args.get(ATTACH), v.ListOf):
+                if isinstance(files := node.args.get(x.ATTACH), v.ListOf):
                     suffix = f".attach({', '.join(map(self.expressions.of, files.items))})"
-                if history := node.args.get(HISTORY):
+                if history := node.args.get(x.HISTORY):
                     suffix += f".after({self.expressions.of(history, t.MESSAGES)})"
                 for tool, given in checks.items():
                     suffix += f".checking({literal(tool)}, {self.mapping(given, {})})"
@@ -88,6 +87,9 @@ class StepWriter:
                     function = names.local(f"{tool}_needs_approval", x.APPROVE_IF)
                     body.append(self.condition(function, rule))
                     suffix += f".approve_if({literal(tool)}, {function})"
+                if labels := node.args.get(x.ONE_OF):
+                    suffix += f".one_of({self.expressions.of(labels)})"
+                    self.scope.fallible = True
             case x.InvokeTool():
                 arguments = [self.mapping(node.args, {})]
             case x.InvokeWorkflow():
@@ -98,9 +100,6 @@ class StepWriter:
                 body.append(Line(self.mapping(node.args, types), arguments[0], annotation))
             case _:
                 assert_never(node)
-        if isinstance(node, x.InvokeModel) and x.ONE_OF in node.args:
-            suffix += f".one_of({self.expressions.of(node.args[x.ONE_OF])})"
-            self.scope.fallible = True
         return [*body, self.perform(name, *arguments, suffix=suffix)]
 
     def condition(self, name: str, rule: x.ApproveIf) -> Suite:

@@ -16,7 +16,7 @@ from ..check.facts import DeclaredModel, ToolSignature
 from . import nodes as x
 from . import values as v
 from .lower_steps import declared_model
-from .sharing import KEYWORDS
+from .sharing import SHARING_KEYWORDS
 
 
 def digest(program: x.Program) -> str:
@@ -111,7 +111,7 @@ def _setting(value: object) -> str:
         keywords = [
             f"{name}={_setting(item)}"
             for name, item in value.keywords.items()
-            if name not in KEYWORDS
+            if name not in SHARING_KEYWORDS
         ]
         return f"{value.of.__name__}({', '.join([*map(_setting, value.args), *keywords])})"
     if isinstance(value, list):

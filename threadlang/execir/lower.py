@@ -26,9 +26,6 @@ from .values import STEP, ListOf, Lit, Ref
 
 NEXT = "<next_step>"
 UNMATCHED = "<unmatched>"
-ATTACH = "attach"
-"""The argument of a model step that lists what it attaches."""
-HISTORY = "history"
 
 # Python allows 100 levels of indentation, and each `elif` is a level of recursion in its compiler.
 # Blocks nest 12 deep, so those further in get a smaller share of both.
@@ -71,14 +68,10 @@ class _Lowerer:
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
         steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
-        keywords = file_keywords(source, facts, certain)
+        for name, keywords in file_keywords(source, facts, certain).items():
+            steps[name] = steps[name].with_keywords(**keywords)
         for name in self.conversing & steps.keys():
-            keywords.setdefault(name, {})["keeps_messages"] = True
-        for name, more in keywords.items():
-            made = steps[name].definition
-            steps[name] = replace(
-                steps[name], definition=replace(made, keywords={**made.keywords, **more})
-            )
+            steps[name] = steps[name].with_keywords(keeps_messages=True)
         if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
             emit = x.Construct(rt.EmitLLM, (), {"model": facts.models_of(source.emit)[0]})
             steps[EMIT] = x.DefinedStep(emit, "emit_llm", Scalar.STRING)
@@ -187,9 +180,9 @@ class _Lowerer:
                 texts = {"prompt": step.prompt, "system": step.system}
                 args = {key: values.text(text) for key, text in texts.items() if text}
                 if step.history:
-                    args[HISTORY] = values.value(step.history)
+                    args[x.HISTORY] = values.value(step.history)
                 if step.attach:
-                    args[ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
+                    args[x.ATTACH] = ListOf([*map(values.value, step.attach)], pos=pos)
                 for rule in step.expect if isinstance(step, n.LlmStep | n.AgentStep) else ():
                     if isinstance(rule, n.OneOfList):
                         args[x.ONE_OF] = values.value(rule.values)

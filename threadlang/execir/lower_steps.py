@@ -27,18 +27,14 @@ def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: boo
             method, made = "approve", _construct(rt.Approval, name, certain=certain or None)
         case n.AskStep():
             returns = step.returns and output
-            method, made = (
-                "question",
-                _construct(rt.Ask, name, returns=returns, certain=certain or None),
-            )
+            made = _construct(rt.Ask, name, returns=returns, certain=certain or None)
+            method = "question"
         case n.RouteStep():
             arms = {arm.label.text: arm.target.text for arm in step.arms}
             means = {arm.label.text: arm.means for arm in step.arms if arm.means} or None
             otherwise = step.otherwise and step.otherwise.text
-            method, made = (
-                "route",
-                _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means),
-            )
+            made = _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means)
+            method = "route"
         case n.LlmStep():
             expect = _rules(step, facts)
             typed = _reply_keywords(step, output)

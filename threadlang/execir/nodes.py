@@ -13,9 +13,14 @@ from ..check.types import Labels, Record, Scalar, Type, Union
 from ..tree import Frozen
 from .values import STEP, Positioned, Typed, Value
 
+ATTACH = "attach"
+"""The argument of a model step that lists what it attaches."""
+HISTORY = "history"
+"""The argument of a model step that has the earlier turns of its conversation."""
 ONE_OF = "one_of"
 """The argument of a model step that has the labels for its reply, if they are not fixed."""
 DEFAULT = "default"
+"""The argument of an `ask` step that has its default answer."""
 APPROVE_IF = "approve_if"
 """Under this key the interpreter gives an agent step a function for each `ApproveIf`."""
 
@@ -194,6 +199,10 @@ class DefinedStep(Frozen):
     method: str
     """The method of `ctx` that performs it."""
     output: Type
+
+    def with_keywords(self, **more: object) -> DefinedStep:
+        keywords = {**self.definition.keywords, **more}
+        return replace(self, definition=replace(self.definition, keywords=keywords))
 
 
 class Input(Frozen):

@@ -7,7 +7,7 @@ A model step gets a `layout`, and a `call` step the `origins` of its arguments. 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from runtime_support import EMIT, show
 from runtime_support.limits import MIN_CACHED_CHARS
@@ -18,7 +18,7 @@ from ..source import Span
 from . import nodes as x
 from . import values as v
 
-KEYWORDS = ("layout", "origins")
+SHARING_KEYWORDS = ("layout", "origins")
 _MOST_TERMS = 64
 
 
@@ -56,24 +56,18 @@ _END_OF_SYSTEM = Term(object(), text="")
 
 
 def with_sharing(program: x.Program) -> x.Program:
-    found, steps = Reading(program), dict(program.steps)
-
-    def add(step: str, keyword: str, value: object) -> None:
-        made = steps[step].definition
-        made = replace(made, keywords={**made.keywords, keyword: value})
-        steps[step] = replace(steps[step], definition=made)
-
+    found, steps = PromptFinder(program), dict(program.steps)
     for prompt, cuts in zip(found.prompts, _common_starts(found, program), strict=True):
         if layout := _layout(prompt, cuts):
-            add(prompt.step, "layout", layout)
+            steps[prompt.step] = steps[prompt.step].with_keywords(layout=layout)
     for step, (workflow, origins) in found.calls.items():
         called = program.imports[workflow].steps.values()
-        if origins and any(each.definition.keywords.keys() & KEYWORDS for each in called):
-            add(step, "origins", origins)
+        if origins and any(each.definition.keywords.keys() & SHARING_KEYWORDS for each in called):
+            steps[step] = steps[step].with_keywords(origins=origins)
     return replace(program, steps=steps)
 
 
-class Reading:
+class PromptFinder:
     """The terms of every prompt, with each variable replaced by what it holds there."""
 
     def __init__(self, program: x.Program) -> None:
@@ -94,62 +88,81 @@ class Reading:
                 together = object()
 
     def _node(self, node: x.Node, loops: int, together: object) -> None:
-        if isinstance(node, x.InvokeModel):
-            system = node.args.get("system")
-            terms = [*(self._terms(system, loops) if system else ()), _END_OF_SYSTEM]
-            if files := node.args.get("attach"):
-                terms.append(self._computed(files, loops)._replace(is_files=True))
-            if node.args.keys() - {"system", "attach", "prompt"}:  # It is sent before the prompt.
-                terms.append(_unknown(loops))
-            else:
-                terms += self._terms(node.args["prompt"], loops)
-            self.prompts.append(Prompt(node.step, terms, loops, together))
-        elif isinstance(node, x.EmitModel):
-            terms = [_END_OF_SYSTEM, *self._terms(node.prompt, loops)]
-            self.prompts.append(Prompt(EMIT, terms, loops, together))
-        elif isinstance(node, x.InvokeWorkflow):
-            given = {name: self._computed(value, loops) for name, value in node.args.items()}
-            origins = {
-                name: [*term.sources]
-                for name, term in given.items()
-                if term.depth < loops or term.reads_only_inputs
-            }
-            self.calls[x.step_name(node.bind)] = node.workflow, origins
-        elif isinstance(node, x.InvokeTool) and not self._tools[node.uses].writes:
-            read = [self._computed(value, loops) for value in node.args.values()]
-            sources = tuple(sorted({source for term in read for source in term.sources}))
-            depth = max((term.depth for term in read), default=0)
-            term = _named(node.bind, loops)._replace(sources=sources, depth=depth, is_loaded=True)
-            self._held[node.bind] = [term]
-            return
-        elif isinstance(node, x.Let):
-            self._held[node.bind] = self._terms(node.value, loops)
-            return
-        elif isinstance(node, x.Fork | x.Overlap):
-            for block in x.blocks_in(node):
-                self._block(block, loops, together)
-            return
-        elif isinstance(node, x.Loop | x.While):
-            self._forget(node, loops + 1)
-            if isinstance(node, x.Loop):
-                self._held[node.var] = [_named("item", loops + 1)]
-            self._block(node.body, loops + 1, object())
-        else:
-            arms: list[object] = []
-            for index, block in enumerate(x.blocks_in(node)):
-                is_route = isinstance(node, x.Match) and index == 0
-                before = dict(self._held)
-                if index == 0 and isinstance(node, x.Match | x.Try):
+        match node:
+            case x.InvokeModel():
+                self.prompts.append(Prompt(node.step, self._sent(node, loops), loops, together))
+                self._forget(node, loops)
+            case x.EmitModel():
+                terms = [_END_OF_SYSTEM, *self._terms(node.prompt, loops)]
+                self.prompts.append(Prompt(EMIT, terms, loops, together))
+            case x.InvokeWorkflow():
+                self.calls[x.step_name(node.bind)] = node.workflow, self._origins(node, loops)
+                self._forget(node, loops)
+            case x.InvokeTool() if not self._tools[node.uses].writes:
+                self._held[node.bind] = [self._loaded(node, loops)]
+            case x.InvokeTool() | x.Approve():
+                self._forget(node, loops)
+            case x.Let():
+                self._held[node.bind] = self._terms(node.value, loops)
+            case x.Fork() | x.Overlap():
+                for block in x.blocks_in(node):
                     self._block(block, loops, together)
-                else:
-                    arms.append(object())
-                    self._block(block, loops, arms[-1])
-                self._held = self._held if is_route else before
-            if isinstance(node, x.Match) and node.otherwise is None:
-                arms.pop()
-            if isinstance(node, x.Match | x.Branch):
-                self.choices.append((together, arms))
-        self._forget(node, loops)
+            case x.Loop() | x.While():
+                self._forget(node, loops + 1)
+                if isinstance(node, x.Loop):
+                    self._held[node.var] = [_named("item", loops + 1)]
+                self._block(node.body, loops + 1, object())
+                self._forget(node, loops)
+            case x.Branch() | x.Match() | x.Try():
+                self._arms(node, loops, together)
+                self._forget(node, loops)
+            case x.Yield() | x.Return() | x.EmitText():
+                pass
+            case _:
+                assert_never(node)
+
+    def _sent(self, node: x.InvokeModel, loops: int) -> list[Term]:
+        """The terms of a request, in the order in which a provider gets them."""
+        system = node.args.get("system")
+        terms = [*(self._terms(system, loops) if system else ()), _END_OF_SYSTEM]
+        if files := node.args.get(x.ATTACH):
+            terms.append(self._computed(files, loops)._replace(is_files=True))
+        if node.args.keys() - {"system", x.ATTACH, "prompt"}:  # It is sent before the prompt.
+            return [*terms, _unknown(loops)]
+        return terms + self._terms(node.args["prompt"], loops)
+
+    def _origins(self, node: x.InvokeWorkflow, loops: int) -> dict[str, list[str]]:
+        """The sources of each argument that other calls may be given too."""
+        given = {name: self._computed(value, loops) for name, value in node.args.items()}
+        return {
+            name: [*term.sources]
+            for name, term in given.items()
+            if term.depth < loops or term.reads_only_inputs
+        }
+
+    def _loaded(self, node: x.InvokeTool, loops: int) -> Term:
+        """The result of a tool that only reads, which changes when its arguments do."""
+        read = [self._computed(value, loops) for value in node.args.values()]
+        sources = tuple(sorted({source for term in read for source in term.sources}))
+        depth = max((term.depth for term in read), default=0)
+        return _named(node.bind, loops)._replace(sources=sources, depth=depth, is_loaded=True)
+
+    def _arms(self, node: x.Branch | x.Match | x.Try, loops: int, together: object) -> None:
+        """A route's own step and the body of a `try` always start. The other blocks may not."""
+        arms: list[object] = []
+        for index, block in enumerate(x.blocks_in(node)):
+            is_route = isinstance(node, x.Match) and index == 0
+            before = dict(self._held)
+            if index == 0 and isinstance(node, x.Match | x.Try):
+                self._block(block, loops, together)
+            else:
+                arms.append(object())
+                self._block(block, loops, arms[-1])
+            self._held = self._held if is_route else before
+        if isinstance(node, x.Match) and node.otherwise is None:
+            arms.pop()
+        if isinstance(node, x.Match | x.Branch):
+            self.choices.append((together, arms))
 
     def _forget(self, node: x.Node, loops: int) -> None:
         """What a node assigns may change with every loop around this point."""
@@ -206,7 +219,7 @@ def _unknown(depth: int) -> Term:
     return _named("variable", depth)._replace(identity=object(), name=None)
 
 
-def _common_starts(found: Reading, program: x.Program) -> Iterator[set[int]]:
+def _common_starts(found: PromptFinder, program: x.Program) -> Iterator[set[int]]:
     """For each prompt, after how many terms it parts from another step that can share its cache."""
     numbers: dict[Hashable, int] = {}
     uses: defaultdict[object, Counter[int]] = defaultdict(Counter)
@@ -238,12 +251,12 @@ def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
         ends = [at for at in values if terms[at].depth == prompt.loops]
     else:  # The last value is taken to be what tells the rows of a batch, or the calls, apart.
         ends = [at for at in values if not terms[at].reads_only_inputs] + values[-1:]
-    cuts = {at for at in cuts if may_be_cached(terms[:at])}
+    cuts = {at for at in cuts if _may_be_cached(terms[:at])}
     end = max([min(ends, default=len(terms)), *cuts])
     unnamed = [at for at in values if not (terms[at].name or terms[at].is_files)]
     if unnamed[1:]:
         end = min(end, unnamed[0])
-    if not may_be_cached(terms[:end]):
+    if not _may_be_cached(terms[:end]):
         return []
     if unnamed and unnamed[0] < end:  # Its length is known only from that of all the others.
         end = len(terms)
@@ -265,6 +278,6 @@ def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
     return merged
 
 
-def may_be_cached(terms: Sequence[Term]) -> bool:
+def _may_be_cached(terms: Sequence[Term]) -> bool:
     fixed = sum(len(term.text or "") for term in terms)
     return fixed >= MIN_CACHED_CHARS or any(term.may_be_large for term in terms)

@@ -171,9 +171,7 @@ class _Place:
                 if wanted == "agent's tool":
                     yield from (Choice(name, Icon.Method, "built in") for name in BUILT_IN)
             case "workflow":
-                for name in declared.imports:
-                    if name in declared.workflows and declared.workflows[name].has_thread:
-                        yield Choice(name, Icon.Class)
+                yield from (Choice(name, Icon.Class) for name in declared.callees)
             case "path":
                 yield from self._neighbours()
             case _:

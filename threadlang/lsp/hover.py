@@ -9,7 +9,7 @@ from lsprotocol import types as lsp
 
 from runtime_support import ModelStep
 
-from ..analysis.bounds import Measure, Path, model_calls
+from ..analysis.bounds import Measure, Path, max_model_calls, model_calls
 from ..check import check
 from ..check.index import Definition, Mention
 from ..check.relations import UNKNOWN, non_null, spell
@@ -37,16 +37,12 @@ def hover(document: Document, offset: int) -> lsp.Hover | None:
     elif step := step_around(document, offset):
         mention = document.analysis.mention_at(step.name.span.start)
         parts = [*_about_name(document, mention)] if mention else []
-    elif isinstance(emit := document.file.emit, n.EmitLlm) and _touches(emit.span, offset):
+    elif isinstance(emit := document.file.emit, n.EmitLlm) and emit.span.touches(offset):
         parts = ["Prompt:", _code(_as_sent(document, emit.prompt), "text")]
     else:
         return None
     content = lsp.MarkupContent(lsp.MarkupKind.Markdown, "\n\n".join(filter(None, parts)))
     return lsp.Hover(content, span and document.text.range(span))
-
-
-def _touches(span: Span, offset: int) -> bool:
-    return span.start <= offset <= span.end
 
 
 def _typed_expression(document: Document, offset: int) -> tuple[Span, Type] | None:
@@ -55,7 +51,7 @@ def _typed_expression(document: Document, offset: int) -> tuple[Span, Type] | No
     around = [
         node
         for node in nodes_in(file.steps, file.emit)
-        if isinstance(node, n.Expr) and _touches(node.span, offset)
+        if isinstance(node, n.Expr) and node.span.touches(offset)
     ]
     node = min(around, key=lambda each: each.span.end - each.span.start, default=None)
     if node is None or isinstance(node, n.Constant | n.Operation):
@@ -95,11 +91,11 @@ def _about_workflow(document: Document, name: str, definition: Definition) -> It
             listed = ", ".join(f"{key}: {spell(type_)}" for key, type_ in inputs)
             yield _code(f"thread {name}({listed}) -> {spell(definition.type)}")
             if document.analysis.program:
-                yield f"At worst, a run makes {count(_worst_case(file), 'model call')}."
+                yield f"At worst, a run makes {count(max_model_calls(file), 'model call')}."
 
 
 def _about_step(document: Document, step: n.Step) -> Iterator[str]:
-    facts, each = document.report.facts, 0
+    facts, calls = document.report.facts, 0
     if isinstance(step, n.ModelStep):
         if step.system:
             yield from ("System:", _code(_as_sent(document, step.system), "text"))
@@ -112,20 +108,16 @@ def _about_step(document: Document, step: n.Step) -> Iterator[str]:
             files = (_written(document, each) for each in step.attach)
             yield from ("Attached:", _code("\n".join(files)))
         if isinstance(step.model, str) or step.model.name in facts.models:
-            each = model_calls(step, len(facts.models_of(step)))
+            calls = model_calls(step, len(facts.models_of(step)))
     elif isinstance(step, n.ApproveStep | n.AskStep):
         yield from ("Question:", _code(_as_sent(document, step.question), "text"))
     elif isinstance(step, n.CallStep) and document.analysis.program:
-        each = _worst_case(document.report.declared.workflows[step.workflow.text])
-    if each:
+        calls = max_model_calls(document.report.declared.workflows[step.workflow.text])
+    if calls:
         program = document.analysis.program
         times = _Executions(step).of(program).cost if program else 1
-        in_all = f" each time, and {each * times:,} in a run" if times > 1 else ""
-        yield f"At worst, it makes {count(each, 'model call')}{in_all}."
-
-
-def _worst_case(program: n.Program) -> int:
-    return Measure(model_calls, emit_cost=1).of(program).cost
+        in_all = f" each time, and {calls * times:,} in a run" if times > 1 else ""
+        yield f"At worst, it makes {count(calls, 'model call')}{in_all}."
 
 
 class _Executions(Measure):

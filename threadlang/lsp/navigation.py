@@ -38,7 +38,7 @@ class References(NamedTuple):
 
 def step_around(document: Document, offset: int) -> n.Step | None:
     for step in statements_in(document.file.steps):
-        if isinstance(step, n.Step) and step.span.start <= offset <= step.span.end:
+        if isinstance(step, n.Step) and step.span.touches(offset):
             return step
     return None
 
@@ -59,7 +59,7 @@ def definitions(project: Project, document: Document, offset: int) -> list[lsp.L
     return [
         texts[node.program.source.path].location(node.program.anchor)
         for node in document.file.imports
-        if node.program.source and node.span.start <= offset <= node.span.end
+        if node.program.source and node.span.touches(offset)
     ]
 
 

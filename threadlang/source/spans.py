@@ -22,6 +22,10 @@ class Span(NamedTuple):
     end: int = 0
     json_path: str | None = None
 
+    def touches(self, offset: int) -> bool:
+        """Whether a cursor there is inside it, or at either of its ends."""
+        return self.start <= offset <= self.end
+
 
 def line_of(text: str, offset: int) -> int:
     """Counted from 1."""

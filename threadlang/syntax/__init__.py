@@ -1,1 +1,6 @@
-"""Source text to `Program`."""
+"""Source text to `Program`.
+
+The parser is built in layers, each of which extends the one before: `cursor.py`, `expressions.py`,
+`steps.py`, `statements.py` and `parser.py`. It reads the tokens of `lexer.py`, and makes the tree
+of `nodes.py` and `value_nodes.py`.
+"""

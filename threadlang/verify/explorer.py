@@ -10,7 +10,6 @@ from runtime_support import BlockingExecutor, Config, Shape, drive
 
 from ..execir import nodes as x
 from ..execir.interp import Interpreter, Perform
-from ..execir.lower import HISTORY
 from ..execir.records import RecordClasses
 from .approvals import varied
 from .probes import BEGIN, END, FAILURES, PASS, SEVERAL, Decision, Probes, Way, passes
@@ -174,7 +173,7 @@ class Explorer:
 
 def _conversation(step: rt.ModelStep[Any], args: Any, reply: str) -> list[rt.Message]:
     """As a trial's will be, in which an agent calls each of its tools, and one more, in a turn."""
-    messages = [*(args.get(HISTORY) or ()), rt.Message("user", args["prompt"])]
+    messages = [*(args.get(x.HISTORY) or ()), rt.Message("user", args["prompt"])]
     if isinstance(step, rt.Agent) and step.max_iters > 1:
         calls = [rt.ToolUse(name, name, "{}") for name in (*step.offered, "<unlisted>")]
         messages.append(rt.Message("assistant", "", calls))
