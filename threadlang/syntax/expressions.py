@@ -66,11 +66,8 @@ class ExpressionParser(Cursor):
             raise self.fail(word.span, "`is` tests which record of a union a value is", hint)
         self.want("record")
         test = n.Is(value, self.name("a record's name", "`a is B`"), span=self.since(first))
-        if (
-            self.token.text in _COMPARISONS
-            or self.token.text == "is"
-            and self.peek().kind == "name"
-        ):
+        is_another = self.token.text == "is" and self.peek().kind == "name"
+        if is_another or self.token.text in _COMPARISONS:
             hint = "join two tests with `&&`, or put one in brackets"
             raise self.fail(self.token.span, "comparisons do not chain", hint)
         return test
@@ -140,11 +137,9 @@ class ExpressionParser(Cursor):
             form = f"`{token.text[:60]}(value)`"
             values = self.separated(lambda: self.expression(depth + 1), ")", form)
             return n.FunctionCall(token.text, values, span=self.since(token))
-        arguments = []
-        while not self.accept(")"):
-            arguments.append(self.argument("`Record(field = value)`", depth + 1))
+        arguments = self.arguments("`Record(field = value)`", depth + 1)
         record = n.Name(token.text, span=token.span)
-        return n.RecordExpr(record, tuple(arguments), span=self.since(token))
+        return n.RecordExpr(record, arguments, span=self.since(token))
 
     def _reference(self, root: Token) -> n.Expr:
         form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
@@ -221,6 +216,13 @@ class ExpressionParser(Cursor):
         self.accept(",")
         return argument
 
+    def arguments(self, form: str, depth: int) -> tuple[n.Argument, ...]:
+        """Those after a `(`, up to and including the `)`."""
+        arguments = []
+        while not self.accept(")"):
+            arguments.append(self.argument(form, depth))
+        return tuple(arguments)
+
     def separated(self, parse: Callable[[], T], closer: str, form: str) -> tuple[T, ...]:
         """Items with commas between them, up to and including `closer`."""
         items = []
@@ -248,6 +250,10 @@ class ExpressionParser(Cursor):
             return ""
         self.advance()
         return self.string("a meaning", '`"label" means "what it stands for"`').text
+
+    def at_bound(self) -> bool:
+        """Whether this is a `min` or `max` with its number. Alone, either word may be a name."""
+        return self.token.text in ("min", "max") and self.peek().kind == "number"
 
     def _refuse_null(self) -> None:
         if self.token.text in ("null", "None"):

@@ -285,14 +285,14 @@ class _FileParser(StatementParser):
         low, high = map(self._bounds(name, bounds).get, ("min", "max"))
         span = self.since(first)
         member = n.Member(name, type_, default, doc, low, high, span=span, head=name.span)
-        if self.accept(",") and self.token.text in ("min", "max") and self.peek().kind == "number":
+        if self.accept(",") and self.at_bound():
             hint = "remove the comma, as in `score: int min 1 max 5`"
             raise self.fail(self.token.span, f"`{self.token.text}` must follow its type", hint)
         return replace(member, doc="", input_doc=doc) if is_input else member
 
     def _bounds(self, owner: n.Name, found: dict[str, float]) -> dict[str, float]:
         """Adds any `min` and `max` that stand here."""
-        while self.token.text in ("min", "max") and self.peek().kind == "number":
+        while self.at_bound():
             word = self.advance()
             if word.text in found:
                 self.report(word.span, f"there is a second `{word.text}`", "keep only one")

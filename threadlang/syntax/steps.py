@@ -191,7 +191,7 @@ class StepParser(ExpressionParser):
             case "tools":
                 form = "`tools [ first, second ]`"
                 self.expect("[", form)
-                body.tools = self.separated(lambda: self._offered(body, form), "]", form)
+                body.tools = self.separated(lambda: self._agent_tool(body, form), "]", form)
             case "system":
                 body.system = as_text(self.braced_expression('`system { "text" }`'))
             case "history":
@@ -208,7 +208,7 @@ class StepParser(ExpressionParser):
                 body.numbers[word] = self.integer(f"`{word} 3`")
                 self.places[body.name.span.start, word] = self.since(first)
 
-    def _offered(self, body: _Body, form: str) -> n.Name:
+    def _agent_tool(self, body: _Body, form: str) -> n.Name:
         """A tool of an agent, and the `approve` that may follow it."""
         first, tool = self.token, self.tool_name(form, "agent's tool")
         if self.token.text == "if":
@@ -236,10 +236,6 @@ class StepParser(ExpressionParser):
             return following.text not in _ALL_ITEMS and self.peek(2).text not in ("->", "{", "[")
         return following.kind in ("number", "string") or following.text in ("=", ":")
 
-    def setting(self, word: str, first: Token) -> n.Setting:
-        """What follows the name of one of `MODEL_SETTINGS`."""
-        return n.Setting(word, self._setting(word), span=self.since(first))
-
     def _expression_follows(self) -> bool:
         """Whether the next token starts an expression, and not another item."""
         following = self.peek()
@@ -251,7 +247,11 @@ class StepParser(ExpressionParser):
             return False
         return following.text in VALUE_WORDS or following.text not in RESERVED
 
-    def _setting(self, word: str) -> int | float | str:
+    def setting(self, word: str, first: Token) -> n.Setting:
+        """What follows the name of one of `MODEL_SETTINGS`."""
+        return n.Setting(word, self._setting_value(word), span=self.since(first))
+
+    def _setting_value(self, word: str) -> int | float | str:
         rule = MODEL_SETTINGS[word]
         form = f"`{word} {rule.example}`"
         if rule.type is str:
@@ -310,11 +310,9 @@ class StepParser(ExpressionParser):
 
     def _check(self, first: Token) -> n.Check:
         form = "`check tool` or `check tool(name = value)`"
-        tool, arguments = self.tool_name(form), []
-        if self.accept("("):
-            while not self.accept(")"):
-                arguments.append(self.argument(form, 1))
-        return n.Check(tool, tuple(arguments), span=self.since(first))
+        tool = self.tool_name(form)
+        arguments = self.arguments(form, 1) if self.accept("(") else ()
+        return n.Check(tool, arguments, span=self.since(first))
 
     def _approve_step(self, name: n.Name) -> _Unplaced:
         opener = self.open('`approve { "question" }`')
@@ -365,7 +363,7 @@ class StepParser(ExpressionParser):
 
     def _returns(self) -> n.TypeNode:
         returns = self.type()
-        if self.token.text in ("min", "max") and self.peek().kind == "number":
+        if self.at_bound():
             hint = "return a record, such as `type Plan { tasks: [string] max 3 }`"
             raise self.fail(
                 self.token.span, f"`{self.token.text}` bounds a field or an input", hint

@@ -17,6 +17,8 @@ from .scenario import Answers, Scenario, StepTable, inputs_of
 
 MAX_MOVES = 20_000
 """Steps and passes in a run. A longer one is cut at its next step, or dropped if none is near."""
+UNLISTED_TOOL = "<unlisted>"
+"""An agent calls it as well as its own tools, and is refused."""
 
 
 class _TooLong(Exception):
@@ -175,7 +177,7 @@ def _conversation(step: rt.ModelStep[Any], args: Any, reply: str) -> list[rt.Mes
     """As a trial's will be, in which an agent calls each of its tools, and one more, in a turn."""
     messages = [*(args.get(x.HISTORY) or ()), rt.Message("user", args["prompt"])]
     if isinstance(step, rt.Agent) and step.max_iters > 1:
-        calls = [rt.ToolUse(name, name, "{}") for name in (*step.offered, "<unlisted>")]
+        calls = [rt.ToolUse(name, name, "{}") for name in (*step.offered, UNLISTED_TOOL)]
         messages.append(rt.Message("assistant", "", calls))
         messages += [rt.Message("tool", "", tool_call_id=call.id) for call in calls]
     return [*messages, rt.Message("assistant", reply)]

@@ -227,18 +227,18 @@ def _parts(key: Key, type_: t.Type, path: tuple[str, ...], depth: int = 2) -> di
         return Key(key.origin, (*key.path, name))
 
     found: dict[Key, t.Type] = {}
-    solid = non_null(type_)
+    kind = non_null(type_)
     members = {}
-    if isinstance(solid, t.Record):
-        members = {each.name: each.type for each in solid.fields}
-    elif isinstance(solid, t.ListOf):
-        members = {ITEM: solid.item}
-    if isinstance(solid, t.Union):
-        found[inner(RECORD)] = t.Labels(tuple(record.name for record in solid.records))
-        for record in solid.records if path or depth else ():
+    if isinstance(kind, t.Record):
+        members = {each.name: each.type for each in kind.fields}
+    elif isinstance(kind, t.ListOf):
+        members = {ITEM: kind.item}
+    if isinstance(kind, t.Union):
+        found[inner(RECORD)] = t.Labels(tuple(record.name for record in kind.records))
+        for record in kind.records if path or depth else ():
             found |= _parts(inner(record.name), record, path, depth - (not path))
-    elif not path and not isinstance(solid, t.Record):
-        found[key] = solid
+    elif not path and not isinstance(kind, t.Record):
+        found[key] = kind
     if isinstance(type_, t.Nullable):
         found[inner(IS_NULL)] = t.Scalar.BOOL
     if path and path[0] in members:
@@ -272,5 +272,5 @@ def _tries(key: Key, type_: t.Type, literals: list[Any], limits: list[int]) -> I
             assert_never(type_)
     # A part exists only if nothing on the way to it is null.
     depth = len(key.path) + (-1 if key.path[-1:] == (IS_NULL,) else 1)
-    solid = {Key(key.origin, (*key.path[:end], IS_NULL)): False for end in range(depth)}
-    return ({**solid, key: value} for value in dict.fromkeys(values))
+    present = {Key(key.origin, (*key.path[:end], IS_NULL)): False for end in range(depth)}
+    return ({**present, key: value} for value in dict.fromkeys(values))

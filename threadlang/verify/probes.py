@@ -22,6 +22,7 @@ Way = str | bool | int | None
 NONE, ONE, SEVERAL, TOO_MANY = "no pass", "one pass", "several passes", "its limit"
 _SIGNS = ("below", "equal", "above")
 FAILURES = {"model": LLMError, "contract": ContractError, "tool": ToolError}
+_PROBE = "<probe>"
 BEGIN, PASS, END = "<begin>", "<pass>", "<end>"
 """The probes around and in a loop, which count its passes."""
 
@@ -142,8 +143,8 @@ class Probes:
         kind = v.Field(v.Ref((bind,)), "kind")
         decision = Decision("conditions", self._workflow, node, kind, [True], list(FAILURES))
         key = self._add(decision)
-        reached = x.InvokeTool("<probe>", key, {"values": v.ListOf([])})
-        caught = x.InvokeTool("<probe>", key, {"values": v.ListOf([v.Lit(True), kind])})
+        reached = x.InvokeTool(_PROBE, key, {"values": v.ListOf([])})
+        caught = x.InvokeTool(_PROBE, key, {"values": v.ListOf([v.Lit(True), kind])})
         handler = [caught, *self._block(node.handler)]
         return [reached, replace(node, body=self._block(node.body), bind=bind, handler=handler)]
 
@@ -187,7 +188,7 @@ class Probes:
         return self._probe(decision, test)
 
     def _probe(self, decision: Decision, *values: v.Value) -> x.Node:
-        return x.InvokeTool("<probe>", self._add(decision), {"values": v.ListOf(values)})
+        return x.InvokeTool(_PROBE, self._add(decision), {"values": v.ListOf(values)})
 
     def _add(self, decision: Decision) -> str:
         key = str(len(self.decisions))

@@ -129,9 +129,9 @@ def _file(place: str, name: object, media_type: object) -> rt.File:
 
 def _within(number: Any, bounds: Bounds | None) -> Any:
     low, high = bounds or Bounds()
-    return (
-        low if low is not None and number < low else number if high is None else min(number, high)
-    )
+    if low is not None and number < low:
+        return low
+    return number if high is None else min(number, high)
 
 
 def inputs_of(scenario: Scenario, program: x.Program) -> dict[str, Any]:

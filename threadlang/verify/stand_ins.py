@@ -9,11 +9,12 @@ from runtime_support import CURRENT_CALL, ToolRequest, sample_json
 
 from ..execir import nodes as x
 from .approvals import varied
-from .explorer import MAX_MOVES
+from .explorer import MAX_MOVES, UNLISTED_TOOL
 from .scenario import Scenario, StepTable
 
 _MAX_CALLS = 100 * MAX_MOVES
 """Only an edited module gets this far, and it may never stop by itself."""
+_ON_PURPOSE = "the stand-in failed on purpose"
 _ANYTHING = {"type": "object", "properties": {}}
 
 
@@ -58,7 +59,7 @@ class StandIns(rt.ModelClient):
         earlier.append(request)
         self._count(site)
         if self._scenario.failure(site) == "model":
-            raise rt.LLMError("the stand-in failed on purpose")
+            raise rt.LLMError(_ON_PURPOSE)
         answers, failing = self._table.at(site), self._fails(site)
         step = answers.step
         if isinstance(step, rt.Agent):
@@ -71,7 +72,7 @@ class StandIns(rt.ModelClient):
         if failing and (
             has_else or (wrong is None and not (step.contract and step.contract.checks))
         ):
-            raise rt.LLMError("the stand-in failed on purpose")
+            raise rt.LLMError(_ON_PURPOSE)
         misses = answer is None or failing or (self._wrong_first and attempt < step.retries)
         if misses and wrong is not None and not (has_else and answer and attempt):
             return rt.AgentTurn(wrong)
@@ -102,7 +103,7 @@ class StandIns(rt.ModelClient):
 
     def _output(self, request: ToolRequest | rt.Question) -> object:
         if self._fails(request.site):
-            raise RuntimeError("the stand-in failed on purpose")
+            raise RuntimeError(_ON_PURPOSE)
         answer = self._table.at(request.site).given(self._scenario, request.site)
         return answer and answer.output
 
@@ -130,7 +131,7 @@ def _tool_calls(
         if name in conditions
         for other in varied(conditions[name], arguments)
     ]
-    return [*(rt.ToolCall("", *call) for call in calls), rt.ToolCall("", "<unlisted>")]
+    return [*(rt.ToolCall("", *call) for call in calls), rt.ToolCall("", UNLISTED_TOOL)]
 
 
 def describe_request(request: rt.ModelRequest) -> dict[str, Any]:
