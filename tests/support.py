@@ -1,5 +1,6 @@
 """Helpers that tests of several features share."""
 
+import atexit
 import itertools
 import os
 import socket
@@ -19,6 +20,7 @@ _numbers = itertools.count()
 
 _never_listens = socket.socket()
 _never_listens.bind(("127.0.0.1", 0))
+atexit.register(_never_listens.close)
 NOWHERE = f"http://127.0.0.1:{_never_listens.getsockname()[1]}"  # Refuses every connection.
 
 
