@@ -7,7 +7,6 @@ calls `finish`, and after a `Failure` decides whether to go round again.
 import codecs
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 
 from ..contracts.reasoning import without_reasoning
@@ -25,6 +24,10 @@ from .time_limit import TimeLimit
 from .wire import Assembler, Json, Wire
 
 _ERROR_BYTES = 16_384
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, RecursionError)
+_NO_MESSAGE = (
+    "the reply is JSON but holds no well-formed message; check that the base URL suits this client"
+)
 
 
 class _Unread:
@@ -90,12 +93,17 @@ class Exchange:
             raise failure
         if self._stream:
             self._end(self._stream)
-        with _reading_a_message():
+        try:
             document = self._stream.document() if self._stream else self._document(self._buffer)
             self._count(document)
             if (turn := self.wire.turn(document)) is None:
                 return None
+        except _WRONG_SHAPE:
+            raise Failure(_NO_MESSAGE, shared=True) from None
         turn.text, turn.usage = well_formed(turn.text), self._usage
+        if self.wire.schema_refused:
+            usage = self._usage or {"model": self.wire.request.model}
+            turn.usage = {**usage, "schema_refused": True}
         if turn.provider_state and self.wire.request.provider:
             turn.provider_state["provider"] = self.wire.request.provider
         if not turn.tool_calls:
@@ -152,8 +160,10 @@ class Exchange:
             if data == b"[DONE]":
                 stream.complete = True
                 continue
-            with _reading_a_message():
+            try:
                 piece = stream.add(event := self._document(data))
+            except _WRONG_SHAPE:
+                raise Failure(_NO_MESSAGE, shared=True) from None
             self._events_read += event.get("type") not in ("ping", "keepalive")
             self._writing |= bool(piece)
             if piece and self._streamed:
@@ -179,15 +189,3 @@ class Exchange:
             self._read_lines(stream, [self._buffer, bytearray()])
         if not stream.complete:
             raise Failure(failures.CUT_OFF, transient=True)
-
-
-@contextmanager
-def _reading_a_message() -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError, RecursionError):
-        raise Failure(
-            "the reply is JSON but holds no well-formed message; "
-            "check that the base URL suits this client",
-            shared=True,
-        ) from None

@@ -114,7 +114,8 @@ class OpenAIWire(Wire):
         details = usage.get("prompt_tokens_details") or {}
         cached = details.get("cached_tokens")
         reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        sent, written, total = (usage.get(f"{n}_tokens") for n in ("prompt", "completion", "total"))
+        sent, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        total = usage.get("total_tokens")
         if type(sent) is type(written) is type(total) is int and total > sent + written:
             # Gemini and xAI bill reasoning as output, and count it only in the total.
             written, reasoning = total - sent, reasoning or total - sent - written
@@ -130,6 +131,8 @@ class OpenAIWire(Wire):
         choice = document["choices"][0]
         # Gemini adds its own reason, as in "content_filter: RECITATION".
         match str(choice.get("finish_reason")).lower().partition(":")[0].strip():
+            case "stop" | "tool_calls":
+                pass
             case "length" | "model_length" | "max_tokens":
                 raise truncated(self._limit())
             case "function_call_filter" | "malformed_function_call":

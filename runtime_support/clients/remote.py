@@ -133,21 +133,18 @@ class RemoteClient(ModelClient):
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
         if why := self.refusal(request):
             raise LLMError(f"model {request.model!r} at {self._endpoint.name}: {why}", shared=True)
-        if not (request.shared and self._cache):
-            return await self._send(transport, request)
-        async with self._cache.turn(request):
-            return await self._send(transport, request)
+        if request.shared and self._cache:
+            async with self._cache.turn(request):
+                return await transport.call(self._attempts(request))
+        return await transport.call(self._attempts(request))
 
-    async def _send(self, transport: Transport[Any], request: ModelRequest) -> AgentTurn:
+    def _attempts(self, request: ModelRequest) -> Attempts:
         endpoint, whose = self._endpoint, "the step's" if request.timeout else "the client's"
         time_limit = TimeLimit(request.timeout or self.timeout, whose)
         exchange = Exchange(self._wire(request), endpoint, time_limit)
         exchange.wire.caches = self._cache is not None
         pacer = pacer_for(endpoint.base_url.rstrip("/"), request.model, *endpoint.secrets)
-        turn = await transport.call(Attempts(exchange, pacer, self._limits))
-        if exchange.wire.schema_refused:
-            turn.usage = {"model": request.model, **(turn.usage or {}), "schema_refused": True}
-        return turn
+        return Attempts(exchange, pacer, self._limits)
 
     def _load(self) -> Transport[Any]:
         with self._lock:

@@ -102,7 +102,10 @@ class Wire(ABC):
 
     def payload(self, extra_body: Json) -> Json:
         """What is sent. The source's settings win over the client's `extra_body`."""
-        return merged(merged(self.body(), extra_body), self.settings())
+        body = self.body()
+        for extra in extra_body, self.settings():
+            body = merged(body, extra) if extra else body
+        return body
 
     def blame_a_setting(self, failure: Failure) -> None:
         """Name the setting that a provider's refusal is about, if it is about one."""

@@ -43,7 +43,9 @@ class AsyncioExecutor(LocalExecutor):
             return await call_async(function, *args, **kwargs)
 
     def respond(self, request: ModelRequest) -> Awaitable[Any]:
-        return self.invoke(self.client.arespond, request)
+        if self._gate or self._before_call:
+            return self.invoke(self.client.arespond, request)
+        return self.client.arespond(request)
 
     async def matches(self, pattern: str, text: str) -> bool:
         return await afullmatch(pattern, text)
