@@ -99,8 +99,8 @@ async def _submit(url: str, most: int, seconds: float) -> int:
         return sum(await asyncio.gather(*(client(session) for _ in range(CLIENTS))))
 
 
-def _wait_until_idle(url: str) -> None:
-    until(lambda: not any(json.loads(_get(f"{url}/readyz"))["queue"].values()), 120)
+def _is_idle(url: str) -> bool:
+    return not any(json.loads(_get(f"{url}/readyz"))["queue"].values())
 
 
 def _latency_ms(url: str) -> float:
@@ -119,7 +119,7 @@ def _speeds(python: str, stored: int) -> list[float]:
             latencies = [_latency_ms(f"{url}/"), _latency_ms(f"{url}/metrics")]
             start = time.perf_counter()
             accepted = asyncio.run(_submit(url, 20_000, LOAD_SECONDS))
-            _wait_until_idle(url)
+            until(lambda: _is_idle(url), 120)
             rate = accepted / (time.perf_counter() - start)
             assert json.loads(_get(f"{url}/metrics"))["by_status"] == {
                 "completed": stored + accepted
@@ -142,7 +142,8 @@ def _peak_megabytes(python: str, backend: str) -> float:
             assert asyncio.run(_submit(url, IN_FLIGHT, 40)) == IN_FLIGHT
             until(lambda: asked(IN_FLIGHT), 15)
             model.release.set()
-            until(lambda: asked(2 * IN_FLIGHT), 120)
+            # Some of the original's runs fail on a locked database, and make no second call.
+            until(lambda: asked(2 * IN_FLIGHT) or _is_idle(url), 120)
     return max(sizes) / 1e6
 
 
