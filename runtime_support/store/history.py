@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from ..core import events as e
-from ..core.calls import AgentTurn, ModelRequest, ToolCall
+from ..core.calls import AgentTurn, ModelRequest
 from ..core.event_parsing import parse_event
 from ..core.metrics import RunMetrics, count
 from ..tools.calls import ToolRequest, ToolResult
@@ -186,5 +186,4 @@ class _Calls:
             return None
         if isinstance(request, ToolRequest):
             return ToolResult(found[3], found[4] if found[4:] else None)
-        text, calls, usage, state = found[3]
-        return AgentTurn(text, tuple(ToolCall(**call) for call in calls), usage, state)
+        return log.turn_from_list(found[3])

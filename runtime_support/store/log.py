@@ -86,8 +86,17 @@ def key(request: ModelRequest | ToolRequest) -> str | int:
 def kept(request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> Item:
     if isinstance(result, ToolResult):
         return "kept", request.site, key(request), result.value, result.failed
-    turn = [result.text, result.tool_calls, result.usage, result.provider_state]
-    return "kept", request.site, key(request), turn
+    return "kept", request.site, key(request), turn_as_list(result)
+
+
+def turn_as_list(turn: AgentTurn) -> list[Any]:
+    """A model's reply as a store keeps it."""
+    return [turn.text, turn.tool_calls, turn.usage, turn.provider_state]
+
+
+def turn_from_list(stored: list[Any]) -> AgentTurn:
+    text, calls, usage, state = stored
+    return AgentTurn(text, tuple(ToolCall(**call) for call in calls), usage, state)
 
 
 def span(run: int) -> tuple[int, int]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields
 from sqlite3 import Connection
 from typing import Self
 
-from ..core.calls import AgentTurn, ModelRequest, ToolCall
-from .log import canonical, pack, sha256, unpack
+from ..core.calls import AgentTurn, ModelRequest
+from .log import canonical, pack, sha256, turn_as_list, turn_from_list, unpack
 
 TABLE = "CREATE TABLE replies (key TEXT PRIMARY KEY, reply BLOB NOT NULL)"
 
@@ -35,16 +35,13 @@ class KeptReply:
         row = db.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
         if not row:
             return None
-        text, calls, usage, state, seconds, failure = unpack(row[0])
-        turn = AgentTurn(text, [ToolCall(**call) for call in calls], usage, state)
-        return cls(turn, seconds, failure)
+        *turn, seconds, failure = unpack(row[0])
+        return cls(turn_from_list(turn), seconds, failure)
 
     def save(self, db: Connection, key: str, replace: bool) -> Self:
         """Gives the reply that is now kept, which may be one that another process saved first."""
         if not replace and (first := self.load(db, key)):
             return first
-        turn = self.turn
-        reply = turn.text, turn.tool_calls, turn.usage, turn.provider_state
-        packed = pack([*reply, self.seconds, self.failure])
+        packed = pack([*turn_as_list(self.turn), self.seconds, self.failure])
         db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, packed))
         return self
