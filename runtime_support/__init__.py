@@ -49,6 +49,7 @@ _FOR_APPLICATIONS = {
 }
 _FOR_THE_COMPILER = {
     "errors": "describe_error",
+    "trace": "is_approval wanted_by",
     "regex.match": "fullmatch",
     "contracts.files": "Reference",
     "contracts.inputs": "InputSpec",
@@ -254,6 +255,8 @@ if TYPE_CHECKING:
     from .tools.registry import ToolRegistry as ToolRegistry
     from .tools.registry import default_registry as default_registry
     from .trace import TraceEvent as TraceEvent
+    from .trace import is_approval as is_approval
+    from .trace import wanted_by as wanted_by
 else:
     __all__ = " ".join(_FOR_APPLICATIONS.values()).split()
     _HOMES = {

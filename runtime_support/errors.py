@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from .trace import TraceEvent, Usage
+from .trace import TraceEvent, Usage, wanted_by
 
 
 class WorkflowError(Exception):
@@ -169,10 +169,7 @@ class Suspended(WorkflowError):
         self.details = {site: (details or {}).get(site, {}) for site in waiting}
 
     def __str__(self) -> str:
-        asks = any("schema" in each for each in self.details.values())
-        return (
-            f"the run waits for {'an answer' if asks else 'approval'} at {', '.join(self.waiting)}"
-        )
+        return f"the run waits for {wanted_by(*self.details.values())} at {', '.join(self.waiting)}"
 
 
 def causes_of(error: BaseException) -> list[BaseException]:

@@ -1,5 +1,6 @@
 """The public form of a trace."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,21 @@ that was called, `response_model` the provider's own if that differs, and `host`
 went. `schema_refused` is there if the server would not enforce the reply's schema.
 A trace adds `cost_usd`. What version 1.0 stored has counts alone.
 """
+
+
+Details = Mapping[str, Any]
+"""What is traced and stored of a question besides its text: the `schema` and `default` of an `ask`,
+the `tool` and `arguments` of a call that needs approval, and nothing for an `approve` step."""
+
+
+def is_approval(details: Details) -> bool:
+    """Whether a question wants a yes or a no, and not the value of an `ask`."""
+    return "schema" not in details
+
+
+def wanted_by(*questions: Details) -> str:
+    """What these questions wait for, as a message puts it."""
+    return "approval" if all(map(is_approval, questions)) else "an answer"
 
 
 @dataclass(slots=True)

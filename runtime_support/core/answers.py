@@ -10,16 +10,17 @@ from typing import Any
 
 from ..contracts.shapes import Mismatch, Shape
 from ..errors import LimitError, WrongAnswer
+from ..trace import Details, is_approval
 
 _SITES_SHOWN = 20
 _QUESTION_CHARS = 500
 
 
-def fitted_answer(site: str, details: Mapping[str, Any], value: object) -> Any:
+def fitted_answer(site: str, details: Details, value: object) -> Any:
     """The JSON of an answer to a question with these details, or a `WrongAnswer`."""
     from ..contracts.schema_types import type_of
 
-    if "schema" not in details:
+    if is_approval(details):
         if isinstance(value, bool):
             return value
         raise WrongAnswer(f"{site} waits for approval, which is True or False, not {value!r:.80}")

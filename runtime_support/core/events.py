@@ -13,7 +13,7 @@ from ..contracts.values import plain
 from ..errors import LLMError, WorkflowError
 from ..prices import priced
 from ..tools.calls import ToolResult
-from ..trace import TraceEvent, Usage
+from ..trace import Details, TraceEvent, Usage, wanted_by
 from .calls import ToolCall
 from .site import EMIT, Site
 
@@ -282,15 +282,14 @@ class WorkflowCalled(Event):
 
 @_event
 class ApprovalRequested(Event):
-    """Any question for a person. `details` are those of its `Question`."""
+    """Any question for a person."""
 
     question: str
-    details: Mapping[str, Any]
+    details: Details
 
     def render(self) -> TraceEvent:
-        wanted = "an answer" if "schema" in self.details else "approval"
         data = {"question": self.question, **self.details}
-        return self._show("approval", f"Step '{{step}}' asked for {wanted}", data)
+        return self._show("approval", f"Step '{{step}}' asked for {wanted_by(self.details)}", data)
 
 
 @_event

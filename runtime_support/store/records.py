@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from ..core.calls import YES_OR_NO
 from ..core.metrics import COUNTS, TOKENS, RunMetrics, microseconds, nanodollars
+from ..trace import is_approval
 from .errors import RunNotFound
 from .history import History
 from .log import canonical, iso, now, pack, sha256, unpack
@@ -80,7 +81,7 @@ class ApprovalRecord:
     @property
     def is_approval(self) -> bool:
         """Whether it wants a yes or a no, and not the value of an `ask`."""
-        return "schema" not in self.details
+        return is_approval(self.details)
 
     @property
     def schema(self) -> Mapping[str, Any]:

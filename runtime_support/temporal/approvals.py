@@ -11,6 +11,7 @@ from ..core.answers import choose_site, fitted_answer, require_same
 from ..core.calls import Question
 from ..core.site import Site
 from ..errors import WrongAnswer
+from ..trace import is_approval
 from . import payloads
 from .history import read_start
 from .server import TemporalError, describe_running, translate_errors
@@ -37,7 +38,7 @@ def _from_memo(site: str, run_id: str, held: RawValue) -> Question:
         step=Site(site).step,
         site=site,
         run_id=run_id,
-        is_approval="schema" not in members,
+        is_approval=is_approval(members),
     )
 
 

@@ -25,6 +25,7 @@ from ..core.result import Result
 from ..core.steps import Ask
 from ..core.workflow import Workflow, mark_refused
 from ..errors import WorkflowError
+from ..trace import wanted_by
 from . import payloads
 from .approvals import questions_in
 from .execution import ResultOrError, to_events, to_result, workflow_class
@@ -76,7 +77,7 @@ class RemoteRun(Generic[OutputT, StepsT]):
             elif on_question:
                 on_question(question.site, question.question)
             else:
-                wanted = "approval" if question.is_approval else "an answer"
+                wanted = wanted_by(question.details)
                 on_notice(f"run {self.run_id} waits for {wanted} at {question.site}")
 
         ending = asyncio.create_task(self._outcome())

@@ -131,8 +131,7 @@ class _Tally:
         self.statuses[outcome.status] += 1
         self._reused += outcome.reused
         if outcome.status != "completed":
-            asks = any("schema" in each for each in outcome.details.values())
-            wanted = "an answer" if asks else "approval"
+            wanted = rt.wanted_by(*outcome.details.values())
             problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
             note(f"{self._inputs}:{row.line}: {problem}")
         if outcome.failed_call:

@@ -49,16 +49,16 @@ def print_question(site: str, question: str, details: Mapping[str, Any], *words:
     """`words` name the run and where it is."""
     program = ["threadlang"] if shutil.which("threadlang") else [sys.executable, "-m", "threadlang"]
     lines = [f"| {line}" for line in printable(question).split("\n")]
-    if "schema" in details:
+    if rt.is_approval(details):
+        approve = shell_line([*program, "approve", *words, "--site", site])
+        lines.append(f"approve (or add --reject) with: {approve}")
+    else:
         facts = {key: rt.compact(value) for key, value in details.items() if value is not None}
         lines += [f"{key}: {printable(text, one_line=True)}" for key, text in facts.items()]
         value = "TEXT" if takes_text(details["schema"]) else "JSON"
         lines.append(
             f"answer with: {shell_line([*program, 'answer', *words, '--site', site, value])}"
         )
-    else:
-        approve = shell_line([*program, "approve", *words, "--site", site])
-        lines.append(f"approve (or add --reject) with: {approve}")
     note("\n  ".join([f"{site} asks:", *lines]))
 
 
