@@ -10,12 +10,17 @@ from tests.support import examples, thread
 from threadlang import parse_program, run_program
 from threadlang.analysis.plan import plan_of
 
-TOOLS = "tool post() -> bool writes\ntool vet(text: string) -> string writes"
+TOOLS = """
+type Small { n: int max 2 }
+tool post() -> bool writes
+tool vet(text: string) -> string writes
+"""
 INPUTS = "inputs { b: bool, c: bool, xs: [int] }"
 WORDS = {
     "ASK": 'step g { approve { "?" } }',
     "POST": "step w { tool post {} }",
     "OK": "steps.g.output",
+    "SMALL": "Small(n = len(inputs.xs))",
 }
 
 
@@ -48,6 +53,7 @@ def unapproved(steps):
         "ASK for x in inputs.xs { for y in inputs.xs { if OK { POST } } }",
         "let ok = false while !ok limit 3 { ASK let ok = OK } if ok { POST }",
         "parallel { ASK } if OK { POST }",
+        "try { ASK if OK { let s = SMALL } } catch { POST }",
     ],
 )
 def test_protected(steps):
@@ -78,6 +84,11 @@ def test_protected(steps):
         'step r { route "m" { "?" on "a" -> g on "b" -> z } } ASK if !OK { return "" }'
         'step z { llm "m" { "" } } POST',
         'step a { agent "m" { "" tools [post] } }',
+        "try { let s = SMALL } catch { POST }",
+        "try { step g { approve { SMALL } } } catch { POST }",
+        'try { step q { ask { "?" default SMALL returns Small } } } catch { POST }',
+        "try { for s in [SMALL] { } } catch { POST }",
+        "let ok = false try { let s = for ok in [true] { yield SMALL } } catch { if ok { POST } }",
     ],
 )
 def test_not_protected(steps):
@@ -128,7 +139,7 @@ def gated_steps(rng):
 
     def statement(depth):
         name = f"s{next(numbers)}"
-        match rng.randint(0, 7 if depth else 3):
+        match rng.randint(0, 9 if depth else 4):
             case 0:
                 gates.append(name)
                 return f'step {name} {{ approve {{ "?" }} }}'
@@ -139,8 +150,12 @@ def gated_steps(rng):
             case 3:
                 return f'if {condition()} {{ return "" }}'
             case 4:
-                return f"for x in inputs.xs {{ {block(depth - 1)} }}"
+                return "let s = SMALL"
             case 5:
+                return f"try {{ {block(depth - 1)} }} catch {{ {block(depth - 1)} }}"
+            case 6:
+                return f"for x in inputs.xs {{ {block(depth - 1)} }}"
+            case 7:
                 return f"while {condition()} limit 3 {{ {block(depth - 1)} }}"
         return f"if {condition()} {{ {block(depth - 1)} }} else {{ {block(depth - 1)} }}"
 
@@ -148,7 +163,7 @@ def gated_steps(rng):
         return "\n".join(statement(depth) for _ in range(rng.randint(1, 4)))
 
     gates.append("g")
-    return f"ASK let p = OK let q = false {block(2)} {block(2)}"
+    return f"ASK let p = OK let q = false try {{ {block(2)} {block(2)} }} catch {{ }}"
 
 
 @examples(50)

@@ -75,7 +75,7 @@ class _Walk:
         self._returned = 0
         self._try_id = 0
         self._failing: dict[int, State] = {}
-        """For each `try`, the states in which a step of it starts and so may fail. They are kept,
+        """For each `try`, the states in which something starts that may fail. They are kept,
         since a loop that learns nothing new is not walked again."""
 
     def output(self) -> int:
@@ -87,8 +87,12 @@ class _Walk:
         if end is None:
             return self._returned
         self._analysis.steps.add((self._program.name, EMIT))
-        emitted = self._expr(emit.value, end) if isinstance(emit, n.EmitValue) else OTHER
-        return self._returned | emitted
+        match emit:
+            case n.EmitValue(value):
+                return self._returned | self._expr(value, end)
+            case n.EmitText() | n.EmitLlm():
+                return self._returned | OTHER
+        assert_never(emit)
 
     def _block(self, block: n.Block, state: State) -> State:
         arrivals = {0: state}
@@ -102,8 +106,6 @@ class _Walk:
     def _statement(self, statement: n.Statement, state: int) -> State:
         if isinstance(statement, n.Step):
             self._analysis.steps.add((self._program.name, statement.name.text))
-            if not isinstance(statement, n.PersonStep):
-                self._failing[self._try_id] = _merge(self._failing.get(self._try_id), state)
             return self._bind(state, v.STEP + statement.name.text, self._step(statement, state))
         match statement:
             case n.Return(value):
@@ -132,11 +134,23 @@ class _Walk:
         assert_never(statement)
 
     def _step(self, step: n.Step, state: int) -> int:
-        if isinstance(step, n.CallStep):
-            given = {each.name.text: self._expr(each.value, state) for each in step.arguments}
-            telling = frozenset(item for item in given.items() if item[1] not in (ANY, OTHER))
-            return self._analysis.output(self._imports[step.workflow.text], telling) or ANY
-        return self._analysis.answers if isinstance(step, n.ApproveStep) else ANY
+        """What the step may give."""
+        match step:
+            case n.ApproveStep():
+                self._evaluate(state, step.question)
+                return self._analysis.answers
+            case n.AskStep():
+                self._evaluate(state, step.question, step.default)
+                return ANY
+            case n.LlmStep() | n.AgentStep() | n.RouteStep() | n.ToolStep():
+                self._may_fail(state)
+                return ANY
+            case n.CallStep():
+                self._may_fail(state)
+                given = {each.name.text: self._expr(each.value, state) for each in step.arguments}
+                telling = frozenset(item for item in given.items() if item[1] not in (ANY, OTHER))
+                return self._analysis.output(self._imports[step.workflow.text], telling) or ANY
+        assert_never(step)
 
     def _try(self, node: n.Try, state: int) -> State:
         outer, self._try_id = self._try_id, id(node)
@@ -151,17 +165,28 @@ class _Walk:
 
     def _loop(self, loop: n.For | n.While, state: int) -> int:
         """Any number of passes may run, and a `while` may stop at its limit whatever it tests."""
+        if isinstance(loop, n.For):
+            self._evaluate(state, loop.items)
         head, rounds = self._loops.get(id(loop), (0, 0))
         while not rounds or head | state != head:
             rounds += 1
             head = head | state if rounds < _ROUNDS_PER_LOOP else -1
             if isinstance(loop, n.For):
-                counted = self._bind(head, loop.counter.text, OTHER) if loop.counter else head
-                state = self._block(loop.body, self._bind(counted, loop.variable.text, ANY)) or head
+                state = self._pass(loop, head) or head
             elif self._expr(loop.condition, head) & TRUE:
                 state = self._block(loop.body, head) or head
         self._loops[id(loop)] = head, rounds
         return head
+
+    def _pass(self, loop: n.For, state: int) -> State:
+        counted = self._bind(state, loop.counter.text, OTHER) if loop.counter else state
+        end = self._block(loop.body, self._bind(counted, loop.variable.text, ANY))
+        if end is not None and loop.yields:
+            self._evaluate(end, loop.yields.condition, loop.yields.value)
+        return end
+
+    def _may_fail(self, state: int) -> None:
+        self._failing[self._try_id] = _merge(self._failing.get(self._try_id), state)
 
     def _shift(self, name: str) -> int:
         return self._slots.setdefault(name, len(self._slots) * _WIDTH)
@@ -174,11 +199,22 @@ class _Walk:
         return state >> self._shift(name) & _MASK
 
     def _expr(self, expr: n.Expr, state: int) -> int:
-        return self._value(self._lowerer.value(expr), state)
+        value = self._lowerer.value(expr)
+        # A record whose fields break their bounds fails in a way that a `catch` takes.
+        if any(isinstance(each, v.RecordOf) and each.has_bounds for each in v.walk_values(value)):
+            self._may_fail(state)
+        return self._value(value, state)
+
+    def _evaluate(self, state: int, *expressions: n.Expr | None) -> None:
+        """For expressions whose values decide nothing here, but which may fail."""
+        for expr in filter(None, expressions):
+            self._expr(expr, state)
 
     def _value(self, value: v.Value, state: int) -> int:
         if isinstance(value, v.Computed):
-            return ANY if value.type is Scalar.BOOL or may_be_null(value.type) else OTHER
+            # NOTHING is also the type of a value that lowering gave none.
+            in_doubt = value.type in (Scalar.BOOL, Scalar.NOTHING) or may_be_null(value.type)
+            return ANY if in_doubt else OTHER
         match value:
             case v.Lit(True):
                 return TRUE

@@ -130,25 +130,31 @@ Computed = Messages | Join | Call | ListOf | RecordOf | Is | Narrowed | Tagged
 Value = Lit | Ref | Field | Not | BinOp | IfRan | Computed
 
 
-def operands(value: Value) -> list[Value]:
-    """The values directly inside one. They are found by its fields, so none can be forgotten."""
-    found: list[Value] = []
-    for member in vars(value).values():
-        items = [*member.values()] if isinstance(member, dict) else member
-        found += [
-            each
-            for each in (items if isinstance(items, list | tuple) else [items])
-            if isinstance(each, Value)
-        ]
-    return found
+def operands(value: Value) -> Sequence[Value]:
+    """The values directly inside one."""
+    match value:
+        case Lit() | Ref():
+            return ()
+        case Field(one) | Not(one) | Is(one) | Narrowed(one) | Tagged(one) | Messages(one):
+            return (one,)
+        case BinOp(_, first, second) | IfRan(_, first, second):
+            return (first, second)
+        case Join(several) | Call(_, several) | ListOf(several):
+            return several
+        case RecordOf(_, fields):
+            return [*fields.values()]
+    assert_never(value)
+
+
+def walk_values(*values: Value) -> Iterator[Value]:
+    """These and every value in them, each before its operands."""
+    for value in values:
+        yield value
+        yield from walk_values(*operands(value))
 
 
 def refs(*values: Value) -> Iterator[Ref]:
-    for value in values:
-        if isinstance(value, Ref):
-            yield value
-        else:
-            yield from refs(*operands(value))
+    return (each for each in walk_values(*values) if isinstance(each, Ref))
 
 
 def is_step(ref: Ref) -> bool:
