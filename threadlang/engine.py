@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict, Unpack, assert_never
 
 import runtime_support as rt
 
@@ -116,31 +117,7 @@ def _build(
         return classes.annotation(value) if isinstance(value, types.Type) else value
 
     def performer(node: x.Invoke) -> Perform:
-        """The call that the step's function makes in a generated module."""
-        name = x.step_name(node.bind)
-        step, method = steps[name], program.steps[name].method
-        if isinstance(node, x.InvokeTool | x.InvokeWorkflow):
-            return lambda ctx, args: getattr(ctx, method)(step, args)
-        text = "question" if isinstance(node, x.Approve) else "prompt"
-        if x.DEFAULT in node.args:
-            return lambda ctx, args: ctx.question(step.with_default(args[x.DEFAULT]), args[text])
-        has_conditions = isinstance(node, x.InvokeModel) and node.approve_if
-        if not has_conditions and node.args.keys() <= {text, "system"}:
-            return lambda ctx, args: getattr(ctx, method)(step, args.pop(text), **args)
-
-        async def adapted(ctx: rt.Run, args: dict[str, Any]) -> Any:
-            args, checks = x.split_checks(args)
-            with ctx.blaming(step):
-                own = step.attach(*args.pop(x.ATTACH)) if x.ATTACH in args else step
-                own = own.after(args.pop(x.HISTORY)) if x.HISTORY in args else own
-                own = own.one_of(args.pop(x.ONE_OF)) if x.ONE_OF in args else own
-            for tool, condition in args.pop(x.APPROVE_IF, {}).items():
-                own = own.approve_if(tool, condition)
-            for tool, arguments in checks.items():
-                own = own.checking(tool, arguments)
-            return await getattr(ctx, method)(own, args.pop(text), **args)
-
-        return adapted
+        return _performer(node, steps[x.step_name(node.bind)])
 
     def hint(given: x.Input) -> Any:
         bounded = classes.annotation(given.type, given.bounds)
@@ -166,3 +143,35 @@ def _build(
         tools=[*tools.values()],
         models=make([*program.named_models]),
     )
+
+
+def _performer(node: x.Invoke, step: Any) -> Perform:
+    """The call that the step's function makes in a generated module."""
+    match node:
+        case x.InvokeTool() | x.InvokeWorkflow():
+            return lambda ctx, args: ctx.step(step, args)
+        case x.Approve():
+            return lambda ctx, args: ctx.step(
+                step.with_default(args.get(x.DEFAULT)), args["question"]
+            )
+        case x.InvokeModel(step=rt.EMIT):
+            return lambda ctx, args: ctx.emit_llm(step, args["prompt"])
+        case x.InvokeModel():
+            if node.approve_if or node.args.keys() - {"prompt", "system"}:
+                return partial(_perform_adapted, step)
+            return lambda ctx, args: ctx.step(step, args["prompt"], args.get("system"))
+    assert_never(node)
+
+
+async def _perform_adapted(step: Any, ctx: rt.Run, args: dict[str, Any]) -> Any:
+    """Perform a model step that is given more than its texts."""
+    args, checks = x.split_checks(args)
+    with ctx.blaming(step):
+        step = step.attach(*args[x.ATTACH]) if x.ATTACH in args else step
+        step = step.after(args[x.HISTORY]) if x.HISTORY in args else step
+        step = step.one_of(args[x.ONE_OF]) if x.ONE_OF in args else step
+    for tool, condition in args.get(x.APPROVE_IF, {}).items():
+        step = step.approve_if(tool, condition)
+    for tool, arguments in checks.items():
+        step = step.checking(tool, arguments)
+    return await ctx.step(step, args["prompt"], args.get("system"))

@@ -154,7 +154,7 @@ def _record(names: Names, record: t.Record) -> views.Record:
 
 def _step_outputs(program: x.Program, functions: Functions) -> dict[str, x.Input]:
     loops = [node for node in x.walk(program.body) if isinstance(node, x.Loop) and node.parallel]
-    hidden = {node.bind for node in x.walk(loops) if isinstance(node, x.Invoke)} | {STEP + EMIT}
+    hidden = {step.bind for step in x.steps_in(loops)} | {STEP + EMIT}
     return {
         name: x.Input(step.output, STEP + name in (functions.always_run or ()))
         for name, step in program.steps.items()

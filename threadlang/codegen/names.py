@@ -50,7 +50,7 @@ class Names:
         self._members = _member_names(program)
         self._classes = {program.workflow: _class_names(program, namespace)}
         self._claimed: dict[Hashable, str] = {}
-        self._variables = _variable_names(program)
+        self._variables = {name for name, _ in x.variables_in(program.body)}
         self._attributes: dict[t.Record, dict[str, Attribute]] = {}
         self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
         self.context = {name: namespace.claim(name.upper()) for name in program.context}
@@ -178,13 +178,6 @@ def _constant(model: DeclaredModel, program: x.Program) -> str:
     """A step or a context value of the same name keeps the short form."""
     taken = model.name in program.steps or model.name in program.context
     return model.name.upper() + "_MODEL" * taken
-
-
-def _variable_names(program: x.Program) -> set[str]:
-    binders = [node for node in x.walk(program.body) if isinstance(node, x.Let | x.Loop | x.Try)]
-    return {node.bind for node in binders} | {
-        name for node in binders if isinstance(node, x.Loop) for name in node.variables
-    }
 
 
 def _member_names(program: x.Program) -> set[str]:

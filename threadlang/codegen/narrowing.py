@@ -78,11 +78,10 @@ def assuming(known: Knowledge, condition: v.Value, truth: bool) -> Knowledge:
 
 def after(before: Knowledge, statement: nodes.Node) -> Knowledge:
     """Where the paths through a statement meet, mypy forgets, unless some of them returned."""
-    inside = [*nodes.walk([statement])]
-    if not any(isinstance(node, nodes.Return) for node in inside):
+    if not nodes.may_exit([statement]):
         return before
     known = dict(before)
-    for node in inside:
+    for node in nodes.walk([statement]):
         if isinstance(node, nodes.Match):
             known[node.route.bind] = None
         elif isinstance(node, nodes.Branch):

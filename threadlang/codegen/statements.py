@@ -53,11 +53,7 @@ class _Writer(ParallelWriter):
         """What mypy is sure of here, and stays so wherever the block is left or entered again."""
         if not self.scope.sure:
             return self.scope.sure
-        nodes = [node for node in x.walk(block) if isinstance(node, x.Let | x.Loop)]
-        bound = [(node.bind, node.type) for node in nodes if node.bind]
-        bound += [each for n in nodes if isinstance(n, x.Loop) for each in n.variables.items()]
-        bound += [(n.bind, n.bind_type) for n in x.walk(block) if isinstance(n, x.Try) and n.bind]
-        return self.scope.sure.without({self.names.variable(*each) for each in bound})
+        return self.scope.sure.without(self.names.variable(*each) for each in x.variables_in(block))
 
     def join(self, arms: Sequence[dict[Hashable, str] | None]) -> None:
         if going_on := [added for added in arms if added is not None]:
@@ -243,9 +239,6 @@ def _mentions(loop: x.Loop, name: str) -> bool:
     """Whether the loop reads or binds the name, so that its list cannot grow under that name."""
     nodes = [*x.walk([loop])]
     rules = [rule for n in nodes if isinstance(n, x.InvokeModel) for rule in n.approve_if.values()]
-    return (
-        any(ref.path[0] == name for node in nodes for ref in v.refs(*x.values_in(node)))
-        or any(ref.path[0] == name for rule in rules for ref in v.refs(rule.cond))
-        or any(isinstance(node, x.Loop) and name in node.variables for node in nodes)
-        or any(isinstance(node, x.Let | x.Loop | x.Try) and node.bind == name for node in nodes[1:])
-    )
+    values = [value for node in nodes for value in x.values_in(node)]
+    read = {ref.path[0] for ref in v.refs(*values, *(rule.cond for rule in rules))}
+    return name in read or name in loop.variables or name in dict(x.variables_in(loop.body))

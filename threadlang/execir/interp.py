@@ -181,9 +181,7 @@ class Interpreter:
     def one_pass(self, block: x.Block) -> Action:
         """A loop's body, which starts with its steps not yet run."""
         body = self.block(block)
-        steps = [
-            n.bind for n in x.walk(block) if isinstance(n, x.Invoke) and n.bind.startswith(STEP)
-        ]
+        steps = [step.bind for step in x.steps_in(block) if step.bind.startswith(STEP)]
 
         async def run(ctx: Run, scope: Scope) -> tuple[Any] | None:
             await ctx.pause()  # A loop that makes no call must not hold a server.
@@ -256,5 +254,5 @@ class Interpreter:
 
 
 def _refuse_return(block: x.Block) -> None:
-    if any(isinstance(node, x.Exit) for node in x.walk(block)):
+    if x.may_exit(block):
         raise ValueError("parallel work cannot return from the workflow")

@@ -265,6 +265,6 @@ def _certain_steps(body: x.Block) -> set[str]:
     for node in body:
         members = [each.nodes[0] for each in node.branches] if isinstance(node, x.Fork) else [node]
         certain |= {x.step_name(each.bind) for each in members if isinstance(each, x.Invoke)}
-        if any(isinstance(each, x.Return) for each in x.walk([node])):
+        if x.may_exit([node]):
             break
     return certain

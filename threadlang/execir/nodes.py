@@ -338,6 +338,35 @@ def walk(block: Block) -> Iterator[Node]:
         stack += [inner for each in blocks_in(node) for inner in each][::-1]
 
 
+def steps_in(block: Block) -> Iterator[Invoke]:
+    return (node for node in walk(block) if isinstance(node, Invoke))
+
+
+def variables_in(block: Block) -> Iterator[tuple[str, Type]]:
+    """The name and type of each variable that the block binds, however deep."""
+    for node in walk(block):
+        match node:
+            case Let():
+                bound = [(node.bind, node.type)]
+            case Loop():
+                bound = [*node.variables.items(), (node.bind, node.type)]
+            case Try():
+                bound = [(node.bind, node.bind_type)]
+            case InvokeModel() | InvokeTool() | InvokeWorkflow() | Approve():
+                continue
+            case Yield() | Return() | EmitText() | EmitModel():
+                continue
+            case Branch() | Match() | While() | Fork() | Overlap():
+                continue
+            case _:
+                assert_never(node)
+        yield from ((name, type_) for name, type_ in bound if name)
+
+
+def may_exit(block: Block) -> bool:
+    return any(isinstance(node, Exit) for node in walk(block))
+
+
 def always_exits(block: Block) -> bool:
     """Whether a reader who knows no values can see that the block returns."""
     last = block[-1] if block else None

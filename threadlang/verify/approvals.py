@@ -1,6 +1,6 @@
 """Arguments that try the condition of an `approve if` on both sides of each constant in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
 from typing import Any
 
@@ -15,7 +15,7 @@ _FAR = 10**9
 
 def varied(rule: x.ApproveIf, arguments: dict[str, Any]) -> list[dict[str, Any]]:
     """Copies of `arguments` with other values where the condition reads: in one place, then all."""
-    constants = [*_constants(rule.cond)]
+    constants = [each.value for each in v.walk_values(rule.cond) if isinstance(each, v.Lit)]
     read = {ref.path[0] for ref in v.refs(rule.cond)}
     others = {
         name: [*islice(_others(type_, arguments.get(name), constants), _MOST_CALLS)]
@@ -29,14 +29,7 @@ def varied(rule: x.ApproveIf, arguments: dict[str, Any]) -> list[dict[str, Any]]
     return [arguments | each for each in islice(chain(singly, together), _MOST_CALLS)]
 
 
-def _constants(value: v.Value) -> Iterator[object]:
-    if isinstance(value, v.Lit):
-        yield value.value
-    for operand in v.operands(value):
-        yield from _constants(operand)
-
-
-def _others(type_: Type, sample: object, constants: list[object]) -> Iterator[object]:
+def _others(type_: Type, sample: object, constants: Sequence[object]) -> Iterator[object]:
     if may_be_null(type_):
         yield None
     kind = non_null(type_)
