@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from ..errors import LLMError, SetupError
+from .endpoint import is_loopback, origin_of
 
 if TYPE_CHECKING:
     from .remote import RemoteClient
@@ -44,6 +46,12 @@ class ProviderClients(dict[str, "RemoteClient"]):
 
     def __missing__(self, name: str) -> RemoteClient:
         if name == "*":
+            if DEFAULT_PROVIDER not in self._urls and _was_meant_for_another_server():
+                raise LLMError(
+                    "THREADLANG_BASE_URL is set, but a model with no provider would go to "
+                    "Anthropic: add --backend openai to call that address, or --provider anthropic "
+                    "to go to Anthropic all the same"
+                )
             try:
                 return self.setdefault(name, self._make(DEFAULT_PROVIDER))
             except LLMError as error:
@@ -80,6 +88,14 @@ class ProviderClients(dict[str, "RemoteClient"]):
         if name == "anthropic":
             return AnthropicClient(**options)
         return OpenAIClient(**options) if name == "openai" else OpenAICompatClient(**options)
+
+
+def _was_meant_for_another_server() -> bool:
+    """Whether the environment names a server, while the default one is off this machine."""
+    if not os.environ.get("THREADLANG_BASE_URL"):
+        return False
+    default = os.environ.get("ANTHROPIC_BASE_URL")
+    return not (default and is_loopback(urlsplit(origin_of(default)).hostname or ""))
 
 
 def _unknown(name: str) -> SetupError:

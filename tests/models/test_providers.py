@@ -7,6 +7,7 @@ import pytest
 
 import runtime_support as rt
 from runtime_support import telemetry
+from runtime_support.clients import providers
 from tests.provider import Provider, Raw
 from tests.support import Replies, thread
 from tests.test_telemetry import Tracing
@@ -117,6 +118,22 @@ def test_a_provider_with_no_address_or_key_is_refused_before_any_call(cli, write
         outcome = cli("run", "t.thread", *moved, "--model", "local=spare")
         assert outcome.code and "set GROQ_API_KEY" in outcome.err
     assert not provider.requests
+
+
+def test_text_meant_for_the_users_own_server_goes_to_no_hosted_one(cli, write, monkeypatch):
+    source = write("t.thread", thread("", 'llm "m" { "p" }'))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    with Provider("own") as own, Provider("hosted") as hosted:
+        monkeypatch.setenv("THREADLANG_BASE_URL", own.openai_url)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", hosted.anthropic_url)
+        with monkeypatch.context() as patch:
+            patch.setattr(providers, "is_loopback", lambda _: False)  # As if it were hosted.
+            refused = cli("run", source)
+            assert refused.code == 1 and "add --backend openai" in refused.err
+            assert not (own.requests or hosted.requests)
+            assert cli("run", source, "--backend", "openai").out == "own\n"
+            assert cli("run", source, "--provider", "anthropic").out == "hosted\n"
+        assert cli("run", source).out == "hosted\n"  # On this machine, so nothing leaves it.
 
 
 def test_an_explicit_backend_takes_every_call(cli, write):
