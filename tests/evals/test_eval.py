@@ -189,13 +189,22 @@ def test_against(run, provider, write, worse, code, other):
 def test_a_saved_report_is_paired_by_inputs_and_expected_values(run, command, write):
     write("old.json", json.dumps(run()))
     write("dry.json", json.dumps(run("--dry-run")))
-    write("cases.csv", "q,expected\nnew,no\nq5,no\nq4,yes\n")
+    write("cases.csv", "q,expected\nnew,no\nq5,no\nq4,yes\nq3,yes\n")
     against = run("--against", "old.json")["against"]
-    assert (against["cases"], against["difference"]) == (1, 0)
+    assert (against["cases"], against["difference"]) == (2, 0)
     assert "is of made-up replies" in command("eval", "--against", "dry.json").err
     assert "is not a report" in command("eval", "--against", "prices.json").err
     write("cases.csv", "q,expected\nother,no\n")
     assert "no case with the same inputs" in command("eval", "--against", "old.json").err
+
+
+def test_a_saved_report_that_matches_few_cases_passes_no_gate(run, command, write, provider):
+    write("old.json", json.dumps(run()))
+    write("cases.csv", "q,expected\nq0,yes\nq1,no\nnew,yes\n")
+    calls = len(provider.requests)
+    refused = command("eval", "--against", "old.json")
+    assert refused.code == 2 and "only 1 of 3 cases" in refused.err and "line 3" in refused.err
+    assert len(provider.requests) == calls
 
 
 def test_an_earlier_version_may_lack_a_step():
@@ -408,9 +417,9 @@ def test_cases_that_a_saved_report_lacks_or_answers_otherwise_are_named():
     def cases(**answers):
         return [{"q": q, "steps.who": who, "expected": "me"} for q, who in answers.items()]
 
-    saved = evaluate(source, cases(a="me", b="me"), None).to_dict()
-    report = evaluate(source, cases(a="me", b="you", c="me"), None, against=saved)
-    assert (report.against.cases, report.against.worse, report.against.unpaired) == (1, [], [2, 3])
+    saved = evaluate(source, cases(a="me", b="me", d="me"), None).to_dict()
+    report = evaluate(source, cases(a="me", b="you", c="me", d="me"), None, against=saved)
+    assert (report.against.cases, report.against.worse, report.against.unpaired) == (2, [], [2, 3])
     assert "2 cases (line 2, 3)" in repr(report)
 
 

@@ -117,8 +117,7 @@ def compare(results: Sequence[CaseScores], baseline: Baseline) -> Comparison:
             changes.append(Change(new.line, before, after, new.run_ids[0], old.run_ids[0]))
         elif new.scores:
             unpaired.append(new.line)
-    if not changes:
-        raise nothing_in_common(baseline.source)
+    require_enough(len(changes), unpaired, baseline.source)
     changes.sort(key=lambda each: -abs(each.after - each.before))
     differences = [each.after - each.before for each in changes]
     return Comparison(
@@ -137,5 +136,14 @@ def compare(results: Sequence[CaseScores], baseline: Baseline) -> Comparison:
     )
 
 
-def nothing_in_common(source: str) -> EvalError:
-    return EvalError(f"{source} has no case with the same inputs and the same thing to score")
+def require_enough(paired: int, unpaired: Sequence[int], source: str) -> None:
+    """A comparison that left out most cases would pass whatever had become of them."""
+    if not paired:
+        raise EvalError(f"{source} has no case with the same inputs and the same thing to score")
+    if paired < len(unpaired):
+        raise EvalError(
+            f"{source} has the same inputs and the same thing to score for only {paired} of "
+            f"{paired + len(unpaired)} cases, and a comparison needs half of them (the first with "
+            f"no match is on line {unpaired[0]}). Compare with the earlier source, or save a "
+            "report of it on these cases"
+        )

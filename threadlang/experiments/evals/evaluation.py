@@ -16,7 +16,7 @@ from ...frontend import analyze_file
 from ...source import ParseError
 from ...syntax.nodes import Program
 from .cases import CaseFile, Cases, EvalError
-from .comparison import Baseline, compare, nothing_in_common, shared_checks
+from .comparison import Baseline, compare, require_enough, shared_checks
 from .report import Report, report_of
 from .scorers import Scorer
 from .trials import Bench, Candidate
@@ -55,11 +55,14 @@ class Evaluation:
             raise EvalError("{} is of {} replies, and these are {}".format(saved.source, *kinds))
         earlier = {each.id: each for each in saved.results}
         others = [*self._bench.scorers, *self._bench.judges]
-        if not any(
-            shared_checks([*case.wanted, *others], case.wanted, case.answers, earlier.get(case.id))
-            for case in self._candidate.cases.all
-        ):
-            raise nothing_in_common(saved.source)
+        paired, unpaired = 0, []
+        for case in self._candidate.cases.all:
+            old = earlier.get(case.id)
+            if shared_checks([*case.wanted, *others], case.wanted, case.answers, old):
+                paired += 1
+            elif case.wanted or (others and not old):  # Else no scorer may apply to it.
+                unpaired.append(case.line)
+        require_enough(paired, unpaired, saved.source)
 
     async def run(self) -> Report:
         bench, against = self._bench, self._against
