@@ -77,6 +77,19 @@ def test_a_form_is_built_from_the_type_and_starts_from_the_default(page, dry):
     assert dry.reach(run_id)["output"] == draft | changes | {"after": {"type": "Keep", "days": 3}}
 
 
+def test_a_form_names_each_field_that_was_left_empty(dry):
+    source = """type Keep { days: int } type Drop { fee: float }
+    type Form { price: float, tip: float?, level: "low" | "high", after: Keep | Drop }
+    thread T { steps { step s { ask { "?" returns Form } } } emit value { steps.s.output } }"""
+    run_id, _ = waiting_page(dry, source)
+    sent = hidden_fields(dry, path := f"/ui/runs/{run_id}") | {"value.after": "Keep"}
+    refused = dry.post(path, urlencode(sent | {"action": "answer"}), FORM)
+    assert refused.status == 400 and dry.status(run_id) == "waiting"
+    assert re.findall("Not sent: (.*?)<", refused.text) == [
+        "enter a number for “price”; choose a value for “level”; enter a whole number for “days”"
+    ]
+
+
 def test_a_reviewer_works_through_the_inbox_then_resumes_and_cancels(page, start, model):
     agent = """thread Act { steps { step act { agent "m" { tools [ calculator approve ] "Go" } } }
       emit text { steps.act.output } }"""

@@ -63,9 +63,12 @@ def _answer(service: RunService, run_id: str, posted: Posted) -> Draft | None:
         raise WrongState("the run no longer asks that question")
     value: object
     if not asked.is_approval:
-        value = Form(asked.schema, asked.default).value(posted)
+        form = Form(asked.schema, asked.default)
+        value = form.value(posted)
         if action != "answer":
             return Draft(key, value)
+        if not asked.answered_at and (empty := "; ".join(form.fields(value).left_empty())):
+            return Draft(key, value, empty)
     elif action in ("approve", "reject"):
         value = action == "approve"
     else:

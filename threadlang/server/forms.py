@@ -35,6 +35,18 @@ class Field:
     options: Sequence[str] = ()
     parts: list["Field"] = field(default_factory=list)
 
+    def left_empty(self) -> Iterator[str]:
+        """What is asked of the person, for each field here that needs a value and has none."""
+        if not (self.value or self.optional):
+            if self.kind == "number":
+                whole = "whole " * (self.schema["type"] == "integer")
+                yield f"enter a {whole}number for “{self.label}”"
+            elif self.kind == "select":
+                yield f"choose a value for “{self.label}”"
+        for part in self.parts:
+            if self.kind != "choice" or part.label == self.value:
+                yield from part.left_empty()
+
 
 class Form:
     def __init__(self, schema: Schema, default: object) -> None:
