@@ -51,7 +51,7 @@ _FOR_THE_COMPILER = {
     "errors": "describe_error",
     "trace": "is_approval wanted_by",
     "regex.match": "fullmatch",
-    "contracts.files": "Reference",
+    "contracts.files": "Reference files_in",
     "contracts.inputs": "InputSpec",
     "contracts.rules": "Contract",
     "contracts.samples": "sample_json",
@@ -111,6 +111,7 @@ if TYPE_CHECKING:
     from .contracts.annotations import members_of as members_of
     from .contracts.files import File as File
     from .contracts.files import Reference as Reference
+    from .contracts.files import files_in as files_in
     from .contracts.inputs import InputSpec as InputSpec
     from .contracts.labels import unusable_labels as unusable_labels
     from .contracts.lists import contains as contains

@@ -119,6 +119,32 @@ def test_a_row_is_known_by_its_files_bytes(cli, write, field, reused):  # noqa: 
     assert batch("a.png")[0]["run_id"] != first["run_id"]
 
 
+@pytest.mark.parametrize("effect", ["", "writes"])
+def test_a_batch_notices_a_new_name_that_only_a_tool_sees(cli, write, effect):  # noqa: F811
+    tool = f"tool label(scan: file) -> string {effect}"
+    step = "step s { tool label { scan = inputs.scan } }"
+    write("t.thread", with_files(step, "text { steps.s.output }", inputs="scan: file", before=tool))
+    write("labels.py", "def label(scan):\n    print('called')\n    return scan.name")
+
+    def batch(names, *flags):
+        write("rows.csv", "\n".join(["scan", *(str(write(name, PNG)) for name in names)]))
+        files = "t.thread", "--inputs", "rows.csv", "--store", "s.db", "--tools", "labels.py"
+        done = cli("batch", *files, *flags)
+        outputs = "".join(json.loads(line)["output"] for line in done.out.splitlines())
+        return outputs or done.err, done.err.count("called")
+
+    assert batch("ab") == ("ab", 2)
+    assert batch("ba") == ("ba", 0)
+    if effect:
+        refusal, calls = batch("cb")
+        assert "1 row of this batch already ran with the same file under another name" in refusal
+        assert calls == 0 and batch("cb", "--keep") == ("ab", 0)
+        assert batch("cb", "--rerun") == ("cb", 2)
+    else:
+        assert batch("cb") == ("cb", 1)
+    assert batch("cb") == ("cb", 0)
+
+
 def test_the_server_takes_base64_and_no_path_or_hash(tmp_path):
     from tests.server.harness import Server
 

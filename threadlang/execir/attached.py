@@ -70,19 +70,22 @@ def _chooses_by_file(program: n.Program, facts: Facts) -> bool:
     branches = looks = False
     for node in nodes_in(program.steps):
         branches |= isinstance(node, n.If | n.While | n.RouteStep)
-        if isinstance(node, n.ToolStep):
-            looks |= any(holds_file(facts.type_of(each.value)) for each in node.arguments)
-        looks |= bool(_field_of_file(node, facts))
+        looks |= _gives_tool_a_file(node, facts) or bool(_field_of_file(node, facts))
     return branches and looks
 
 
 def reads_file_names(program: n.Program) -> bool:
-    """Whether a result can show what a file is called."""
+    """Whether a result can show what a file is called, as it can if a tool is given one."""
     return holds_file(facts_of(program).output) or any(
-        _field_of_file(node, facts_of(each)) == "name"
+        _gives_tool_a_file(node, facts_of(each)) or _field_of_file(node, facts_of(each)) == "name"
         for each in (program, *imported_workflows(program))
         for node in nodes_in(each.steps, each.emit)
     )
+
+
+def _gives_tool_a_file(node: n.Node, facts: Facts) -> bool:
+    arguments = node.arguments if isinstance(node, n.ToolStep | n.Check) else ()
+    return any(holds_file(facts.type_of(each.value)) for each in arguments)
 
 
 def _field_of_file(node: n.Node, facts: Facts) -> str | None:

@@ -10,13 +10,13 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from runtime_support import BudgetError, InputError, InputSpec, Reference, plain, show
+from runtime_support import BudgetError, InputError, InputSpec, Reference, files_in, plain, show
 from runtime_support.store import batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
@@ -57,6 +57,17 @@ class RowRun:
     settings: Mapping[str, str | None] | None
     rerun: bool = False
     """Whether it belongs to a `--rerun` that has not come to its end."""
+    file_names: str = ""
+    """A hash of what its files are called, if the workflow can tell."""
+
+    @property
+    def key(self) -> tuple[Cells, str, int]:
+        return self.cells, self.file_names, self.copy
+
+    @property
+    def version(self) -> object:
+        """Runs of one row stand in for each other only if they agree in this."""
+        return self.fingerprint, self.models, self.file_names
 
 
 class BatchPlan:
@@ -64,7 +75,8 @@ class BatchPlan:
 
     `source` is the workflow's path, by which it is known after it is renamed. `settings` has the
     value of each flag that shapes results, besides `--model`, and holds no secret. A file is
-    known by its bytes, and with `file_names`, for a workflow that reads those, by its name too.
+    known by its bytes. With `file_names`, for a workflow that reads those, renaming a file is a
+    change to its row, as an edit of the workflow is to all rows.
     """
 
     def __init__(
@@ -80,8 +92,7 @@ class BatchPlan:
     ) -> None:
         self._runner, self._store, self._workflow = runner, runner.store, runner.workflow
         self._source, self._settings, self._rerun, self._keep = source, settings, rerun, keep
-        self._file_keys = ("sha256", "name") if file_names else ("sha256",)
-        self._version = self._workflow.fingerprint, runner.config.models or {}
+        self._file_names = file_names
         self._read_only = {name: tool.effect_free for name, tool in runner.config.tools.items()}
         self.dry = self._workflow.is_dry(runner.config)
         self.writes = not (self.dry or all(self._read_only.values()))
@@ -159,7 +170,8 @@ class BatchPlan:
 
     def _first_runs(self, rows: Iterable[Row]) -> Iterable[tuple[int, RowRun]]:
         """The run that each row would get in an empty store. Its id is the one that 1.0 gives."""
-        spec, (fingerprint, models) = self._workflow.inputs, self._version
+        spec, fingerprint = self._workflow.inputs, self._workflow.fingerprint
+        models = self._runner.config.models or {}
         copies: Counter[object] = Counter()
         for row in rows:
             try:
@@ -167,7 +179,7 @@ class BatchPlan:
                     raise InputError(row.problem)
                 checked = spec.check(row.inputs)
                 self._workflow.check_files(checked, self._runner.config)
-                cells = _cells(checked, spec, self._file_keys)
+                given = spec.plain(checked)
             except InputError as error:
                 self.problems[row.line] = str(error)
                 continue
@@ -177,16 +189,17 @@ class BatchPlan:
                 with suppress(InvalidJSON):
                     written = read_json(row.json)  # With its numbers as numbers.
             digest = _hash([[fingerprint, self.dry, models or None], written])
-            copies.update([digest, cells])
+            cells, names = _cells(given, spec), _names_of_files(given) if self._file_names else ""
+            copies.update([digest, (cells, names)])
             run_id = _run_id(digest, copies[digest])
-            details = bool(self.dry), fingerprint, models, self._settings, self._rerun
-            yield row.line, RowRun(run_id, None, cells, copies[cells], *details)
+            details = bool(self.dry), fingerprint, models, self._settings, self._rerun, names
+            yield row.line, RowRun(run_id, None, cells, copies[cells, names], *details)
 
     def _load(self, db: Connection) -> tuple[int, list[RowRun]]:
         name, spec = self._workflow.name, self._workflow.inputs
         revision, listed = batches.revision(db), []
         for run_id, status, dry, fingerprint, inputs in batches.unlisted_runs(db, name):
-            cells, (_, copy) = _cells(inputs, spec), _parts_of(run_id)
+            cells, (_, copy) = _cells(spec.plain(inputs), spec), _parts_of(run_id)
             listed.append(RowRun(run_id, status, cells, copy, dry, fingerprint, None, None))
         for run_id, state, details in batches.rows(db, name, self._source):
             details["cells"] = tuple(map(tuple, details["cells"]))
@@ -196,37 +209,40 @@ class BatchPlan:
     def _save(self, db: Connection, revision: int | None) -> bool:
         if revision not in (None, batches.revision(db)):
             return False
-        kept = "cells", "copy", "dry", "fingerprint", "models", "settings", "rerun"
+        kept = "cells", "copy", "dry", "fingerprint", "models", "settings", "rerun", "file_names"
         rows = ((run.run_id, {k: getattr(run, k) for k in kept}) for run in self.runs.values())
         batches.save(db, self._workflow.name, self._source, rows)
         return True
 
     def _choose(self, wanted: dict[int, RowRun], listed: list[RowRun]) -> dict[int, RowRun]:
         by_id = {run.run_id: run for run in wanted.values()}
-        histories: dict[object, list[RowRun]] = defaultdict(list)
+        histories: dict[tuple[Cells, str, int], list[RowRun]] = defaultdict(list)
         for run in reversed(listed):
             if run.models is None and (same := by_id.get(run.run_id)):  # The id tells the rest.
                 run.cells, run.copy, run.models = same.cells, same.copy, same.models
             if run.dry == bool(self.dry):
-                histories[run.cells, run.copy].append(run)
+                histories[run.key].append(run)
         found = {
             line: earlier
             for line, run in wanted.items()
-            if (earlier := self._earlier(histories.pop((run.cells, run.copy), [])))
+            if (earlier := self._earlier(histories.pop(run.key, []), run))
         }
         if self._rerun:
             found = {
                 line: run
                 for line, run in found.items()
-                if run.rerun and self._is_current(run) and run.settings == self._settings
+                if run.rerun
+                and (run.version, run.settings) == (wanted[line].version, self._settings)
             }
             self.continues_rerun = bool(found)
         else:
+            new = {line: run for line, run in wanted.items() if line not in found}
+            found |= self._renamed(new, histories.values())
             if self.writes:
-                new = {line: run for line, run in wanted.items() if line not in found}
+                new = {line: run for line, run in new.items() if line not in found}
                 self._refuse_lookalikes(new, [run for each in histories.values() for run in each])
             if not self._keep:
-                self._refuse_changes([*found.values()])
+                self._refuse_changes([(run, wanted[line]) for line, run in found.items()])
         # Another run of the same content gets the next free number.
         last: Counter[str] = Counter()
         for digest, number in (_parts_of(run.run_id) for run in listed):
@@ -241,12 +257,23 @@ class BatchPlan:
                 chosen[line] = replace(run, run_id=_run_id(digest, last[digest]))
         return chosen
 
-    def _is_current(self, run: RowRun) -> bool:
-        return (run.fingerprint, run.models) == self._version
+    def _renamed(
+        self, new: dict[int, RowRun], unclaimed: Iterable[list[RowRun]]
+    ) -> dict[int, RowRun]:
+        """The earlier runs of rows that are new only in what their files are called."""
+        by_cells: dict[Cells, list[list[RowRun]]] = defaultdict(list)
+        for history in unclaimed:
+            by_cells[history[0].cells].append(history)
+        found: dict[int, RowRun] = {}
+        for line, run in new.items():
+            while by_cells.get(run.cells) and line not in found:
+                if earlier := self._earlier(by_cells[run.cells].pop(), run):
+                    found[line] = earlier
+        return found
 
-    def _earlier(self, history: list[RowRun]) -> RowRun | None:
+    def _earlier(self, history: list[RowRun], wanted: RowRun) -> RowRun | None:
         """Which of a row's runs, given newest first, bears on this batch."""
-        current = next(filter(self._is_current, history), None)
+        current = next((run for run in history if run.version == wanted.version), None)
         if current and current.status == "completed":
             return current
         for run in history:
@@ -268,15 +295,20 @@ class BatchPlan:
             return run.status is not None
         return bool(self._store.load_step_outputs(run.run_id))
 
-    def _refuse_changes(self, runs: list[RowRun]) -> None:
-        settings = self._settings
-        if others := [run for run in runs if not self._is_current(run)]:
-            edited = others[0].fingerprint != self._workflow.fingerprint
-            change = "another definition" if edited else "another --model"
+    def _refuse_changes(self, pairs: list[tuple[RowRun, RowRun]]) -> None:
+        """Each pair is a row's earlier run, and the one that it would get now."""
+        settings, config = self._settings, self._runner.config
+        if others := [run for run, wanted in pairs if run.version != wanted.version]:
+            if others[0].fingerprint != self._workflow.fingerprint:
+                change = "another definition"
+            elif others[0].models != (config.models or {}):
+                change = "another --model"
+            else:
+                change = "the same file under another name"
             writer = next(name for name, safe in self._read_only.items() if not safe)
             danger = f", and tool '{writer}' would repeat its writes under new idempotency keys"
         else:
-            differing = (run for run in runs if run.settings not in (None, settings))
+            differing = (run for run, _ in pairs if run.settings not in (None, settings))
             if not (others := [*filter(self._has_results, differing)]):
                 return
             before, danger = others[0].settings or {}, ""
@@ -330,29 +362,30 @@ def _marks(cells: Mapping[str, str], shared: frozenset[str]) -> set[object]:
     return {tuple(cells[name] for name in sorted(shared))} if shared else {*cells.values()}
 
 
-def _cells(inputs: Mapping[str, object], spec: InputSpec, file_keys: Sequence[str] = ()) -> Cells:
+def _cells(inputs: Mapping[str, object], spec: InputSpec) -> Cells:
     """A record gives a cell for each field, so that a row is still known after it gains one."""
     defaults, cells = spec.defaults or {}, []
-    for name, given in spec.plain(inputs).items():
-        value = _comparable(given, file_keys)
+    for name, given in inputs.items():
+        value = _comparable(given)
         if name in spec.required or value != _comparable(plain(defaults.get(name), math.inf)):
             fields = value.items() if isinstance(value, dict) else [("", value)]
             cells += [(f"{name}.{field}".rstrip("."), _hash(each)) for field, each in fields]
     return tuple(sorted(cells))
 
 
-def _comparable(value: object, file_keys: Sequence[str] = ()) -> object:
+def _names_of_files(inputs: Mapping[str, object]) -> str:
+    names = [file.name for name in sorted(inputs) for file in files_in(inputs[name])]
+    return _hash(names) if names else ""
+
+
+def _comparable(value: object) -> object:
     """Makes 5, 5.0 and "5" equal, and also null, "" and a field that is absent."""
     if isinstance(value, Reference):
-        return {key: value[key] for key in file_keys}
+        return {"sha256": value["sha256"]}
     if isinstance(value, dict):
-        return {
-            key: _comparable(each, file_keys)
-            for key, each in value.items()
-            if each not in (None, "")
-        }
+        return {key: _comparable(each) for key, each in value.items() if each not in (None, "")}
     if isinstance(value, list):
-        return [_comparable(each, file_keys) for each in value]
+        return [*map(_comparable, value)]
     return show(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
