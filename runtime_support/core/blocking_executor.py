@@ -14,6 +14,7 @@ from .executor import WORKERS_PER_CALL, LocalExecutor, Work
 
 if TYPE_CHECKING:
     import threading
+    from queue import SimpleQueue
 
 T = TypeVar("T")
 
@@ -21,16 +22,20 @@ T = TypeVar("T")
 class BlockingExecutor(LocalExecutor):
     """Calls on the caller's thread, and fans out on more."""
 
-    _gate: threading.Semaphore | None = None
+    _gate: SimpleQueue[None] | None = None
+    """An item for each call that may start. Threads would queue for the lock of a semaphore."""
     _spare_threads: threading.Semaphore
 
     async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if self._gate is None:
             return call_blocking(function, *args, **kwargs)
-        with self._gate:
+        self._gate.get()
+        try:
             if self.stopped:
                 raise self.stopped
             return call_blocking(function, *args, **kwargs)
+        finally:
+            self._gate.put(None)
 
     def respond(self, request: ModelRequest) -> Any:
         if self._gate:
@@ -49,10 +54,13 @@ class BlockingExecutor(LocalExecutor):
             await work()
             return
         import threading  # Most runs have no parallel work, and would wait for it at import.
+        from queue import SimpleQueue
 
         if self._gate is None:
             limit = self.config.max_concurrency
-            self._gate = threading.Semaphore(limit)
+            self._gate = SimpleQueue()
+            for _ in range(limit):
+                self._gate.put(None)
             self._spare_threads = threading.Semaphore(limit * WORKERS_PER_CALL)
 
         def work_on_thread() -> None:
