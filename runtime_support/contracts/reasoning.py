@@ -28,7 +28,7 @@ _AROUND_REPLY = {
     "<|begin_of_solution|>": "<|end_of_solution|>",
     "<|START_RESPONSE|>": "<|END_RESPONSE|>",
 }
-_CLOSING = re.compile("|".join(map(re.escape, _WITH_PLAIN_TAGS.values())))
+_CLOSING = "|".join(map(re.escape, _WITH_PLAIN_TAGS.values()))
 _SPACE = re.compile(r"\s*")
 _LINE_END = re.compile(r"[ \t]*\r?\n")
 _MOST_MENTIONS = 16
@@ -45,7 +45,7 @@ def without_reasoning(text: str, *, free_text: bool = True) -> str:
     pieces = ReasoningFilter(marks)
     text = pieces.feed(text) + pieces.rest()
     openings = {closing: opening for opening, closing in marks.items()}
-    for _, mark in zip(range(_MOST_MENTIONS), _CLOSING.finditer(text), strict=False):
+    for _, mark in zip(range(_MOST_MENTIONS), re.finditer(_CLOSING, text), strict=False):
         before, after = text[: mark.start()], text[mark.end() :]
         if mark[0] not in openings or (free_text and openings[mark[0]] in before):
             continue

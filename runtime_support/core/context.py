@@ -27,20 +27,6 @@ Ts = TypeVarTuple("Ts")
 
 
 class Context:
-    parent: "Context | None" = None
-    """The context that this one branched from, whose finished steps it can read."""
-    order: tuple[int, ...] = ()
-    """Where this branch's events go in program order."""
-    within_try: Callable[[Site], None] | None = None
-    """Set inside a `try`, also a calling workflow's. It raises at a step that failed before."""
-    emit_usage: Usage | None = None
-    emit_reply: str | None = None
-    """The reply to `emit llm`, which the event of the workflow's output reports."""
-    scope: Scope | None = None
-    """Set only if some step's prompt may start like that of another call."""
-    _loops: tuple[Level, ...] = ()
-    _tool_calls: "_ToolCalls | None" = None
-
     def __init__(self, executor: Executor, log: Log) -> None:
         self.executor = executor
         self.log = log
@@ -51,6 +37,19 @@ class Context:
         """The steps that called this workflow, such as `summary/`."""
         self.passes = ""
         """The passes of the enclosing loops, such as `[3]`."""
+        self.parent: Context | None = None
+        """The context that this one branched from, whose finished steps it can read."""
+        self.order: tuple[int, ...] = ()
+        """Where this branch's events go in program order."""
+        self.within_try: Callable[[Site], None] | None = None
+        """Set inside a `try`, also a calling workflow's. It raises at a step that failed before."""
+        self.emit_usage: Usage | None = None
+        self.emit_reply: str | None = None
+        """The reply to `emit llm`, which the event of the workflow's output reports."""
+        self.scope: Scope | None = None
+        """Set only if some step's prompt may start like that of another call."""
+        self._loops: tuple[Level, ...] = ()
+        self._tool_calls: _ToolCalls | None = None
         self._watched = executor.journal or executor.config.listeners
 
     def site(self, step: str) -> Site:

@@ -52,12 +52,12 @@ class Executor(ABC):
     """What tells this run's idempotency keys from those of every other."""
     stopped: BaseException | None = None
     """The interruption that one branch met, which ends the others before their next call."""
-    budget: Budget | None = None
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.client, self.observers = config.client, config.observers
         self.journal: Journal | None = None
-        self.client = config.client
+        self.budget: Budget | None = None
         if config.max_cost is not None:
             self.budget = config.budget or Budget(config.max_cost, config.prices)
             self.client = WithinBudget(config.client, self.budget)
@@ -126,7 +126,7 @@ class Executor(ABC):
         """Let other work run. The interpreter awaits this between its computations."""
 
     def observed(self, subject: Subject, work: Awaitable[T]) -> Awaitable[T]:
-        for observer in self.config.observers:
+        for observer in self.observers:
             work = observer.around(self.config, subject, work)
         return work
 
@@ -157,7 +157,7 @@ class LocalExecutor(Executor):
         return self.config.tools[tool].effect_free
 
     async def model(self, request: ModelRequest, is_observed: bool = False) -> AgentTurn:
-        if not is_observed and (self.config.observers or request.fallbacks):
+        if not is_observed and (self.observers or request.fallbacks):
             return await self._watched_call(request)
         try:
             if request.files:

@@ -37,10 +37,6 @@ class ModelStep(Step[str, T]):
     A step that `has_history` is given it by `after`. One that `keeps_messages` has them read later.
     """
 
-    _files: Sequence[File] = ()
-    _history: "Sequence[Message]" = ()
-    _to_mend: LLMError | None = None
-
     def __init__(
         self,
         name: str,
@@ -70,6 +66,9 @@ class ModelStep(Step[str, T]):
         )
         self.shape = (contract and contract.shape) or TEXT
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
+        self._files: Sequence[File] = ()
+        self._history: Sequence[Message] = ()
+        self._to_mend: LLMError | None = None
 
     def attach(self, *files: File | Sequence[File | None] | None) -> Self:
         """This step, with files to send beside its prompt."""
@@ -106,8 +105,9 @@ class ModelStep(Step[str, T]):
         self, ctx: Context, site: Site, given: str, system: str | None
     ) -> Coroutine[Any, Any, T]:
         request = self.request(ctx, site, given, system)
-        answer = copy(self)._answer_or_blame if request.fallbacks else self.answer
-        return answer(ctx, site, request)
+        if request.fallbacks:
+            return copy(self)._answer_or_blame(ctx, site, request)
+        return self.answer(ctx, site, request)
 
     async def _answer_or_blame(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         """No `catch` takes a fallback's failure if mending an earlier model may avoid it."""

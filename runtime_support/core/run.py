@@ -43,7 +43,7 @@ class Run(Context):
                 self.within_try(site)
             try:
                 work: Awaitable[T] = step.perform(self, site, given, system)
-                if executor.config.observers:
+                if executor.observers:
                     work = executor.observed(StepRun(site, step.kind, step.target), work)
                 output = await work
             except WorkflowError as error:

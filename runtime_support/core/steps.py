@@ -3,19 +3,23 @@
 A step object holds what the source declares, and no state of any run.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from ..contracts.shapes import Shape
 from ..contracts.values import plain
-from ..tools.forms import DeclaredTool
 from .calls import Question
 from .context import Context
 from .events import Produced, Resumed
 from .site import Site
+
+if TYPE_CHECKING:
+    from ..tools.forms import DeclaredTool
 
 T = TypeVar("T")
 Given = TypeVar("Given")

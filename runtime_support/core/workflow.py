@@ -15,7 +15,6 @@ from ..contracts.values import plain, tags_of
 from ..errors import SetupError, Suspended, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
 from ..prices import Prices, checked_prices, is_amount
-from ..tools.forms import DeclaredTool
 from ..trace import TraceEvent
 from .adapter import as_model_client
 from .blocking_executor import BlockingExecutor
@@ -35,6 +34,7 @@ from .site import EMIT, Site
 from .steps import AnyStep, Approval, Ask, Step
 
 if TYPE_CHECKING:
+    from ..tools.forms import DeclaredTool
     from .streaming import StreamEvent
 
 InputsT = TypeVar("InputsT", bound=Mapping[str, object])
@@ -288,7 +288,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             for name, value in self._context:
                 ctx.record(ContextSet, EMIT, name, value)
             work = self.flow(ctx, inputs)
-            if config.observers:
+            if executor.observers:
                 work = executor.observed(WorkflowRun(self.name, self.fingerprint), work)
             output = await work
             kept = self.output.snapshot(output)
