@@ -63,7 +63,7 @@ class AnthropicTransport(Transport[anthropic.AsyncAnthropic]):
             **_LEFT_TO_US,
         )
 
-    async def _send(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
+    async def send(self, session: anthropic.AsyncAnthropic, exchange: Exchange) -> None:
         no_key = {} if self._endpoint.key else {"authorization": anthropic.omit}
         await _attempt(session, exchange, self._endpoint, no_key)
 
@@ -90,7 +90,7 @@ class GivenClientTransport(Transport[_Borrowed]):
     def _open(self) -> _Borrowed:
         return _Borrowed()
 
-    async def _send(self, session: _Borrowed, exchange: Exchange) -> None:
+    async def send(self, session: _Borrowed, exchange: Exchange) -> None:
         if self._is_async:
             # A connection belongs to one event loop, and the next call may come from another.
             await _attempt(self._client, exchange, self._endpoint, {"connection": "close"})

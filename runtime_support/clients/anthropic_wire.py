@@ -196,7 +196,7 @@ class _Events(Assembler):
                 self._model = event["message"].get("model")
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
-                self._spend(len(json.dumps(block)))
+                self._spend(json.dumps(block))
                 return str(block.get("text") or "") if block["type"] == "text" else ""
             case "content_block_delta" if name := _DELTA_FIELDS.get(event["delta"]["type"]):
                 piece = self._collect(self._pieces[event["index"], name], event["delta"][name])

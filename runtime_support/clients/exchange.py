@@ -5,7 +5,6 @@ calls `finish`, and after a `Failure` decides whether to go round again.
 """
 
 import codecs
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from ..errors import LLMError
 from ..limits import MAX_REPLY_BYTES
 from ..prices import add_usage
 from ..trace import Usage
-from . import failures
+from . import failures, json_bytes
 from .endpoint import Endpoint
 from .failures import Failure
 from .time_limit import TimeLimit
@@ -78,7 +77,7 @@ class Exchange:
         if len(self._buffer) > MAX_REPLY_BYTES:
             raise failures.too_large()
         if self._stream is None:
-            self.time_limit.heard(progress=not chunk.isspace())
+            self.time_limit.heard(progress=not chunk.isspace(), writing=False)
         else:
             self.time_limit.heard(progress=self._events_read > before, writing=self._writing)
 
@@ -141,7 +140,7 @@ class Exchange:
 
     def _document(self, data: bytearray) -> Json:
         try:
-            document = json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
+            document = json_bytes.decode(data)
         except (ValueError, RecursionError):
             if data.lstrip().startswith(b"{"):
                 raise Failure(

@@ -1,17 +1,13 @@
 """JSON over aiohttp, for any provider that needs no SDK."""
 
-import json
-
 import aiohttp
 
+from . import json_bytes
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import from_connection, from_proxy
 from .tls import trusted_certificates
 from .transport import Transport
-
-# Escaping all but ASCII lets a lone surrogate in a prompt through.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class HttpTransport(Transport[aiohttp.ClientSession]):
@@ -31,8 +27,8 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
             timeout=aiohttp.ClientTimeout(total=None),
         )
 
-    async def _send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
-        data = _encode(exchange.wire.payload(self._endpoint.extra_body)).encode()
+    async def send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
+        data = json_bytes.encode(exchange.wire.payload(self._endpoint.extra_body))
         response = None
         try:
             # A session's own headers would go to a proxy too, outside the tunnel.

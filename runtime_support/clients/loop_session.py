@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator, Coroutine
 from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
+from .time_limit import Watchdog
+
 
 class _Closable(Protocol):
     async def close(self) -> None: ...
@@ -27,6 +29,7 @@ class LoopSession(Generic[Session]):
         self.unwanted = False
         """Whether its client has closed it. The calls in flight finish first."""
         self._loop = asyncio.get_running_loop()
+        self.watchdog = Watchdog(self._loop)
         self.process = os.getpid()
         # A loop has no shutdown hook, but `asyncio.run` closes the async generators it has seen.
         self._sentinel = self._until_shutdown()

@@ -11,7 +11,7 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -21,7 +21,7 @@ from ..trace import Usage
 from .allowance import LONGEST_BACKOFF, Allowance, Attempt
 from .blocking import network, stalled_loop
 from .failures import Failure
-from .rate_headers import has_room, used_up
+from .rate_headers import used_up
 
 PATIENCE = 8.0
 """For how many seconds a provider that has served nothing may refuse every call."""
@@ -58,7 +58,7 @@ class Place:
 
     limits: KnownLimits
     timeout: float | None
-    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    loop: asyncio.AbstractEventLoop
     number: int = 0
     came: float = 0.0
     attempt: Attempt | None = None
@@ -154,8 +154,7 @@ class Pacer:
         with self._lock:
             now = self._last_served = monotonic()
             self._refusing_since, self._rounds, self._failures = math.inf, 0, 0
-            self._allowance.served(now, bool(self._line), self.running - 1)
-            self._allowance.has_room = self._allowance.rate < math.inf and has_room(headers)
+            self._allowance.served(now, len(self._running) - 1, bool(self._line), headers)
             if spent := used_up(headers, usage, age):
                 # Most providers give an allowance back bit by bit: one call's worth is enough.
                 seconds, calls = spent
@@ -166,19 +165,19 @@ class Pacer:
         """Take note of a refusal. Gives the reason to give up, if there is one."""
         with self._lock:
             assert place.attempt
-            now, wait = monotonic(), failure.wait
+            now, wait = monotonic(), failure.wait or 0
             if place.attempt.sent >= self._last_round:
                 self._last_round, self._rounds = now, self._rounds + 1
             self._refusing_since = min(self._refusing_since, now)
             place.refusals += 1
             place.passed_over += place.refused_at < self._last_served
-            place.refused_at, place.not_before = now, now + (wait or 0)
+            place.refused_at, place.not_before = now, now + wait
             if place.refusals % _KEEPS_PLACE == 0:
                 place.number = next(self._numbers)
             if place.passed_over >= _PASSED_OVER and now - place.came > _PASSED_OVER_SECONDS:
                 failure.shared = False
                 return "other calls are served, so this one may be larger than the limit allows"
-            if reason := self._hopeless(place, now, wait or 0):
+            if reason := self._hopeless(place, now, wait):
                 return reason
             refill = spent.seconds if (spent := used_up(headers, {}, 0)) else None
             self._allowance.refused(place.attempt, now, self.running - 1, wait, refill)
@@ -214,9 +213,9 @@ class Pacer:
         return None
 
     def _opens_at(self, place: Place) -> float:
-        if self.running >= place.limits.at_once:
+        if (running := len(self._running)) >= place.limits.at_once:
             return math.inf
-        return max(self._allowance.opens_at(self.running), self._last_sent + place.limits.spacing)
+        return max(self._allowance.opens_at(running), self._last_sent + place.limits.spacing)
 
     def _stalls_others(self) -> bool:
         """Whether calls ahead of this one cannot end before it has, so that it must not wait."""
@@ -226,7 +225,8 @@ class Pacer:
         return any(place.loop is loop for place in ahead)
 
     def _admit(self, place: Place, now: float, held: bool) -> None:
-        place.attempt, self._last_sent = self._allowance.send(now, self.running, held), now
+        place.attempt = self._allowance.send(now, len(self._running), held)
+        self._last_sent = now
         self._running.add(place)
 
     def _advance(self) -> None:
@@ -251,12 +251,12 @@ class Pacer:
                 self._advance()
 
 
-_pacers: dict[tuple[str, ...], Pacer] = {}
+_pacers: dict[Hashable, Pacer] = {}
 if hasattr(os, "register_at_fork"):  # A child has none of the calls that its parent's pacers count.
     os.register_at_fork(after_in_child=_pacers.clear)
 
 
-def pacer_for(*identity: str) -> Pacer:
+def pacer_for(*identity: Hashable) -> Pacer:
     if found := _pacers.get(identity):
         return found
     if len(_pacers) >= _MAX_PACERS:

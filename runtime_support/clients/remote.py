@@ -8,6 +8,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 from urllib.parse import urlsplit
 
@@ -74,6 +75,7 @@ class RemoteClient(ModelClient):
             base_url, api_key, key_variable, headers, options.get("extra_body")
         )
         self.billing_host = self._endpoint.billing_host
+        self._account = self._endpoint.base_url.rstrip("/"), *self._endpoint.secrets
         self._cache = CacheWriters() if options.get("cache", True) else None
         self._quirks: Quirks = set()
         self._transport: Transport[Any] | None = None
@@ -117,34 +119,30 @@ class RemoteClient(ModelClient):
     def respond(self, request: ModelRequest) -> AgentTurn:
         if self._transport is None:
             self._load()
-        return blocking.respond(self._call, request)
+        # Not `self.arespond`, which a subclass may have written in terms of this method.
+        return blocking.respond(partial(RemoteClient.arespond, self), request)
 
     async def arespond(self, request: ModelRequest) -> AgentTurn:
-        return await self._call(request)
-
-    def _respond_to_plain(self, asked: ModelRequest) -> AgentTurn:
-        """Code that calls `complete`, `route` or `agent_step` may have no run to drop reasoning."""
-        turn = super()._respond_to_plain(asked)
-        return replace(turn, text=reply_or_nothing(turn.text))
-
-    async def _call(self, request: ModelRequest) -> AgentTurn:
-        """Both ways of calling end here, so a subclass may replace either with the other."""
         if (transport := self._transport) is None:
             transport = await asyncio.to_thread(self._load)  # Importing it would stall the loop.
         if why := self.refusal(request):
             raise LLMError(f"model {request.model!r} at {self._endpoint.name}: {why}", shared=True)
         if request.shared and self._cache:
             async with self._cache.turn(request):
-                return await transport.call(self._attempts(request))
-        return await transport.call(self._attempts(request))
+                return await self._attempts(request).make(transport)
+        return await self._attempts(request).make(transport)
+
+    def _respond_to_plain(self, asked: ModelRequest) -> AgentTurn:
+        """Code that calls `complete`, `route` or `agent_step` may have no run to drop reasoning."""
+        turn = super()._respond_to_plain(asked)
+        return replace(turn, text=reply_or_nothing(turn.text))
 
     def _attempts(self, request: ModelRequest) -> Attempts:
-        endpoint, whose = self._endpoint, "the step's" if request.timeout else "the client's"
+        whose = "the step's" if request.timeout else "the client's"
         time_limit = TimeLimit(request.timeout or self.timeout, whose)
-        exchange = Exchange(self._wire(request), endpoint, time_limit)
+        exchange = Exchange(self._wire(request), self._endpoint, time_limit)
         exchange.wire.caches = self._cache is not None
-        pacer = pacer_for(endpoint.base_url.rstrip("/"), request.model, *endpoint.secrets)
-        return Attempts(exchange, pacer, self._limits)
+        return Attempts(exchange, pacer_for(self._account, request.model), self._limits)
 
     def _load(self) -> Transport[Any]:
         with self._lock:

@@ -186,7 +186,7 @@ class _Events(Assembler):
                 return self._collect([], event["delta"])
             case "response.output_item.done":
                 if event["item"]["type"] != "message":
-                    self._spend(len(json.dumps(event["item"])))
+                    self._spend(json.dumps(event["item"]))
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._response, self.complete = event["response"], True

@@ -5,15 +5,17 @@ A refusal by a rate limit is the pacer's business, and is not counted among the 
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from time import monotonic
+from typing import Any
 
 from ..core.calls import AgentTurn
 from ..errors import LLMError
 from .exchange import Exchange
 from .failures import Failure
 from .pacer import LONGEST_WAIT, KnownLimits, Pacer, Place, TurnedAway
+from .time_limit import Expired
+from .transport import Transport
 from .wire import DEFAULT_MAX_TOKENS
 
 ATTEMPTS = 4
@@ -25,63 +27,66 @@ LAST_CALL_SECONDS: ContextVar[float | None] = ContextVar("last call seconds", de
 
 class Attempts:
     def __init__(self, exchange: Exchange, pacer: Pacer, limits: KnownLimits) -> None:
-        self.exchange = exchange
+        self._exchange = exchange
         self._pacer = pacer
         self._time = exchange.time_limit
-        self._place = Place(limits, self._time.timeout)
-        self._failures: list[Failure] = []
+        self._place = Place(limits, self._time.timeout, asyncio.get_running_loop())
+        self._failures: tuple[Failure, ...] = ()
         if not self._time.timeout and (exchange.wire.max_tokens or 0) > DEFAULT_MAX_TOKENS:
             exchange.switch_to_stream()
 
-    async def make(self, send: Callable[[], Awaitable[None]]) -> AgentTurn:
-        while True:
-            delay = 0.0
-            try:
-                await self._pacer.enter(self._place)
-                if turn := await self._attempt(send):
-                    return turn
-            except TurnedAway as news:
-                cause = f"not sent, as the calls before it failed: {news}"
-                raise self.exchange.error(cause, news.failure) from None
-            except Failure as failure:
-                delay = self._delay_after(failure)
-                self.exchange.withdraw()
-            finally:
-                self._pacer.leave(self._place)
-            if delay:
-                await asyncio.sleep(delay)
-
-    async def _attempt(self, send: Callable[[], Awaitable[None]]) -> AgentTurn | None:
-        exchange, deadline = self.exchange, self._time.start()
+    async def make(self, transport: Transport[Any]) -> AgentTurn:
+        held = transport.session(self._place.loop)
+        held.calls += 1
         try:
-            async with deadline:
-                await send()
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            # Only a stream can tell a long reply from a dead connection.
-            if not self._time.timeout and exchange.switch_to_stream():
-                return None
-            raise self._expired() from None
+            while True:
+                delay = 0.0
+                try:
+                    await self._pacer.enter(self._place)
+                    with self._time.start(held.watchdog):
+                        await transport.send(held.session, self._exchange)
+                    if turn := self._reply():
+                        return turn
+                except TurnedAway as news:
+                    cause = f"not sent, as the calls before it failed: {news}"
+                    raise self._exchange.error(cause, news.failure) from None
+                except Expired:
+                    # Only a stream can tell a long reply from a dead connection.
+                    if self._time.timeout or not self._exchange.switch_to_stream():
+                        raise self._expired() from None
+                except Failure as failure:
+                    delay = self._delay_after(failure)
+                    self._exchange.withdraw()
+                finally:
+                    self._pacer.leave(self._place)
+                if delay:
+                    await asyncio.sleep(delay)
+        finally:
+            held.calls -= 1
+            if held.unwanted:
+                await held.aclose()
+
+    def _reply(self) -> AgentTurn | None:
+        """What the response says, or None if there is another body to send at once."""
         seconds = monotonic() - self._time.started
         LAST_CALL_SECONDS.set(self._time.spent + seconds)
-        turn = exchange.finish()
+        turn = self._exchange.finish()
         self._time.spent += seconds
         if turn:
-            self._pacer.served(exchange.headers, turn.usage or {}, seconds)
+            self._pacer.served(self._exchange.headers, turn.usage or {}, seconds)
         return turn
 
     def _delay_after(self, failure: Failure) -> float:
         """How long to wait before joining the line again. Raises `LLMError` if it is no use."""
         asked = failure.wait or 0
-        if self.exchange.wire.request.fallbacks and asked > LONGEST_WAIT_WITH_FALLBACK:
+        if self._exchange.wire.request.fallbacks and asked > LONGEST_WAIT_WITH_FALLBACK:
             cause = f"{failure}; it asks for a wait of {asked:.0f} s"
-            raise self.exchange.error(cause, failure) from None
+            raise self._exchange.error(cause, failure) from None
         if failure.rate_limited:
-            if reason := self._pacer.refused(self._place, failure, self.exchange.headers):
+            if reason := self._pacer.refused(self._place, failure, self._exchange.headers):
                 raise self._give_up(f"{failure}; {reason}", failure) from None
             return 0.0
-        self._failures.append(failure)
+        self._failures += (failure,)
         attempts = len(self._failures)
         cause = str(failure) if attempts == 1 else f"{failure} (after {attempts} attempts)"
         if not failure.transient or attempts == ATTEMPTS:
@@ -107,4 +112,4 @@ class Attempts:
     def _give_up(self, cause: str, failure: Failure) -> LLMError:
         if failure.shared:
             self._pacer.failed(self._place, failure, cause)
-        return self.exchange.error(cause, failure)
+        return self._exchange.error(cause, failure)

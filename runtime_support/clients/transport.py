@@ -4,14 +4,11 @@ import asyncio
 import os
 import weakref
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any, Generic
 
-from ..core.calls import AgentTurn
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .loop_session import LoopSession, Session
-from .retries import Attempts
 
 
 class Transport(ABC, Generic[Session]):
@@ -28,21 +25,11 @@ class Transport(ABC, Generic[Session]):
         """A session for the running loop."""
 
     @abstractmethod
-    async def _send(self, session: Session, exchange: Exchange) -> None:
+    async def send(self, session: Session, exchange: Exchange) -> None:
         """Make one attempt. Raises `Failure` for whatever goes wrong with the connection."""
 
-    async def call(self, attempts: Attempts) -> AgentTurn:
-        held = self._session()
-        held.calls += 1
-        try:
-            return await attempts.make(partial(self._send, held.session, attempts.exchange))
-        finally:
-            held.calls -= 1
-            if held.unwanted:
-                await held.aclose()
-
-    def _session(self) -> LoopSession[Session]:
-        loop = asyncio.get_running_loop()
+    def session(self, loop: asyncio.AbstractEventLoop) -> LoopSession[Session]:
+        """That of the running loop."""
         if (held := self._sessions.get(loop)) is None or held.closed:
             for other in list(self._sessions):
                 if other.is_closed():

@@ -52,15 +52,15 @@ class Assembler(ABC):
     @abstractmethod
     def document(self) -> Json: ...
 
-    def _spend(self, size: int) -> None:
+    def _spend(self, content: str) -> None:
         """Count content against the reply limit. The framing of events is not kept, so is free."""
-        self._size += size
+        self._size += len(content.encode("utf-8", "surrogatepass"))
         if self._size > MAX_REPLY_BYTES:
             raise too_large()
 
     def _collect(self, pieces: list[str], piece: str | None) -> str:
         if piece:
-            self._spend(len(piece.encode("utf-8", "surrogatepass")))
+            self._spend(piece)
             pieces.append(piece)
         return piece or ""
 
@@ -75,7 +75,8 @@ class Wire(ABC):
         self.request = request
         self.max_tokens = request.max_tokens or max_tokens
         self._quirks = quirks
-        self._on_trial: Quirks = set()
+        self._on_trial: tuple[tuple[str, str], ...] = ()
+        """What this call has been refused, which is remembered if the call then succeeds."""
         self._sent_schema = ""
         self.schema_refused = False
         """Whether the last body left the schema out, because the server does not take it."""
@@ -138,9 +139,10 @@ class Wire(ABC):
 
     def keep_adaptations(self) -> None:
         """Spare later calls the refusals that this one has got past."""
-        if len(self._quirks) > _MAX_QUIRKS:
-            self._quirks.clear()
-        self._quirks.update(self._on_trial)
+        for quirk in self._on_trial:
+            if len(self._quirks) > _MAX_QUIRKS:
+                self._quirks.clear()
+            self._quirks.add(quirk)
 
     def _uses_cache(self) -> bool:
         return self.caches and not self._refused("cache")
@@ -159,7 +161,7 @@ class Wire(ABC):
         """False if this call has tried that already."""
         key = (self.request.model, part)
         untried = key not in self._on_trial
-        self._on_trial.add(key)
+        self._on_trial += (key,)
         return untried
 
     @staticmethod

@@ -34,7 +34,7 @@ class _Direct(Transport):
     def _open(self):
         return _Session()
 
-    async def _send(self, session, exchange):
+    async def send(self, session, exchange):
         await self.serve(exchange)
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 
+from runtime_support import LLMError, ModelRequest
 from tests.clients.simulated_time import respond
 from tests.provider import Sink
 
@@ -83,3 +85,29 @@ def test_a_timeout_covers_all_the_attempts(world):
     [error] = world.ask([world.client(serve, timeout=10)])
     assert "(the client's timeout); before that: HTTP 503" in str(error)
     assert round(world.seconds) == 10
+
+
+def test_calls_of_one_client_each_end_at_their_own_time(world):
+    client = world.client(writing(100))
+
+    async def seconds_taken(timeout):
+        started = world.seconds
+        with suppress(LLMError):
+            await client.arespond(ModelRequest("m", "hi", timeout=timeout))
+        assert asyncio.current_task().cancelling() == 0
+        return round(world.seconds - started)
+
+    calls = [world.loop.create_task(seconds_taken(each)) for each in (50, None, 5, 200, 20)]
+    assert world.loop.run_until_complete(asyncio.gather(*calls)) == [50, 100, 5, 100, 20]
+    assert world.loop.run_until_complete(seconds_taken(7)) == 7
+
+
+def test_a_call_that_is_cancelled_as_it_times_out_stays_cancelled(world):
+    async def serve(exchange):
+        try:
+            await asyncio.sleep(10)
+        finally:
+            asyncio.current_task().cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        world.loop.run_until_complete(world.client(serve, timeout=1).arespond(ModelRequest("m")))
