@@ -8,6 +8,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "chunks.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "3736b66602bd645348b01d21c814be350da135cac2cf9f3a392fb837bcf5b4e5"
 DIGEST = "f86c9a650b3b2911632fa8595e3e717809772b526d93d92d704a640551a685d9"
 

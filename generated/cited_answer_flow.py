@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "cited_answer.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "dee4b8cf18fda356a48851760e7a1159dcb1780532228ea81265a76c425e5237"
 DIGEST = "eb475afee296d1f534132e4d79fed16b90eec9c9188d59d29bed762b01b260dd"
 
@@ -65,7 +66,7 @@ ANSWER = rt.LLM[Answer](
 async def answer(
     ctx: rt.Run, listed: list[str], question: str, sources: list[str]
 ) -> Answer:
-    with ctx.blaming(ANSWER):
+    with ctx.in_step(ANSWER):
         return await ctx.llm(
             ANSWER.checking("verify_quotes", {"sources": sources}),
             rt.join(rt.join_items(listed, "\n"), "\n\n", question),

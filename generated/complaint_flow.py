@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "complaint.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "55b88f13c8b8c721eab9b77ba5e59299b060e3836b5824455da482fab3bc33e7"
 DIGEST = "5d21b9c45350cc97a8735143b917cb37bd58c283fb036a44fefee9466f89d4d7"
 
@@ -59,18 +60,23 @@ SETTLE = rt.Agent[Email](
     tools=["order_history", "give_credit"],
     approve=[GIVE_CREDIT_TOOL],
     returns=Email,
-    layout=[103, "inputs.customer", 23],
+    cacheable_start=[
+        rt.FixedText(chars=103),
+        rt.InputText("customer"),
+        rt.FixedText(chars=23),
+    ],
 )
-EDIT = rt.Ask[Email]("edit", returns=Email, certain=True)
+EDIT = rt.Ask[Email]("edit", returns=Email, always_asked=True)
 
 
-async def settle(ctx: rt.Run, customer: str, complaint: str, inputs: Inputs) -> Email:
-    def give_credit_needs_approval(customer_: str, amount: float) -> bool:
-        return amount > 20 or customer_ != inputs["customer"]
+async def settle(ctx: rt.Run, customer_input: str, complaint: str) -> Email:
+    def give_credit_needs_approval(customer: str, amount: float) -> bool:
+        return amount > 20 or customer != customer_input
 
     return await ctx.agent(
         SETTLE.approve_if("give_credit", give_credit_needs_approval),
-        f"Settle this complaint from {customer}, and write our reply:\n{complaint}",
+        f"Settle this complaint from {customer_input}, and write our reply:\n"
+        f"{complaint}",
         system="Check a complaint against the orders. If we were at fault, give fair "
         "credit.",
     )
@@ -84,7 +90,7 @@ async def edit(ctx: rt.Run, complaint: str, settle_output: Email) -> Email:
 
 
 async def flow(ctx: rt.Run, inputs: Inputs) -> Email:
-    settle_output = await settle(ctx, inputs["customer"], inputs["complaint"], inputs)
+    settle_output = await settle(ctx, inputs["customer"], inputs["complaint"])
     return await edit(ctx, inputs["complaint"], settle_output)
 
 

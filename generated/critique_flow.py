@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "critique.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "386b58f07d123e5a5c8ab83b814c239d165255134c99fdb2a8687f7e618f32cf"
 DIGEST = "0f270a782b95e0c1ed8db8154a605923f3d26760b5814379fba59671f0fa1a10"
 
@@ -38,7 +39,14 @@ class StepOutputs(TypedDict):
 
 FIRST = rt.LLM[str]("first", model="claude-haiku-4-5")
 CRITIC = rt.LLM[Verdict](
-    "critic", model="claude-haiku-4-5", returns=Verdict, layout=[37, "inputs.brief", 7]
+    "critic",
+    model="claude-haiku-4-5",
+    returns=Verdict,
+    cacheable_start=[
+        rt.FixedText(chars=37),
+        rt.InputText("brief"),
+        rt.FixedText(chars=7),
+    ],
 )
 REVISE = rt.LLM[str]("revise", model="claude-haiku-4-5")
 

@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "escalate.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "9ac9053f0972b5d50b483a184e710cf4ecdda89801f53025f35a65d5da8d518b"
 DIGEST = "ec0c90bd7aac9a90c5b217e0971ae3bff1df681d57734d4fa9f7c9ff69b892f5"
 

@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "invoice.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "cf4c9ec3088b74bff8d134183d64f3806341e415fdc86193db2629fd66dd919f"
 DIGEST = "461aa29d9428e996fdf61d8f8cdaca7f76e41237151495193c79b55e1124aa70"
 
@@ -83,7 +84,7 @@ EXTRACT = rt.LLM[Invoice](
     returns=Invoice,
     retries=2,
 )
-GATE = rt.Approval("gate", certain=True)
+GATE = rt.Approval("gate", always_asked=True)
 BOOKING = rt.ToolStep[str]("booking", BOOK_TOOL)
 
 

@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "receipt.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "0418574ee5874cd188ab7aec0f43225597919638a12c5466839932605a1ed5e1"
 DIGEST = "fdf69b15e3dbf985eb615696bcb720446136d44491bf910ecea22c8ba3fa328d"
 

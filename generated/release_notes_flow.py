@@ -8,6 +8,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "release_notes.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "e4efb177d94a0c9ac36f59203308bb35018c866764e4e479ac931f039391a20b"
 DIGEST = "a72b266c5d924423718154b6d0f5070813e28e7ef6c1d7cb08dfc7667c506e36"
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NotRequired, Protocol, TypedDict, Unp
 
 import runtime_support as rt
 
+# This module can be imported from a package, or run as a script.
 if TYPE_CHECKING or __package__:
     from . import summarize_flow
 else:
@@ -14,6 +15,7 @@ else:
 
 rt.require_protocol(2, "review.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "0579b5e87cdba5eff85c5c6e6babc79e5bfa4fbdd64e83c3b2fe188af324de2a"
 DIGEST = "974b4d4a152d2c26ec3b8c6dca4a9e0a8ff6f54bf511da3ceb73ab7593712ef5"
 
@@ -76,7 +78,14 @@ POST_COMMENT_TOOL = rt.DeclaredTool(
 
 DIFF = rt.ToolStep[str]("diff", READ_DIFF_TOOL)
 INSPECT = rt.LLM[Finding](
-    "inspect", model="claude-haiku-4-5", returns=Finding, layout=[77, "inputs.title", 1]
+    "inspect",
+    model="claude-haiku-4-5",
+    returns=Finding,
+    cacheable_start=[
+        rt.FixedText(chars=77),
+        rt.InputText("title"),
+        rt.FixedText(chars=1),
+    ],
 )
 SUMMARY = rt.Call(
     "summary",
@@ -100,7 +109,7 @@ async def inspect(ctx: rt.Run, title: str, diff_output: str) -> Finding:
 
 
 async def summary(ctx: rt.Run, findings: list[FileFinding]) -> str:
-    with ctx.blaming(SUMMARY):
+    with ctx.in_step(SUMMARY):
         arguments: summarize_flow.Inputs = {
             "text": rt.join("Code review findings: ", findings)
         }

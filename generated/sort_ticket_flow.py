@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "sort_ticket.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "07ffd6a79944df9ba3ba2c9976788bd832eac3b4b1517de8d2d2c78bbfd8534b"
 DIGEST = "a2db88c44ae94cdfc762f35ad97143cf4e1c24a4c2a2cea5a4fb5dd82d90fded"
 

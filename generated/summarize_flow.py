@@ -8,6 +8,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "summarize.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "741cbbec4241605c770d7ff40c0029c3e26aad17ce363a839ebd235b0478599f"
 DIGEST = "15c12a145062ff321e5a262e56dbea3e940e9bd7795d3b5be005e14e3d3547a9"
 

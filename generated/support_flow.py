@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "support.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "dbfbad535d7c67201e3c7aa828915c7cc85ac7c7d32ac12780a6e97321e4e646"
 DIGEST = "43de65b2d73769dc7bb3452a2690e5303d81fa51d3df0733b74f1f7fb1c91c74"
 
@@ -59,7 +60,7 @@ PLAN = rt.LLM[Outcome]("plan", model="claude-haiku-4-5", returns=Outcome)
 
 
 async def product(ctx: rt.Run, ticket: str, products: list[str]) -> str:
-    with ctx.blaming(PRODUCT):
+    with ctx.in_step(PRODUCT):
         return await ctx.llm(
             PRODUCT.one_of(products),
             f"Which product is this about?\n{ticket}",

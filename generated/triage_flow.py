@@ -8,6 +8,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "triage.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "2c11876e462102eb44047a72d7894e8b710d1419683e4670c0114cd65877486f"
 DIGEST = "809466109048bc1a35084544fdcf809fc5b19a2b5ac1092a96f089b4d888f3d0"
 

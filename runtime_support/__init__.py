@@ -35,6 +35,7 @@ _FOR_APPLICATIONS = {
     "core.models": "Model",
     "core.result": "Result",
     "core.run": "Run",
+    "core.sharing": "AttachedFiles CachePoint Computed FixedText InputText ItemText OutputText",
     "core.steps": "Approval Ask ToolStep",
     "core.streaming": "Delta Partial StreamEvent Withdrawn",
     "core.workflow": "Call Options StreamOptions Workflow require_protocol",
@@ -185,6 +186,13 @@ if TYPE_CHECKING:
     from .core.models import Model as Model
     from .core.result import Result as Result
     from .core.run import Run as Run
+    from .core.sharing import AttachedFiles as AttachedFiles
+    from .core.sharing import CachePoint as CachePoint
+    from .core.sharing import Computed as Computed
+    from .core.sharing import FixedText as FixedText
+    from .core.sharing import InputText as InputText
+    from .core.sharing import ItemText as ItemText
+    from .core.sharing import OutputText as OutputText
     from .core.site import EMIT as EMIT
     from .core.site import Site as Site
     from .core.steps import AnyStep as AnyStep

@@ -166,7 +166,7 @@ def _performer(node: x.Invoke, step: Any) -> Perform:
 async def _perform_adapted(step: Any, ctx: rt.Run, args: dict[str, Any]) -> Any:
     """Perform a model step that is given more than its texts."""
     args, checks = x.split_checks(args)
-    with ctx.blaming(step):
+    with ctx.in_step(step):
         step = step.attach(*args[x.ATTACH]) if x.ATTACH in args else step
         step = step.after(args[x.HISTORY]) if x.HISTORY in args else step
         step = step.one_of(args[x.ONE_OF]) if x.ONE_OF in args else step

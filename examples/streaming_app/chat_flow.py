@@ -9,6 +9,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "chat.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "ac301cf1d4df33b4d8e70c14ec9dd2c0260f2c9f87205986822b7db8601493dc"
 DIGEST = "9d8ab18ea4963103e1185b3f0605e043ff49aa9ec6fae091bcf9dc7a85ed5e01"
 

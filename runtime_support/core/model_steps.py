@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class ModelStep(Step[str, T]):
-    """`settings` are the fields of `ModelSettings`. `sharing.py` explains `layout`.
+    """`settings` are the fields of `ModelSettings`. `sharing.py` explains `cacheable_start`.
 
     `description` is that of the named labels or union that the step `returns`.
     `attaches` names the inputs whose files the step sends, which a run checks before it starts.
@@ -46,7 +46,7 @@ class ModelStep(Step[str, T]):
         returns: object = None,
         description: str = "",
         retries: int = DEFAULT_RETRIES,
-        layout: Sequence[Part] = (),
+        cacheable_start: Sequence[Part] = (),
         attaches: Sequence[str] = (),
         has_history: bool = False,
         keeps_messages: bool = False,
@@ -60,7 +60,8 @@ class ModelStep(Step[str, T]):
         self.settings = checked_settings(settings)
         self.is_plain = isinstance(model, str) and not settings
         """Whether the step says nothing of its model but an id."""
-        self.retries, self.layout, self.attaches = retries, layout, attaches
+        self.retries, self.attaches = retries, attaches
+        self.cacheable_start = cacheable_start
         self.contract = contract = (
             Contract(expect, returns, description) if expect or returns else None
         )
@@ -172,8 +173,8 @@ class ModelStep(Step[str, T]):
         if self._files:
             request.files = self._files
             ctx.record(Attached, site, [file.reference() for file in self._files])
-        if ctx.scope and self.layout:
-            request.shared = shared_ends(self.layout, request, ctx.scope, ctx.levels(), ctx.lookup)
+        if ctx.scope and (parts := self.cacheable_start):
+            request.shared = shared_ends(parts, request, ctx.scope, ctx.levels(), ctx.lookup)
         if self.has_history:
             self._add_history(ctx, site, request)
         if contract := self.contract:
@@ -258,8 +259,8 @@ class LLM(ModelStep[T]):
 class EmitLLM(ModelStep[str]):
     kind = "llm"
 
-    def __init__(self, *, model: Model | str, layout: Sequence[Part] = ()) -> None:
-        super().__init__(EMIT, model=model, layout=layout)
+    def __init__(self, *, model: Model | str, cacheable_start: Sequence[Part] = ()) -> None:
+        super().__init__(EMIT, model=model, cacheable_start=cacheable_start)
 
     async def answer(self, ctx: Context, site: Site, request: ModelRequest) -> str:
         reply = await ctx.ask(site, request)

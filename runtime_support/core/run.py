@@ -100,7 +100,7 @@ class Run(Context):
         return self.conversations[step.name]
 
     @contextmanager
-    def blaming(self, step: AnyStep) -> Iterator[None]:
+    def in_step(self, step: AnyStep) -> Iterator[None]:
         """Name `step` in an error from the expressions that it is given."""
         try:
             yield

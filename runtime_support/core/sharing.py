@@ -1,15 +1,9 @@
 """Which start of a prompt other calls are expected to send too, so that a provider can cache it.
 
-The compiler gives a model step its `layout`: what its system text and prompt begin with.
+The compiler gives a model step its `cacheable_start`: the parts that its system text, its files
+and its prompt begin with, in that order. For `"Read: " + inputs.report + question`, that is
 
-    "Read this: " + inputs.report + " Question: " + question      [11, "inputs.report", 11]
-
-A number is that many characters of fixed text. A name is an input, a step's output or a loop's
-`item`, with any fields. It ends in `@2` if its value changes with the two outermost loops of its
-workflow. A list of names is a value computed from them, whose length is all that the other parts
-leave. `{"attach": names}` stands for the step's files, which go between the system text and the
-prompt. `{name: names}` is a tool's result, which is taken to change only with those names. None
-follows the parts that another step begins with too.
+    [FixedText(chars=6), InputText("report")]
 
 The rest is known only to the run: how long the values are, and which loops have a second pass. Each
 loop around a step is a *level*, also in a calling workflow, and a batch is the outermost level. A
@@ -19,16 +13,74 @@ start is shared if some level repeats the step, and nothing in the start changes
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from ..contracts.values import plain, show
 from ..limits import MIN_CACHED_CHARS
 from .calls import ModelRequest
 from .journal import MISSING
 
-Part = int | str | Sequence[str] | Mapping[str, Sequence[str]] | None
-Origins = Mapping[str, Sequence[str]]
-"""For each argument of a `call`, the names that it is computed from."""
+
+class FixedText:
+    """Text that the source spells out."""
+
+    def __init__(self, *, chars: int) -> None:
+        self.chars = chars
+
+
+class CachePoint:
+    """Another step's prompt starts with all the parts before this one."""
+
+
+class Computed:
+    """A value that the workflow works out. In a prompt, it is all that the other parts leave.
+
+    If it is worked out `from_inputs` and from nothing else, it changes only when those do. Any
+    other may differ each time that its workflow runs. It may also change with the passes of a
+    loop around the step: `changes_with_loop` is the innermost such, where the outermost is 1.
+    """
+
+    def __init__(
+        self, *, from_inputs: Sequence[str] | None = None, changes_with_loop: int = 0
+    ) -> None:
+        self.from_inputs, self.changes_with_loop = from_inputs, changes_with_loop
+
+
+class AttachedFiles(Computed):
+    """The step's files."""
+
+
+class InputText(Computed):
+    """An input, or a field of one."""
+
+    def __init__(self, name: str, *fields: str) -> None:
+        super().__init__(from_inputs=[name])
+        self.name, self.fields = name, fields
+
+
+class OutputText(Computed):
+    """The output of a step, or a field of it."""
+
+    def __init__(
+        self,
+        step: str,
+        *fields: str,
+        from_inputs: Sequence[str] | None = None,
+        changes_with_loop: int = 0,
+    ) -> None:
+        super().__init__(from_inputs=from_inputs, changes_with_loop=changes_with_loop)
+        self.step, self.fields = step, fields
+
+
+class ItemText(Computed):
+    """The item of the loop that it changes with, or a field of it."""
+
+    def __init__(self, *fields: str, changes_with_loop: int) -> None:
+        super().__init__(changes_with_loop=changes_with_loop)
+        self.fields = fields
+
+
+Part = FixedText | CachePoint | Computed
 
 
 class Level(NamedTuple):
@@ -49,26 +101,27 @@ class Scope(NamedTuple):
         batch = () if same_inputs is None else (Level(repeats=True),)
         return Scope(inputs, batch, dict.fromkeys(same_inputs or (), 0))
 
-    def depth_of(self, part: Part) -> int:
-        """How many levels, from the outermost, a part may change with."""
-        if part is None or isinstance(part, int):
-            return 0
-        if not isinstance(part, str):
-            names = next(iter(part.values())) if isinstance(part, Mapping) else part
-            return max(map(self.depth_of, names), default=0)
-        (kind, *path), loops = _parse(part)
-        depth = len(self.outer)
-        return self.input_depths.get(path[0], depth) if kind == "inputs" else depth + loops
+    def depth_of(self, value: Computed) -> int:
+        """How many levels, from the outermost, a value may change with."""
+        if value.from_inputs is None:
+            return len(self.outer) + value.changes_with_loop
+        depths = (self.input_depths.get(name, len(self.outer)) for name in value.from_inputs)
+        return max(depths, default=0)
 
     def called(
-        self, inputs: Mapping[str, object], levels: tuple[Level, ...], origins: Origins
+        self,
+        inputs: Mapping[str, object],
+        given: Collection[str],
+        arguments: Mapping[str, Computed],
+        levels: tuple[Level, ...],
     ) -> Scope:
-        """The scope of a workflow that this one calls."""
-        return Scope(inputs, levels, {name: self.depth_of(each) for name, each in origins.items()})
+        """The scope of a workflow that this one calls. An input not `given` has its default."""
+        depths = {name: 0 for name in inputs if name not in given}
+        return Scope(inputs, levels, depths | {k: self.depth_of(v) for k, v in arguments.items()})
 
 
 def shared_ends(
-    layout: Sequence[Part],
+    parts: Sequence[Part],
     request: ModelRequest,
     scope: Scope,
     levels: Sequence[Level],
@@ -78,28 +131,22 @@ def shared_ends(
     system, files = request.system or "", " " * files_span(request)
     if len(system) + len(files) + len(request.prompt) < MIN_CACHED_CHARS:
         return ()
-    text = system + files + request.prompt
-    names = [next(iter(part)) if isinstance(part, Mapping) else part for part in layout]
-    texts = {
-        name: files if name == "attach" else _text_of(name, scope, levels, lookup)
-        for name in names
-        if isinstance(name, str)
-    }
-    known = sum(len(texts[n]) if isinstance(n, str) else n if type(n) is int else 0 for n in names)
+    whole = system + files + request.prompt
+    texts = [_text_of(part, files, scope, levels, lookup) for part in parts]
+    known = sum(part.chars for part in parts if isinstance(part, FixedText))
+    known += sum(len(text) for text in texts if text)
     by_level: dict[int, int] = {}
     ends, end, depth = set(), 0, 0
-    for part, name in zip(layout, names, strict=True):
-        if name is None:
+    for part, text in zip(parts, texts, strict=True):
+        if isinstance(part, CachePoint):
             ends.add(end)
-        elif isinstance(name, int):
-            end += name
-        elif not isinstance(name, str):
-            end += len(text) - known
-        elif text.startswith(texts[name], end):
-            end += len(texts[name])
+        elif isinstance(part, FixedText):
+            end += part.chars
+        elif text is None or whole.startswith(text, end):
+            end += len(whole) - known if text is None else len(text)
+            depth = max(depth, scope.depth_of(part))
         else:
             break
-        depth = max(depth, scope.depth_of(part))
         by_level |= {at: end for at in range(depth, len(levels)) if levels[at].repeats}
     long = sorted(each for each in ends.union(by_level.values()) if each >= MIN_CACHED_CHARS)
     if long and long[-1] - long[0] >= MIN_CACHED_CHARS:
@@ -112,20 +159,26 @@ def files_span(request: ModelRequest) -> int:
     return MIN_CACHED_CHARS if request.files else 0
 
 
-def _parse(name: str) -> tuple[list[str], int]:
-    path, _, loops = name.partition("@")
-    return path.split("."), int(loops or 0)
-
-
-def _text_of(name: str, scope: Scope, levels: Sequence[Level], lookup: Callable[[str], Any]) -> str:
-    (kind, *path), loops = _parse(name)
-    if kind == "item":
-        value = levels[len(scope.outer) + loops - 1].item
-    else:
-        value = scope.inputs.get(path.pop(0)) if kind == "inputs" else lookup(path.pop(0))
+def _text_of(
+    part: Part, files: str, scope: Scope, levels: Sequence[Level], lookup: Callable[[str], Any]
+) -> str | None:
+    """None for a part that the run cannot look up."""
+    match part:
+        case AttachedFiles():
+            return files
+        case InputText():
+            value = scope.inputs.get(part.name)
+        case OutputText():
+            value = lookup(part.step)
+        case ItemText():
+            value = levels[scope.depth_of(part) - 1].item
+        case FixedText() | CachePoint() | Computed():
+            return None
+        case _:
+            assert_never(part)
     if value is MISSING:
         return ""
-    value = plain(value) if path else value
-    for field in path:
+    value = plain(value) if part.fields else value
+    for field in part.fields:
         value = value.get(field) if isinstance(value, dict) else None
     return show(value)

@@ -73,14 +73,14 @@ class ToolStep(Step[Mapping[str, object], T]):
 
 
 class Ask(Step[str, T]):
-    """A question for a person. A `certain` one is asked on every path."""
+    """A question for a person. One that is `always_asked` lies on every path."""
 
     kind = "ask"
     _default: object = None
 
-    def __init__(self, name: str, *, returns: object = str, certain: bool = False) -> None:
+    def __init__(self, name: str, *, returns: object = str, always_asked: bool = False) -> None:
         super().__init__(name)
-        self.shape, self.certain = Shape(returns), certain
+        self.shape, self.always_asked = Shape(returns), always_asked
 
     def with_default(self, default: T | None) -> Self:
         """This step, with the value that its form starts with."""
@@ -102,8 +102,8 @@ class Ask(Step[str, T]):
 class Approval(Ask[bool]):
     kind = "approve"
 
-    def __init__(self, name: str, *, certain: bool = False) -> None:
-        super().__init__(name, returns=bool, certain=certain)
+    def __init__(self, name: str, *, always_asked: bool = False) -> None:
+        super().__init__(name, returns=bool, always_asked=always_asked)
 
     def question(self, ctx: Context, site: Site, text: str) -> Question:
         return ctx.question_at(site, text)

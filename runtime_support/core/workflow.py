@@ -29,7 +29,7 @@ from .model_steps import ModelStep
 from .models import Model
 from .result import Result
 from .run import Run
-from .sharing import Origins, Scope
+from .sharing import Computed, Scope
 from .site import EMIT, Site
 from .steps import AnyStep, Approval, Ask, Step
 
@@ -114,7 +114,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.steps = {step.name: step for step in steps}
         self.step_tags = tags_of({step.name: step.shape.annotation for step in steps})
         self._context = [*(context or {}).items()]
-        self._questions = [step for step in steps if isinstance(step, Ask) and step.certain]
+        self._questions = [step for step in steps if isinstance(step, Ask) and step.always_asked]
 
         declared = {tool.name: tool for tool in tools}
         self.all_steps: dict[AnyStep, None] = {}
@@ -139,7 +139,7 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         self.providers = {
             m.provider for m in (*asked, *self.declared_models.values()) if m.provider
         }
-        self._may_share = any(step.layout for step in self.model_steps)
+        self._may_share = any(step.cacheable_start for step in self.model_steps)
         self._is_plain = not self.declared_models and all(s.is_plain for s in self.model_steps)
         kinds = {step.sends_turns: step for step in reversed(self.model_steps)}
         self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
@@ -311,6 +311,7 @@ class Call(Step[InputsT, OutputT]):
     """A step that runs another workflow. `fingerprint` is the one it was compiled against.
 
     `files` has, for each input of that workflow, the inputs of this one whose files it is given.
+    `cacheable_arguments` are those that other calls may be given too, with what each changes with.
     """
 
     kind = "call"
@@ -322,7 +323,7 @@ class Call(Step[InputsT, OutputT]):
         *,
         fingerprint: str | None = None,
         files: Mapping[str, Sequence[str]] | None = None,
-        origins: Origins | None = None,
+        cacheable_arguments: Mapping[str, Computed] | None = None,
     ) -> None:
         if fingerprint not in (None, workflow.fingerprint):
             raise ImportError(
@@ -331,7 +332,7 @@ class Call(Step[InputsT, OutputT]):
             )
         super().__init__(name)
         self.workflow, self.target = workflow, workflow.name
-        self.shape, self.origins = workflow.output, origins or {}
+        self.shape, self.cacheable_arguments = workflow.output, cacheable_arguments or {}
         self.files = files or {}
 
     async def perform(
@@ -343,8 +344,7 @@ class Call(Step[InputsT, OutputT]):
         assert isinstance(inner, Run)
         inputs = workflow.inputs.check(given)
         if ctx.scope:
-            origins = {**{name: () for name in inputs if name not in given}, **self.origins}
-            inner.scope = ctx.scope.called(inputs, ctx.levels(), origins)
+            inner.scope = ctx.scope.called(inputs, given, self.cacheable_arguments, ctx.levels())
         result = self.shape.plain(await workflow.flow(inner, inputs))
         ctx.record(Produced, site, inner.emit_usage, result, inner.emit_reply)
         output: OutputT = self.shape.convert(result)

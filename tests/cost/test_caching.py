@@ -9,7 +9,7 @@ import pytest
 import runtime_support as rt
 from tests.account import Account
 from tests.provider import KEY, Provider, Raw, Reply
-from threadlang import parse_program, run_program
+from threadlang import compile_source, parse_program, run_program
 from threadlang.execir import dump, lower
 
 DOCUMENT = "A line of the report.\n" * 900
@@ -67,6 +67,7 @@ def test_a_fan_out_writes_once_and_the_model_sees_the_same_text(run, provider):
     [
         asking("inputs.doc + q", "for"),
         asking("system { inputs.doc } q"),
+        asking('inputs.doc + q expect { one_of take(["ok", q], 2) }'),
         asking("system { inputs.doc + q } q"),
         asking(f"{json.dumps(DOCUMENT)} + q"),
         'let start = "Read: " + inputs.doc ' + asking("start + q"),
@@ -74,7 +75,7 @@ def test_a_fan_out_writes_once_and_the_model_sees_the_same_text(run, provider):
         "let docs = for n in [1] { yield inputs.doc } " + asking("docs + q"),
         f"for d in [inputs.doc] {{ {asking('d + q')} }}",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_start_that_no_pass_changes_is_cached(provider, steps):
     ask(provider, thread(steps), INPUTS | {"questions": QUESTIONS[:4]})
@@ -214,10 +215,26 @@ def test_no_block_is_blank(provider):
     assert [len(request.prompt) for request in provider.requests] == [1, 1]
 
 
-def test_the_digest_leaves_the_layout_out():
-    program = lower(parse_program(FAN_OUT))
-    assert program.steps["a"].definition.keywords["layout"] == [6, "inputs.doc", 2]
-    assert "layout" not in dump(program)
+def test_a_module_names_each_part_and_the_digest_leaves_them_out():
+    parts = 'rt.FixedText(chars=6),rt.InputText("doc"),rt.FixedText(chars=2)'
+    assert f"cacheable_start=[{parts}" in "".join(compile_source(FAN_OUT).split())
+    assert "cacheable" not in dump(lower(parse_program(FAN_OUT)))
+
+
+def test_a_variable_that_was_a_loops_item_can_start_a_prompt_after_the_loop(run, provider):
+    steps = " ".join(f'step {name} {{ llm "m" {{ x + "{name}" }} }}' for name in "ab")
+    with provider.client("anthropic") as client:
+        run(thread(f'let x = "" for x in [inputs.doc] {{ }} {steps}'), INPUTS, llm_client=client)
+    assert [bill.read > 4000 for bill in provider.account.bills] == [False, True]
+
+
+def test_a_check_with_arguments_leaves_the_start_shared(provider):
+    source = "tool vet(text: string, q: string) -> string " + thread(
+        asking("inputs.doc + q expect { check vet(q = q) }")
+    )
+    with provider.client("anthropic") as client:
+        run_program(parse_program(source), INPUTS, client, {"vet": lambda text, q: ""})
+    assert saving(provider) > 6
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from runtime_support.limits import MIN_CACHED_CHARS
 
 from ..execir import lower
-from ..execir.sharing import Prompt, PromptFinder, Term
+from ..execir.sharing import ITEM, Prompt, PromptFinder, Term
 from ..source import Diagnostic, quote
 from ..syntax.nodes import Program
 
@@ -14,9 +14,9 @@ def cache_hints(program: Program) -> Iterator[Diagnostic]:
     for prompt in PromptFinder(lower(program)).prompts:
         if found := _misordered(prompt):
             varying, shared = found
-            name = (shared.name or "").partition("@")[0]
-            what = quote(name) if name.startswith(("inputs.", "steps.")) else "a later part"
-            when = "on each pass" if varying.depth else "in each row of a batch"
+            is_named = shared.path and shared.path[0] != ITEM
+            what = quote(".".join(shared.path)) if is_named else "a later part"
+            when = "on each pass" if varying.changes.loops else "in each row of a batch"
             subject, hint = "this", "put it first and what changes last"
             if varying.is_files:
                 subject, hint = "the attached file", "move it to `system`, which is sent first"
@@ -35,9 +35,9 @@ def _misordered(prompt: Prompt) -> tuple[Term, Term] | None:
     varying = None
     for term in prompt.terms:
         is_long = len(term.text or "") >= MIN_CACHED_CHARS
-        is_shared = is_long or (term.may_be_large and term.depth < prompt.loops)
+        is_shared = is_long or (term.may_be_large and term.changes.loops < prompt.loops)
         if is_shared and varying:
             return varying, term
-        if term.text is None and term.depth == prompt.loops:
+        if term.text is None and term.changes.loops == prompt.loops:
             varying = varying or term
     return None

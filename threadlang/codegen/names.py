@@ -50,7 +50,7 @@ class Names:
         self._members = _member_names(program)
         self._classes = {program.workflow: _class_names(program, namespace)}
         self._claimed: dict[Hashable, str] = {}
-        self._variables = {name for name, _ in x.variables_in(program.body)}
+        self._variables = _variable_names(program.body)
         self._attributes: dict[t.Record, dict[str, Attribute]] = {}
         self.functions = namespace.claim_all(name for name in program.steps if name != EMIT)
         self.context = {name: namespace.claim(name.upper()) for name in program.context}
@@ -178,6 +178,13 @@ def _constant(model: DeclaredModel, program: x.Program) -> str:
     """A step or a context value of the same name keeps the short form."""
     taken = model.name in program.steps or model.name in program.context
     return model.name.upper() + "_MODEL" * taken
+
+
+def _variable_names(body: x.Block) -> set[str]:
+    """With the parameters that the condition of an `approve if` can read."""
+    agents = (step for step in x.steps_in(body) if isinstance(step, x.InvokeModel))
+    rules = (rule for agent in agents for rule in agent.approve_if.values())
+    return {name for name, _ in x.variables_in(body)}.union(*(rule.parameters for rule in rules))
 
 
 def _member_names(program: x.Program) -> set[str]:

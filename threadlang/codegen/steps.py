@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import Self, assert_never
+from typing import Any, Self, assert_never
 
+import runtime_support as rt
 from runtime_support import EMIT
 
 from ..check import types as t
@@ -18,6 +19,8 @@ from .literals import literal
 from .scope import Scope
 from .views import Line, Statement, Suite
 
+_METHODS = {rt.Ask: "question", rt.EmitLLM: "emit_llm"}
+"""The method of `ctx` that performs a step, where that is not named after the step's kind."""
 _ADAPTING = (x.ATTACH, x.HISTORY, x.ONE_OF)
 """The arguments that go to a method of the step, and not to its call."""
 _WIDEST_CALL = 84
@@ -58,7 +61,7 @@ class StepWriter:
         writer = self.callee(is_step=True)
         body = writer.step_body(node, name)
         if writer.scope.fallible:
-            body = [Suite(f"with ctx.blaming({self.names.steps[name]})", body)]
+            body = [Suite(f"with ctx.in_step({self.names.steps[name]})", body)]
         returns = self.names.annotation(self.names.program.steps[name].output)
         self.functions.steps[name] = writer.function(self.names.functions[name], returns, body)
         return [self.names.functions[name], *writer.arguments()]
@@ -104,7 +107,7 @@ class StepWriter:
 
     def condition(self, name: str, rule: x.ApproveIf) -> Suite:
         """A function of a tool's arguments. It finds other values in the step's function."""
-        inner = self.callee()
+        inner = self.callee(is_step=True)
         hints = [
             f"{inner.scope.assign(parameter, type_, '').target}: {self.names.annotation(type_)}"
             for parameter, type_ in rule.parameters.items()
@@ -114,7 +117,8 @@ class StepWriter:
 
     def perform(self, step: str, *given: str, suffix: str = "") -> Line:
         """The call that performs a step. A long one has an argument on each line."""
-        opening = f"return await ctx.{self.names.program.steps[step].method}"
+        of: Any = self.names.program.steps[step].definition.of
+        opening = f"return await ctx.{_METHODS.get(of, of.kind)}"
         arguments = (self.names.steps[step] + suffix, *given)
         if len(code := f"{opening}({', '.join(arguments)})") <= _WIDEST_CALL:
             return Line(code)

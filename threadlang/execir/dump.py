@@ -18,6 +18,9 @@ from . import values as v
 from .lower_steps import declared_model
 from .sharing import SHARING_KEYWORDS
 
+_FROZEN_NAMES = {"always_asked": "certain"}
+"""The keywords of steps that this text spells in another way than the runtime does."""
+
 
 def digest(program: x.Program) -> str:
     text = "".join(map(dump, program.closure().values()))
@@ -109,7 +112,7 @@ def _value(value: v.Value) -> str:
 def _setting(value: object) -> str:
     if isinstance(value, x.Construct):
         keywords = [
-            f"{name}={_setting(item)}"
+            f"{_FROZEN_NAMES.get(name, name)}={_setting(item)}"
             for name, item in value.keywords.items()
             if name not in SHARING_KEYWORDS
         ]

@@ -17,7 +17,7 @@ from ..syntax.walk import nodes_in
 from ..workflow_ir import fingerprint_of
 from . import nodes as x
 from .attached import file_keywords
-from .lower_steps import checks_of, conditions_of, define, models_in_order, tools_named
+from .lower_steps import checks_of, conditions_of, definition_of, models_in_order, tools_named
 from .lower_values import ValueLowerer, constant, terms
 from .overlap import overlapped
 from .sharing import with_sharing
@@ -67,14 +67,18 @@ class _Lowerer:
         if continues or not x.always_exits(body):
             body.append(self.emit(source.emit))
         certain = _certain_steps(body)
-        steps = {s.name.text: define(s, facts, imports, s.name.text in certain) for s in self.steps}
+        steps = {}
+        for step in self.steps:
+            name = step.name.text
+            definition = definition_of(step, facts, imports, name in certain)
+            steps[name] = x.DefinedStep(definition, facts.steps[name])
         for name, keywords in file_keywords(source, facts, certain).items():
             steps[name] = steps[name].with_keywords(**keywords)
         for name in self.conversing & steps.keys():
             steps[name] = steps[name].with_keywords(keeps_messages=True)
         if isinstance(body[-1], x.EmitModel) and isinstance(source.emit, n.EmitLlm):
             emit = x.Construct(rt.EmitLLM, (), {"model": facts.models_of(source.emit)[0]})
-            steps[EMIT] = x.DefinedStep(emit, "emit_llm", Scalar.STRING)
+            steps[EMIT] = x.DefinedStep(emit, Scalar.STRING)
         used = {tool for step in self.steps for tool in tools_named(step)}
         defaults = None
         if source.inputs is not None:

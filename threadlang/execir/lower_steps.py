@@ -6,59 +6,48 @@ import runtime_support as rt
 from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..check.facts import DeclaredModel, Facts
-from ..check.types import Type, named_type_doc
+from ..check.types import named_type_doc
 from ..syntax import nodes as n
 from .lower_values import ValueLowerer
 from .naming import keyword_names, method_names
-from .nodes import ApproveIf, Construct, DefinedStep, Program
+from .nodes import ApproveIf, Construct, Program
 
 
-def define(step: n.Step, facts: Facts, imports: dict[str, Program], certain: bool) -> DefinedStep:
+def definition_of(
+    step: n.Step, facts: Facts, imports: dict[str, Program], certain: bool
+) -> Construct:
     """`certain` says that every run reaches the step."""
     name = step.name.text
-    output = facts.steps[name]
     match step:
         case n.ToolStep():
-            method, made = "tool", _construct(rt.ToolStep, name, facts.tools[step.tool.text])
+            return _construct(rt.ToolStep, name, facts.tools[step.tool.text])
         case n.CallStep():
             called = imports[step.workflow.text]
-            method, made = "call", _construct(rt.Call, name, called, fingerprint=called.fingerprint)
+            return _construct(rt.Call, name, called, fingerprint=called.fingerprint)
         case n.ApproveStep():
-            method, made = "approve", _construct(rt.Approval, name, certain=certain or None)
+            return _construct(rt.Approval, name, always_asked=certain or None)
         case n.AskStep():
-            returns = step.returns and output
-            made = _construct(rt.Ask, name, returns=returns, certain=certain or None)
-            method = "question"
+            returns = step.returns and facts.steps[name]
+            return _construct(rt.Ask, name, returns=returns, always_asked=certain or None)
         case n.RouteStep():
             arms = {arm.label.text: arm.target.text for arm in step.arms}
             means = {arm.label.text: arm.means for arm in step.arms if arm.means} or None
             otherwise = step.otherwise and step.otherwise.text
-            made = _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means)
-            method = "route"
+            return _model_step(rt.Route, step, facts, arms=arms, otherwise=otherwise, means=means)
         case n.LlmStep():
-            expect = _rules(step, facts)
-            typed = _reply_keywords(step, output)
-            method, made = "llm", _model_step(rt.LLM, step, facts, expect=expect, **typed)
+            return _model_step(rt.LLM, step, facts, **_reply_keywords(step, facts))
         case n.AgentStep():
-            tools = [tool.text for tool in step.tools] or None
-            expect = _rules(step, facts)
             approve = [facts.tools.get(each.tool.text, each.tool.text) for each in step.approve]
-            turns = None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters
-            typed = _reply_keywords(step, output)
-            made = _model_step(
+            return _model_step(
                 rt.Agent,
                 step,
                 facts,
-                tools=tools,
+                tools=[tool.text for tool in step.tools] or None,
                 approve=approve or None,
-                max_iters=turns,
-                expect=expect,
-                **typed,
+                max_iters=None if step.max_iters == DEFAULT_AGENT_ITERS else step.max_iters,
+                **_reply_keywords(step, facts),
             )
-            method = "agent"
-        case _:
-            assert_never(step)
-    return DefinedStep(made, method, output)
+    assert_never(step)
 
 
 def conditions_of(step: n.ModelStep, values: ValueLowerer) -> dict[str, ApproveIf]:
@@ -129,16 +118,15 @@ def _model_step(of: type, step: n.ModelStep, facts: Facts, **keywords: object) -
     return _construct(of, step.name.text, model=facts.models_of(step)[0], **keywords, **settings)
 
 
-def _reply_keywords(step: n.LlmStep | n.AgentStep, output: Type) -> dict[str, object]:
+def _reply_keywords(step: n.LlmStep | n.AgentStep, facts: Facts) -> dict[str, object]:
+    output = facts.steps[step.name.text]
+    rules = [_rule(rule, facts) for rule in step.expect if not isinstance(rule, n.OneOfList)]
     return {
+        "expect": rules or None,
         "returns": step.returns and output,
         "description": named_type_doc(output) or None,
         "retries": step.retries,
     }
-
-
-def _rules(step: n.LlmStep | n.AgentStep, facts: Facts) -> list[Construct] | None:
-    return [_rule(rule, facts) for rule in step.expect if not isinstance(rule, n.OneOfList)] or None
 
 
 def _rule(rule: n.FixedRule, facts: Facts) -> Construct:

@@ -196,8 +196,6 @@ class Construct(Frozen):
 
 class DefinedStep(Frozen):
     definition: Construct
-    method: str
-    """The method of `ctx` that performs it."""
     output: Type
 
     def with_keywords(self, **more: object) -> DefinedStep:

@@ -1,14 +1,16 @@
 """Finding the start of each prompt that other calls may send too, for the providers' caches.
 
-A model step gets a `layout`, and a `call` step the `origins` of its arguments. The runtime's
-`core/sharing.py` explains both. They change nothing that a program does, so are not in its digest.
+A model step gets a `cacheable_start`, and a `call` step its `cacheable_arguments`. The runtime's
+`core/sharing.py` explains them. They change nothing that a program does, so are not in its digest.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import NamedTuple, assert_never
 
+import runtime_support as rt
 from runtime_support import EMIT, show
 from runtime_support.limits import MIN_CACHED_CHARS
 
@@ -18,29 +20,46 @@ from ..source import Span
 from . import nodes as x
 from . import values as v
 
-SHARING_KEYWORDS = ("layout", "origins")
+SHARING_KEYWORDS = ("cacheable_start", "cacheable_arguments")
+ITEM = "<item>"
+"""What the path of a loop's item starts with."""
 _MOST_TERMS = 64
 
 
+class Changes(NamedTuple):
+    """What a value may change with."""
+
+    inputs: frozenset[str] | None = frozenset()
+    """The inputs that it is computed from, or None if it reads more than inputs."""
+    loops: int = 0
+    """How many of the loops around it, from the outermost."""
+
+    @staticmethod
+    def of(terms: "Sequence[Term]") -> "Changes":
+        inputs = [term.changes.inputs for term in terms]
+        return Changes(
+            None if None in inputs else frozenset().union(*filter(None, inputs)),
+            max((term.changes.loops for term in terms), default=0),
+        )
+
+    def keywords(self) -> dict[str, object]:
+        """The same, as `rt.Computed` takes it."""
+        if self.inputs is not None:
+            return {"from_inputs": sorted(self.inputs)}
+        return {"changes_with_loop": self.loops} if self.loops else {}
+
+
 class Term(NamedTuple):
-    """One part of a text: fixed `text`, a value that the run can find by `name`, or neither."""
+    """One part of a text: fixed `text`, a value that the run can find by its `path`, or neither."""
 
     identity: Hashable
     text: str | None = None
-    name: str | None = None
-    sources: tuple[str, ...] = ()
-    """The names that it is computed from."""
-    depth: int = 0
-    """How many of the loops around it it may change with."""
+    path: tuple[str, ...] = ()
+    """An input or a step as in a `Ref`, or `ITEM`, and then any fields."""
+    changes: Changes = Changes()
     may_be_large: bool = False
     pos: Span = Span()
     is_files: bool = False
-    is_loaded: bool = False
-    """A tool's result, which is expected to be the same for the same arguments."""
-
-    @property
-    def reads_only_inputs(self) -> bool:
-        return all(source.startswith("inputs.") for source in self.sources)
 
 
 class Prompt(NamedTuple):
@@ -58,12 +77,12 @@ _END_OF_SYSTEM = Term(object(), text="")
 def with_sharing(program: x.Program) -> x.Program:
     found, steps = PromptFinder(program), dict(program.steps)
     for prompt, cuts in zip(found.prompts, _common_starts(found, program), strict=True):
-        if layout := _layout(prompt, cuts):
-            steps[prompt.step] = steps[prompt.step].with_keywords(layout=layout)
-    for step, (workflow, origins) in found.calls.items():
-        called = program.imports[workflow].steps.values()
-        if origins and any(each.definition.keywords.keys() & SHARING_KEYWORDS for each in called):
-            steps[step] = steps[step].with_keywords(origins=origins)
+        if parts := _cacheable_start(prompt, cuts):
+            steps[prompt.step] = steps[prompt.step].with_keywords(cacheable_start=parts)
+    for step, (workflow, arguments) in found.calls.items():
+        keywords = (each.definition.keywords for each in program.imports[workflow].steps.values())
+        if arguments and any(each.keys() & SHARING_KEYWORDS for each in keywords):
+            steps[step] = steps[step].with_keywords(cacheable_arguments=arguments)
     return replace(program, steps=steps)
 
 
@@ -72,7 +91,7 @@ class PromptFinder:
 
     def __init__(self, program: x.Program) -> None:
         self.prompts: list[Prompt] = []
-        self.calls: dict[str, tuple[str, dict[str, list[str]]]] = {}
+        self.calls: dict[str, tuple[str, dict[str, x.Construct]]] = {}
         self.choices: list[tuple[object, list[object]]] = []
         """For each `if` and route, the block that it is in and those that it chooses between."""
         self._tools = program.tools
@@ -84,7 +103,7 @@ class PromptFinder:
     def _block(self, block: x.Block, loops: int, together: object) -> None:
         for node in block:
             self._node(node, loops, together)
-            if any(isinstance(each, x.Return) for each in x.walk([node])):
+            if x.may_exit([node]):
                 together = object()
 
     def _node(self, node: x.Node, loops: int, together: object) -> None:
@@ -96,7 +115,7 @@ class PromptFinder:
                 terms = [_END_OF_SYSTEM, *self._terms(node.prompt, loops)]
                 self.prompts.append(Prompt(EMIT, terms, loops, together))
             case x.InvokeWorkflow():
-                self.calls[x.step_name(node.bind)] = node.workflow, self._origins(node, loops)
+                self.calls[x.step_name(node.bind)] = node.workflow, self._arguments(node, loops)
                 self._forget(node, loops)
             case x.InvokeTool() if not self._tools[node.uses].writes:
                 self._held[node.bind] = [self._loaded(node, loops)]
@@ -110,7 +129,7 @@ class PromptFinder:
             case x.Loop() | x.While():
                 self._forget(node, loops + 1)
                 if isinstance(node, x.Loop):
-                    self._held[node.var] = [_named("item", loops + 1)]
+                    self._held[node.var] = [_named(ITEM, loops + 1)]
                 self._block(node.body, loops + 1, object())
                 self._forget(node, loops)
             case x.Branch() | x.Match() | x.Try():
@@ -127,25 +146,23 @@ class PromptFinder:
         terms = [*(self._terms(system, loops) if system else ()), _END_OF_SYSTEM]
         if files := node.args.get(x.ATTACH):
             terms.append(self._computed(files, loops)._replace(is_files=True))
-        if node.args.keys() - {"system", x.ATTACH, "prompt"}:  # It is sent before the prompt.
+        if x.HISTORY in node.args:  # It is sent before the prompt.
             return [*terms, _unknown(loops)]
         return terms + self._terms(node.args["prompt"], loops)
 
-    def _origins(self, node: x.InvokeWorkflow, loops: int) -> dict[str, list[str]]:
-        """The sources of each argument that other calls may be given too."""
-        given = {name: self._computed(value, loops) for name, value in node.args.items()}
+    def _arguments(self, node: x.InvokeWorkflow, loops: int) -> dict[str, x.Construct]:
+        """What each argument changes with, if other calls may be given it too."""
+        given = {name: self._computed(value, loops).changes for name, value in node.args.items()}
         return {
-            name: [*term.sources]
-            for name, term in given.items()
-            if term.depth < loops or term.reads_only_inputs
+            name: x.Construct(rt.Computed, (), changes.keywords())
+            for name, changes in given.items()
+            if changes.loops < loops or changes.inputs is not None
         }
 
     def _loaded(self, node: x.InvokeTool, loops: int) -> Term:
         """The result of a tool that only reads, which changes when its arguments do."""
-        read = [self._computed(value, loops) for value in node.args.values()]
-        sources = tuple(sorted({source for term in read for source in term.sources}))
-        depth = max((term.depth for term in read), default=0)
-        return _named(node.bind, loops)._replace(sources=sources, depth=depth, is_loaded=True)
+        changes = Changes.of([self._computed(value, loops) for value in node.args.values()])
+        return _named(node.bind, loops)._replace(changes=changes)
 
     def _arms(self, node: x.Branch | x.Match | x.Try, loops: int, together: object) -> None:
         """A route's own step and the body of a `try` always start. The other blocks may not."""
@@ -166,10 +183,8 @@ class PromptFinder:
 
     def _forget(self, node: x.Node, loops: int) -> None:
         """What a node assigns may change with every loop around this point."""
-        for each in x.walk([node]):
-            if bind := getattr(each, "bind", ""):
-                is_step = bind.startswith(v.STEP)
-                self._held[bind] = [_named(bind, loops) if is_step else _unknown(loops)]
+        self._held |= {step.bind: [_named(step.bind, loops)] for step in x.steps_in([node])}
+        self._held |= {name: [_unknown(loops)] for name, _ in x.variables_in([node])}
 
     def _terms(self, value: v.Value, loops: int) -> list[Term]:
         if isinstance(value, v.Join):
@@ -180,11 +195,8 @@ class PromptFinder:
         if isinstance(value, v.Ref):
             terms = self._read(value, loops)
         elif isinstance(value, v.Field) and (whole := self._one_named(value.value, loops)):
-            path, _, depth = str(whole.name).partition("@")
-            part = _named(f"{path}.{value.name}", int(depth or 0))
-            terms = [
-                whole._replace(identity=part.identity, name=part.name) if whole.is_loaded else part
-            ]
+            field = value.name
+            terms = [whole._replace(identity=(whole.identity, field), path=(*whole.path, field))]
         else:
             terms = [self._computed(value, loops)]
         if len(terms) > 1 or (terms and terms[0].text is not None):
@@ -195,28 +207,27 @@ class PromptFinder:
 
     def _one_named(self, value: v.Value, loops: int) -> Term | None:
         terms = self._terms(value, loops)
-        return terms[0] if len(terms) == 1 and terms[0].name else None
+        return terms[0] if len(terms) == 1 and terms[0].path else None
 
     def _read(self, ref: v.Ref, loops: int) -> list[Term]:
         if ref.path[0] == v.INPUTS:
-            return [_named(".".join(ref.path), 0)]
+            path = tuple(ref.path)
+            return [Term(path, path=path, changes=Changes(frozenset({path[1]})))]
         return self._held.get(ref.path[0]) or [_unknown(loops)]
 
     def _computed(self, value: v.Value, loops: int) -> Term:
         read = [term for ref in v.refs(value) for term in self._read(ref, loops)]
-        sources = tuple(sorted({source for term in read for source in term.sources}))
         identity = v.spell(value, exact=True), *(hash(term.identity) for term in read)
-        depth = max((term.depth for term in read), default=0)
-        return Term(identity, sources=sources, depth=depth, may_be_large=True, pos=value.pos)
+        return Term(identity, changes=Changes.of(read), may_be_large=True, pos=value.pos)
 
 
-def _named(path: str, depth: int) -> Term:
-    name = f"{path}@{depth}" if depth else path
-    return Term((name,), name=name, sources=(name,), depth=depth)
+def _named(name: str, loops: int) -> Term:
+    """The output of a step, or the item of a loop."""
+    return Term((name, loops), path=(name,), changes=Changes(None, loops))
 
 
-def _unknown(depth: int) -> Term:
-    return _named("variable", depth)._replace(identity=object(), name=None)
+def _unknown(loops: int) -> Term:
+    return Term(object(), changes=Changes(None, loops))
 
 
 def _common_starts(found: PromptFinder, program: x.Program) -> Iterator[set[int]]:
@@ -244,38 +255,45 @@ def _common_starts(found: PromptFinder, program: x.Program) -> Iterator[set[int]
         yield {at for at in range(1, len(path)) if counts[at] > counts[at + 1]}
 
 
-def _layout(prompt: Prompt, cuts: set[int]) -> list[object]:
+def _cacheable_start(prompt: Prompt, cuts: set[int]) -> list[x.Construct]:
+    """The parts that may be shared. After each of `cuts` terms, another step goes its own way."""
     terms = prompt.terms
     values = [at for at, term in enumerate(terms) if term.text is None]
     if prompt.loops:
-        ends = [at for at in values if terms[at].depth == prompt.loops]
+        ends = [at for at in values if terms[at].changes.loops == prompt.loops]
     else:  # The last value is taken to be what tells the rows of a batch, or the calls, apart.
-        ends = [at for at in values if not terms[at].reads_only_inputs] + values[-1:]
+        ends = [at for at in values if terms[at].changes.inputs is None] + values[-1:]
     cuts = {at for at in cuts if _may_be_cached(terms[:at])}
     end = max([min(ends, default=len(terms)), *cuts])
-    unnamed = [at for at in values if not (terms[at].name or terms[at].is_files)]
+    unnamed = [at for at in values if not (terms[at].path or terms[at].is_files)]
     if unnamed[1:]:
         end = min(end, unnamed[0])
     if not _may_be_cached(terms[:end]):
         return []
     if unnamed and unnamed[0] < end:  # Its length is known only from that of all the others.
         end = len(terms)
-    parts: list[object] = []
-    for at, term in enumerate(terms[:end], 1):
-        if term.is_files:
-            parts.append({"attach": [*term.sources]})
-        elif term.is_loaded:
-            parts.append({term.name: [*term.sources]})
-        else:
-            parts.append(term.name or [*term.sources] if term.text is None else len(term.text))
-        parts += [None] * (at in cuts)
-    merged: list[object] = []
-    for part in parts:
-        if isinstance(part, int) and merged and isinstance(merged[-1], int):
-            merged[-1] += part
-        elif part != 0:
-            merged.append(part)
-    return merged
+    parts: list[x.Construct] = []
+    for start, stop in pairwise([0, *sorted(at for at in cuts if at <= end), end]):
+        parts += [x.Construct(rt.CachePoint)] if start else []
+        for is_fixed, run in groupby(terms[start:stop], lambda term: term.text is not None):
+            if not is_fixed:
+                parts += map(_part, run)
+            elif chars := sum(len(term.text or "") for term in run):
+                parts.append(x.Construct(rt.FixedText, (), {"chars": chars}))
+    return parts
+
+
+def _part(term: Term) -> x.Construct:
+    """A term that is not fixed text, as the runtime takes it."""
+    changes = term.changes.keywords()
+    if not term.path:
+        return x.Construct(rt.AttachedFiles if term.is_files else rt.Computed, (), changes)
+    name, *rest = term.path
+    if name == v.INPUTS:
+        return x.Construct(rt.InputText, rest)
+    if name == ITEM:
+        return x.Construct(rt.ItemText, rest, changes)
+    return x.Construct(rt.OutputText, [x.step_name(name), *rest], changes)
 
 
 def _may_be_cached(terms: Sequence[Term]) -> bool:

@@ -227,7 +227,7 @@ def _declared(workflow: rt.AnyWorkflow) -> dict[str, object]:
         "the questions on every path": [
             name
             for name, step in workflow.steps.items()
-            if isinstance(step, rt.Ask) and step.certain
+            if isinstance(step, rt.Ask) and step.always_asked
         ],
         "the name": workflow.name,
         "the fingerprint": workflow.fingerprint,

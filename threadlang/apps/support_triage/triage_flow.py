@@ -8,6 +8,7 @@ import runtime_support as rt
 
 rt.require_protocol(2, "triage.thread")
 
+# Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "f6a58a9bbac69634464e2814a9c018710741b5fa1e7001fccd0cab664f2d5277"
 DIGEST = "dc0cfd3c756bb2d84a1965f00b1cfab5af609c69d49eff091e433443daec597f"
 

@@ -100,7 +100,9 @@ def _of_steps(workflow: rt.AnyWorkflow, caller: str = "") -> Iterator[Column]:
         if isinstance(step, rt.ModelStep) and step.contract and step.contract.labels:
             annotation = _one_of(*step.contract.labels.labels)
         if isinstance(step, rt.Ask):
-            yield Column(f"{STEPS}.{path}", annotation, path, (), True, step.certain and not caller)
+            yield Column(
+                f"{STEPS}.{path}", annotation, path, (), True, step.always_asked and not caller
+            )
         else:
             yield Column(f"{STEPS}.{path}", annotation, path)
         if isinstance(step, rt.Agent):
