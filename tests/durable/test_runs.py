@@ -14,7 +14,6 @@ from runtime_support.store import RunBusy, RunCancelled, RunMismatch, WrongState
 from tests.support import ROOT, Replies, load_module, thread
 from threadlang import parse_program, run_program
 from threadlang.engine import workflow_of
-from threadlang.experiments.many import Runner
 from threadlang.experiments.probe import run_probe
 
 RECORDED = ROOT / "tests" / "conformance"
@@ -178,7 +177,7 @@ def test_a_probe_counts_misses_apart_from_labels(store):
     )
     replies = Replies("a", "x", "x", None, "a")
     config = workflow.configure(replies, None, {"max_concurrency": 1}, durable=True)
-    report = asyncio.run(run_probe(Runner(workflow, config, store), {}, 4)).to_dict()
+    report = asyncio.run(run_probe(workflow, config, store, {}, 4)).to_dict()
     assert (report["failure_rate"], report["route_violations"]) == (0.25, 2)
     assert (report["steps"][0]["label_counts"], report["steps"][0]["misses"]) == ({"a": 2}, 1)
     assert Counter(run.status for run in store.list_runs()) == {"completed": 3, "failed": 1}

@@ -92,7 +92,8 @@ def test_a_declared_model_keeps_its_provider_and_settings():
 
 
 @pytest.mark.parametrize(
-    ("above", "below"), [("# Licence.\n\n", "# What it does.\n"), ("", "# What it does.\n")]
+    ("above", "below"),
+    [("# Licence.\n\n", "# What.\n"), ("", "# What.\n"), ("// Licence.\n\n", "// What.\n")],
 )
 def test_a_new_declaration_goes_between_the_header_and_the_threads_comment(above, below):
     thread = 'thread T {{ emit llm {} {{ "y" }} }}'

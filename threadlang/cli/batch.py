@@ -8,9 +8,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, BinaryIO, TextIO
 
 import runtime_support as rt
 from runtime_support import StoreError
@@ -19,12 +19,12 @@ from runtime_support.store import RunStore
 
 from ..engine import workflow_of
 from ..execir.attached import reads_file_names
-from ..experiments.many import Outcome, Runner
+from ..experiments.batch import Batch
+from ..experiments.many import Outcome
 from ..experiments.reruns import BatchPlan, RerunRefused
-from ..experiments.results import Writer, result_writer
-from ..experiments.rows import Row, UnreadableRows, read_rows, with_row_files
+from ..experiments.results import result_writer
+from ..experiments.rows import Row, Rows, UnreadableRows
 from ..files import replacing
-from ..given_files import loader
 from ..terminal import count, note
 from .commands import FAILED, WAITING, Option, UsageError, explain, quote_provider, report
 from .flags import BackendFlags, WorkflowFlags
@@ -71,22 +71,19 @@ def batch(
         "--mcp": ", ".join(sorted(str(rt.McpAddress(each)) for each in settings.mcp or ())) or None,
     }
     tally, plan = _Tally(inputs, store), None
-    load = lru_cache(4)(loader(inputs))  # The rows are read twice, and may share a file.
-
-    def rows(lines: TextIO) -> Iterator[Row]:
-        lines.seek(0)
-        return with_row_files(read_rows(lines, inputs, workflow.inputs), workflow.inputs, load)
-
+    on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
     try:
-        with _copy_of(inputs) as lines, _results(output) as results, redirect_stdout(sys.stderr):
-            if not next(rows(lines), None):
+        with _copy_of(inputs) as file, _results(output) as results, redirect_stdout(sys.stderr):
+            rows = Rows(file, inputs, workflow.inputs)
+            if not any(rows):
                 raise UnreadableRows("holds no rows")
             with RunStore(store) as stored:
-                runner, path = Runner(workflow, config, stored), _relative(source, home)
                 plan = BatchPlan(
-                    runner,
-                    rows(lines),
-                    path,
+                    workflow,
+                    config,
+                    stored,
+                    rows,
+                    _relative(source, home),
                     shaping,
                     rerun=rerun,
                     keep=keep,
@@ -94,8 +91,17 @@ def batch(
                 )
                 if plan.continues_rerun:
                     note("continuing the last --rerun of these rows, which did not finish")
+                running = Batch(plan, on_busy)
                 write = result_writer(results, output, workflow.output, bool(plan.dry))
-                _run_rows(plan, rows(lines), concurrency, write, tally)
+                total = len(plan.runs) + len(plan.problems)
+                with progress_bar("rows", total, running.spending.progress) as advance:
+
+                    def deliver(row: Row, outcome: Outcome) -> None:
+                        write(row.line, outcome)
+                        tally.add(row, outcome)
+                        advance()
+
+                    until_terminated(running.run(rows, concurrency, deliver))
                 results.flush()
                 if not (tally.statuses["waiting"] or (plan.writes and tally.statuses["failed"])):
                     plan.end_rerun()
@@ -111,7 +117,7 @@ def batch(
             more = ["--rerun"] if rerun and not plan else []
             note(f"continue with: {this_command(*more, after=error)}")
         return code
-    if cost := plan.spending.summary():
+    if cost := running.spending.summary():
         note(cost)
     note(f"{tally} (dry run)" if plan.dry else str(tally))
     if tally.exit_code:
@@ -153,21 +159,6 @@ class _Tally:
         return ", ".join([count(self.statuses.total(), "row"), *parts])
 
 
-def _run_rows(
-    plan: BatchPlan, rows: Iterator[Row], concurrency: int, write: Writer, tally: _Tally
-) -> None:
-    on_busy = cache(lambda: note("another process is running some of these rows; waiting for it"))
-    total = len(plan.runs) + len(plan.problems)
-    with progress_bar("rows", total, plan.spending.progress) as advance:
-
-        def deliver(row: Row, outcome: Outcome) -> None:
-            write(row.line, outcome)
-            tally.add(row, outcome)
-            advance()
-
-        until_terminated(plan.run(rows, concurrency, deliver, on_busy))
-
-
 def _relative(path: str, folder: str) -> str:
     try:
         return os.path.relpath(os.path.realpath(path), folder)
@@ -176,7 +167,7 @@ def _relative(path: str, folder: str) -> str:
 
 
 @contextmanager
-def _copy_of(path: str) -> Iterator[TextIO]:
+def _copy_of(path: str) -> Iterator[BinaryIO]:
     """The rows are read more than once. A pipe cannot be, and a file may be saved in between."""
     with tempfile.TemporaryFile() as copy:
         try:
@@ -184,7 +175,7 @@ def _copy_of(path: str) -> Iterator[TextIO]:
                 shutil.copyfileobj(file, copy)
         except OSError as error:
             raise UsageError(f"--inputs {explain(error)}") from None
-        yield io.TextIOWrapper(copy, "utf-8-sig", "surrogateescape")
+        yield copy
 
 
 @contextmanager

@@ -4,12 +4,11 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any
 
-from runtime_support import InputError, InputSpec, bare
+from runtime_support import InputError, InputSpec
 
-from ..given_files import is_list_of_files, loader, with_files
-from ..given_inputs import inputs_from_json, is_text
+from ..given_inputs import TextForm, inputs_from_json, loader, with_files
 from ..strict_json import InvalidJSON, read_json
 from .commands import UsageError, explain
 
@@ -24,14 +23,14 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise UsageError(f"--input takes NAME=VALUE, not {pair!r}")
+        form = TextForm.of_input(spec, name)
         try:
-            if is_list_of_files(spec, name) and text[:1] != "[" and text != "null":
+            if form.is_files and text[:1] != "[" and text != "null":
                 given[name] = [*(given.get(name) or ()), text]
             else:
-                given[name] = text if is_text(spec, name) else read_json(text)
+                given[name] = text if form.is_text else read_json(text)
         except InvalidJSON as error:
-            is_list = get_origin(bare(spec.shapes[name].annotation)) is list
-            hint = f"""; write a list in brackets, as in '{name}=["a", "b"]'""" * is_list
+            hint = f"""; write a list in brackets, as in '{name}=["a", "b"]'""" * form.is_list
             raise UsageError(f"--input {name}, which is not a string, {error}{hint}") from None
     for name, value in (inputs | given).items():
         try:

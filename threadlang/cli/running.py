@@ -116,29 +116,18 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
         raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
     with RunStore(flags.store, create=not flags.resume) as store:
         if flags.probe:
-            return _probe(workflow, inputs, config, store, flags.probe)
+            from ..experiments.probe import run_probe
+
+            with redirect_stdout(sys.stderr):
+                found = until_terminated(run_probe(workflow, config, store, inputs, flags.probe))
+            write_result(as_json(found.to_dict()))
+            return 0
         if flags.resume:
             if (record := store.get_run(flags.resume)) is None:
                 raise UsageError(f"{flags.store} has no run {flags.resume!r}")
             inputs = {**workflow.inputs.known(record.inputs), **inputs}
         config = config._replace(run_id=flags.resume or new_run_id(), upgrade=flags.upgrade)
         return _run_once(workflow, inputs, config, store, flags)
-
-
-def _probe(
-    workflow: AnyWorkflow, inputs: dict[str, Any], config: Config, store: rt.RunStore, runs: int
-) -> int:
-    from ..experiments.many import Runner
-    from ..experiments.probe import run_probe
-    from ..experiments.spending import with_shared_budget
-
-    config = with_shared_budget(config, store, [])
-    if runs > 1:
-        config = config._replace(same_inputs=workflow.inputs.shapes.keys() | inputs.keys())
-    with redirect_stdout(sys.stderr):
-        stability = until_terminated(run_probe(Runner(workflow, config, store), inputs, runs))
-    write_result(as_json(stability.to_dict()))
-    return 0
 
 
 def until_terminated(work: Coroutine[Any, Any, T]) -> T:

@@ -7,17 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import runtime_support as rt
-from runtime_support.store import RunBusy, RunCancelled, RunMismatch, RunStore
+from runtime_support.store import RunCancelled, RunMismatch, RunStore
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _AHEAD = 64
 """How many results each worker may hold while an earlier item is still running."""
-_BUSY_SECONDS = 0.1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     """How a run ended: `completed`, `failed` or `waiting`, or `invalid` if it could not start."""
 
@@ -41,47 +40,33 @@ class Outcome:
         return self.failed_call if self.failed_call and self.failed_call.shared else None
 
 
-@dataclass(frozen=True)
-class Runner:
-    """A workflow, with all that its runs share."""
+async def run_stored(
+    workflow: rt.AnyWorkflow, config: rt.Config, store: RunStore, inputs: Mapping[str, object]
+) -> Outcome:
+    """Start or resume the run that `config` names.
 
-    workflow: rt.AnyWorkflow
-    config: rt.Config
-    store: RunStore
+    A fault that every other run would meet too, such as a full disk, is raised. So is `RunBusy`.
+    """
+    run_id = config.run_id
+    try:
+        given = workflow.inputs.check(inputs)
+        result = await workflow.start(rt.AsyncioExecutor(config), given, store)
+        return Outcome(run_id, "completed", workflow.output.plain(result.output), result=result)
+    except rt.Suspended as waits:
+        return Outcome(run_id, "waiting", waiting=waits.waiting, details=waits.details)
+    except rt.WorkflowError as error:
+        shared = isinstance(error, rt.SetupError | rt.StoreError | rt.BudgetError)
+        if shared and not isinstance(error, RunCancelled | RunMismatch):
+            raise
+        call = error if isinstance(error, rt.LLMError) else None
+        return Outcome(run_id, "failed", error=str(error), failed_call=call)
 
-    async def finish(
-        self, run_id: str, inputs: Mapping[str, object], on_busy: Callable[[], object] | None = None
-    ) -> Outcome:
-        """Start, resume or look up a run. While another process has it, wait for that one.
 
-        A fault that every other run would meet too, such as a full disk, is raised.
-        """
-        workflow, config = self.workflow, self.config._replace(run_id=run_id)
-        record = self.store.get_run(run_id)
-        while not (record and record.status == "completed"):
-            try:
-                given = workflow.inputs.check(record.inputs if record else inputs)
-                result = await workflow.start(rt.AsyncioExecutor(config), given, self.store)
-                output = workflow.output.plain(result.output)
-                return Outcome(run_id, "completed", output, result=result)
-            except rt.Suspended as waits:
-                return Outcome(run_id, "waiting", waiting=waits.waiting, details=waits.details)
-            except RunBusy:
-                if on_busy:
-                    on_busy()
-            except rt.WorkflowError as error:
-                shared = isinstance(error, rt.SetupError | rt.StoreError | rt.BudgetError)
-                if shared and not isinstance(error, RunCancelled | RunMismatch):
-                    raise
-                call = error if isinstance(error, rt.LLMError) else None
-                return Outcome(run_id, "failed", error=str(error), failed_call=call)
-            while (record := self.store.get_run(run_id)) and record.status == "running":
-                await asyncio.sleep(_BUSY_SECONDS)
-                if record.abandoned:
-                    break
-            if record and record.status == "failed":
-                return Outcome(run_id, "failed", error=record.error)
-        return Outcome(run_id, "completed", record.output, reused=True)
+def with_shared_budget(config: rt.Config) -> rt.Config:
+    """One `max_cost` for all the runs that are made with the result."""
+    if config.max_cost is None:
+        return config
+    return config._replace(budget=rt.Budget(config.max_cost, config.prices))
 
 
 async def run_in_order(

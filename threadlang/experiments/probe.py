@@ -7,13 +7,23 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from runtime_support import EMIT, AnyStep, AnyWorkflow, Call, ProbeRunData, Route, Site, aggregate
-from runtime_support.store import new_run_id
+from runtime_support import (
+    EMIT,
+    AnyStep,
+    AnyWorkflow,
+    Call,
+    Config,
+    ProbeRunData,
+    Route,
+    Site,
+    aggregate,
+)
+from runtime_support.store import RunStore, new_run_id
 
 from ..engine import workflow_of
 from ..syntax.nodes import Program
 from ..terminal import note
-from .many import Runner, run_in_order
+from .many import run_in_order, run_stored, with_shared_budget
 
 
 @dataclass(frozen=True)
@@ -56,23 +66,28 @@ class ProbeReport:
         return report | {"output": {"distinct": distinct, "mode_frequency": frequency}}
 
 
-async def run_probe(runner: Runner, inputs: Mapping[str, object], n: int) -> ProbeReport:
+async def run_probe(
+    workflow: AnyWorkflow, config: Config, store: RunStore, inputs: Mapping[str, object], n: int
+) -> ProbeReport:
     """Make `n` durable runs, `max_concurrency` at a time. A run that fails is data."""
     runs: list[ProbeRunData] = []
+    config = with_shared_budget(config)
+    if n > 1:
+        config = config._replace(same_inputs=workflow.inputs.shapes.keys() | inputs.keys())
 
     async def run(number: int) -> str:
         run_id = new_run_id()
         note(f"probe run {number}/{n}: {run_id}")
-        await runner.finish(run_id, inputs)
+        await run_stored(workflow, config._replace(run_id=run_id), store, inputs)
         return run_id
 
     def collect(_number: int, run_id: str) -> None:
-        if record := runner.store.get_run(run_id):
-            outputs = runner.store.load_step_outputs(run_id)
+        if record := store.get_run(run_id):
+            outputs = store.load_step_outputs(run_id)
             runs.append(ProbeRunData(record.status, record.output, outputs, record.metrics))
 
-    await run_in_order(range(1, n + 1), run, collect, runner.config.max_concurrency)
-    return stability(runner.workflow, runs)
+    await run_in_order(range(1, n + 1), run, collect, config.max_concurrency)
+    return stability(workflow, runs)
 
 
 def probe_report(program: Program, runs: Sequence[ProbeRunData]) -> ProbeReport:

@@ -10,27 +10,31 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from runtime_support import BudgetError, InputError, InputSpec, Reference, files_in, plain, show
-from runtime_support.store import batches, canonical
+from runtime_support import (
+    AnyWorkflow,
+    Config,
+    InputError,
+    InputSpec,
+    Reference,
+    files_in,
+    plain,
+    show,
+)
+from runtime_support.store import RunStore, batches, canonical
 
 from ..strict_json import InvalidJSON, read_json
 from ..terminal import count
 from .alike import AlikeRows
-from .many import Outcome, Runner, run_in_order
 from .rows import Row
-from .spending import Spending, with_shared_budget
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
-
-_EVERY_ROW_STATUSES = (401, 402, 403, 404, 407, 429)
-_OUTAGE_ROWS = 8
 
 Cells = tuple[tuple[str, str], ...]
 """The name and a hash of each input that is not at its default, in the order of the names."""
@@ -81,7 +85,9 @@ class BatchPlan:
 
     def __init__(
         self,
-        runner: Runner,
+        workflow: AnyWorkflow,
+        config: Config,
+        store: RunStore,
         rows: Iterable[Row],
         source: str,
         settings: Mapping[str, str | None],
@@ -90,113 +96,61 @@ class BatchPlan:
         keep: bool,
         file_names: bool = False,
     ) -> None:
-        self._runner, self._store, self._workflow = runner, runner.store, runner.workflow
+        self.workflow, self.config, self.store = workflow, config, store
         self._source, self._settings, self._rerun, self._keep = source, settings, rerun, keep
         self._file_names = file_names
-        self._read_only = {name: tool.effect_free for name, tool in runner.config.tools.items()}
-        self.dry = self._workflow.is_dry(runner.config)
+        self._read_only = {name: tool.effect_free for name, tool in config.tools.items()}
+        self.dry = self.workflow.is_dry(config)
         self.writes = not (self.dry or all(self._read_only.values()))
         self.runs: dict[int, RowRun] = {}
         self.problems: dict[int, str] = {}
         """Why each other row is invalid."""
         self.continues_rerun = False
-        self._alike = AlikeRows()
+        self.alike = AlikeRows()
         wanted = dict(self._first_runs(rows))
-        self._store.database.write(batches.revision)  # A write gives an older store the table.
+        self.store.database.write(batches.revision)  # A write gives an older store the table.
         while True:  # Until no other batch lists rows between the reading and the writing.
-            revision, listed = self._store.database.read(self._load)
+            revision, listed = self.store.database.read(self._load)
             self.runs = self._choose(wanted, listed)
-            if self._store.database.write(self._save, revision):
+            if self.store.database.write(self._save, revision):
                 break
-        self.spending = Spending(len(self.runs))
-
-    async def run(
-        self,
-        rows: Iterable[Row],
-        concurrency: int,
-        deliver: Callable[[Row, Outcome], object],
-        on_busy: Callable[[], object],
-    ) -> None:
-        """Run the rows that the plan was made for, and deliver their outcomes in order.
-
-        If the provider will serve no row, its `LLMError` is raised. A bad key shows that at once.
-        A timeout or a server error may be one row's alone, so it takes several rows in a row.
-        A `BudgetError` is raised only after the calls in flight have ended and are stored.
-        """
-        failed_alike = 0
-        spent: BudgetError | None = None
-        started = [run.run_id for run in self.runs.values() if run.status]
-        config = with_shared_budget(self._runner.config, self._store, started)
-
-        async def run_row(row: Row) -> Outcome | None:
-            nonlocal spent
-            if row.inputs is None or row.line in self.problems:
-                return Outcome(None, "invalid", error=self.problems[row.line])
-            run = self.runs[row.line]
-            own = config._replace(same_inputs=self._alike.same_inputs(row.line))
-            outcome = None
-            try:
-                if not spent or run.status == "completed":
-                    runner = replace(self._runner, config=own)
-                    outcome = await runner.finish(run.run_id, row.inputs, on_busy)
-            except BudgetError as stop:
-                spent = stop
-            if metrics := self._store.run_metrics(run.run_id):
-                self.spending.add(metrics)
-            if outcome is None:
-                return None
-            if (error := outcome.shared_failure) and error.status in _EVERY_ROW_STATUSES:
-                raise error
-            return replace(outcome, metrics=metrics)
-
-        def deliver_or_stop(row: Row, outcome: Outcome | None) -> None:
-            nonlocal failed_alike
-            if outcome is None:
-                return
-            failed_alike = failed_alike + 1 if outcome.shared_failure else 0
-            if outcome.shared_failure and failed_alike >= _OUTAGE_ROWS:
-                raise outcome.shared_failure
-            deliver(row, outcome)
-
-        await run_in_order(rows, run_row, deliver_or_stop, concurrency)
-        if spent:
-            raise spent
 
     def end_rerun(self) -> None:
         """From now on, `--rerun` starts these rows anew."""
         if any(run.rerun for run in self.runs.values()):
             self.runs = {line: replace(run, rerun=False) for line, run in self.runs.items()}
-            self._store.database.write(self._save, None)
+            self.store.database.write(self._save, None)
 
     def _first_runs(self, rows: Iterable[Row]) -> Iterable[tuple[int, RowRun]]:
         """The run that each row would get in an empty store. Its id is the one that 1.0 gives."""
-        spec, fingerprint = self._workflow.inputs, self._workflow.fingerprint
-        models = self._runner.config.models or {}
+        spec, fingerprint = self.workflow.inputs, self.workflow.fingerprint
+        models = self.config.models or {}
         copies: Counter[object] = Counter()
         for row in rows:
             try:
                 if row.inputs is None:
                     raise InputError(row.problem)
                 checked = spec.check(row.inputs)
-                self._workflow.check_files(checked, self._runner.config)
+                self.workflow.check_files(checked, self.config)
                 given = spec.plain(checked)
             except InputError as error:
                 self.problems[row.line] = str(error)
                 continue
-            self._alike.add(row.line, checked)
+            self.alike.add(row.line, checked)
             written = plain(row.inputs, math.inf)
             if row.json and spec.defaults is None:
                 with suppress(InvalidJSON):
                     written = read_json(row.json)  # With its numbers as numbers.
             digest = _hash([[fingerprint, self.dry, models or None], written])
             cells, names = _cells(given, spec), _names_of_files(given) if self._file_names else ""
-            copies.update([digest, (cells, names)])
+            copies[digest] += 1
+            copies[cells, names] += 1
             run_id = _run_id(digest, copies[digest])
             details = bool(self.dry), fingerprint, models, self._settings, self._rerun, names
             yield row.line, RowRun(run_id, None, cells, copies[cells, names], *details)
 
     def _load(self, db: Connection) -> tuple[int, list[RowRun]]:
-        name, spec = self._workflow.name, self._workflow.inputs
+        name, spec = self.workflow.name, self.workflow.inputs
         revision, listed = batches.revision(db), []
         for run_id, status, dry, fingerprint, inputs in batches.unlisted_runs(db, name):
             cells, (_, copy) = _cells(spec.plain(inputs), spec), _parts_of(run_id)
@@ -211,7 +165,7 @@ class BatchPlan:
             return False
         kept = "cells", "copy", "dry", "fingerprint", "models", "settings", "rerun", "file_names"
         rows = ((run.run_id, {k: getattr(run, k) for k in kept}) for run in self.runs.values())
-        batches.save(db, self._workflow.name, self._source, rows)
+        batches.save(db, self.workflow.name, self._source, rows)
         return True
 
     def _choose(self, wanted: dict[int, RowRun], listed: list[RowRun]) -> dict[int, RowRun]:
@@ -277,7 +231,7 @@ class BatchPlan:
         if current and current.status == "completed":
             return current
         for run in history:
-            can_go_on = run.status and run.fingerprint == self._workflow.fingerprint
+            can_go_on = run.status and run.fingerprint == self.workflow.fingerprint
             kept = self._keep and (run.status == "completed" or can_go_on)
             if run is current or kept or (self.writes and self._may_have_written(run)):
                 return run
@@ -286,22 +240,22 @@ class BatchPlan:
     def _may_have_written(self, run: RowRun) -> bool:
         if run.status in (None, "completed", "running"):
             return run.status is not None
-        timeline = self._store.timeline(run.run_id)
+        timeline = self.store.timeline(run.run_id)
         calls = timeline.bars if timeline else []
         return any(call.kind == "tool" and not self._read_only.get(call.name) for call in calls)
 
     def _has_results(self, run: RowRun) -> bool:
         if run.status in (None, "completed", "running"):
             return run.status is not None
-        return bool(self._store.load_step_outputs(run.run_id))
+        return bool(self.store.load_step_outputs(run.run_id))
 
     def _refuse_changes(self, pairs: list[tuple[RowRun, RowRun]]) -> None:
         """Each pair is a row's earlier run, and the one that it would get now."""
-        settings, config = self._settings, self._runner.config
+        settings = self._settings
         if others := [run for run, wanted in pairs if run.version != wanted.version]:
-            if others[0].fingerprint != self._workflow.fingerprint:
+            if others[0].fingerprint != self.workflow.fingerprint:
                 change = "another definition"
-            elif others[0].models != (config.models or {}):
+            elif others[0].models != (self.config.models or {}):
                 change = "another --model"
             else:
                 change = "the same file under another name"
@@ -326,8 +280,8 @@ class BatchPlan:
         """After an input or a column is added, removed or renamed, an old row looks new."""
         groups: dict[tuple[bool, frozenset[str]], list[dict[str, str]]] = defaultdict(list)
         for run in unclaimed if new else ():
-            edited = run.fingerprint != self._workflow.fingerprint
-            if (edited or self._workflow.inputs.defaults is None) and self._may_have_written(run):
+            edited = run.fingerprint != self.workflow.fingerprint
+            if (edited or self.workflow.inputs.defaults is None) and self._may_have_written(run):
                 groups[edited, frozenset(dict(run.cells))].append(dict(run.cells))
 
         @cache

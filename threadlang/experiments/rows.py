@@ -1,22 +1,24 @@
 """Reading a file of rows: CSV as spreadsheets save it, or a JSON object on each line."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, zip_longest
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
-from runtime_support import File, InputError, InputSpec, bare, labels_of
+from runtime_support import InputError, InputSpec
 from runtime_support.limits import MAX_TEXT_CHARS
 
-from ..given_files import Load, is_list_of_files, with_files
-from ..given_inputs import inputs_from_json, is_text
+from ..given_inputs import TextForm, inputs_from_json, loader, with_files
 from ..source import quote
 from ..strict_json import InvalidJSON, read_json
 
 _SEPARATORS = ",;\t|"
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TOO_LONG = f"the row is over the limit of {MAX_TEXT_CHARS:,} characters"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -31,7 +33,7 @@ class UnreadableRows(ValueError):
     """The file as a whole is wrong. The message follows the file's name."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """The inputs that start on a line, or why there are none."""
 
@@ -43,30 +45,40 @@ class Row:
     separator: str = ","
 
 
-def read_rows(file: TextIO, name: str, spec: InputSpec, *, others: bool = False) -> Iterator[Row]:
-    """The rows of a file that is open as `utf-8-sig` with `surrogateescape`.
+class Rows:
+    """The rows of a file. They can be gone through again, and only one is in memory at a time.
 
     With `others`, a CSV file may have columns that are not inputs. Their cells are given as text.
     """
-    lines = enumerate(_lines(file), 1)
-    start, first = next((each for each in lines if each[1].strip()), (0, ""))
-    if "\0" in first:
-        raise UnreadableRows("is not UTF-8 text; save it as `CSV UTF-8`, not UTF-16 or a workbook")
-    if first.lstrip().startswith("["):
-        raise UnreadableRows("holds a JSON array; write one JSON object on each line")
-    lines_on = chain([(start, first)], lines)
-    if first.lstrip().startswith("{") or name.lower().endswith((".jsonl", ".ndjson", ".json")):
-        return (_json_row(number, line, spec) for number, line in lines_on if line.strip())
-    return _csv_rows(lines_on, spec, others)
 
+    def __init__(self, file: BinaryIO, name: str, spec: InputSpec, *, others: bool = False) -> None:
+        self._text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+        self._name, self._spec, self._others = name, spec, others
+        self._load = lru_cache(4)(loader(name))  # Rows may share a file.
 
-def with_row_files(rows: Iterator[Row], spec: InputSpec, load: Load) -> Iterator[Row]:
-    """The rows with the files that they name, each read as its row is reached."""
-    for row in rows:
-        try:
-            yield replace(row, inputs=with_files(row.inputs, spec, load))
-        except InputError as error:
-            yield Row(row.line, problem=str(error))
+    def __iter__(self) -> Iterator[Row]:
+        """Each row with the files that it names."""
+        for row in self._as_written():
+            try:
+                row.inputs = row.inputs and with_files(row.inputs, self._spec, self._load)
+            except InputError as error:
+                row.inputs, row.problem = None, str(error)
+            yield row
+
+    def _as_written(self) -> Iterator[Row]:
+        self._text.seek(0)
+        lines = enumerate(_lines(self._text), 1)
+        start, first = next((each for each in lines if each[1].strip()), (0, ""))
+        if "\0" in first:
+            raise UnreadableRows(
+                "is not UTF-8 text; save it as `CSV UTF-8`, not UTF-16 or a workbook"
+            )
+        if first.lstrip().startswith("["):
+            raise UnreadableRows("holds a JSON array; write one JSON object on each line")
+        lines_on, spec = chain([(start, first)], lines), self._spec
+        if first.lstrip().startswith("{") or self._name.lower().endswith(_JSON_SUFFIXES):
+            return (_json_row(number, line, spec) for number, line in lines_on if line.strip())
+        return _csv_rows(lines_on, spec, self._others)
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -103,14 +115,18 @@ def _csv_rows(lines: Iterator[tuple[int, str]], spec: InputSpec, others: bool) -
     else:
         separator = max(_SEPARATORS, key=lambda each: _fit(header, each, spec))
     names: list[str] = []
+    forms: dict[str, TextForm] = {}
     for number, cells in _records(chain([(start, header)], lines), start, separator):
         if not names:
             names = _columns(cells, number, spec, others)
-        elif len(names) > 1 and [_input_named(cell, spec) for cell in cells] == names:
+            forms = {name: TextForm.of_input(spec, name) for name in names}
+        elif _is_header(cells, names, spec):
             yield Row(number, problem="the row repeats the header")
         else:
             try:
-                yield Row(number, _inputs(names, cells, separator, spec), separator=separator)
+                yield Row(
+                    number, _inputs(names, forms, cells, separator, spec), separator=separator
+                )
             except ValueError as error:
                 yield Row(number, problem=str(error))
 
@@ -154,6 +170,11 @@ def _input_named(heading: str, spec: InputSpec) -> str:
     return alike[0] if len(alike) == 1 else heading
 
 
+def _is_header(cells: list[str], names: list[str], spec: InputSpec) -> bool:
+    same = (_input_named(cell, spec) == name for cell, name in zip(cells, names, strict=True))
+    return len(cells) == len(names) > 1 and all(same)
+
+
 def _columns(header: list[str], line: int, spec: InputSpec, others: bool) -> list[str]:
     names = [_input_named(cell, spec) for cell in header]
     counts = Counter(filter(None, names))
@@ -172,40 +193,37 @@ def _columns(header: list[str], line: int, spec: InputSpec, others: bool) -> lis
     return names
 
 
-def _inputs(names: list[str], cells: list[str], separator: str, spec: InputSpec) -> dict[str, Any]:
+def _inputs(
+    names: list[str], forms: dict[str, TextForm], cells: list[str], separator: str, spec: InputSpec
+) -> dict[str, Any]:
     inputs: dict[str, Any] = {}
     for column, (name, cell) in enumerate(zip_longest(names, cells, fillvalue=""), 1):
-        if not name:
-            if cell.strip():
+        form, stripped = forms[name] if name else None, cell.strip()
+        if form is None:
+            if stripped:
                 raise ValueError(
                     f"column {column} holds {quote(cell)} and has no name in the header; "
                     f"a cell that contains {separator!r} needs double quotes around it"
                 )
-        elif is_list_of_files(spec, name) and cell.strip()[:1] not in ("", "["):
-            inputs[name] = [cell.strip()]
-        elif not is_text(spec, name):
-            if cell.strip():
-                inputs[name] = typed_cell(
-                    name, cell.strip(), separator, spec.shapes[name].annotation
-                )
-        elif (text := _text(cell, name, spec)) or name in spec.required:
-            inputs[name] = text
+        elif form.is_text:
+            # Spaces around a string are part of it, and those around a label or a path are not.
+            text = cell if form.kind is str or cell in form.labels else stripped
+            if text or name in spec.required:
+                inputs[name] = text
+        elif form.is_files and stripped[:1] not in ("", "["):
+            inputs[name] = [stripped]
+        elif stripped:
+            inputs[name] = typed_cell(name, stripped, separator, form.kind)
     return inputs
 
 
-def _text(cell: str, name: str, spec: InputSpec) -> str:
-    """Spaces around a string are part of it, and those around a label or a path are not."""
-    annotation = spec.shapes[name].annotation if name in spec.shapes else str
-    if bare(annotation) is File:
-        return cell.strip()
-    labels = labels_of(annotation)
-    return cell.strip() if labels and cell not in labels else cell
-
-
-def typed_cell(name: str, cell: str, separator: str, annotation: object) -> Any:
+def typed_cell(name: str, cell: str, separator: str, kind: object) -> Any:
     """A cell as JSON, or as a spreadsheet writes a truth value or a number."""
-    kind = bare(annotation)
-    subject = f"the cell {quote(cell)} of {name}"
+    written = cell
+
+    def refusal(why: object) -> ValueError:
+        return ValueError(f"the cell {quote(written)} of {name} {why}")
+
     if kind is bool:
         cell = cell.lower()
     elif kind in (int, float):
@@ -214,8 +232,8 @@ def typed_cell(name: str, cell: str, separator: str, annotation: object) -> Any:
         if _THOUSANDS_OR_DECIMALS.fullmatch(cell) and (
             decimal_commas or kind is int or "," in cell
         ):
-            raise ValueError(
-                f"{subject} could have thousands or decimals; write {re.sub('[.,]', '', cell)} "
+            raise refusal(
+                f"could have thousands or decimals; write {re.sub('[.,]', '', cell)} "
                 f"for the one, or {cell.replace(',', '.')}0 for the other"
             )
         if decimal_commas and re.fullmatch(r"-?\d+,\d+", cell):
@@ -223,8 +241,8 @@ def typed_cell(name: str, cell: str, separator: str, annotation: object) -> Any:
         if kind is int:
             cell = re.sub(r"\.0+$", "", cell)  # A column that is shown with decimals.
     if kind is int and "e" in cell.lower():  # Rounded, as in 1.23457E+11.
-        raise ValueError(f"{subject} {_WANTED[int]}")
+        raise refusal(_WANTED[int])
     try:
         return read_json(cell)
     except InvalidJSON as error:
-        raise ValueError(f"{subject} {_WANTED.get(kind, error)}") from None
+        raise refusal(_WANTED.get(kind, error)) from None

@@ -10,16 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Self
 
 import runtime_support as rt
 from runtime_support.store import canonical
 
-from ...given_files import loader, with_files
 from ...source import quote
 from ...strict_json import read_json
-from ..rows import Row, UnreadableRows, read_rows, typed_cell
+from ..rows import Row, Rows, UnreadableRows, typed_cell
 from .columns import EXPECTED, STEPS, Column, Columns
 
 _PROBLEMS_SHOWN = 10
@@ -99,7 +97,6 @@ class Cases:
     def __init__(self, file: CaseFile, workflow: rt.AnyWorkflow, *, earlier: bool = False) -> None:
         self.file, self._spec, self._earlier = file, workflow.inputs, earlier
         self._known = Columns(workflow)
-        self._load = lru_cache(4)(loader(file.name))
         self._copies: Counter[str] = Counter()
         self.columns: dict[str, Column] = {}
         """Those that some case compares."""
@@ -120,9 +117,8 @@ class Cases:
         spec = copy(self._spec)
         if spec.defaults is None:  # An input that only some paths read has no default either.
             spec.required = [*spec.shapes]
-        text = io.TextIOWrapper(io.BytesIO(self.file.data), "utf-8-sig", "surrogateescape")
         try:
-            yield from read_rows(text, self.file.name, spec, others=True)
+            yield from Rows(io.BytesIO(self.file.data), self.file.name, spec, others=True)
         except UnreadableRows as error:
             raise EvalError(f"{self.file.name} {error}") from None
 
@@ -131,10 +127,9 @@ class Cases:
             raise ValueError(row.problem)
         spec = self._spec
         inputs = {name: value for name, value in row.inputs.items() if name in spec.shapes}
-        loaded = with_files(inputs, spec, self._load)
-        case = Case(row.line, spec.check(loaded))
+        case = Case(row.line, spec.check(inputs))
         case.given |= case.inputs
-        digest = hashlib.sha256(canonical(spec.plain(loaded)).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(canonical(spec.plain(inputs)).encode()).hexdigest()[:16]
         case.copy = self._copies[digest]
         case.id = f"{digest}-{case.copy}"
         self._copies[digest] += 1
@@ -217,4 +212,4 @@ def _from_cell(column: Column, cell: str, separator: str) -> Any:
             if cell == "null" and cell not in rt.labels_of(column.annotation):
                 return column.shape.from_json(None)
         return cell
-    return typed_cell(column.name, cell, separator, column.annotation)
+    return typed_cell(column.name, cell, separator, rt.bare(column.annotation))

@@ -17,7 +17,9 @@ from ...syntax.walk import statements_in
 Choice = tuple[str, ...]
 """A model and, for a cheap-first step, its fallback. Each is a declaration's name, or an id."""
 
-_HEADER = re.compile(r"([ \t]*(#[^\r\n]*)?\r?\n)*[ \t]*\r?\n")
+_COMMENT = r"[ \t]*((#|//(?!/))[^\r\n]*)?"
+"""What may end a line without belonging to the next."""
+_HEADER = re.compile(rf"({_COMMENT}\r?\n)*[ \t]*\r?\n")
 """The comments at the top of a source, but for those that touch the line below them."""
 
 
@@ -125,7 +127,7 @@ class Editor:
             start = header.end() if header else 0
             return Span(start, start), block + newline * 2
         end = max(node.span.end for node in before)
-        if rest := re.match(r"[ \t]*(#[^\r\n]*)?(?=\r?\n)", text[end:]):
+        if rest := re.match(rf"{_COMMENT}(?=\r?\n)", text[end:]):
             end += rest.end()
         return Span(end, end), newline * (1 if program.models else 2) + block
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -105,7 +106,8 @@ def report_of(
     scores = scores_of(trials)
     samples = [sample for trial in trials for sample in trial.samples]
     results = case_scores(trials)
-    misses = [_misses(trial) for trial in sorted(trials, key=lambda each: each.score or 0)]
+    ranked = sorted(trials, key=lambda each: each.score or 0)
+    failed = (each for each in ranked if any(s.error or s.judge_error for s in each.samples))
     cost, dry = cost_of(trials), candidate.config.client.dry_run
     return Report(
         workflow=candidate.workflow.name,
@@ -123,8 +125,8 @@ def report_of(
         spent_usd=replies.spent_usd,
         checks=_checks(candidate, trials, results),
         steps=step_uses(trials),
-        failed=[miss for each in misses for miss in each if miss.error],
-        worst=[each[0] for each in misses if each][:_WORST],
+        failed=[miss for trial in failed for miss in _misses(trial) if miss.error],
+        worst=[*islice((each[0] for each in map(_misses, ranked) if each), _WORST)],
         unscored=[trial.case.line for trial in trials if trial.score is None],
         notes=[*{name: None for trial in trials for name in trial.case.notes}],
         tools_left_out=[n for n, tool in candidate.config.tools.items() if not tool.effect_free],

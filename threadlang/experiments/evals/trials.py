@@ -11,7 +11,7 @@ from runtime_support.limits import DEFAULT_CONCURRENCY
 from runtime_support.store import RunStore, new_run_id
 
 from ..alike import AlikeRows
-from ..many import Outcome, Runner, run_in_order
+from ..many import Outcome, run_in_order, run_stored
 from .cases import Case, Cases, EvalError, no_answer
 from .columns import STEPS, Column
 from .intervals import mean
@@ -236,9 +236,9 @@ class Bench:
 
         meter = Meter(config.client, self.replies, [case.copy, number], case.id)
         config = config._replace(
-            client=meter, observers=(*config.observers, meter), answerer=answer
+            client=meter, observers=(*config.observers, meter), answerer=answer, run_id=new_run_id()
         )
-        outcome = await Runner(workflow, config, self._store).finish(new_run_id(), inputs)
+        outcome = await run_stored(workflow, config, self._store, inputs)
         if unanswered and needs_answers:
             raise EvalError(f"in the case of line {case.line}, {no_answer(unanswered[0])}")
         return outcome, meter
