@@ -81,8 +81,8 @@ def compute_metrics(
 
 def count(events: Iterable[e.Event], status: str | None, duration_ms: float | None) -> RunMetrics:
     metrics = RunMetrics(status=status, duration_ms=duration_ms)
-    completed: set[str] = set()
-    resumed: set[str] = set()
+    completed: set[Site] = set()
+    resumed: set[Site] = set()
     replaying: set[str] = set()
     agents: set[str] = set()
     rejections: set[tuple[str, int]] = set()
@@ -91,24 +91,27 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
     for event in events:
         if isinstance(event, e.Billed):
             _count_reply(metrics, event, asked)
-        elif isinstance(event, e.ModelCalled):
-            reporter = (event.site.caller or EMIT) if event.site.endswith(EMIT) else event.site
-            if event.replayed:
-                asked.pop(reporter, None)
-            else:
-                asked[reporter] = event.site
-        match event:
-            case e.ModelCalled() | e.AgentReplied():
+        match event:  # The commonest come first.
+            case e.ModelCalled():
+                site = event.site
+                reporter = (site.caller or EMIT) if site.endswith(EMIT) else site
                 if event.replayed:
-                    replaying.add(event.site)
+                    asked.pop(reporter, None)
+                    replaying.add(site)
                 else:
-                    replaying.discard(event.site)
+                    asked[reporter] = site
+                    replaying.discard(site)
                     metrics.model_calls += 1
-                    metrics.agent_turns += isinstance(event, e.AgentReplied)
-            case e.Produced() | e.Resumed() if event.site.is_of_call:
-                pass
             case e.Produced() | e.AgentFinished():
                 completed.add(event.site)
+            case e.TermEvaluated() | e.Emitted():
+                pass
+            case e.AgentReplied(replayed=True):
+                replaying.add(event.site)
+            case e.AgentReplied():
+                replaying.discard(event.site)
+                metrics.model_calls += 1
+                metrics.agent_turns += 1
             case e.Resumed():
                 completed.add(event.site)
                 resumed.add(event.site)
@@ -148,13 +151,20 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
                     rejections.add((site, attempt))
                     metrics.route_violations += event.labels is not None
                     metrics.contract_violations += event.labels is None
-    metrics.steps_completed, metrics.resumed_steps = len(completed), len(resumed)
+    of_calls = {site for site in completed if site.is_of_call}
+    metrics.steps_completed, metrics.resumed_steps = (
+        len(completed - of_calls),
+        len(resumed - of_calls),
+    )
     return metrics
 
 
 def usages(events: Iterable[e.Event]) -> list[Usage]:
     """The usage record of each call that was billed."""
     return [event.usage for event in events if isinstance(event, e.Billed) and event.usage]
+
+
+_AFTER_A_REPLY = e.Produced, e.Rejected, e.RouteChose, e.Emitted
 
 
 def _count_reply(metrics: RunMetrics, event: e.Billed, asked: dict[str, Site]) -> None:
@@ -166,7 +176,7 @@ def _count_reply(metrics: RunMetrics, event: e.Billed, asked: dict[str, Site]) -
         _add_usage(metrics, asker or event.site, event.usage)
     elif isinstance(event, e.AgentReplied):
         metrics.unpriced_calls += not event.replayed
-    elif asker and isinstance(event, e.Produced | e.Rejected | e.RouteChose | e.Emitted):
+    elif asker and isinstance(event, _AFTER_A_REPLY):
         metrics.unpriced_calls += 1
 
 

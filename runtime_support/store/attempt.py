@@ -1,21 +1,18 @@
 """One attempt at a stored run: who owns it, and the journal that its steps write to."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from functools import partial
 from sqlite3 import Connection
 from time import monotonic
 from typing import Any, TypeVar
 
-from ..contracts.files import File, files_in, linker
-from ..core.calls import AgentTurn, ModelRequest, Question
-from ..core.journal import MISSING
+from ..contracts.files import files_in, linker
 from ..errors import StoreError, Suspended
-from ..tools.calls import ToolRequest, ToolResult
 from . import approvals, files, log, records
 from .database import Database, Offload
 from .errors import RunBusy, RunCancelled, StoreUnusable
 from .history import History
-from .journal import LogJournal, as_stored
+from .journal import LogJournal
 from .log import Item
 from .owners import Owners
 
@@ -28,19 +25,18 @@ _WORTH_A_SYNC_SECONDS = 0.1
 
 
 class Attempt(LogJournal):
-    """The `Journal` of a run that this process owns. Its commits take turns."""
+    """The `Journal` of a run that this process owns. Its commits take turns.
+
+    The store is synced before and after each call of a writing tool, so a power loss repeats no
+    write that has finished, and cannot give one in flight another key or other arguments.
+    """
 
     offload: Offload
     """The executor's way of sleeping while the database is locked."""
     has_approver = False
-    writing_tools: Collection[str] = ()
-    """The store is synced before and after each call of these, so a power loss repeats no write
-    that has finished, and cannot give one in flight another key or other arguments."""
     deferred: Callable[[Connection], None] | None = None
     """Creates the run as part of its first commit."""
-    _link: Callable[[Any], Any] | None = None
-    """Set only for a workflow that may have files."""
-    _files_kept = 0
+    _files_kept = _writes_synced = 0
     owner: str | None = None
     run = 0
     input_bytes = 0
@@ -54,28 +50,15 @@ class Attempt(LogJournal):
         self.run_id = run_id
         self.database = database
         self._owners = owners
-        self._answers: dict[str, Any] = {}
-        """By the identity of each stored question. An open one has MISSING."""
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
         self._started = monotonic()
         self._unwritable = False
-        self._new_files: list[File] = []
-        self._items_to_sync = self._items_synced = 0
 
     def expect_files(self, inputs: object) -> None:
         """Store the files of the inputs, and of tools' results, with the next write after each."""
-        self._new_files = [*files_in(inputs)]
-        read = partial(self.database.read, files.read)
-        self._link = linker(read, files=self._new_files)
-
-    def linked(self, stored: Any) -> Any:
-        """Stored JSON with its files back."""
-        return self._link(stored) if self._link else stored
-
-    def _keep_files(self, db: Connection) -> None:
-        if self._new_files:
-            files.keep(db, self.run, self._new_files[self._files_kept :])
+        self.files = [*files_in(inputs)]
+        self.link = linker(partial(self.database.read, files.read), files=self.files)
 
     # Owning the run
 
@@ -84,7 +67,7 @@ class Attempt(LogJournal):
         self.owner = self._owners.hold(self.run_id, self)
         row = {**row, "id": self.run_id, "status": "running", "owner": self.owner}
         self.run, identity = self.database.add_run(db, row)
-        self._keep_files(db)
+        files.keep(db, self.run, self.files)
         return identity
 
     def _create_if_deferred(self, db: Connection) -> None:
@@ -106,11 +89,7 @@ class Attempt(LogJournal):
         self._written = self.history.commits, 0
         if self.has_approver:  # It gets the open questions, so nobody else may answer them.
             approvals.ask(db, self.run, None)
-        asked = records.approvals_of(db, self.run)
-        self._answers = {
-            approvals.identity(q.site, q.question, q.details): q.value if q.answered_at else MISSING
-            for q in asked
-        }
+        self.answers = approvals.answers(db, self.run, self.history.outputs)
         db.execute(
             "UPDATE runs SET status = 'running', owner = ?, error = NULL, updated_at = ? "
             "WHERE number = ?",
@@ -132,18 +111,18 @@ class Attempt(LogJournal):
         if not (found := db.execute(query, (self.run, self.owner)).fetchone()):
             raise self._lost()
         queued, cancelling = found
-        asked = waiting or (self._answers and status == "completed")
+        asked = waiting or (self.history.commits and status == "completed")
         if asked and approvals.ask(db, self.run, waiting) and queued:
             status = "pending"
-        if cancelling and self._unwritable:  # What it holds must not keep it from stopping.
-            del self.items[self._written[1] :]
         if cancelling and (status != "completed" or self._unwritable):
             status, error = "cancelled", None
         elif status is None:
             status, error = ("pending", None) if queued else ("cancelled", error)
+        if cancelling and self._unwritable:  # What it holds must not keep it from stopping.
+            records.move(db, self.run, status)
+            return
         if items := self.items[self._written[1] :]:
-            self._keep_files(db)
-            log.append(db, *self._next_row(), as_stored(items))
+            log.append(db, *self._row_of(db, items))
         records.settle(db, self.run, self.metrics(status), output=output, error=error)
 
     def release(self) -> None:
@@ -164,7 +143,7 @@ class Attempt(LogJournal):
         """`settle` as a transaction of its own."""
         await self.write(partial(self.settle, **outcome), status)
         self.settled = True
-        if self._items_to_sync or monotonic() - self._started > _WORTH_A_SYNC_SECONDS:
+        if self.writes or monotonic() - self._started > _WORTH_A_SYNC_SECONDS:
             await self.offload(self.database.sync)
 
     def _retry(self, operation: Callable[..., T], *args: Any) -> Awaitable[T]:
@@ -182,45 +161,12 @@ class Attempt(LogJournal):
         self._unwritable = False
         return result
 
-    # The journal
-
-    def begin(self, request: ModelRequest | ToolRequest) -> None:
-        super().begin(request)
-        if isinstance(request, ToolRequest) and not request.for_model:
-            writes = request.tool in self.writing_tools
-            self.items.append(("step call", str(request.site), log.key(request), writes))
-        self._sync_if_writing(request)
-
-    def restore(self, site: str) -> Any:
-        return self.linked(super().restore(site))
-
-    def recall(self, request: ModelRequest | ToolRequest) -> Any:
-        kept = super().recall(request)
-        if self._link and isinstance(kept, ToolResult):
-            return kept._replace(value=self._link(kept.value))
-        return kept
-
-    def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
-        if self._link and isinstance(result, ToolResult):
-            self._new_files.extend([*files_in(result.value)])
-        super().keep(request, result)
-        self._sync_if_writing(request)
-
-    def _sync_if_writing(self, request: ModelRequest | ToolRequest) -> None:
-        if isinstance(request, ToolRequest) and request.tool in self.writing_tools:
-            with self.database.writer.turn:
-                self._items_to_sync = len(self.items)
-
-    def answer(self, request: Question) -> Any:
-        asked = approvals.identity(request.site, request.question, request.details)
-        return self._answers.get(asked, MISSING)
-
     async def commit(self) -> None:
-        wanted = self._items_to_sync
+        writes = len(self.writes)
         await self._retry(self._commit)
-        if self._items_synced < wanted:
+        if self._writes_synced < writes:
             await self.offload(self.database.sync)
-            self._items_synced = wanted
+            self._writes_synced = writes
 
     def _commit(self) -> None:
         writer = self.database.writer
@@ -229,21 +175,22 @@ class Attempt(LogJournal):
                 raise StoreError(f"this attempt at run {self.run_id} has ended")
             rows, start = self._written
             if items := self.items[start:]:
-                known = len(self._new_files)
+                known = len(self.files)
                 writer.transact(self._append, items)
                 self._files_kept = known
                 self._written = rows + 1, start + len(items)
                 self.deferred = None
 
-    def _next_row(self) -> tuple[int, int]:
-        """Its position in the log, and the number of this attempt."""
-        return log.span(self.run)[0] + self._written[0], len(self.history.attempts) + 1
-
     def _append(self, db: Connection, items: list[Item]) -> None:
         self._create_if_deferred(db)
-        row = *self._next_row(), log.pack(as_stored(items))
-        if not db.execute(_APPEND, (*row, self.run, self.owner)).rowcount:
+        if not db.execute(_APPEND, (*self._row_of(db, items), self.run, self.owner)).rowcount:
             if records.require(db, self.run_id)["owner"] != self.owner:
                 raise self._lost()
             raise RunCancelled(f"run {self.run_id} was cancelled")
-        self._keep_files(db)
+
+    def _row_of(self, db: Connection, items: list[Item]) -> tuple[int, int, bytearray]:
+        """Store the items' files, and give their row of the log."""
+        if self.files:
+            files.keep(db, self.run, self.files[self._files_kept :])
+        position = (self.run << log.ROW_BITS) + self._written[0]
+        return position, len(self.history.attempts) + 1, log.pack(log.as_stored(items))

@@ -142,11 +142,12 @@ class Database:
 
     async def when_free(self, offload: Offload, operation: Callable[..., T], *args: Any) -> T:
         """Try until the database is free or the timeout has passed. `offload` does the sleeping."""
-        deadline, pause = time.monotonic() + _timeout.get(self.timeout), 0.0002
+        deadline, pause = None, 0.0002
         while True:
             try:
                 return operation(*args)
             except StoreLocked:
+                deadline = deadline or time.monotonic() + _timeout.get(self.timeout)
                 if time.monotonic() >= deadline:
                     raise
             await offload(time.sleep, pause)

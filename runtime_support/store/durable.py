@@ -48,7 +48,7 @@ async def execute(
         if executor.budget:
             executor.budget.count_earlier(run_id, usages(attempt.history.events))
         result = await workflow.execute(executor, inputs)
-        attempt.finish(plain(result.step_outputs, math.inf, workflow.step_tags))
+        attempt.finish(result.step_outputs)
         try:
             await attempt.end("completed", output=workflow.output.plain(result.output))
         except StoreError as error:

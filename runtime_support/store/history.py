@@ -11,6 +11,7 @@ from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest
 from ..core.event_parsing import parse_event
 from ..core.metrics import RunMetrics, count
+from ..core.site import Site
 from ..tools.calls import ToolRequest, ToolResult
 from ..trace import TraceEvent
 from . import log
@@ -78,11 +79,14 @@ class History:
                 self._calls(site).keep(item)
             case "forget", site:
                 self._calls(site).give_up()
-            case "output", site, output:
-                self.outputs[site] = output
+            case "output", site, *value:
+                self.outputs[site] = value[0] if value else self.attempts[-1][-1][5]["output"]
                 self.unfinished.pop(site, None)
-            case "result", step_outputs:
+            case "result", dict(step_outputs):
                 self.step_outputs = step_outputs
+            case "result", names:
+                latest = {Site(site).without_passes: value for site, value in self.outputs.items()}
+                self.step_outputs = {name: latest[name] for name in names}
 
     def _calls(self, site: str) -> _Calls:
         return self.unfinished.get(site) or self.unfinished.setdefault(site, _Calls())

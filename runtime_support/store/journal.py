@@ -1,14 +1,16 @@
 """What one attempt adds to a run's log, and what it takes from the earlier ones."""
 
+from collections.abc import Callable, Collection
 from time import time_ns
 from typing import Any
 
+from ..contracts.files import File, files_in
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest, Question
 from ..core.journal import MISSING
 from ..core.metrics import RunMetrics
 from ..tools.calls import ToolRequest, ToolResult
-from . import log
+from . import approvals, log
 from .history import History
 from .log import Item
 
@@ -21,12 +23,22 @@ class LogJournal:
     the attempt completes, since its trace is then the run's result.
     """
 
+    writing_tools: Collection[str] = ()
+    link: Callable[[Any], Any] | None = None
+    """Gives stored JSON its files back. It is set only for a workflow that may have files."""
+
     def __init__(self) -> None:
         self.history = History()
+        self.answers: dict[str, Any] = {}
+        """By the identity of their questions."""
         self.items: list[Item] = []
-        self._events: dict[int, e.Event] = {}
-        """By the id of its item, so that metrics need not parse what was just rendered."""
-        self._held: list[Item] = []
+        self.files: list[File] = []
+        """Those that the inputs and the items refer to."""
+        self.writes: list[ToolRequest] = []
+        """Each call of a writing tool: once when it has begun, and again when it has ended."""
+        self._events: list[e.Event] = []
+        """Those of `items`, so that metrics need not parse what was just rendered."""
+        self._held: list[tuple[e.Event, tuple[int, ...], int]] = []
         self._logged: set[tuple[object, ...]] = set()
         self._working: set[str] = set()
         """The sites that have made a call in this attempt."""
@@ -39,11 +51,19 @@ class LogJournal:
         """Hold nothing back, since under a new definition an event may say something new."""
         self._logged.clear()
 
+    def linked(self, stored: Any) -> Any:
+        return self.link(stored) if self.link else stored
+
     def record(self, event: e.Event, order: tuple[int, ...]) -> None:
+        if self._logged and self._is_repeat(event):
+            self._held.append((event, order, time_ns()))
+        else:
+            self._add(event, order, time_ns())
+
+    def _add(self, event: e.Event, order: tuple[int, ...], time: int) -> None:
         shown = event.render()
-        item = "event", time_ns() // 1000, order, shown.phase, shown.message, shown.data
-        self._events[id(item)] = event
-        (self._held if self._logged and self._is_repeat(event) else self.items).append(item)
+        self.items.append(("event", time // 1000, order, shown.phase, shown.message, shown.data))
+        self._events.append(event)
 
     def _is_repeat(self, event: e.Event) -> bool:
         match event:
@@ -57,46 +77,61 @@ class LogJournal:
                 return False
         return event.site not in self._working and _sameness(event) in self._logged
 
-    def finish(self, step_outputs: object) -> None:
-        self.items += *self._held, ("result", step_outputs)
+    def finish(self, steps: Collection[str]) -> None:
+        """Note that the run has completed, with the outputs of these steps."""
+        for held in self._held:
+            self._add(*held)
+        self.items.append(("result", [*steps]))
 
     def metrics(self, status: str) -> RunMetrics:
-        events = [self._events[id(item)] for item in self.items if item[0] == "event"]
-        return self.history.metrics(status, self.items, events)
+        return self.history.metrics(status, self.items, self._events)
 
     def restore(self, site: str) -> Any:
-        return self.history.outputs.get(site, MISSING)
+        saved = self.history.outputs.get(site, MISSING)
+        return self.link(saved) if self.link else saved
 
     def checkpoint(self, site: str, output: object) -> None:
         self.items.append(("output", str(site), output))
 
     def recall(self, request: ModelRequest | ToolRequest) -> Any:
         calls = self.history.unfinished.get(request.site)
-        return calls and calls.recall(request)
+        kept = calls and calls.recall(request)
+        if self.link and isinstance(kept, ToolResult):
+            return kept._replace(value=self.link(kept.value))
+        return kept
 
     def begin(self, request: ModelRequest | ToolRequest) -> None:
-        self._working.add(site := str(request.site))
-        if isinstance(request, ToolRequest):
-            self.items.append(
-                ("begin", time_ns() // 1000, site, "tool", request.tool, request.number)
-            )
-            self.history.tries.begin(site, request.number)
-        else:
-            self.items.append(("begin", time_ns() // 1000, site, "model", request.model))
+        time, site = time_ns() // 1000, str(request.site)
+        self._working.add(site)
+        if isinstance(request, ModelRequest):
+            self.items.append(("begin", time, site, "model", request.model))
+            return
+        writes = request.tool in self.writing_tools
+        self.history.tries.begin(site, request.number)
+        self.items.append(("begin", time, site, "tool", request.tool, request.number))
+        if not request.for_model:
+            self.items.append(("step call", site, log.key(request), writes))
+        if writes:
+            self.writes.append(request)
 
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
-        site = str(request.site)
-        number = (request.number,) if isinstance(request, ToolRequest) else ()
-        if number:
-            self.history.tries.end(site, *number)
-        self.items += ("end", time_ns() // 1000, site, *number), ("kept", site, request, result)
+        """The end and the result are added at once, so that no commit has only one of them."""
+        time, site = time_ns() // 1000, str(request.site)
+        if isinstance(request, ModelRequest):
+            self.items += ("end", time, site), ("kept", site, request, result)
+            return
+        if self.link and isinstance(result, ToolResult):
+            self.files += [*files_in(result.value)]
+        self.history.tries.end(site, request.number)
+        self.items += ("end", time, site, request.number), ("kept", site, request, result)
+        if request.tool in self.writing_tools:
+            self.writes.append(request)
 
     def lost_tries(self, request: ToolRequest) -> int:
         return self.history.tries.lost.get((request.site, request.number), 0)
 
     def answer(self, request: Question) -> Any:
-        """A log has no answers. A store keeps them in a table."""
-        return MISSING
+        return self.answers.get(approvals.identity(request), MISSING)
 
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))
@@ -107,16 +142,6 @@ class LogJournal:
 
     def fallbacks_left(self, site: str) -> int | None:
         return self.history.fallbacks_left.get(site)
-
-
-def as_stored(items: list[Item]) -> list[Item]:
-    """Items as they are written. A result is left out if its step has ended already."""
-    ended = {item[1] for item in items if item[0] == "output"}
-    return [
-        log.kept(item[2], item[3]) if item[0] == "kept" else item
-        for item in items
-        if item[0] != "kept" or item[1] not in ended
-    ]
 
 
 def _sameness(event: e.Event) -> tuple[object, ...]:

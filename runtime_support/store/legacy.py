@@ -83,7 +83,7 @@ def _convert_run(db: Connection, old: Row) -> None:
         last.append(("result", outputs))
     for index, items in enumerate(attempts):
         if items:
-            log.append(db, log.span(run)[0] + index, index + 1, items)
+            log.append(db, log.span(run)[0] + index, index + 1, log.pack(items))
     metrics = History.load(db, run).metrics(status)
     updated = _time(old["updated_at"])
     records.settle(db, run, metrics, output=old["output"], error=old["error"], time=updated)

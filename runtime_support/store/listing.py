@@ -144,7 +144,8 @@ class Selection:
         """A row like those of the table `totals` for each status and workflow."""
         if self._dated:
             return _summed(db, *self._condition(db))
-        rows = records.select(db, "SELECT * FROM totals WHERE runs > 0")
+        rows = records.select(db, "SELECT * FROM totals WHERE runs > 0 AND status != 'running'")
+        rows += _summed(db, "number IN (SELECT number FROM runs WHERE status = 'running')", [])
         if self._search:
             query, parameters = self._matching(db)
             (found,) = db.execute(f"SELECT count(*) FROM ({query})", parameters).fetchone()

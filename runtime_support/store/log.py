@@ -7,10 +7,12 @@
     ["step call", site, key, whether it writes]            a `tool` step or `check` calls a tool
     ["forget", site]                                       the step's replies failed the run
     ["output", site, value]                                a checkpoint
-    ["result", step outputs]                               the run has completed
+    ["output", site]                                       the same, of the last event's output
+    ["result", step names]                                 the run has completed
 
 A tool call's number is added to its "begin" and "end", since an agent's calls may overlap.
 The key of a kept result is the number of an agent's turn, and else a digest of the request.
+Earlier stores have each step's output in the "result", as an object.
 Rows are only ever added. All else that is known of a run's progress is worked out from them.
 """
 
@@ -30,6 +32,8 @@ from ..tools.calls import ToolRequest, ToolResult
 Item = Sequence[Any]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+ROW_BITS = 32
+"""A row's position is its run's number, followed by so many bits for its own."""
 
 
 def now() -> int:
@@ -53,14 +57,15 @@ _encode_quickly = msgspec.json.Encoder(enc_hook=_other).encode
 canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_other).encode
 
 
-def pack(value: object) -> bytes:
+def pack(value: object) -> bytearray:
+    """Not `bytes`, for which `sqlite3` first looks for an adapter."""
     try:
-        return _encode_quickly(value)
+        return bytearray(_encode_quickly(value))
     except (UnicodeEncodeError, TypeError):  # A lone surrogate, or a key that is not text.
-        return _encode(value).encode("utf-8", "surrogatepass")
+        return bytearray(_encode(value), "utf-8", "surrogatepass")
 
 
-def unpack(packed: bytes | None) -> Any:
+def unpack(packed: bytes | bytearray | None) -> Any:
     if packed is None:
         return None
     try:
@@ -89,6 +94,25 @@ def kept(request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) ->
     return "kept", request.site, key(request), turn_as_list(result)
 
 
+def as_stored(items: Sequence[Item]) -> list[Item]:
+    """A journal's items as one commit writes them, without what that commit would say twice."""
+    ended = {item[1] for item in items if item[0] == "output"}
+    stored: list[Item] = []
+    data: Mapping[str, Any] = {}
+    for item in items:
+        kind = item[0]
+        if kind == "event":
+            data = item[5]
+        elif kind == "kept":
+            if item[1] in ended:
+                continue
+            item = kept(item[2], item[3])
+        elif kind == "output" and "output" in data and data["output"] is item[2]:
+            item = item[:2]
+        stored.append(item)
+    return stored
+
+
 def turn_as_list(turn: AgentTurn) -> list[Any]:
     """A model's reply as a store keeps it."""
     return [turn.text, turn.tool_calls, turn.usage, turn.provider_state]
@@ -101,7 +125,7 @@ def turn_from_list(stored: list[Any]) -> AgentTurn:
 
 def span(run: int) -> tuple[int, int]:
     """The first and last positions that a run's rows can have."""
-    return run << 32, (run + 1 << 32) - 1
+    return run << ROW_BITS, (run + 1 << ROW_BITS) - 1
 
 
 def rows(db: Connection, run: int) -> Iterator[tuple[int, list[Item]]]:
@@ -110,5 +134,5 @@ def rows(db: Connection, run: int) -> Iterator[tuple[int, list[Item]]]:
         yield attempt, unpack(items)
 
 
-def append(db: Connection, position: int, attempt: int, items: Sequence[Item]) -> None:
-    db.execute("INSERT OR REPLACE INTO log VALUES (?, ?, ?)", (position, attempt, pack(items)))
+def append(db: Connection, position: int, attempt: int, packed: bytearray) -> None:
+    db.execute("INSERT OR REPLACE INTO log VALUES (?, ?, ?)", (position, attempt, packed))

@@ -226,14 +226,21 @@ def unpriced_calls(row: Row) -> int:
     return calls
 
 
-def approvals_of(db: Connection, run: int) -> list[ApprovalRecord]:
-    rows = select(db, "SELECT * FROM approvals WHERE run = ? ORDER BY rowid", [run])
-    return [_as_approval(row) for row in rows]
+def approvals_of(
+    db: Connection, run: int, condition: str = "1", *parameters: object
+) -> list[ApprovalRecord]:
+    query = f"SELECT * FROM approvals WHERE run = ? AND {condition} ORDER BY rowid"
+    return [_as_approval(row) for row in select(db, query, [run, *parameters])]
+
+
+def approval_at(db: Connection, run: int, site: str) -> ApprovalRecord | None:
+    return next(iter(approvals_of(db, run, "site = ?", site)), None)
 
 
 def open_questions(db: Connection, row: Row) -> list[ApprovalRecord]:
-    asked = [] if row["status"] in ("completed", "cancelled") else approvals_of(db, row["number"])
-    return [each for each in asked if not each.answered_at]
+    if row["status"] in ("completed", "cancelled"):
+        return []
+    return approvals_of(db, row["number"], "answered_at IS NULL")
 
 
 def _as_approval(row: Row) -> ApprovalRecord:
@@ -297,6 +304,9 @@ def groups(db: Connection, status: str | None, program: str | None) -> list[tupl
     """Each status and program that some run has, with the number of such runs."""
     if not f"{status}{program}".isprintable():
         return []
-    query = """SELECT status, program_name, runs FROM totals WHERE runs > 0
-        AND status = coalesce(?, status) AND program_name = coalesce(?, program_name)"""
+    query = """SELECT * FROM (
+            SELECT status, program_name, runs FROM totals WHERE runs > 0 AND status != 'running'
+            UNION ALL SELECT status, program_name, count(*) FROM runs WHERE status = 'running'
+            GROUP BY program_name
+        ) WHERE status = coalesce(?, status) AND program_name = coalesce(?, program_name)"""
     return db.execute(query, (status, program)).fetchall()

@@ -19,25 +19,30 @@ _LATER_COUNTS = ("caught_failures",)
 """The counts that version 1 has no column for."""
 
 
-def _count(row: str, sign: str) -> str:
-    """The statement that adds a run's row to the totals, or takes it away."""
+def _counting(row: str, sign: str) -> str:
+    """The trigger that adds a run's row to the totals, or takes it away.
+
+    Running runs are left out, since their metrics are read from their logs. Earlier stores have
+    totals for them, which nothing reads.
+    """
     values = ["1", f"({row}.duration_us IS NOT NULL)", f"coalesce({row}.duration_us, 0)"]
     values += [f"{row}.{name}" for name in SUMMED]
     values += [f"({row}.nanodollars IS NOT NULL)", f"coalesce({row}.nanodollars, 0)"]
     values += [f"coalesce({row}.unpriced_calls, {row}.model_calls)"]
     names = (*TOTALS, *COST_SUMS)
-    return f"""
+    return f"""WHEN {row}.status != 'running' BEGIN
         INSERT INTO totals
         VALUES ({row}.program_name, {row}.status, {", ".join(sign + each for each in values)})
         ON CONFLICT (program_name, status)
-        DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in names)};"""
+        DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in names)};
+    END"""
 
 
 _TRIGGERS = {
-    "run_added": f"AFTER INSERT ON runs BEGIN {_count('new', '+')} END",
-    "run_removed": f"AFTER DELETE ON runs BEGIN {_count('old', '-')} END",
-    "run_changed": f"""AFTER UPDATE OF status ON runs
-        BEGIN {_count("old", "-")} {_count("new", "+")} END""",
+    "run_added": f"AFTER INSERT ON runs {_counting('new', '+')}",
+    "run_removed": f"AFTER DELETE ON runs {_counting('old', '-')}",
+    "run_changing": f"AFTER UPDATE OF status ON runs {_counting('old', '-')}",
+    "run_changed": f"AFTER UPDATE OF status ON runs {_counting('new', '+')}",
 }
 
 
