@@ -155,14 +155,15 @@ def _run_once(
     store: rt.RunStore | None,
     flags: RunFlags,
 ) -> int:
-    inputs, executor = workflow.inputs.check(inputs), rt.BlockingExecutor(config)
+    inputs, executor = workflow.inputs.check(inputs), None
     try:
         if store:
             note(f"run_id: {config.run_id}")
-        with redirect_stdout(sys.stderr), _live_view(config, flags) as executor.config:
+        with redirect_stdout(sys.stderr), _live_view(config, flags) as shown:
+            executor = rt.BlockingExecutor(shown)
             result = rt.drive(workflow.start(executor, inputs, store))
     except (WorkflowError, KeyboardInterrupt) as error:
-        if store and not executor.journal:  # It never began, and would fare no better again.
+        if store and not (executor and executor.journal):  # It never began, so cannot resume.
             if isinstance(error, rt.RunMismatch):
                 raise UsageError(str(error)) from None
             raise
