@@ -168,7 +168,7 @@ async def _perform_adapted(step: Any, ctx: rt.Run, args: dict[str, Any]) -> Any:
     args, checks = x.split_checks(args)
     with ctx.in_step(step):
         step = step.attach(*args[x.ATTACH]) if x.ATTACH in args else step
-        step = step.after(args[x.HISTORY]) if x.HISTORY in args else step
+        step = step.with_history(args[x.HISTORY]) if x.HISTORY in args else step
         step = step.one_of(args[x.ONE_OF]) if x.ONE_OF in args else step
     for tool, condition in args.get(x.APPROVE_IF, {}).items():
         step = step.approve_if(tool, condition)

@@ -71,7 +71,7 @@ REPLY = rt.Agent[Reply](
 
 async def reply(ctx: rt.Run, text: str, past: list[rt.Message]) -> Reply:
     return await ctx.agent(
-        REPLY.after(past),
+        REPLY.with_history(past),
         text,
         system="You are a shop's support agent. Look orders up, and never guess.",
     )

@@ -34,7 +34,8 @@ class ModelStep(Step[str, T]):
 
     `description` is that of the named labels or union that the step `returns`.
     `attaches` names the inputs whose files the step sends, which a run checks before it starts.
-    A step that `has_history` is given it by `after`. One that `keeps_messages` has them read later.
+    A step that `has_history` is given it by `with_history`. One that `keeps_messages` has them
+    read later.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class ModelStep(Step[str, T]):
         attached._files = flattened(files)
         return attached
 
-    def after(self, history: "Sequence[Message] | None") -> Self:
+    def with_history(self, history: "Sequence[Message] | None") -> Self:
         """This step, with the turns to send before its prompt."""
         step = copy(self)
         step._history = history or ()

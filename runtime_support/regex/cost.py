@@ -15,7 +15,7 @@ _BUDGET = 100_000  # steps: about a millisecond at the very worst
 _WIDEST_RANGE = 1024  # `re` compiles a range one character at a time
 
 
-class _TooDear(Exception):
+class _TooCostly(Exception):
     pass
 
 
@@ -23,7 +23,7 @@ def is_cheap(pattern: str, length: int) -> bool:
     """Whether matching any text of up to `length` characters is sure to be quick."""
     try:
         _sequence(parser.parse(pattern), length)
-    except (_TooDear, RecursionError):
+    except (_TooCostly, RecursionError):
         return False
     return True
 
@@ -35,7 +35,7 @@ def _sequence(parts: Any, length: int) -> tuple[int, int]:
         steps += ways * part_steps
         ways *= part_ways
         if steps + ways > _BUDGET:
-            raise _TooDear
+            raise _TooCostly
     return ways, steps
 
 
@@ -46,7 +46,7 @@ def _part(op: str, argument: Any, length: int) -> tuple[int, int]:
         case "IN":
             ranges = (ends for kind, ends in argument if kind.name == "RANGE")
             if any(high - low > _WIDEST_RANGE for low, high in ranges):
-                raise _TooDear
+                raise _TooCostly
             return 1, len(argument)
         case "GROUPREF":
             return 1, length
@@ -59,7 +59,7 @@ def _part(op: str, argument: Any, length: int) -> tuple[int, int]:
             return sum(ways for ways, _ in arms), sum(steps for _, steps in arms)
         case "MAX_REPEAT" | "MIN_REPEAT":
             return _repeat(*argument, length=length)
-    raise _TooDear
+    raise _TooCostly
 
 
 def _repeat(least: int, most: int, body: Any, *, length: int) -> tuple[int, int]:
@@ -69,6 +69,6 @@ def _repeat(least: int, most: int, body: Any, *, length: int) -> tuple[int, int]
     if ways == 1:
         return passes - least + 1, (passes + 1) * steps
     if passes > _BUDGET.bit_length():
-        raise _TooDear
+        raise _TooCostly
     paths = sum(ways**done for done in range(passes + 1))
     return paths, paths * steps

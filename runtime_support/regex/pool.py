@@ -19,7 +19,7 @@ from . import process
 from .helper import BAD_PATTERN, MATCH, encode_request
 
 _MAX_HELPERS = 16
-_PATIENCE = 0.02  # seconds to wait for a busy helper before starting another
+_WAIT_SECONDS = 0.02  # for a busy helper, before starting another
 
 
 class _Died(Exception):
@@ -101,7 +101,7 @@ class Pool:
     def _take(self) -> _Helper:
         with self.lock:
             if self._helpers and not self._idle:
-                self._freed.wait_for(lambda: self._idle, _PATIENCE)
+                self._freed.wait_for(lambda: self._idle, _WAIT_SECONDS)
                 self._freed.wait_for(lambda: self._idle or len(self._helpers) < _MAX_HELPERS)
             if self._idle:
                 return self._idle.pop()

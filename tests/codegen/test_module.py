@@ -26,6 +26,8 @@ from tests.support import (
 )
 from threadlang import compile_source, parse_program, run_program
 from threadlang.codegen import generate, literals, module_name
+from threadlang.codegen.build import Build
+from threadlang.codegen.layout import Target
 from threadlang.execir.naming import Namespace
 
 
@@ -174,8 +176,7 @@ def test_sub_workflows_import_and_type_check_as_scripts_and_in_a_package(tmp_pat
         folder = tmp_path / ("in_package" if package else "loose")
         folder.mkdir()
         (folder / "__init__.py" if package else folder / "notes.txt").touch()
-        for each in (program, program.imports[0].program):
-            (folder / f"{module_name(each)}.py").write_text(generate(each, package))
+        Build([Target(program, folder / "outer_flow.py")], folder).write()
         assert mypy_errors(folder) == []
         for arguments in ([folder / "outer_flow.py"], ["-m", f"{folder.name}.outer_flow"]):
             done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True)

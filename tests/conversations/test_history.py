@@ -331,7 +331,7 @@ def test_mistakes_are_explained(steps, before, fault):
 def test_verify_tells_a_module_that_drops_its_history(source):
     program, code = parse_program(source), compile_source(source)
     assert verify(program, vars(module_from_code(code))).difference is None
-    forgetful = module_from_code(re.sub(r"\.after\(\w+\)", "", code))
+    forgetful = module_from_code(re.sub(r"\.with_history\(\w+\)", "", code))
     assert verify(program, vars(forgetful)).difference
 
 

@@ -72,11 +72,15 @@ class Chart:
         self._depth = 1
         start = self._node([], _TERMINAL, self._program.name)
         ends = self._block(self._program.steps, [(start, "")])
-        emit = self._program.emit
-        if isinstance(emit, n.EmitLlm):
-            self._node(ends, _TERMINAL, "emit llm", self._models(emit))
-        else:
-            self._node(ends, _TERMINAL, "emit text" if type(emit) is n.EmitText else "emit value")
+        match emit := self._program.emit:
+            case n.EmitLlm():
+                self._node(ends, _TERMINAL, "emit llm", self._models(emit))
+            case n.EmitText():
+                self._node(ends, _TERMINAL, "emit text")
+            case n.EmitValue():
+                self._node(ends, _TERMINAL, "emit value")
+            case _:
+                assert_never(emit)
 
     def mermaid(self) -> str:
         lines = ["flowchart TD", *self._lines]

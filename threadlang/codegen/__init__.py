@@ -32,18 +32,17 @@ def compile_source(text: str, path: str | PathLike[str] | None = None) -> str:
 
 def generate(
     program: Program,
-    package: bool = False,
+    *,
     formatted: bool = True,
     imports: Mapping[str, Location] | None = None,
 ) -> str:
     """The module's text.
 
-    `imports` locates the modules of other workflows. Without it they are in the same folder, and
-    `package` tells mypy whether that is a package.
+    `imports` locates the modules of other workflows. Without it they are in the same folder.
     """
     if imports is None:
         imports = {
-            each.name: Location("." if package else "", PurePath(f"{module_name(each)}.py"))
+            each.name: Location("", PurePath(f"{module_name(each)}.py"))
             for each in imported_workflows(program)
         }
     text = _template().render(module=module_view(lower(program), imports))

@@ -13,7 +13,7 @@ from ..check.relations import records_in
 from ..execir import nodes as x
 from ..execir.lower_steps import declared_model, declared_tools
 from ..execir.naming import identifier, keyword_names, method_names
-from ..execir.records import description, docstring, layout
+from ..execir.records import attributes_of, description, docstring
 from ..execir.values import STEP
 from . import literals, views
 from .files import HEADER, Location, source_name
@@ -142,7 +142,7 @@ def _record(names: Names, record: t.Record) -> views.Record:
         fields.append(f"__record_name__ = {literal(record.name)}")
     if text := description(record):
         fields += [f"__description__ = ({literals.text([text])})", *[""] * bool(record.fields)]
-    for each in layout(record):
+    for each in attributes_of(record):
         default = " = None" * each.defaults_to_none
         if each.metadata:
             items = (f'"{key}": {literals.text([fact])}' for key, fact in each.metadata.items())

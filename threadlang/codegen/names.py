@@ -19,7 +19,7 @@ from ..execir.naming import (
     needs_order,
     snake_case,
 )
-from ..execir.records import SCALARS, Attribute, layout
+from ..execir.records import SCALARS, Attribute, attributes_of
 from ..execir.values import INPUTS
 from . import literals, views
 from .files import Location
@@ -85,7 +85,7 @@ class Names:
     def attributes(self, record: t.Record) -> dict[str, Attribute]:
         """A record's layout, by the names of its fields."""
         if record not in self._attributes:
-            self._attributes[record] = {each.field.name: each for each in layout(record)}
+            self._attributes[record] = {each.field.name: each for each in attributes_of(record)}
         return self._attributes[record]
 
     def use(self, name: str) -> str:

@@ -78,10 +78,10 @@ class Scope:
                 line.target = ""
         for name in self._opening.keys() & self._first_assignments.keys():
             self._first_assignments[name].annotation = ""
-        self._skip_middlemen(body)
+        self._inline_outputs(body)
         return [*self._opening.values(), *body]
 
-    def _skip_middlemen(self, body: list[Statement]) -> None:
+    def _inline_outputs(self, body: list[Statement]) -> None:
         """Write `text = await draft()` where `draft_output` would only be copied, or returned."""
         outputs = {line.target for code, line in self._results if self._read[code] == 1}
         outputs -= self._opening.keys()

@@ -83,7 +83,7 @@ class StepWriter:
                 if isinstance(files := node.args.get(x.ATTACH), v.ListOf):
                     suffix = f".attach({', '.join(map(self.expressions.of, files.items))})"
                 if history := node.args.get(x.HISTORY):
-                    suffix += f".after({self.expressions.of(history, t.MESSAGES)})"
+                    suffix += f".with_history({self.expressions.of(history, t.MESSAGES)})"
                 for tool, given in checks.items():
                     suffix += f".checking({literal(tool)}, {self.mapping(given, {})})"
                 for tool, rule in node.approve_if.items():

@@ -10,7 +10,7 @@ from typing import ClassVar
 class Line:
     """An expression or an assignment. `target` is cleared if nothing turns out to read it."""
 
-    layout: ClassVar[str] = "line"
+    kind: ClassVar[str] = "line"
     code: str
     target: str = ""
     annotation: str = ""
@@ -20,14 +20,14 @@ class Line:
 class Suite:
     """A `for`, `while` or `with`, or one clause of an `if`, `match` or `try`."""
 
-    layout: ClassVar[str] = "suite"
+    kind: ClassVar[str] = "suite"
     heading: str
     body: list[Statement]
 
 
 @dataclass(slots=True)
 class Match:
-    layout: ClassVar[str] = "match"
+    kind: ClassVar[str] = "match"
     subject: Line
     cases: list[Suite]
 
@@ -46,7 +46,7 @@ class Function:
 
 @dataclass(slots=True)
 class Record:
-    layout: ClassVar[str] = "record"
+    kind: ClassVar[str] = "record"
     name: str
     doc: list[str]
     fields: list[str]

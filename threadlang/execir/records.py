@@ -34,7 +34,7 @@ class Attribute(NamedTuple):
         return {key: fact for key, fact in facts.items() if fact}
 
 
-def layout(record: t.Record) -> list[Attribute]:
+def attributes_of(record: t.Record) -> list[Attribute]:
     """The fields of a record's dataclass. The nullable ones at its end may be left out."""
     names = attribute_names(record)
     required = [i for i, each in enumerate(record.fields) if not isinstance(each.type, t.Nullable)]
@@ -52,7 +52,7 @@ def docstring(record: t.Record) -> str:
     """The descriptions again, for people. Schemas do not use it, since `python -OO` drops it."""
     fields = [
         f"    {each.name}: {' '.join(each.field.doc.split())}"
-        for each in layout(record)
+        for each in attributes_of(record)
         if each.field.doc.strip()
     ]
     sections = [" ".join(record.doc.split()), "\n".join(["Attributes:", *fields]) if fields else ""]
@@ -102,7 +102,7 @@ class RecordClasses:
                         metadata=each.metadata,
                     ),
                 )
-                for each in layout(record)
+                for each in attributes_of(record)
             ]
             namespace = {
                 "__doc__": docstring(record) or None,
