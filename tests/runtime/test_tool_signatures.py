@@ -244,11 +244,34 @@ def test_a_dry_run_unfolds_a_recursive_type_once(run):
 
 class Seat(pydantic.BaseModel):
     row: int
+    deck: Literal[0, 1] = 0
+
+
+class Stars(enum.IntEnum):
+    ONE = 1
+    TWO = 2
+
+
+class Dimmer(pydantic.BaseModel):
+    kind: Literal["dimmer"]
+    on: int
+
+
+class Switch(pydantic.BaseModel):
+    kind: Literal["switch"]
+    on: bool
 
 
 @pytest.mark.parametrize(
     ("hint", "given"),
     [
+        (Stars, True),
+        (Literal[1, 2], True),
+        (Literal[1, "all"] | None, True),
+        (dict[str, tuple[bool, Stars]], {"a": [True, True]}),
+        (Seat, {"row": 1, "deck": False}),
+        (Dimmer | Switch, {"kind": "dimmer", "on": True}),
+        (int | str, True),
         (int, True),
         (float | None, False),
         (Annotated[int, Field(le=8)], True),
@@ -266,3 +289,19 @@ def test_a_bool_is_taken_where_the_hint_allows_one(ask):
     f = taking(tuple[int | bool, int])
     ask(f, {"x": [True, 3.0]})
     assert repr(f.got) == "[(True, 3)]"
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (Literal[True, 2], True),
+        (Stars | bool, False),
+        (dict[str, object], {"a": [True]}),
+        (Dimmer | Switch, {"kind": "switch", "on": True}),
+        (Seat, {"row": 1, "window": True}),
+    ],
+)
+def test_a_bool_beside_a_number_is_not_refused(ask, hint, given):
+    f = taking(hint)
+    ask(f, {"x": given})
+    assert f.got == [pydantic.TypeAdapter(hint).validate_python(given)]
