@@ -289,3 +289,22 @@ def test_an_impossible_count_of_tokens_is_unknown(provider, count):
     provider.script = [completion({"prompt_tokens": count, "completion_tokens": 7}, content="hi")]
     turn = provider.client("openai").respond(ModelRequest("m", "p"))
     assert turn.usage == {"model": "m", "output_tokens": 7}
+
+
+@pytest.mark.parametrize(
+    ("start", "text", "more", "read"),
+    [
+        (b"\xef\xbb\xbf", b"ok", b"", "ok"),
+        (b"", b"caf\xe9", b"", "caf\ufffd"),
+        (b"", b"ok", b', "logprob": -Infinity', "ok"),
+    ],
+)
+def test_a_reply_that_is_not_quite_standard_json_is_read(provider, start, text, more, read):
+    body = b'%s{"choices": [{"message": {"content": "%s"}%s}]}' % (start, text, more)
+    provider.script = [Raw(200, body)]
+    assert provider.client("openai").complete("m", "hi") == read
+
+
+def test_a_prompt_may_be_a_subclass_of_str(provider, shape):
+    provider.client(shape).complete("m", type("Markup", (str,), {})("é"))
+    assert provider.requests[0].prompt == "é"
