@@ -49,6 +49,8 @@ class LLMError(WorkflowError):
     """The provider's name for the request, which its support will ask for."""
     provider_message: str | None = None
     """The provider's own words, without the key. They may quote the prompt, so are never kept."""
+    permanent = False
+    """Set where the status does not show that no wait would help, as with a 429 for no credit."""
 
     def __init__(self, *args: object, shared: bool = False) -> None:
         super().__init__(*args)
@@ -56,9 +58,9 @@ class LLMError(WorkflowError):
 
     @property
     def needs_mending(self) -> bool:
-        """Whether no wait would help, as with a bad key or an unknown model."""
+        """Whether no wait would help, as with a bad key, no credit or an unknown model."""
         status = self.status or 500
-        return self.shared and status < 500 and status not in (408, 409, 429)
+        return self.shared and (self.permanent or (status < 500 and status not in (408, 409, 429)))
 
     @classmethod
     def caused_by(cls, error: BaseException, message: str) -> Self:
@@ -76,6 +78,7 @@ class LLMError(WorkflowError):
         wrapped.status = next(filter(None, map(_http_status, chain)), None)
         if wrapped.status:
             wrapped.shared = is_shared_status(wrapped.status)
+            wrapped.permanent = any("insufficient_quota" in str(link) for link in chain)
         else:
             kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
             wrapped.shared = not kinds.isdisjoint(_CONNECTION_ERRORS)
@@ -87,7 +90,7 @@ class ModelSkipped(LLMError):
     """A model was not called, since it has just been down. Its step goes on to the fallback."""
 
 
-LLM_ERROR_FACTS = ("usage", "status", "request_id", "shared")
+LLM_ERROR_FACTS = ("usage", "status", "request_id", "shared", "permanent")
 """The attributes of an `LLMError` that are safe to keep."""
 
 # By name, so that the standard library's, requests', httpx's and the SDKs' need no import.

@@ -133,7 +133,7 @@ class Exchange:
 
     def error(self, cause: str, failure: Failure) -> LLMError:
         error = LLMError(f"model {self.wire.request.model!r} at {self._endpoint.name}: {cause}")
-        error.usage, error.shared = self._usage, failure.shared
+        error.usage, error.shared, error.permanent = self._usage, failure.shared, failure.permanent
         error.status, error.provider_message = failure.status, failure.provider_message
         error.request_id = failures.request_id(self.headers, self._endpoint)
         return error

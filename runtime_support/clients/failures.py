@@ -45,7 +45,8 @@ _PASSING_TROUBLE = re.compile(
 class Failure(Exception):
     """One attempt gave no usable reply. `wait` is the delay that the provider asked for.
 
-    It is `shared` if every call would fail alike. One that is `transient` is, if it lasts.
+    It is `shared` if every call would fail alike. One that is `transient` is, if it lasts. A shared
+    one that is not transient is `permanent`: it lasts until somebody mends its cause.
     """
 
     status: int | None = None
@@ -62,6 +63,7 @@ class Failure(Exception):
         super().__init__(cause)
         self.transient = transient
         self.shared = shared or transient
+        self.permanent = shared and not transient
         self.wait = wait
 
     @property
@@ -141,7 +143,8 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     if advice := _advice(status, complaint, endpoint):
         cause += f": {advice}"
     transient = status in (408, 409, 429) or (status >= 500 and status not in (501, 505))
-    if _NO_CREDIT.search(complaint) or headers.get("x-should-retry") == "false":
+    no_credit = bool(_NO_CREDIT.search(complaint))
+    if no_credit or headers.get("x-should-retry") == "false":
         transient = False
     shared = _is_shared(status, complaint)
     if status == 429 and "request too large" in complaint:  # It alone passes the limit on tokens.
@@ -149,7 +152,7 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     if status == 400 and BAD_GENERATION.search(complaint):
         transient, shared = True, False
     failure = Failure(cause, transient=transient, wait=_retry_after(headers, body))
-    failure.status, failure.shared = status, shared
+    failure.status, failure.shared, failure.permanent = status, shared, no_credit
     failure.provider_message = _message(body if document is None else document, endpoint)
     return failure
 

@@ -106,7 +106,7 @@ class Attempts:
     def _expired(self) -> LLMError:
         cause = self._time.why_expired()
         if not self._failures:
-            return self._give_up(cause, Failure(cause, shared=True))
+            return self._give_up(cause, Failure(cause, transient=True))
         return self._give_up(f"{cause}; before that: {self._failures[-1]}", self._failures[-1])
 
     def _give_up(self, cause: str, failure: Failure) -> LLMError:

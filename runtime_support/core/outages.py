@@ -25,6 +25,7 @@ class _Outage:
     """Held so that no other client can get its `id`."""
     cause: str = ""
     status: int | None = None
+    permanent: bool = False
     until: float = 0
     trying: bool = False
     steps: set[str] = field(default_factory=set)
@@ -47,7 +48,7 @@ async def unless_down(
             if known.trying or monotonic() < known.until:
                 message = f"model {request.model!r} was down at its last call: {known.cause}"
                 skipped = ModelSkipped(message, shared=True)
-                skipped.status = known.status
+                skipped.status, skipped.permanent = known.status, known.permanent
                 raise skipped
             known.trying = True
     try:
@@ -61,6 +62,7 @@ async def unless_down(
                         del _outages[next(iter(_outages))]
                 outage = _outages.setdefault(key, _Outage(client))
                 outage.cause, outage.status = str(error), error.status
+                outage.permanent = error.permanent
                 outage.until = monotonic() + SKIP_SECONDS
                 outage.steps.add(request.step)
             else:

@@ -137,6 +137,37 @@ def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, 
     assert run(source, llm_client=client).output == 1 and client.asked[-1] == "mini"
 
 
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Raw(429, {"error": {"type": "insufficient_quota"}}), "out of credit"),
+        (Raw(200, {"error": {"code": "insufficient_quota"}}), "insufficient_quota"),
+        (Raw(200, b"<html>"), "check the base URL"),
+        (Raw(429, {}, {"retry-after": "60"}), None),
+        (Raw(503, {}, {"x-should-retry": "false"}), None),
+    ],
+)
+def test_what_needs_a_person_is_told_from_an_outage_whatever_its_status(reply, cause):
+    step = 'step a { llm cheap { "p" } }'
+    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
+    with Provider(reply) as provider, provider.client("openai") as first:
+        clients = {"openai": first, "anthropic": Models(big=["ok", rt.LLMError("refused")])}
+        assert run_program(parse_program(source), {}, clients).output == 1
+        if cause is None:
+            assert run_program(parse_program(source), {}, clients).output == 0
+            return
+        for _ in "skipped", "called":
+            with pytest.raises(rt.LLMError, match=f"fallback was asked because .*{cause}"):
+                run_program(parse_program(source), {}, clients)
+
+
+def test_an_sdks_error_for_no_credit_needs_mending():
+    for text, needed in ("{'code': 'insufficient_quota'}", True), ("slow down", False):
+        error = Exception(text)
+        error.status_code = 429
+        assert rt.LLMError.caused_by(error, "failed").needs_mending is needed
+
+
 def test_one_refused_prompt_is_no_outage():
     client = Models(mini=[rt.LLMError("refused"), "1"], big=["2"])
     assert [run_program(parse_program(COUNT), {}, client).output for _ in "ab"] == [2, 1]
