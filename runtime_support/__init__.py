@@ -73,6 +73,7 @@ _FOR_THE_COMPILER = {
     "core.blocking_executor": "BlockingExecutor",
     "core.budget": "Budget",
     "core.calling": "drive",
+    "core.calls": "SettingName",
     "core.metrics": "usages",
     "prices": "Prices checked_prices cost_of is_amount show_cost",
     "core.config": "Config Observer StepRun Subject",
@@ -156,6 +157,7 @@ if TYPE_CHECKING:
     from .core.calls import ApprovalRequest as ApprovalRequest
     from .core.calls import ModelRequest as ModelRequest
     from .core.calls import Question as Question
+    from .core.calls import SettingName as SettingName
     from .core.calls import ToolCall as ToolCall
     from .core.catching import Caught as Caught
     from .core.catching import Problem as Problem

@@ -5,7 +5,7 @@ It needs the `otel` extra. Nothing else in the runtime imports this module.
 
 from asyncio import CancelledError
 from collections.abc import Awaitable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, assert_never
 from urllib.parse import urlsplit
 
 try:
@@ -22,10 +22,11 @@ except ImportError as error:
         'tracing needs the extra threadlang[otel]: pip install "opentelemetry-api>=1.25,<2"'
     ) from error
 
+from .clients.chat_providers import provider_at
 from .clients.remote import RemoteClient
 from .contracts.values import compact, plain, show, well_formed
 from .core.adapter import unwrapped
-from .core.calls import AgentTurn, Message, ModelRequest
+from .core.calls import AgentTurn, Message, ModelRequest, SettingName
 from .core.config import Config, Observer, StepRun, Subject, WorkflowRun, process_observers
 from .core.routing import Router
 from .errors import LLMError, Suspended
@@ -43,15 +44,8 @@ _TARGET_KEYS = {
     "execute_tool": "gen_ai.tool.name",
 }
 
-_PROVIDER_HOSTS = {
-    "api.deepseek.com": "deepseek",
-    "api.groq.com": "groq",
-    "api.mistral.ai": "mistral_ai",
-    "api.perplexity.ai": "perplexity",
-    "api.x.ai": "x_ai",
-    "generativelanguage.googleapis.com": "gcp.gemini",
-}
-"""Providers with a name in the conventions that speak another's format."""
+_OTHER_HOSTS = {"api.perplexity.ai": "perplexity", "api.x.ai": "x_ai"}
+"""Providers that have a name in the conventions, though a source cannot name them."""
 
 
 def instrument(
@@ -136,10 +130,11 @@ def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
     details = {"threadlang.step": step, "threadlang.site": str(subject.site)}
     if isinstance(subject, ModelRequest):
         client = unwrapped(config.client.client_of(subject.provider))
-        details["gen_ai.request.temperature"] = subject.temperature
-        details["threadlang.reasoning"] = subject.reasoning
-        limit = client.max_tokens if isinstance(client, RemoteClient) else None
-        details["gen_ai.request.max_tokens"] = subject.max_tokens or limit
+        if isinstance(client, RemoteClient):
+            details["gen_ai.request.max_tokens"] = client.max_tokens
+        for name, value in subject.stated().items():
+            if key := _setting_key(name):
+                details[key] = value
         details["gen_ai.request.stream"] = True if subject.stream is not None else None
         if files := subject.files:
             details["threadlang.files.count"] = len(files)
@@ -157,6 +152,20 @@ def _describe(config: Config, subject: Subject) -> tuple[str, Attributes]:
     return f"step {step}", details
 
 
+def _setting_key(name: SettingName) -> str | None:
+    match name:
+        case "max_tokens":
+            return "gen_ai.request.max_tokens"
+        case "temperature":
+            return "gen_ai.request.temperature"
+        case "reasoning":  # The conventions have no name for it.
+            return "threadlang.reasoning"
+        case "timeout":  # It is not sent.
+            return None
+        case _:
+            assert_never(name)
+
+
 def _operation(operation: str, target: str, details: Attributes) -> tuple[str, Attributes]:
     named = {"gen_ai.operation.name": operation, _TARGET_KEYS[operation]: target}
     return f"{operation} {target}", named | details
@@ -166,8 +175,10 @@ def _provider(client: object) -> Attributes:
     if not isinstance(client, RemoteClient):
         return {_PROVIDER: type(client).__name__}
     origin = urlsplit(client.address)
+    known = provider_at(client.address)
+    name = known.telemetry_name if known else _OTHER_HOSTS.get(origin.hostname or "")
     return {
-        _PROVIDER: _PROVIDER_HOSTS.get(origin.hostname or "", client.protocol),
+        _PROVIDER: name or client.protocol,
         "server.address": origin.hostname,
         "server.port": origin.port or (443 if origin.scheme == "https" else 80),
     }

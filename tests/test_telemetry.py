@@ -12,6 +12,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 import runtime_support as rt
 from runtime_support import telemetry
+from runtime_support.clients.chat_providers import CHAT_PROVIDERS
 from tests.provider import Provider, Reply
 from threadlang.engine import workflow_of
 from threadlang.frontend import parse_program
@@ -109,7 +110,8 @@ def test_every_name_is_in_the_conventions_package():
     operations = {each.value for each in gen_ai_attributes.GenAiOperationNameValues}
     assert telemetry._TARGET_KEYS.keys() <= operations
     providers = {each.value for each in gen_ai_attributes.GenAiProviderNameValues}
-    assert {*telemetry._PROVIDER_HOSTS.values()} <= providers
+    named = {each.telemetry_name for each in CHAT_PROVIDERS.values()} - {None}
+    assert {*named, *telemetry._OTHER_HOSTS.values()} <= providers
 
 
 def test_a_known_host_names_its_provider(tracing, run, monkeypatch):

@@ -5,11 +5,12 @@ from collections import defaultdict
 from typing import Any
 
 from ..contracts.schemas import BOUND_KEYS, rewritten
-from ..core.calls import AgentTurn, Message, ModelRequest
+from ..core.calls import AgentTurn, Message, ModelRequest, SettingName
 from ..trace import Usage
 from .anthropic_cache import as_blocks, mark_for_cache
 from .failures import Failure, truncated
 from .file_parts import for_anthropic
+from .settings import wording
 from .wire import (
     DEFAULT_MAX_TOKENS,
     Assembler,
@@ -19,7 +20,6 @@ from .wire import (
     alias,
     calls_of,
     counts,
-    is_budget,
     parse_arguments,
     state_of,
     text_of,
@@ -80,17 +80,8 @@ class AnthropicWire(Wire):
             mark_for_cache(body, request)
         return body
 
-    def setting(self, name: str, value: Any) -> Json | None:
-        match name, value:
-            case "max_tokens" | "temperature", _:
-                return {name: value}
-            case "reasoning", "none":
-                return {"thinking": {"type": "disabled"}}
-            case "reasoning", _ if is_budget(value):
-                return {"thinking": {"type": "enabled", "budget_tokens": int(value)}}
-            case "reasoning", _:
-                return {"thinking": {"type": "adaptive"}, "output_config": {"effort": value}}
-        return None
+    def setting(self, name: SettingName, value: Any) -> Json | None:
+        return wording(name, value).messages
 
     def _conversation(self) -> list[Json]:
         sent: list[Json] = []

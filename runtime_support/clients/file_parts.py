@@ -1,4 +1,4 @@
-"""A prompt with its files in each provider's form, and the limits that providers publish.
+"""A prompt with its files in each provider's form, and the limits that Anthropic publishes.
 
 The files go first. Models answer better so, and calls that share a file share a prefix to cache.
 """
@@ -6,7 +6,6 @@ The files go first. Models answer better so, and calls that share a file share a
 import json
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..contracts.files import IMAGES, PDF, File
 from ..core.attachments import FileLimits, is_text
@@ -18,23 +17,6 @@ _MB = 1024 * 1024
 # Anthropic measures base64: 10 MB for an image, and 32 MB for a request.
 ANTHROPIC_LIMITS = FileLimits(image_bytes=10 * _MB * 3 // 4, total_bytes=32_000_000 * 3 // 4)
 BEDROCK_LIMITS = ANTHROPIC_LIMITS._replace(image_bytes=5 * _MB * 3 // 4)
-_OPENAI_LIMITS = FileLimits()
-_ONLY_IMAGES = _OPENAI_LIMITS._replace(media_types=IMAGES)
-_LIMITS_BY_HOST = {
-    "api.deepseek.com": _ONLY_IMAGES,
-    "api.groq.com": _ONLY_IMAGES._replace(image_bytes=4 * _MB * 3 // 4),
-    "api.mistral.ai": _ONLY_IMAGES,
-    "generativelanguage.googleapis.com": _ONLY_IMAGES,
-}
-"""The servers whose chat completions have no `file` part."""
-_OLLAMA_PORT = 11434
-
-
-def limits_at(origin: str) -> FileLimits:
-    """What a server with OpenAI's formats takes. One that is not known takes what OpenAI does."""
-    url = urlsplit(origin)
-    usual = _ONLY_IMAGES if url.port == _OLLAMA_PORT else _OPENAI_LIMITS
-    return _LIMITS_BY_HOST.get(url.hostname or "", usual)
 
 
 def for_anthropic(files: Sequence[File], prompt: str) -> Parts:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from ..core.calls import ModelRequest
 from ..errors import LLMError
+from .chat_providers import limits_at
 from .endpoint import origin_of
 from .extras import has_key
-from .file_parts import limits_at
 from .remote import ClientOptions, RemoteClient
 from .responses_wire import ResponsesWire
 from .transport import Transport

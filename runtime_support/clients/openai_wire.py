@@ -4,11 +4,12 @@ import json
 import re
 from typing import Any
 
-from ..core.calls import AgentTurn, Message, ModelRequest
+from ..core.calls import AgentTurn, Message, ModelRequest, SettingName
 from ..trace import Usage
 from .chat_stream import REASONING_TEXTS, Chunks, refuses, text_in
 from .failures import Failure, filtered, model_refused, truncated
 from .file_parts import for_chat
+from .settings import wording
 from .strict_schema import described
 from .wire import (
     DEFAULT_MAX_TOKENS,
@@ -19,7 +20,6 @@ from .wire import (
     alias,
     calls_of,
     counts,
-    is_budget,
     state_of,
     text_of,
 )
@@ -73,15 +73,10 @@ class OpenAIWire(Wire):
         self._sent = body
         return body
 
-    def setting(self, name: str, value: Any) -> Json | None:
-        match name:
-            case "max_tokens":
-                return {self._limit_key(): value}
-            case "temperature":
-                return {"temperature": value}
-            case "reasoning" if not is_budget(value):
-                return {"reasoning_effort": value}
-        return None
+    def setting(self, name: SettingName, value: Any) -> Json | None:
+        if name == "max_tokens" and self._limit_key() != name:
+            return {self._limit_key(): value}
+        return wording(name, value).chat
 
     def _limit_key(self) -> str:
         modern = self._is_openai or self._refused("max_tokens")

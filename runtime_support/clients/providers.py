@@ -8,21 +8,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ..errors import LLMError, SetupError
+from .chat_providers import CHAT_PROVIDERS
 from .endpoint import is_loopback, origin_of
 
 if TYPE_CHECKING:
     from .remote import RemoteClient
 
 DEFAULT_PROVIDER = "anthropic"
-_CHAT_URLS = {
-    "deepseek": "https://api.deepseek.com/v1",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
-    "groq": "https://api.groq.com/openai/v1",
-    "mistral": "https://api.mistral.ai/v1",
-    "ollama": "http://localhost:11434/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-}
-KNOWN_PROVIDERS = ("anthropic", "openai", *_CHAT_URLS)
+KNOWN_PROVIDERS = ("anthropic", "openai", *CHAT_PROVIDERS)
 
 
 class ProviderClients(dict[str, "RemoteClient"]):
@@ -79,12 +72,12 @@ class ProviderClients(dict[str, "RemoteClient"]):
             if variable.removesuffix("_API_KEY").lower() in KNOWN_PROVIDERS:
                 variable = f"THREADLANG_{variable}"  # The usual key is for the usual host alone.
             options |= {"base_url": url, "key_variable": variable}
-        elif name == "ollama":
-            options |= {"base_url": _CHAT_URLS[name], "api_key": ""}
-        elif name in _CHAT_URLS:
+        elif (known := CHAT_PROVIDERS.get(name)) and not known.needs_key:
+            options |= {"base_url": known.url, "api_key": ""}
+        elif known:
             if not os.environ.get(variable, "").strip():
                 raise LLMError(f"it needs an API key: set {variable}")
-            options |= {"base_url": _CHAT_URLS[name], "key_variable": variable}
+            options |= {"base_url": known.url, "key_variable": variable}
         if name == "anthropic":
             return AnthropicClient(**options)
         return OpenAIClient(**options) if name == "openai" else OpenAICompatClient(**options)

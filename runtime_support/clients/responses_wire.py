@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
-from ..core.calls import AgentTurn, Message, ModelRequest
+from ..core.calls import AgentTurn, Message, ModelRequest, SettingName
 from ..trace import Usage
 from .failures import CUT_OFF, Failure, filtered, model_refused, truncated
 from .file_parts import for_responses
+from .settings import wording
 from .strict_schema import described
 from .wire import (
     Assembler,
@@ -16,7 +17,6 @@ from .wire import (
     alias,
     calls_of,
     counts,
-    is_budget,
     state_of,
     text_of,
 )
@@ -60,15 +60,8 @@ class ResponsesWire(Wire):
             body["stream"] = True
         return body | self._cache_key()
 
-    def setting(self, name: str, value: Any) -> Json | None:
-        match name:
-            case "max_tokens":
-                return {"max_output_tokens": value}
-            case "temperature":
-                return {"temperature": value}
-            case "reasoning" if not is_budget(value):
-                return {"reasoning": {"effort": value}}
-        return None
+    def setting(self, name: SettingName, value: Any) -> Json | None:
+        return wording(name, value).responses
 
     def _items(self, message: Message) -> list[Json]:
         if message["role"] == "tool":

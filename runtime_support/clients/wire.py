@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 
 from ..contracts.files import File
 from ..contracts.reasoning import reply_or_nothing
-from ..core.calls import AgentTurn, Message, ModelRequest, ToolCall
+from ..core.calls import AgentTurn, Message, ModelRequest, SettingName, ToolCall
 from ..limits import MAX_INT, MAX_REPLY_BYTES
 from ..trace import Usage
 from .caching import start_key
 from .extras import merged
 from .failures import BAD_GENERATION, Failure, too_large
+from .settings import wording
 
 DEFAULT_MAX_TOKENS = 16_384
 
@@ -24,10 +25,6 @@ Quirks = set[tuple[str, str]]
 """What a server has been seen to refuse: a model, and a part of the request."""
 
 _MAX_QUIRKS = 1024
-_COMPLAINTS = {
-    "temperature": r"temperature",
-    "reasoning": r"effort|adaptive|budget_tokens|support (thinking|reasoning)",
-}
 _OLDER_CLAUDE = '; for this model, write a number of tokens, as in `reasoning "4096"`'
 _ABOUT_CACHE = re.compile("cache_control|prompt_cache_key|prompt caching")
 _ABOUT_SCHEMA = re.compile(
@@ -87,15 +84,14 @@ class Wire(ABC):
     def body(self) -> Json: ...
 
     @abstractmethod
-    def setting(self, name: str, value: Any) -> Json | None:
+    def setting(self, name: SettingName, value: Any) -> Json | None:
         """The part of a body that says one of `ModelSettings`, or None if this format cannot."""
 
     def settings(self) -> Json:
         """All that the request states. What a format has no words for is refused, never dropped."""
         found: Json = {}
         for name, value in self.request.stated().items():
-            part = {} if name == "timeout" else self.setting(name, value)  # The client keeps time.
-            if part is None:
+            if (part := self.setting(name, value)) is None:
                 problem = f"this provider's API cannot take `{name} {json.dumps(value)}`"
                 raise Failure(problem, shared=True)
             found = merged(found, part)
@@ -112,7 +108,8 @@ class Wire(ABC):
         """Name the setting that a provider's refusal is about, if it is about one."""
         said = (failure.provider_message or "").lower()
         for name, value in self.request.stated().items():
-            if failure.status in (400, 422) and re.search(_COMPLAINTS.get(name, "(?!)"), said):
+            complaint = wording(name, value).complaint
+            if failure.status in (400, 422) and complaint and re.search(complaint, said):
                 advice = _OLDER_CLAUDE if name == "reasoning" and "adaptive" in said else ""
                 failure.args = (f"{failure}: it refuses `{name} {json.dumps(value)}`{advice}",)
                 failure.shared = True
@@ -208,11 +205,6 @@ class Wire(ABC):
             raise TypeError
         name = next((tool.name for tool in self.request.tools if alias(tool.name) == name), name)
         return ToolCall(str(call_id or ""), name, parse_arguments(arguments))
-
-
-def is_budget(reasoning: str) -> bool:
-    """Whether `reasoning` is a number of tokens, and not a level such as "low"."""
-    return bool(re.fullmatch(r"[0-9]{1,9}", reasoning))
 
 
 def alias(tool: str) -> str:

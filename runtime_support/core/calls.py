@@ -1,9 +1,9 @@
 """What passes between a run and its model client, or a person."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from ..contracts.files import File
 from ..tools.calls import ToolSpec
@@ -64,13 +64,15 @@ class ModelSettings:
     timeout: float | None = None
     """In seconds, in place of the client's own."""
 
-    def stated(self) -> "StatedSettings":
+    def stated(self) -> "dict[SettingName, Any]":
         if _values(self) == _UNSET:  # Each call of a plain client asks, and most have none.
             return {}
         return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
 
 
-SETTINGS = tuple(each.name for each in fields(ModelSettings))
+SettingName = Literal["max_tokens", "temperature", "reasoning", "timeout"]
+"""The fields of `ModelSettings`. Add one here, and mypy names the code that must learn of it."""
+SETTINGS: tuple[SettingName, ...] = get_args(SettingName)
 _values, _UNSET = attrgetter(*SETTINGS), (None,) * len(SETTINGS)
 StatedSettings = dict[str, Any]
 """Some of the fields of `ModelSettings`, by name."""

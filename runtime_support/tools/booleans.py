@@ -47,7 +47,7 @@ def _takes_a_number(schema: Schema) -> bool:
 def _takes(schema: Schema, value: bool) -> bool:
     if "enum" in schema:
         return any(each is value for each in schema["enum"])
-    return schema.get("type", "boolean") == "boolean"
+    return schema.get("type") in ("boolean", None)
 
 
 def _has_another_tag(schema: Schema, value: Mapping[str, object]) -> bool:

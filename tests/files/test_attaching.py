@@ -4,7 +4,7 @@ import pytest
 
 import runtime_support as rt
 from generated import receipt_flow
-from runtime_support.clients.file_parts import limits_at
+from runtime_support.clients.chat_providers import limits_at
 from tests.files.samples import CROP, NOTES, PDF, READ, SCAN, ZIP, crop, names, with_files
 from tests.provider import Provider, Reply
 from tests.support import ROOT, Replies, load_module

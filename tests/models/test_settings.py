@@ -5,13 +5,12 @@ import dataclasses
 import pytest
 
 import runtime_support as rt
-from runtime_support.core.calls import SETTINGS
+from runtime_support.core.calls import SETTINGS, ModelSettings
 from tests.provider import Provider, Raw, Reply
 from tests.support import Replies, thread
 from threadlang import parse_program, run_program
 from threadlang.syntax.settings import MODEL_SETTINGS
 
-SHAPES = ["anthropic", "openai", "responses"]
 TUNED = thread(
     """
     step a { llm fast { temperature 0  reasoning "high"  "first" } }
@@ -29,6 +28,7 @@ def one_step(items, client):
 
 def test_the_compiler_and_the_runtime_have_the_same_settings():
     assert tuple(MODEL_SETTINGS) == SETTINGS
+    assert tuple(each.name for each in dataclasses.fields(ModelSettings)) == SETTINGS
 
 
 def test_the_step_wins_over_the_declaration(run):
@@ -71,19 +71,6 @@ def test_a_setting_wins_over_extra_body_and_keeps_the_schema():
     body = provider.requests[0].body
     assert (body["temperature"], body["max_tokens"]) == (0.5, 9)
     assert body["output_config"].keys() == {"effort", "format"}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_setting_that_a_wire_has_not_been_taught_is_refused(shape, monkeypatch):
-    @dataclasses.dataclass
-    class Request(rt.ModelRequest):
-        top_p: float | None = None
-
-    monkeypatch.setattr("runtime_support.core.calls.SETTINGS", (*SETTINGS, "top_p"))
-    with Provider("ok") as provider, provider.client(shape) as client:
-        with pytest.raises(rt.LLMError, match=r"cannot take `top_p 0\.5`"):
-            client.respond(Request("m", "p", max_tokens=9, top_p=0.5))
-        assert not provider.requests
 
 
 def test_a_number_of_reasoning_tokens_is_for_claude_alone():
