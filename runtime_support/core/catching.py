@@ -29,7 +29,7 @@ _ERRORS: dict[Kind, type[WorkflowError]] = {
 
 @dataclass(frozen=True)
 class Problem:
-    """What a `catch` is told of a failure."""
+    """What a `catch` is told of a failure. `step` is empty for one outside any step."""
 
     step: str
     kind: Kind
@@ -79,7 +79,7 @@ class Trying:
         if isinstance(error, _Again) and error.owner is self and self._earlier:
             failure = self._earlier
         elif isinstance(error, WorkflowError) and (kind := kind_of(error)):
-            failure = {"site": str(error.site), "kind": kind, "message": str(error)}
+            failure = {"site": str(error.site or self._site), "kind": kind, "message": str(error)}
         else:
             return
         site, kind, message = Site(failure["site"]), failure["kind"], failure["message"]
@@ -87,7 +87,7 @@ class Trying:
         if failure is not self._earlier:
             ctx.executor.keep_failure(self._site, failure)
             await ctx.commit()
-        raise Caught(Problem(site.step, kind, message)) from error
+        raise Caught(Problem("" if site == self._site else site.step, kind, message)) from error
 
 
 class _Again(WorkflowError):

@@ -15,7 +15,7 @@ from ..prices import priced
 from ..tools.calls import ToolResult
 from ..trace import Details, TraceEvent, Usage, wanted_by
 from .calls import ToolCall
-from .site import EMIT, Site
+from .site import EMIT, TRY, Site
 
 T = TypeVar("T")
 
@@ -345,7 +345,7 @@ class Failed(Billed):
 
 @_event
 class FailureCaught(Billed):
-    """The failure of the step at this site, which a `catch` took."""
+    """A failure that a `catch` took. If it was outside any step, the site is that of the `try`."""
 
     kind: str
     message: str
@@ -354,6 +354,8 @@ class FailureCaught(Billed):
     def render(self) -> TraceEvent:
         data = {"kind": self.kind, "message": self.message}
         message = "Step '{step}' failed, and the failure was caught"
+        if self.site.step.startswith(TRY):
+            message, data["site"] = "A failure outside any step was caught", str(self.site)
         return self._show("catch", message, data, replayed=self.replayed, usage=self.usage)
 
 

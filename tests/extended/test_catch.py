@@ -69,6 +69,20 @@ def test_each_kind_of_failure_is_caught_and_counted(run, body, kind, said):
     assert metrics.input_tokens == (7 if kind == "model" else None)
 
 
+def test_a_record_outside_its_bounds_is_caught_with_no_step_to_blame(run, store):
+    def source(last):
+        handler = f'step gate {{ approve {{ "Go?" }} }} return problem.kind + problem.step + {last}'
+        steps = f"try {{ {ask('a')} let r = R(n = len(steps.a.output)) }} catch problem"
+        return thread(f"{steps} {{ {handler} }}", before="type R { n: int max 0 }")
+
+    options = {"llm_client": Model(), "store": store, "run_id": "r"}
+    with pytest.raises(rt.Suspended):
+        run(source('"?"'), **options)
+    result = run(source('"!"'), **options, upgrade=True, approver=lambda _: True)
+    assert result.output == "contract!" and options["llm_client"].asked == ["a"]
+    assert ["step" in event.data for event in result.trace if event.phase == "catch"] == [False]
+
+
 @pytest.mark.parametrize(
     ("body", "error"),
     [
