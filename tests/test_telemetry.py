@@ -115,7 +115,8 @@ def test_every_name_is_in_the_conventions_package():
 
 
 def test_a_known_host_names_its_provider(tracing, run, monkeypatch):
-    monkeypatch.setitem(telemetry._PROVIDER_HOSTS, "127.0.0.1", "deepseek")
+    here = CHAT_PROVIDERS["deepseek"]._replace(url="http://127.0.0.1")
+    monkeypatch.setitem(CHAT_PROVIDERS, "deepseek", here)
     with Provider("ok") as provider:
         run(workflow(AGENT), provider.client("openai"))
     names = [span.attributes.get("gen_ai.provider.name") for span in tracing.spans]
