@@ -19,6 +19,7 @@ from .client import PLAIN_CALL, ModelClient, PlainCall
 from .routing import Router
 
 _PLAIN_METHODS = ("complete", "route", "agent_step")
+_DATA = frozenset({str, bytes, int, float, bool, list, tuple, dict, type(None)})
 
 
 def as_model_client(client: Any) -> ModelClient:
@@ -159,7 +160,7 @@ def _dry_inside(client: object, depth: int = 3) -> ModelClient | None:
     own = getattr(client, "__dict__", {})
     found = None
     for value in own.values():
-        if type(value) in (str, int, float, bool, list, dict, type(None)):
+        if type(value) in _DATA:
             continue
         value = getattr(value, "__self__", value) if callable(value) else value
         is_client = ModelClient in type(value).__mro__

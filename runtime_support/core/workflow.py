@@ -158,13 +158,13 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         inputs, config = self.prepare(inputs, client, tools, options)
         return drive(self.start(BlockingExecutor(config), inputs, options.get("store")))
 
-    async def arun(
+    def arun(
         self, inputs: InputsT, client: object, tools: object, options: Options
-    ) -> Result[OutputT, StepsT]:
+    ) -> Coroutine[Any, Any, Result[OutputT, StepsT]]:
         from .asyncio_executor import AsyncioExecutor
 
         inputs, config = self.prepare(inputs, client, tools, options)
-        return await self.start(AsyncioExecutor(config), inputs, options.get("store"))
+        return self.start(AsyncioExecutor(config), inputs, options.get("store"))
 
     async def astream(
         self, inputs: InputsT, client: object, tools: object, options: StreamOptions
