@@ -50,7 +50,10 @@ class Context:
         """Set only if some step's prompt may start like that of another call."""
         self._loops: tuple[Level, ...] = ()
         self._tool_calls: _ToolCalls | None = None
-        self._watched = executor.journal or executor.config.listeners
+        self.has_listeners = bool(executor.config.listeners)
+        """They may take any time, so a result is stored before they hear of it. Without them, it
+        shares the commit that comes before the next call or wait, microseconds later."""
+        self._watched = executor.journal or self.has_listeners
 
     def site(self, step: str) -> Site:
         return Site(f"{self.calls}{step}{self.passes}")
@@ -99,14 +102,6 @@ class Context:
     async def commit(self) -> None:
         if journal := self.executor.journal:
             await journal.commit()
-
-    @property
-    def commits_at_once(self) -> bool:
-        """Whether a result must be stored now, since a listener or another branch may run next.
-
-        Otherwise it shares the commit that comes before the next call, microseconds later.
-        """
-        return bool(self.order or self.executor.config.listeners)
 
     def ask(
         self,
@@ -170,7 +165,8 @@ class Context:
         while not self.may_not_repeat(request):
             if tries:
                 site = (at or Site(request.site).of_call(request.number + 1)).of_try(tries + 1)
-                if not await self.ask_person(self.question_at(site, question_about(request))):
+                question = self.question_at(site, question_about(request))
+                if not (executor.may_repeat(request, question) or await self.ask_person(question)):
                     break
             try:
                 return await self._kept(executor.tool, request)
@@ -226,7 +222,7 @@ class Context:
         await journal.commit()
         result: Any = await call(request)
         journal.keep(request, result)
-        if self.commits_at_once:
+        if self.has_listeners:
             await journal.commit()
         kept: T = result
         return kept

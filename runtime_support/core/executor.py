@@ -71,7 +71,7 @@ class Executor(ABC):
 
     @abstractmethod
     def lost_tries(self, request: ToolRequest) -> int:
-        """How often a call that is not safe to repeat was tried, if the last try has no result."""
+        """How often a call was tried, if the last try has no result."""
 
     @abstractmethod
     def tool_spec(self, name: str) -> ToolSpec:
@@ -99,6 +99,10 @@ class Executor(ABC):
     async def preview(self, request: ToolRequest) -> ToolResult:
         """The arguments as the tool would get them, or the failure that it would give for them."""
         return ToolResult(request.arguments)
+
+    def may_repeat(self, request: ToolRequest, question: Question) -> bool:
+        """Whether a call with lost tries can be made again without asking this question."""
+        return False
 
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last failed this run."""
@@ -249,8 +253,12 @@ class LocalExecutor(Executor):
         return self.config.durable and not self.config.tools[request.tool].repeatable
 
     def lost_tries(self, request: ToolRequest) -> int:
-        tries = self.journal.lost_tries(request) if self.journal else 0
-        return tries if tries and self.at_most_once(request) else 0
+        return self.journal.lost_tries(request) if self.journal else 0
+
+    def may_repeat(self, request: ToolRequest, question: Question) -> bool:
+        """A person's no stands, even if the tool has been declared idempotent since."""
+        refused = self.journal and self.journal.was_refused(question)
+        return not (refused or self.at_most_once(request))
 
     async def _tool(self, request: ToolRequest) -> ToolResult:
         tool = self.config.tools[request.tool]

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import takewhile
 from typing import Any, Generic, Self, TypeVar, TypeVarTuple
 
-from ..errors import BudgetError, LLMError, Suspended
+from ..errors import BudgetError, LLMError, StoreError, Suspended
 from .context import Context
 from .events import Billed, Log, Unused, events_in
 from .sharing import Level
@@ -93,7 +93,7 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
     async def work() -> None:
         for index in queue:
             if index > min(failures) or executor.stopped:
-                return
+                break
             branch = branches[index]
             inner = ctx.branch(index, branch.passes)
             if branch.level and inner.scope:
@@ -110,6 +110,13 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
                 elif not isinstance(error, Suspended):
                     failures.append(index)
                     executor.branch_failed(index if ctx.within_try else -1)
+        if executor.journal and not executor.stopped:
+            try:  # No call of this worker will store its last step, and the others may be slow.
+                await executor.journal.commit()
+            except StoreError:
+                pass  # The run's next commit meets the same fault, and reports it.
+            except BaseException as interruption:
+                executor.stopped = executor.stopped or interruption
 
     for wave in sorted(waves):
         queue = iter(waves[wave])

@@ -53,7 +53,7 @@ class Run(Context):
                 raise
             if journal:
                 journal.checkpoint(site, step.shape.plain(output))
-                if self.commits_at_once:
+                if self.has_listeners:
                     await journal.commit()
         self.outputs[step.name] = output
         return output

@@ -47,7 +47,6 @@ async def use_together(ctx: Context, step: str, calls: Sequence[ToolCall]) -> li
         with tracing:
             while (first := len(told)) in finished:
                 told.append(ctx.trace_tool(requests[first], *finished.pop(first)))
-        await branch.commit()
 
     await fan_out(ctx, [Branch(make, (index,)) for index in range(len(calls))])
     return told

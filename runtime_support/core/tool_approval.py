@@ -66,12 +66,13 @@ async def _refusal(
         return NOT_REPEATED
     if not (needs_approval or journal):
         return None
+    await ctx.commit()
     preview = await ctx.executor.preview(request)
     if preview.failed:
         return preview
     text = f"Call the tool '{request.tool}' with {compact(preview.value)}?"
     question = replace(ctx.question_at(site, text), tool=request.tool, arguments=preview.value)
     # An edited condition undoes no refusal.
-    if needs_approval or (journal and journal.answer(question) is False):
+    if needs_approval or (journal and journal.was_refused(question)):
         return None if await ctx.ask_person(question) else _REFUSED
     return None

@@ -36,6 +36,8 @@ class History:
         """By site, the calls of each step that has not ended."""
         self.fallbacks_left: dict[str, int] = {}
         """By site, how far each step has fallen back since the run last failed."""
+        self.refusals: set[str] = set()
+        """The sites whose output was a no. A store has no other record of what an approver said."""
         self.tries = _Tries()
 
     @classmethod
@@ -63,6 +65,8 @@ class History:
                     self.fallbacks_left[event.site] = min(left, event.left)
                 elif isinstance(event, e.Failed):
                     self.fallbacks_left.clear()
+                elif isinstance(event, e.Produced) and event.output is False:
+                    self.refusals.add(event.site)
                 if calls := self.unfinished.get(event.site):
                     calls.see(event)
             case "begin", _, site, kind, _, *number:

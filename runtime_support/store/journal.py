@@ -133,6 +133,9 @@ class LogJournal:
     def answer(self, request: Question) -> Any:
         return self.answers.get(approvals.identity(request), MISSING)
 
+    def was_refused(self, request: Question) -> bool:
+        return self.answer(request) is False or request.site in self.history.refusals
+
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))
 

@@ -13,6 +13,8 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from ..core.once import question_about
+from ..tools.calls import ToolRequest
 from .approvals import answered_questions
 from .history import Call, Past, identify
 
@@ -44,6 +46,13 @@ class Earlier:
             return 0
         past, called = (await self._load(call["earlier"])).past, identify(call)
         return 1 + past.repeats[called] if called in past.lost else 0
+
+    async def refused(self, call: Call, request: ToolRequest) -> bool:
+        """Whether a person has said no to making this tool call again."""
+        if not call.get("earlier"):
+            return False
+        answers, no = (await self._load(call["earlier"])).answers, (question_about(request), False)
+        return any(no in answers[site] for site in answers if site.startswith(f"{request.site}["))
 
     async def answer(self, executions: Sequence[str], site: str, memo: object) -> dict[str, Any]:
         """The answer that this very question has had, under `value`, or else nothing."""

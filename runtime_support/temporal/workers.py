@@ -76,7 +76,10 @@ class Registration:
 
     async def _lost_tries(self, executor: AsyncioExecutor, call: dict[str, Any]) -> int:
         """How often a lost worker or a failed start began this call, if it must not be repeated."""
-        if "tool" not in call or not executor.at_most_once(ToolRequest(**call["tool"])):
+        if "tool" not in call:
+            return 0
+        request = ToolRequest(**call["tool"])
+        if not (executor.at_most_once(request) or await self._earlier.refused(call, request)):
             return 0
         earlier = 0 if "again" in call else await self._earlier.lost_tries(call)
         return earlier or int(activity.info().attempt > 1)

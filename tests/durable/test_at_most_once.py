@@ -134,3 +134,20 @@ def test_an_idempotent_write_is_repeated_with_no_question(tmp_path):
     world = World(tmp_path, STEP.replace("writes", "writes idempotent"), "run")
     world.crash()
     assert world.run().output == "sent ann"
+
+
+@pytest.mark.parametrize("said", ["no", "no to an approver", "nothing"])
+def test_a_no_stands_after_the_tool_is_made_idempotent(tmp_path, said):
+    world = World(tmp_path, STEP, "run")
+    with pytest.raises(rt.ToolError):
+        world.run(lambda: 1 / 0)
+    site = world.question()
+    if said == "no":
+        world.answer(site, False)
+    elif said == "no to an approver":
+        with pytest.raises(rt.ToolError, match="chose not to call"):
+            world.run(approver=lambda _: False)
+    world.source = STEP.replace("writes", "writes idempotent")
+    with nullcontext() if said == "nothing" else pytest.raises((rt.ToolError, rt.Suspended)):
+        world.run(upgrade=True)
+    assert world.sent == ["ann"] * (1 + (said == "nothing"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import threading
 import time
 from collections import Counter
 from contextlib import closing
@@ -127,6 +128,25 @@ def test_each_answer_reaches_its_own_site(store):
             store.approve("r")
         assert store.approve("r", site=site, approved=approved).answered_at
     assert go(store, None, source).output == [False, False, True]
+
+
+def test_a_finished_branch_is_stored_while_another_is_in_its_call(run, store):
+    called, seen = threading.Event(), []
+
+    class Client:
+        def complete(self, model, prompt):
+            if prompt == "quick":
+                return called.wait(10) and "early"
+            called.set()
+            deadline = time.monotonic() + 10
+            while not store.load_step_outputs("r") and time.monotonic() < deadline:
+                time.sleep(0.001)
+            seen.append(store.load_step_outputs("r"))
+            return "late"
+
+    source = thread('parallel { step a { llm "m" { "slow" } } step b { llm "m" { "quick" } } }')
+    run(source, llm_client=Client(), store=store, run_id="r")
+    assert seen == [{"b": "early"}]
 
 
 def test_a_store_of_the_original_opens_and_its_runs_resume(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 import runtime_support as rt
 from runtime_support import temporal
-from tests.durable.test_at_most_once import AGENT, MAIL, stubborn_model
+from tests.durable.test_at_most_once import AGENT, MAIL, STEP, stubborn_model
 from tests.runtime.test_tools_together import FLOW, Tools, client
 from tests.support import thread
 from tests.temporal.harness import ending, flow_of, replay, serving, unique, within
@@ -75,3 +75,31 @@ def test_a_restarted_run_asks_about_a_failed_write_and_not_about_a_finished_one(
 
     within(30, scenario())
     assert sent == ["ann"] * 3
+
+
+def test_a_no_stands_after_the_tool_is_made_idempotent(address):
+    flow, run_id, sent = flow_of(STEP.replace("writes", "writes idempotent")), unique(), []
+
+    def tools(idempotent):
+        @rt.tool(side_effects=True, idempotent=idempotent)
+        def mail(to: str) -> str:
+            sent.append(to)
+            raise TimeoutError
+
+        return [mail]
+
+    async def scenario():
+        async with serving(address, flow, None, tools(False)) as served:
+            with pytest.raises(rt.ToolError, match="TimeoutError"):
+                await served.run(run_id=run_id)
+            run = await served.start(run_id=run_id)
+            await served.questions(run)
+            await temporal.answer(served.client, run_id, False, site="send[call1.try2]")
+            with pytest.raises(rt.ToolError, match="chose not to call"):
+                await run.result()
+        async with serving(address, flow, None, tools(True)) as served:
+            with pytest.raises(rt.ToolError, match="chose not to call"):
+                await served.run(run_id=run_id)
+
+    within(30, scenario())
+    assert sent == ["ann"]
