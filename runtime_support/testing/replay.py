@@ -35,7 +35,7 @@ class _Recording:
     is_agent: bool
     files: str
     turns_before: str
-    replies: list[AgentTurn] = field(default_factory=list)
+    replies: list[AgentTurn | e.Produced] = field(default_factory=list)
     observations: list[str] = field(default_factory=list)
     """What an agent's tools answered."""
     failure: str | None = None
@@ -123,7 +123,7 @@ class ReplayClient(ModelClient):
         if not self._ignore_changes and (change := _change(recorded, request, prompt)):
             return change
         if index < len(recorded.replies):
-            return AgentTurn(recorded.replies[index].text, recorded.replies[index].tool_calls)
+            return _as_turn(recorded.replies[index], request)
         if recorded.failure is not None:
             raise LLMError(recorded.failure)
         return f"the step did not get as far as call {index + 1} in it"
@@ -214,14 +214,18 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
             case e.RouteChose(resumed=False):
                 recorded.replies.append(AgentTurn(event.reply or event.label))
             case e.Produced():
-                recorded.replies.append(AgentTurn(event.reply or _reply_of(event.output, recorded)))
+                recorded.replies.append(event)
             case e.Emitted():
                 recorded.replies.append(AgentTurn(str(event.output)))
     return found
 
 
-def _reply_of(output: object, recorded: _Recording) -> str:
-    """A reply that gives this output, where the trace holds nothing but the output."""
-    if isinstance(output, str) and "JSON schema" not in recorded.prompt:
-        return output
-    return json.dumps(output, ensure_ascii=False)
+def _as_turn(recorded: AgentTurn | e.Produced, request: ModelRequest) -> AgentTurn:
+    if isinstance(recorded, AgentTurn):
+        return replace(recorded)
+    if recorded.reply:
+        return AgentTurn(recorded.reply)
+    # The trace holds nothing but the output, so this is a reply that gives it.
+    if isinstance(recorded.output, str) and request.schema is None:
+        return AgentTurn(recorded.output)
+    return AgentTurn(json.dumps(recorded.output, ensure_ascii=False))

@@ -121,3 +121,9 @@ def test_any_run_replays_to_the_same_end(make, data, seed, crash_at):
             expected = ending(store=store, run_id="r")
         if store.get_run("r"):
             assert ending(llm_client=rt.ReplayClient(store, "r", skips_effects=False)) == expected
+
+
+def test_a_text_is_replayed_as_it_was_whatever_its_prompt_mentions(store):
+    asks = program('step a { llm "m" { "What is a JSON schema?" } }', "text { steps.a.output }")
+    run_program(asks, {}, Replies("A contract."), store=store, run_id="text")
+    assert run_program(asks, {}, rt.ReplayClient(store, "text")).output == "A contract."
