@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from .replies import asked_schema, wrapper_of
-from .schemas import Schema
+from .schemas import Schema, arms_of
 from .values import well_formed
 
 NOTHING: Any = object()
@@ -33,10 +33,9 @@ _decode = json.JSONDecoder(strict=False).decode
 class _Place:
     """What may stand at one place of a type. The records of a union are taken together."""
 
-    def __init__(self, schemas: list[Schema], definitions: Schema) -> None:
-        arms = [arm for schema in schemas for arm in schema.get("anyOf", [schema])]
-        self._arms = [definitions.get(arm.get("$ref", "").rpartition("/")[2], arm) for arm in arms]
-        self._definitions = definitions
+    def __init__(self, schemas: list[Schema], root: Schema) -> None:
+        self._arms = [*arms_of(schemas, root)]
+        self._root = root
         self._inner: dict[str | None, _Place] = {}
         self.kinds = {arm["type"] for arm in self._arms if "enum" not in arm}
         self.kinds |= {"integer"} if "number" in self.kinds else set()
@@ -51,7 +50,7 @@ class _Place:
             )
             if not (schemas := [*filter(None, found)]):
                 return _NOWHERE
-            self._inner[key] = _Place(schemas, self._definitions)
+            self._inner[key] = _Place(schemas, self._root)
         return self._inner[key]
 
 
@@ -77,7 +76,7 @@ class PartialReader:
 
     def __init__(self, schema: Schema) -> None:
         self._wrapper = wrapper_of(schema)
-        self._root = _Place([asked_schema(schema), schema], schema.get("$defs", {}))
+        self._root = _Place([asked_schema(schema), schema], schema)
         self._opening = re.compile(r"[{[]" if "array" in self._root.kinds else r"\{")
         self._open: list[_Open] = []
         self._string: list[str] | None = None

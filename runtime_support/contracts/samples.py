@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import LimitError
 from ..limits import MAX_REGEX_SECONDS
 from ..regex.match import fullmatch
+from .schemas import referred
 from .values import compact
 
 _TEXT = "dry-run"
@@ -119,7 +120,7 @@ class _Sampler:
         depth += 1
         if "$ref" in schema:
             self._inside.append(schema["$ref"])
-            found = self.value(self._resolve(schema["$ref"]), depth, variant)
+            found = self.value(referred(self._root, schema["$ref"]) or {}, depth, variant)
             self._inside.pop()
             return found
         if "const" in schema:
@@ -164,14 +165,6 @@ class _Sampler:
             case "null":
                 return None
         return _text(schema, (_TEXT if rich else "") + str(variant or ""))
-
-    def _resolve(self, reference: str) -> Mapping[str, Any]:
-        from urllib.parse import unquote
-
-        target = self._root
-        for key in unquote(reference).split("/")[1:]:
-            target = target[key.replace("~1", "/").replace("~0", "~")]
-        return target
 
 
 def _number(schema: Mapping[str, Any], variant: int, step: float | None) -> float:

@@ -8,7 +8,7 @@ from types import GenericAlias, NoneType
 from typing import Annotated, Any, Literal
 
 from .annotations import TAG, Bounds
-from .schemas import BOUND_KEYS
+from .schemas import BOUND_KEYS, referred
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool, "null": NoneType}
 
@@ -29,7 +29,7 @@ def type_of(root: Mapping[str, Any]) -> Any:
     def of(schema: Mapping[str, Any], in_union: bool = False) -> Any:
         if reference := schema.get("$ref"):
             if reference not in shared:
-                shared[reference] = of(root["$defs"][reference.rpartition("/")[2]], in_union)
+                shared[reference] = of(referred(root, reference), in_union)
             return shared[reference]
         if choices := schema.get("anyOf"):
             is_union = sum(each.get("type") != "null" for each in choices) > 1

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from . import files
@@ -117,6 +117,30 @@ def rewritten(schema: Mapping[str, Any], change: Callable[[Schema], Schema]) -> 
     if "anyOf" in copy:
         copy["anyOf"] = [rewritten(each, change) for each in copy["anyOf"]]
     return change(copy)
+
+
+def referred(root: Mapping[str, Any], reference: str) -> Any:
+    """What a `$ref` within a schema points to, or None if that is not there."""
+    from urllib.parse import unquote  # Few runs need it, and every module loads this file.
+
+    target: Any = root
+    for key in unquote(reference).split("/")[1:]:
+        key = key.replace("~1", "/").replace("~0", "~")
+        target = target.get(key) if isinstance(target, Mapping) else None
+    return target
+
+
+def arms_of(schemas: Iterable[object], root: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The schemas, with each `$ref` followed and each union taken apart."""
+    for schema in schemas:
+        if not isinstance(schema, Mapping):
+            continue
+        if "$ref" in schema:
+            yield from arms_of([referred(root, schema["$ref"])], root)
+        elif arms := schema.get("anyOf") or schema.get("oneOf"):
+            yield from arms_of(arms, root)
+        else:
+            yield schema
 
 
 def as_stored_by_1_0(prompt: str, schema: Mapping[str, Any] | None) -> list[str]:

@@ -11,6 +11,7 @@ from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from ..contracts.files import with_files
+from ..contracts.schemas import referred
 from ..contracts.values import plain, tags_of
 from .forms import DeclaredTool
 from .signature import Arguments, Signature, fields_of, is_field
@@ -135,7 +136,7 @@ def _for_declared(signature: Signature, declared: DeclaredTool) -> Validator:
     if hints:
         found = hints.schema["properties"]
         limits = {"properties": {name: found.get(key, {}) for name, key in keywords.items()}}
-        schema = _with_limits(schema, limits, hints.schema.get("$defs", {}))
+        schema = _with_limits(schema, limits, hints.schema)
     return Validator(schema, read, preview)
 
 
@@ -225,12 +226,12 @@ def _json_for(parameter: Parameter, value: object, declared: Any) -> object:
 
 
 def _with_limits(
-    schema: Mapping[str, Any], hinted: Mapping[str, Any], definitions: Mapping[str, Any]
+    schema: Mapping[str, Any], hinted: Mapping[str, Any], root: Mapping[str, Any]
 ) -> Mapping[str, Any]:
     """A declaration's schema, with the limits that the schema of the hints has in each place."""
-    merged = partial(_with_limits, definitions=definitions)
+    merged = partial(_with_limits, root=root)
     if "$ref" in hinted:
-        hinted = definitions[hinted["$ref"].rpartition("/")[2]] | hinted
+        hinted = referred(root, hinted["$ref"]) | hinted
     if sum(arm.get("type") != "null" for arm in schema.get("anyOf", ())) > 1:
         return schema  # A union. Its limits are enforced all the same.
     if "anyOf" in schema:

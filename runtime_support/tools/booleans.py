@@ -6,25 +6,16 @@ pydantic takes them for 1 and 0, and in an enum or a `Literal` it does so even i
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..contracts.schemas import arms_of
+
 Schema = Mapping[str, Any]
 
 
 def booleans_for_numbers(given: object, root: Schema) -> Iterator[str]:
     """The JSON path of each. The arms of a union are taken together."""
 
-    def arms_of(schemas: Iterable[object]) -> Iterator[Schema]:
-        for schema in schemas:
-            if not isinstance(schema, Mapping):
-                continue
-            if "$ref" in schema:
-                yield from arms_of([root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2])])
-            elif arms := schema.get("anyOf") or schema.get("oneOf"):
-                yield from arms_of(arms)
-            else:
-                yield schema
-
     def search(value: object, schemas: Iterable[object], path: str) -> Iterator[str]:
-        arms = {id(arm): arm for arm in arms_of(schemas)}.values()
+        arms = {id(arm): arm for arm in arms_of(schemas, root)}.values()
         if isinstance(value, bool):
             if any(map(_takes_a_number, arms)) and not any(_takes(arm, value) for arm in arms):
                 yield path

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..contracts.schemas import referred
 from ..contracts.values import compact
 from ..limits import MAX_NESTING
 
@@ -85,10 +86,8 @@ class _Reader:
     def _referred(self, reference: str, depth: int) -> SchemaType:
         if reference not in self._references:
             self._references[reference] = SchemaType("json")  # If it turns out to contain itself.
-            target: Any = self._root
-            for part in reference.split("/")[1:]:
-                target = target.get(part) if isinstance(target, Mapping) else None
-            self._references[reference] = self.read(target if reference != "#" else None, depth)
+            target = None if reference == "#" else referred(self._root, reference)
+            self._references[reference] = self.read(target, depth)
         return self._references[reference]
 
     def _record(self, schema: Mapping[str, Any], depth: int) -> SchemaType:
