@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+from collections.abc import Sequence
 
 # Controls other than tab and line feed, and the marks that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -18,6 +19,17 @@ def printable(text: str, *, one_line: bool = False) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def table(rows: Sequence[Sequence[object]], *, figures: bool = False) -> list[str]:
+    """A line for each row. With `figures`, the columns after the first are set to the right."""
+    cells = [[printable(str(cell), one_line=True) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    align = str.rjust if figures else str.ljust
+    return [
+        "  ".join([first.ljust(widths[0]), *map(align, rest, widths[1:])]).rstrip()
+        for first, *rest in cells
+    ]
 
 
 def note(message: str, *, end: str = "\n") -> None:

@@ -22,9 +22,9 @@ COMMANDS = {
     "tune": ("tune:tune", "Find the cheapest models that keep a workflow's score."),
     "runs": ("stored:runs", "List the runs in a store."),
     "show": ("stored:show", "Print a stored run, with a timeline of its calls."),
-    "approve": ("answers:approve", "Say yes or no to what a run waits on."),
-    "answer": ("answers:answer", "Give a run the value that it asked for."),
-    "cancel": ("cancel:cancel", "Stop a run."),
+    "approve": ("steering:approve", "Say yes or no to what a run waits on."),
+    "answer": ("steering:answer", "Give a run the value that it asked for."),
+    "cancel": ("steering:cancel", "Stop a run."),
     "serve": ("serve:serve", "Serve the HTTP API and the dashboard, and run what is queued."),
     "worker": ("worker:worker", "Serve generated modules' runs from a Temporal server."),
 }

@@ -26,7 +26,7 @@ from ..experiments.results import result_writer
 from ..experiments.rows import Row, Rows, UnreadableRows
 from ..files import replacing
 from ..terminal import count, note
-from .commands import FAILED, WAITING, Option, UsageError, explain, quote_provider, report
+from .commands import FAILED, WAITING, Option, UsageError, as_bad_usage, quote_provider, report
 from .flags import BackendFlags, WorkflowFlags
 from .live import progress_bar
 from .loading import locate_tools
@@ -38,7 +38,9 @@ from .sources import FromIR, SourceFile, check_output, load_program
 def batch(
     source: SourceFile,
     inputs: Annotated[str, Option(metavar="FILE", help="The rows: CSV or JSON lines; - is stdin.")],
-    store: Annotated[str, Option(metavar="PATH", help="Where each row's run is kept.")],
+    store: Annotated[
+        str, Option(metavar="PATH", help="Where each row's run is kept.", may_be_empty=False)
+    ],
     provider: BackendFlags,
     settings: WorkflowFlags,
     output: Annotated[
@@ -57,8 +59,6 @@ def batch(
     workflow = workflow_of(program := load_program(source, from_ir))
     if rerun and keep:
         raise UsageError("--rerun cannot go with --keep")
-    if not store:
-        raise UsageError("--store is empty")
     if output != "-":
         check_output("-o", output, {"SOURCE": source, "--inputs": inputs, "--store": store})
     options, tools = settings.options(workflow), settings.load()
@@ -170,11 +170,11 @@ def _relative(path: str, folder: str) -> str:
 def _copy_of(path: str) -> Iterator[BinaryIO]:
     """The rows are read more than once. A pipe cannot be, and a file may be saved in between."""
     with tempfile.TemporaryFile() as copy:
-        try:
-            with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-                shutil.copyfileobj(file, copy)
-        except OSError as error:
-            raise UsageError(f"--inputs {explain(error)}") from None
+        with (
+            as_bad_usage(OSError, subject="--inputs"),
+            nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file,
+        ):
+            shutil.copyfileobj(file, copy)
         yield copy
 
 

@@ -17,6 +17,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
@@ -43,6 +44,15 @@ class UsageError(Exception):
     """A flag, or a file that a flag names, is wrong."""
 
 
+@contextmanager
+def as_bad_usage(*kinds: type[Exception], subject: str = "") -> Iterator[None]:
+    """Errors of these kinds are mistakes in the command. `subject` goes before their message."""
+    try:
+        yield
+    except kinds as error:
+        raise UsageError(f"{subject} {explain(error)}".lstrip()) from None
+
+
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds a command as Ctrl-C does."""
 
@@ -62,6 +72,7 @@ class Option:
         max: int | None = None,
         choices: Sequence[str] = (),
         once: bool = False,
+        may_be_empty: bool = True,
     ) -> None:
         self.names, self.once = names, once
         self.settings: dict[str, Any] = {"metavar": metavar, "help": help}
@@ -69,6 +80,14 @@ class Option:
             self.settings["type"] = click.IntRange(min, max)
         if choices:
             self.settings["type"] = click.Choice(choices)
+        if not may_be_empty:
+            self.settings["callback"] = _refuse_empty
+
+
+def _refuse_empty(_context: click.Context, _parameter: click.Parameter, value: object) -> object:
+    if value == "":
+        raise click.BadParameter("it is empty")
+    return value
 
 
 class Argument(Option):

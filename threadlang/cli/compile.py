@@ -12,7 +12,7 @@ from ..codegen.build import Build, BuildError, State
 from ..codegen.layout import Target, mirror
 from ..source import Source
 from ..terminal import count, note, printable, write_result
-from .commands import FAILED, Option, UsageError
+from .commands import FAILED, Option, UsageError, as_bad_usage
 from .sources import FromIR, Sources, Strict, find_sources, load_programs, search
 
 
@@ -55,11 +55,9 @@ def _compile(
         folder = Path(output, mirror(file.folder)) if output else file.path.parent
         destination = one_file or folder / f"{module_name(named)}.py"
         targets.append(Target(named, destination))
-    try:
+    with as_bad_usage(BuildError):
         build = Build(targets, one_file.parent if one_file else Path(output) if output else None)
         written = [] if check else build.write()
-    except BuildError as error:
-        raise UsageError(str(error)) from None
     for path in written:
         note(f"wrote {path}")
     leftovers = build.leftovers(_python_files(sources, output))

@@ -15,11 +15,11 @@ from ..engine import workflow_of
 from ..experiments.evals.cases import CaseFile, EvalError
 from ..experiments.evals.comparison import Baseline
 from ..experiments.evals.evaluation import Evaluation, Named, is_saved_report
-from ..experiments.evals.text import eval_text, paid
+from ..experiments.evals.text import calls_made, eval_text
 from ..experiments.evals.trials import Bench
 from ..files import write_files
 from ..terminal import as_json, note, write_result
-from .commands import FAILED, Option, UsageError, report
+from .commands import FAILED, Option, UsageError, as_bad_usage, report
 from .flags import BackendFlags, WorkflowFlags
 from .live import progress_bar
 from .loading import load_python
@@ -39,9 +39,9 @@ class EvalFlags:
     """The cases, and how they are run and scored."""
 
     cases: Annotated[str, Option(metavar="FILE", help="The cases: CSV or JSON lines; - is stdin.")]
-    store: Annotated[str, Option(metavar="PATH", help="Where replies and runs are kept.")] = (
-        _DEFAULT_STORE
-    )
+    store: Annotated[
+        str, Option(metavar="PATH", help="Where replies and runs are kept.", may_be_empty=False)
+    ] = _DEFAULT_STORE
     score: Annotated[
         list[str] | None,
         Option(metavar="MODULE", help="Score with its functions of (case, result). Repeatable."),
@@ -65,8 +65,6 @@ class EvalFlags:
         self, provider: BackendFlags, settings: WorkflowFlags, *workflows: rt.AnyWorkflow
     ) -> Iterator[Bench]:
         """Within it, what the user's code prints stays out of the report."""
-        if not self.store:
-            raise UsageError("--store is empty")
         judges = [workflow_of(load_program(path)) for path in self.judge or ()]
         scorers = [load_python("--score", each) for each in self.score or ()]
         options, tools = settings.options(workflows[0]), settings.load()
@@ -87,20 +85,12 @@ class EvalFlags:
             )
 
 
-@contextmanager
-def as_bad_usage() -> Iterator[None]:
-    try:
-        yield
-    except EvalError as error:
-        raise UsageError(str(error)) from None
-
-
 def run_to_end(bench: Bench, work: Coroutine[Any, Any, T], runs: int | None) -> T:
     """With a progress bar. If the work is stopped, this says how to go on, and exits."""
     replies = bench.replies
 
     def so_far() -> str:
-        return paid(replies.made, replies.reused, replies.spent_usd)
+        return calls_made(replies.made, replies.reused, replies.spent_usd)
 
     try:
         with progress_bar("runs", runs, so_far) as bench.on_run:
@@ -138,7 +128,7 @@ def eval_(
         others = {"SOURCE": source, "--cases": flags.cases, "--store": flags.store}
         check_output("--html", html, others | {"--against": against or source})
     workflows = [workflow_of(load_program(source))]
-    with as_bad_usage():
+    with as_bad_usage(EvalError):
         file = flags.file()
         other: Named | Baseline | None = None
         if against is not None and is_saved_report(against):

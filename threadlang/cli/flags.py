@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import click
@@ -11,9 +10,9 @@ import runtime_support as rt
 from runtime_support import AnyWorkflow, ModelClient, Options
 from runtime_support.limits import DEFAULT_CONCURRENCY, DEFAULT_MCP_SECONDS
 
-from ..strict_json import InvalidJSON, read_json
 from ..terminal import note
-from .commands import Option, UsageError, explain
+from .commands import Option, UsageError, as_bad_usage
+from .inputs import read_json_file
 from .loading import load_tools
 
 _BACKENDS = ("dry-run", "anthropic", "openai")
@@ -134,12 +133,9 @@ def open_server(command_or_url: str, timeout: float) -> "rt.McpTools":
     import logging
 
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # It prints tracebacks otherwise.
-    try:
-        return click.get_current_context().with_resource(
-            rt.mcp_tools(command_or_url, timeout=timeout)
-        )
-    except rt.SetupError as error:
-        raise UsageError(str(error)) from None
+    with as_bad_usage(rt.SetupError):
+        tools = rt.mcp_tools(command_or_url, timeout=timeout)
+        return click.get_current_context().with_resource(tools)
 
 
 @dataclass
@@ -184,11 +180,5 @@ class WorkflowFlags(ToolFlags):
 
 
 def _read_prices(file: str) -> "rt.Prices":
-    try:
-        return rt.checked_prices(read_json(Path(file).read_bytes()))
-    except OSError as error:
-        raise UsageError(f"--prices {explain(error)}") from None
-    except InvalidJSON as error:
-        raise UsageError(f"--prices {file} {error}") from None
-    except rt.SetupError as error:
-        raise UsageError(f"--prices {file}: {error}") from None
+    with as_bad_usage(rt.SetupError, subject=f"--prices {file}:"):
+        return rt.checked_prices(read_json_file("--prices", file))

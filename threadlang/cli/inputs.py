@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,16 @@ from runtime_support import InputError, InputSpec
 
 from ..given_inputs import TextForm, inputs_from_json, loader, with_files
 from ..strict_json import InvalidJSON, read_json
-from .commands import UsageError, explain
+from .commands import UsageError, as_bad_usage
 
 
 def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict[str, Any]:
     """The file's inputs, with the pairs over them. Their types are checked later."""
-    inputs = {} if file is None else _read_file(file, spec)
+    inputs = {}
+    if file is not None:
+        inputs = read_json_file("--inputs", file, lambda data: inputs_from_json(data, spec))
+    if not isinstance(inputs, dict):
+        raise UsageError(f'--inputs {file} must hold one JSON object, such as {{"name": "value"}}')
     given: dict[str, Any] = {}
     for pair in pairs:
         # In an ASCII locale, Python leaves the bytes of other characters undecoded.
@@ -38,11 +42,8 @@ def read_inputs(spec: InputSpec, file: str | None, pairs: Sequence[str]) -> dict
         except UnicodeEncodeError:
             raise UsageError(f"the input {name!r} is not valid UTF-8 text") from None
     others = {name: value for name, value in inputs.items() if name not in given}
-    try:
-        inputs |= with_files(others, spec, loader(file)) | with_files(given, spec, loader())
-    except InputError as error:
-        raise UsageError(str(error)) from None
-    return inputs
+    with as_bad_usage(InputError):
+        return inputs | with_files(others, spec, loader(file)) | with_files(given, spec, loader())
 
 
 def check_inputs(spec: InputSpec, inputs: dict[str, Any]) -> None:
@@ -55,14 +56,7 @@ def check_inputs(spec: InputSpec, inputs: dict[str, Any]) -> None:
         raise
 
 
-def _read_file(file: str, spec: InputSpec) -> dict[str, Any]:
-    try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-        inputs = inputs_from_json(data, spec)
-    except OSError as error:
-        raise UsageError(f"--inputs {explain(error)}") from None
-    except InvalidJSON as error:
-        raise UsageError(f"--inputs {file} {error}") from None
-    if not isinstance(inputs, dict):
-        raise UsageError(f'--inputs {file} must hold one JSON object, such as {{"name": "value"}}')
-    return inputs
+def read_json_file(flag: str, file: str, read: Callable[[bytes], Any] = read_json) -> Any:
+    """The value in the file that a flag names, where `-` is stdin."""
+    with as_bad_usage(OSError, subject=flag), as_bad_usage(InvalidJSON, subject=f"{flag} {file}"):
+        return read(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())

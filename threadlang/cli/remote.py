@@ -8,7 +8,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runtime_support import AnyWorkflow, Options, Question, Result, WrongAnswer
+from runtime_support import AnyWorkflow, Options, Question, Result
 
 from ..terminal import note
 from .commands import UsageError
@@ -24,7 +24,7 @@ except ImportError as error:
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-__all__ = ["answer_remotely", "cancel_remotely", "connect", "run_remotely", "temporal"]
+__all__ = ["answer_remotely", "ask_server", "connect", "run_remotely", "temporal"]
 
 T = TypeVar("T")
 
@@ -48,8 +48,6 @@ def run_remotely(
     run_id, started = flags.resume or os.urandom(16).hex(), False
     if flags.settings.tools or flags.settings.mcp or (flags.provider != BackendFlags() and not dry):
         note("warning: the workers choose the backend and the tools; these flags do not reach them")
-    if not flags.resume:
-        workflow.inputs.check(inputs)
 
     def ask(asked: Question) -> None:
         print_question(asked.site, asked.question, asked.details, run_id, *server)
@@ -86,12 +84,11 @@ def run_remotely(
         raise
 
 
-def cancel_remotely(address: str, run_id: str) -> None:
-    _ask_server(address, lambda client: temporal.cancel(client, run_id))
-
-
 def answer_remotely(
-    address: str, run_id: str, site: str | None, read: Callable[[Mapping[str, Any] | None], object]
+    address: str | None,
+    run_id: str,
+    site: str | None,
+    read: Callable[[Mapping[str, Any] | None], object],
 ) -> str:
     """Answer a run's question, and give its site. `read` makes the value for a schema."""
 
@@ -101,10 +98,10 @@ def answer_remotely(
         value = read(asked.schema if asked else None)
         return await temporal.answer(client, run_id, value, site=site)
 
-    return _ask_server(address, answer)
+    return ask_server(address, answer)
 
 
-def _ask_server(address: str, request: Callable[[Client], Awaitable[T]]) -> T:
+def ask_server(address: str | None, request: Callable[[Client], Awaitable[T]]) -> T:
     """What the server refuses is a mistake in the command. Its being down is not."""
 
     async def send() -> T:
@@ -113,7 +110,7 @@ def _ask_server(address: str, request: Callable[[Client], Awaitable[T]]) -> T:
             return await request(client)
         except temporal.Unreachable:
             raise
-        except (temporal.TemporalError, WrongAnswer) as error:
-            raise UsageError(str(error).replace("name one of", "give --site one of", 1)) from None
+        except temporal.TemporalError as error:
+            raise UsageError(str(error)) from None
 
     return asyncio.run(send())

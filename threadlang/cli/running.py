@@ -41,7 +41,12 @@ class RunFlags:
     settings: WorkflowFlags
     store: Annotated[
         str | None,
-        Option(metavar="PATH", help="Keep the run in this store, so it can resume.", once=True),
+        Option(
+            metavar="PATH",
+            help="Keep the run in this store, so it can resume.",
+            once=True,
+            may_be_empty=False,
+        ),
     ] = None
     temporal: Annotated[
         str | None,
@@ -53,6 +58,7 @@ class RunFlags:
             metavar="RUN_ID",
             help="Continue a run of --store, or rejoin one on --temporal.",
             once=True,
+            may_be_empty=False,
         ),
     ] = None
     upgrade: Annotated[
@@ -66,9 +72,6 @@ class RunFlags:
     metrics: Annotated[bool, Option(help="Print the run's metrics to stderr.", once=True)] = False
 
     def __post_init__(self) -> None:
-        for name, value in (("--store", self.store), ("--resume", self.resume)):
-            if value == "":
-                raise UsageError(f"{name} is empty")
         if self.temporal is not None:
             if self.store or self.probe or self.stream:
                 raise UsageError("--temporal cannot go with --store, --probe or --stream")
@@ -94,6 +97,8 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
     """Run as the flags say, and give the exit code."""
     inputs = read_inputs(workflow.inputs, flags.inputs_file, flags.pairs or ())
     options = flags.settings.options(workflow)
+    if not flags.resume:
+        check_inputs(workflow.inputs, inputs)
     if flags.temporal is not None:
         from .remote import run_remotely
 
@@ -104,17 +109,15 @@ def run_workflow(workflow: AnyWorkflow, flags: RunFlags) -> int:
             _print_details(flags, None, error.run_id, error.trace, "failed")
             raise
     tools, client = flags.settings.load(), flags.provider.client_for(workflow)
-    if not flags.resume:
-        check_inputs(workflow.inputs, inputs)
     config = workflow.configure(client, tools, options, durable=flags.store is not None)
     if flags.store is None:
         return _run_once(workflow, inputs, config, None, flags)
 
     from runtime_support.store import RunStore, new_run_id
 
-    if flags.resume and not os.path.exists(flags.store):
-        raise UsageError(f"there is no store at {flags.store}, so nothing to resume")
-    with RunStore(flags.store, create=not flags.resume) as store:
+    from .stored import open_store
+
+    with open_store(flags.store) if flags.resume else RunStore(flags.store) as store:
         if flags.probe:
             from ..experiments.probe import run_probe
 

@@ -15,7 +15,7 @@ from ..server.settings import (
     DEFAULT_WORKERS,
     TOKEN_VARIABLE,
 )
-from .commands import Option, UsageError, as_command, run_program
+from .commands import Option, UsageError, as_bad_usage, as_command, run_program
 from .flags import BackendFlags, WorkflowFlags
 from .loading import load_workflow
 
@@ -23,7 +23,10 @@ from .loading import load_workflow
 @dataclass(kw_only=True)
 class ServeFlags:
     store: Annotated[
-        str, Option(metavar="PATH", help="The store, whose pending runs are the queue.")
+        str,
+        Option(
+            metavar="PATH", help="The store, whose pending runs are the queue.", may_be_empty=False
+        ),
     ]
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback needs a token.")
@@ -61,8 +64,6 @@ class ServeFlags:
 
 def serve(flags: ServeFlags) -> None:
     """Serve the HTTP API and the dashboard, and run what is queued."""
-    if not flags.store:
-        raise UsageError("--store is empty")
     token = os.environ.get(flags.auth_token_env)
     if token is not None and not token.strip():
         raise UsageError(
@@ -73,7 +74,7 @@ def serve(flags: ServeFlags) -> None:
         raise UsageError("--auth-token-env names an environment variable that is not set")
     workflows = [*map(load_workflow, flags.workflow or ())]
     options = flags.settings.options()
-    try:
+    with as_bad_usage(SetupError):
         server.serve(
             flags.store,
             host=flags.host,
@@ -93,8 +94,6 @@ def serve(flags: ServeFlags) -> None:
             prices=options["prices"],
             max_cost=options["max_cost"],
         )
-    except SetupError as error:
-        raise UsageError(str(error)) from None
 
 
 def main() -> NoReturn:

@@ -1,7 +1,7 @@
 """`threadlang runs` and `show`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated
 
@@ -19,15 +19,11 @@ from runtime_support.store import (
     check_filter,
 )
 
-from ..terminal import as_json, note, printable, shortened, write_result
-from .commands import Argument, Option, UsageError
+from ..terminal import as_json, note, printable, shortened, table, write_result
+from .commands import Argument, Option, UsageError, as_bad_usage
 
 RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
 StorePath = Annotated[str, Option(metavar="PATH", help="The store.")]
-StoreOfRun = Annotated[str | None, Option(metavar="PATH", help="The run's store.")]
-TemporalOfRun = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="The run's Temporal server.")
-]
 AsJSON = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _BAR_WIDTH = 24
@@ -48,10 +44,8 @@ def runs(
 ) -> None:
     """List stored runs, newest first."""
     only = Filter(status=status, workflow=workflow, search=search, since=since, until=until)
-    try:
+    with as_bad_usage(ValueError):
         check_filter(only)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
     with open_store(store) as stored:
         found = stored.list_previews(limit=limit + 1, offset=offset, **only)
         if in_json:
@@ -59,7 +53,7 @@ def runs(
             write_result(as_json([run.to_dict() for run in whole]))
         elif found:
             heading = "RUN", "WORKFLOW", "STATUS", "CREATED", "INPUT", "RESULT"
-            write_result("\n".join(_table([heading, *map(_cells, found[:limit])])))
+            write_result("\n".join(table([heading, *map(_cells, found[:limit])])))
         else:
             note("no runs")
     if len(found) > limit:
@@ -98,7 +92,7 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
     for each in approvals:
         facts += _question_facts(each)
     timeline.add_answers(run, {each.site: each for each in approvals if each.answered_at})
-    lines = [*_table(facts), *_drawn(timeline)]
+    lines = [*table(facts), *_drawn(timeline)]
     if run.status == "completed":
         lines += ["", "output", printable(as_text(run.output))]
     elif run.error:
@@ -148,13 +142,6 @@ def _brief(value: object, width: int) -> str:
     return shortened(as_text(value), width)
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    cells = [[printable(cell, one_line=True) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for *row, last in cells:
-        yield "  ".join([*map(str.ljust, row, widths), last]).rstrip()
-
-
 def _drawn(timeline: Timeline) -> Iterator[str]:
     def cells(bar: Bar) -> list[str]:
         scale = _BAR_WIDTH / (timeline.duration_ms or 1)
@@ -166,7 +153,7 @@ def _drawn(timeline: Timeline) -> Iterator[str]:
         return [bar.site, f"{bar.kind} {bar.name}", drawing, took, state]
 
     attempt = 0
-    for bar, line in zip(timeline.bars, _table([*map(cells, timeline.bars)]), strict=True):
+    for bar, line in zip(timeline.bars, table([*map(cells, timeline.bars)]), strict=True):
         if bar.attempt != attempt:
             attempt = bar.attempt
             yield from ("", f"attempt {attempt}, {_time(timeline.attempts[attempt - 1])}")

@@ -7,12 +7,13 @@ from typing import Annotated
 import msgspec
 
 from ..engine import workflow_of
+from ..experiments.evals.cases import EvalError
 from ..experiments.evals.text import tune_text
 from ..experiments.evals.tuning import Tuning
 from ..files import difference, write_files
 from ..terminal import as_json, note, write_result
-from .commands import Option, UsageError
-from .evals import EvalFlags, JsonFlag, as_bad_usage, run_to_end
+from .commands import Option, UsageError, as_bad_usage
+from .evals import EvalFlags, JsonFlag, run_to_end
 from .flags import BackendFlags, WorkflowFlags
 from .sources import SourceFile, load_program
 
@@ -44,7 +45,7 @@ def tune(
     program, path = load_program(source), Path(source)
     assert program.source
     saved, before = path.read_bytes(), program.source.text
-    with as_bad_usage():
+    with as_bad_usage(EvalError):
         file = flags.file()
         with flags.bench(provider, settings, workflow_of(program)) as bench:
             tuned = run_to_end(bench, Tuning(bench, program, file, names, tolerance).run(), None)

@@ -18,6 +18,7 @@ from .comparison import CaseScores, Comparison
 from .intervals import Interval, mean, score_interval
 from .replies import Paid, Replies
 from .scorers import ABSENT
+from .text import eval_text
 from .trials import Candidate, Trial
 
 _WORST = 10
@@ -95,8 +96,6 @@ class Report:
         return report
 
     def __repr__(self) -> str:
-        from .text import eval_text
-
         return eval_text(self)
 
 

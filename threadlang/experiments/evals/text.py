@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import runtime_support as rt
 
-from ...terminal import count, printable, shortened
+from ...terminal import count, printable, shortened, table
 from .comparison import Comparison
 from .intervals import Interval
 
@@ -24,7 +24,7 @@ def eval_text(report: "Report") -> str:
     if report.against:
         lines += ["", *_against(report.against)]
     checks = report.checks.items()
-    lines += table(
+    lines += _table(
         ["scored", "score", "95% interval", "cases"],
         *([name, f"{c.score:.3f}", span(c.interval), c.cases] for name, c in checks),
     )
@@ -32,9 +32,9 @@ def eval_text(report: "Report") -> str:
         if rows := check.confusion:
             given = [*next(iter(rows.values()))]
             heading = [f"{name}: wanted \\ got", *given]
-            lines += table(heading, *([label, *row.values()] for label, row in rows.items()))
+            lines += _table(heading, *([label, *row.values()] for label, row in rows.items()))
     if report.steps:
-        lines += table(STEP_HEADINGS, *step_rows(report))
+        lines += _table(STEP_HEADINGS, *step_rows(report))
     if report.failed:
         lines += ["", f"{count(len(report.failed), 'run')} failed:"]
         lines += [line for miss in report.failed[:_LISTED] for line in _miss(miss)]
@@ -60,7 +60,7 @@ def facts(report: "Report") -> Iterator[str]:
         judging = f"; judging {money(report.judge_cost_usd)}" * (report.judge_cost_usd != 0)
         each = f", or {money(report.cost_per_run_usd)} a run" * (report.cost_usd is not None)
         yield f"cost {money(report.cost_usd)}{each}{judging}"
-    yield paid(report.calls, report.reused, report.spent_usd)
+    yield calls_made(report.calls, report.reused, report.spent_usd)
     if lines := report.unscored:
         yield f"left out, with nothing to score: {_cases_on(lines)}"
     if report.against and (lines := report.against.unpaired):
@@ -76,7 +76,7 @@ def _cases_on(lines: list[int]) -> str:
     return f"{count(len(lines), 'case')} (line {first})"
 
 
-def paid(calls: int, reused: int, spent: float | None) -> str:
+def calls_made(calls: int, reused: int, spent: float | None) -> str:
     return f"{count(calls, 'call')} made{f' for {money(spent)}' * bool(spent)}, {reused} reused"
 
 
@@ -125,17 +125,14 @@ def between(interval: Interval, sign: str = "") -> str:
     return f"95% interval {span(interval, sign)}"
 
 
-def table(*rows: Sequence[object]) -> list[str]:
-    """After an empty line. The first column is to the left, and the others to the right."""
-    cells = [[printable(str(cell), one_line=True) for cell in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["", *("  ".join([a.ljust(first), *map(str.rjust, rest, widths)]) for a, *rest in cells)]
+def _table(*rows: Sequence[object]) -> list[str]:
+    return ["", *table(rows, figures=True)]
 
 
 def tune_text(tuned: "Tuned") -> str:
     lines = [DRY] * tuned.dry
     if tuned.tried:
-        lines += table(
+        lines += _table(
             ["tried", "cases", "score", "change", "cost a run", ""],
             *(
                 [
@@ -147,11 +144,11 @@ def tune_text(tuned: "Tuned") -> str:
             ),
         )
     picks = {step: f" then {model}" for step, model in tuned.fallbacks.items()}
-    lines += table(
+    lines += _table(
         ["step", "as written", "tuned"],
         *([s, tuned.written[s], model + picks.get(s, "")] for s, model in tuned.models.items()),
     )
-    lines += table(
+    lines += _table(
         [f"on all {count(tuned.cases, 'case')}", "score", "95% interval", "cost"],
         *(
             [name, f"{each.score:.3f}", span(each.interval), money(each.cost_usd)]
@@ -163,8 +160,8 @@ def tune_text(tuned: "Tuned") -> str:
     if tuned.unscored:
         parts = " or ".join(tuned.unscored)
         lines.append(f"warning: nothing scores {parts}, so a worse model there goes unseen")
-    lines.append(f"the search: {paid(tuned.calls, tuned.reused, tuned.spent_usd)}")
-    return printable("\n".join(line.rstrip() for line in lines).strip())
+    lines.append(f"the search: {calls_made(tuned.calls, tuned.reused, tuned.spent_usd)}")
+    return printable("\n".join(lines).strip())
 
 
 def _confirmation(tuned: "Tuned") -> str:
