@@ -1,4 +1,6 @@
-"""`cli` runs `threadlang` in this process and `spawn` in a new one, both in an empty folder."""
+"""Commands in an empty folder: `cli` runs `threadlang` in this process, and `spawn` any command in
+a new one. With `cold=False` that is a fork, as `tests.warm` describes.
+"""
 
 import gc
 import os
@@ -10,6 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
+from tests import warm
 from tests.support import NOWHERE
 from threadlang.cli import main
 
@@ -52,9 +55,9 @@ def cli(folder, monkeypatch, capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(gc, "freeze", lambda: None)  # It would keep every test's garbage.
     handler = signal.getsignal(signal.SIGTERM)
     yield cli
-    gc.unfreeze()
     signal.signal(signal.SIGTERM, handler)
     for name, module in [*sys.modules.items()]:
         if str(vars(module).get("__file__") if module else "").startswith(str(folder)):
@@ -63,8 +66,9 @@ def cli(folder, monkeypatch, capsys):
 
 @pytest.fixture
 def spawn(folder):
-    def spawn(*words, **options):
-        done = subprocess.run(words, capture_output=True, encoding="utf-8", timeout=60, **options)
+    def spawn(*words, cold=True, **options):
+        captured = {"capture_output": True, "encoding": "utf-8", "timeout": 60}
+        done = subprocess.run(words, **captured, **options) if cold else warm.run(words, **options)
         return Outcome(done.returncode, done.stdout, done.stderr)
 
     return spawn

@@ -2,6 +2,7 @@ import asyncio
 import compileall
 import gc
 import signal
+import sys
 
 import pytest
 
@@ -13,13 +14,25 @@ __all__ = ["cli", "folder", "spawn", "write"]
 
 
 def pytest_configure(config):
-    gc.set_threshold(20_000)  # At the default, much of the time goes on searching a large heap.
+    sys.dont_write_bytecode = False  # Else pytest rewrites every test's assertions at each run.
     if not hasattr(config, "workerinput"):
         # A job in the background inherits SIGINT ignored, and would pass that on.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these again.
         for package in ("runtime_support", "threadlang", "codegen_templates"):
             compileall.compile_dir(ROOT / package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection imports lasts to the end, so the garbage collector need never search it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

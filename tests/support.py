@@ -43,8 +43,8 @@ def mypy_errors(folder):
     module names none, and `make lint` checks the committed ones with them all.
     """
     command = [sys.executable, "-m", "mypy", "--strict", "--enable-error-code=possibly-undefined"]
-    worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
-    command += ["--config-file=", f"--cache-dir={ROOT / '.mypy_cache' / worker}"]
+    # The workers share a cache, of files: mypy replaces those whole, but it would lock a database.
+    command += ["--config-file=", f"--cache-dir={ROOT / '.mypy_cache/tests'}", "--no-sqlite-cache"]
     command += ["--no-error-summary", "--follow-imports=silent", "--no-site-packages", "."]
     environment = os.environ | {"MYPYPATH": str(ROOT), "PYTHONUTF8": "1"}
     done = subprocess.run(

@@ -69,7 +69,7 @@ def test_a_signal_keeps_old_results_and_prints_the_command_that_continues(write,
         command = re.fullmatch(r"interrupted\ncontinue with: (.*)\n", err)[1]
         assert Path("out.jsonl").read_text() == "earlier"
         assert not [*Path().glob(".threadlang-*")]
-        assert spawn(*shlex.split(command)).code == 0
+        assert spawn(*shlex.split(command), cold=False).code == 0
     assert outputs() == ["two", "two"]
     assert [request.prompt for request in provider.requests].count("One: a") == 1
 

@@ -65,7 +65,7 @@ def test_a_signal_ends_the_run_with_the_command_that_resumes_it(cli, spawn, writ
         err = process.stderr.read()
         released.set()
         assert process.wait() == 128 + stop and "Traceback" not in err
-        assert spawn(*suggested(err))[:2] == (0, "two\n")
+        assert spawn(*suggested(err), cold=False)[:2] == (0, "two\n")
     assert len(provider.requests) == 3
 
 
@@ -73,7 +73,7 @@ def test_a_waiting_run_says_how_to_approve_and_resume_it(cli, spawn, write):
     code, out, err = cli(write("gate.thread", GATE), "--input", "text=it", "--store", "s.db")
     assert (code, out) == (3, "") and "Send it?" in err
     assert spawn(*suggested(err, "approve")).code == 0
-    assert spawn(*suggested(err))[:2] == (0, "approved: true\n")
+    assert spawn(*suggested(err), cold=False)[:2] == (0, "approved: true\n")
 
 
 def test_a_refused_resume_suggests_no_command(cli, write):

@@ -1,9 +1,9 @@
 """`batch`, `runs` and `show`, as a user runs them."""
 
 import json
-import subprocess
 import sys
 
+from tests import warm
 from tests.support import ROOT
 
 SOURCE = ROOT / "tests" / "conformance" / "two_steps.thread"
@@ -12,7 +12,7 @@ SOURCE = ROOT / "tests" / "conformance" / "two_steps.thread"
 def test_a_batch_reports_bad_rows_and_continues_with_the_same_runs(tmp_path):
     def threadlang(*words):
         command = [sys.executable, "-m", "threadlang", *words, "--store", "runs.db"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+        return warm.run(command, cwd=tmp_path)
 
     def batch(rows):
         (tmp_path / "rows").write_bytes(rows.encode())

@@ -6,7 +6,10 @@ import signal
 import sqlite3
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
+from multiprocessing import get_context
 
 import pytest
 
@@ -58,34 +61,45 @@ def go(path, client, run_id="r", x="x"):
         return FLOW.run({"x": x}, llm_client=client, tools=client, store=store, run_id=run_id)
 
 
-def test_kills_at_seeded_points_repeat_only_the_call_in_flight(tmp_path):
-    def run_until(point, path, client):
-        """Die at the given call or return, of Python or of C. With no point, count them."""
-        count = 0
+def run_until(point, path, client):
+    """Die at the given call or return, of Python or of C. With no point, count them."""
+    count = 0
 
-        def tick(*_):
-            nonlocal count
-            count += 1
-            if count == point:
-                os.kill(os.getpid(), signal.SIGKILL)
+    def tick(*_):
+        nonlocal count
+        count += 1
+        if count == point:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-        sys.setprofile(tick)
-        try:
-            go(path, client, client.path.name)
-        finally:
-            sys.setprofile(None)
-        return count
+    sys.setprofile(tick)
+    try:
+        go(path, client, client.path.name)
+    finally:
+        sys.setprofile(None)
+    return count
 
-    path, chance = tmp_path / "runs.db", random.Random(3)
-    points = min(run_until(0, path, Logging(tmp_path / f"whole{n}")) for n in range(3))
-    reached = set()
+
+def kill_and_resume(path):
+    """For each of 200 runs: its exit code, the calls until then, its output and all its calls."""
+    chance, seen = random.Random(3), []
+    points = min(run_until(0, path, Logging(path.with_name(f"whole{n}"))) for n in range(3))
     for number in range(200):
-        client, point = Logging(tmp_path / f"run{number}"), chance.randrange(1, points - 20)
+        client, point = Logging(path.with_name(f"run{number}")), chance.randrange(1, points - 20)
         client.path.touch()
-        assert exit_code(fork(lambda: run_until(point, path, client))) == -signal.SIGKILL  # noqa: B023
+        code = exit_code(fork(partial(run_until, point, path, client)))
         before = len(client.path.read_text().split())
-        assert go(path, client, client.path.name).output == "cseen"
-        assert client.path.read_text().split() in (CALLS, CALLS[:before] + CALLS[before - 1 :])
+        output = go(path, client, client.path.name).output
+        seen.append((code, before, output, client.path.read_text().split()))
+    return seen
+
+
+def test_kills_at_seeded_points_repeat_only_the_call_in_flight(tmp_path):
+    path, reached = tmp_path / "runs.db", set()
+    with ProcessPoolExecutor(1, get_context("spawn")) as small:  # This process is slow to fork.
+        seen = small.submit(kill_and_resume, path).result()
+    for code, before, output, calls in seen:
+        assert (code, output) == (-signal.SIGKILL, "cseen")
+        assert calls in (CALLS, CALLS[:before] + CALLS[before - 1 :])
         reached.add(before)
     assert reached == set(range(len(CALLS) + 1))
     assert is_sound(path)

@@ -44,7 +44,7 @@ def _shared(tmp_path_factory):
     (folder / "prices.json").write_text(json.dumps({"m": {"input": 1000, "output": 1000}}))
     (folder / "faulty.py").write_text(FAULTY)
     flags = "--prices", "prices.json", "--tools", "faulty.py", "--max-concurrency", "8"
-    with Model() as model, Server(folder, *model.flags, *flags) as server:
+    with Model() as model, Server(folder, *model.flags, *flags, cold=True) as server:
         yield server, model
 
 

@@ -10,6 +10,7 @@ import time
 from http.client import HTTPConnection
 from typing import NamedTuple
 
+from tests import warm
 from tests.provider import Provider
 from tests.support import NOWHERE
 
@@ -40,9 +41,7 @@ def environment(**extra):
 
 
 def command(*words, cwd, **env):
-    words = [*map(str, words)]
-    options = {"capture_output": True, "encoding": "utf-8", "timeout": 120}
-    return subprocess.run(words, cwd=cwd, env=environment(**env), **options)
+    return warm.run(words, cwd=cwd, env=environment(**env))
 
 
 def until(condition, seconds=30):
@@ -92,14 +91,17 @@ class Response(NamedTuple):
 
 
 class Server:
-    def __init__(self, folder, *flags, program=SERVE, token=None, env=None):
+    """A `cold` one is a new interpreter, for a test of how it starts or exits."""
+
+    def __init__(self, folder, *flags, program=SERVE, token=None, env=None, cold=False):
         self.folder, self.store = folder, folder / "runs.db"
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         env = environment(**(env or {}), **({"THREADLANG_AUTH_TOKEN": token} if token else {}))
         words = [*program, "--store", self.store, "--port", 0, *flags]
+        start = subprocess.Popen if cold else warm.Popen
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(map(str, words), cwd=folder, env=env, stderr=log)
+            self.process = start(map(str, words), cwd=folder, env=env, stderr=log.fileno())
         try:
             self.port = int(until(self._announcement, 60)[1])
         except BaseException:

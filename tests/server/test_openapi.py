@@ -1,4 +1,5 @@
-import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_that_differs(start, tmp
     server.reach(server.submit(ECHO, x=""))
     server.reach(server.submit(GATED, x=""), "waiting")
     done = command(
-        *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"),
+        Path(sysconfig.get_path("scripts"), "schemathesis"),
         *("run", f"{server.url}/openapi.json", "--header", f"Authorization: Bearer {TOKEN}"),
         *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing"),
         *("--max-examples", 25, "--seed", 1, "--suppress-health-check", "all"),

@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import subprocess
 import sys
 import threading
 from collections import Counter
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
 from tests.server.harness import ECHO, THREADLANG, TWO_STEPS, environment, until
 from threadlang import RunStore, aggregate, compile_source, compute_metrics
 from threadlang.server import catalog
@@ -92,7 +92,7 @@ def test_after_a_crash_a_server_takes_only_its_own_kind_of_runs(start, model, tm
     model.hold = "second"
     (tmp_path / "two.thread").write_text(TWO_STEPS)
     words = ["two.thread", "--input", "x=shell", "--store", "runs.db", *model.flags]
-    shell = subprocess.Popen([*THREADLANG, *words], cwd=tmp_path, env=environment())
+    shell = warm.Popen([*THREADLANG, *words], cwd=tmp_path, env=environment())
     try:
         first = start(*model.flags, "--workers", 1)
         running, pending = first.submit(TWO_STEPS, x="a"), first.submit(TWO_STEPS, x="b")
@@ -154,7 +154,7 @@ def test_a_run_of_a_module_that_has_changed_fails_and_says_so(start, model, tmp_
 @pytest.mark.parametrize(("twice", "status"), [(False, "completed"), (True, "pending")])
 def test_sigterm_drains_and_a_second_one_puts_runs_back(start, model, twice, status):
     model.hold = "second"
-    server = start(*model.flags, "--workers", 1)
+    server = start(*model.flags, "--workers", 1, cold=True)
     running, pending = server.submit(TWO_STEPS, x="a"), server.submit(ECHO, x="b")
     until(lambda: len(model.requests) == 2)
     server.process.terminate()
@@ -253,7 +253,7 @@ def test_serve_from_python_takes_any_client_and_modules(start, tmp_path):
         "        return prompt.upper()\n"
         "threadlang.serve('runs.db', port=0, n_workers=3, llm_client=Loud(), workflows=[two_flow])"
     )
-    server = start(program=(sys.executable, "main.py"))
+    server = start(program=(sys.executable, "main.py"), cold=True)
     run_id = server.post("/runs", {"workflow": "Two", "inputs": {"x": "a"}}).json["run_id"]
     assert server.reach(run_id)["output"] == "FIRST A|SECOND A"
     assert server.get("/readyz").json["workers"]["configured"] == 3

@@ -107,7 +107,7 @@ def test_a_large_run_computes_off_the_loop_and_calls_on_it(tmp_path, monkeypatch
 
 def test_serve_exits_though_a_tool_never_returns(start, tmp_path):
     (tmp_path / "stuck.py").write_text(STUCK_TOOLS)
-    server = start("--dry-run", "--tools", "stuck.py")
+    server = start("--dry-run", "--tools", "stuck.py", cold=True)
     run_id = server.submit(STUCK)
     until((tmp_path / "called").exists)
     server.process.send_signal(signal.SIGTERM)

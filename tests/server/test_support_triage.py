@@ -83,7 +83,7 @@ def test_the_model_gets_both_tools_and_the_printed_command_resumes(tmp_path, mod
 
 
 def test_serve_takes_the_workflow_by_name_and_as_source(start):
-    server = start("--backend", "dry-run", program=(*APP, "serve"))
+    server = start("--backend", "dry-run", program=(*APP, "serve"), cold=True)
     named = server.post("/runs", {"workflow": "SupportTriage", "inputs": {"ticket": TICKET}})
     by_name = server.reach(named.json["run_id"])
     as_source = server.reach(server.submit(SOURCE.read_text("utf-8"), ticket=TICKET))

@@ -9,11 +9,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 import runtime_support as rt
 from runtime_support import temporal
+from tests import warm
 from tests.provider import Provider
 from tests.temporal.harness import flow_of, replay, unique, within
 from threadlang import compile_source
@@ -34,29 +37,34 @@ thread NAME { steps {
 } emit text { steps.send.output? } }"""
 
 
-class Process(subprocess.Popen):
+class Process:
+    def __init__(self, process):
+        self.process = process
+
     def read_until(self, pattern):
         seen = ""
-        for line in self.stderr:
+        for line in self.process.stderr:
             seen += line
             if found := re.search(pattern, line):
                 return found
         pytest.fail(f"no {pattern!r} in: {seen}")
 
     def ending(self):
-        out, err = self.stdout.read(), self.stderr.read()
+        out, err = self.process.stdout.read(), self.process.stderr.read()
         assert "Traceback" not in err
-        return self.wait(), out, err
+        return self.process.wait(), out, err
 
 
 @pytest.fixture
 def spawn(tmp_path):
+    """A `cold` process is a new interpreter, for a test of how it starts or exits."""
     started = []
 
-    def start(*words, **variables):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(Process(words, cwd=tmp_path, env=os.environ | variables, **pipes))
-        return started[-1]
+    def start(*words, cold=False, **variables):
+        popen = partial(subprocess.Popen, text=True) if cold else warm.Popen
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(popen(words, cwd=tmp_path, env=os.environ | variables, **pipes))
+        return Process(stack.enter_context(started[-1]))
 
     def kill_all():
         for process in started:
@@ -64,11 +72,10 @@ def spawn(tmp_path):
 
     deadline = threading.Timer(90, kill_all)
     deadline.start()
-    yield start
-    deadline.cancel()
-    kill_all()
-    for process in started:
-        process.communicate()
+    with ExitStack() as stack:
+        yield start
+        deadline.cancel()
+        kill_all()
 
 
 def write_module(folder, source):
@@ -95,9 +102,9 @@ def test_a_killed_worker_is_replaced_and_only_its_call_repeats(address, spawn, t
         run_id = caller.read_until(r"run_id: (\S+)")[1]
         assert in_flight.wait(60)
         spawn(*worker).read_until("serving")
-        first.kill()
+        first.process.kill()
         killed = time.monotonic()
-        assert caller.stdout.readline() == "1,3\n"
+        assert caller.process.stdout.readline() == "1,3\n"
         assert time.monotonic() - killed < 15
         released.set()
     assert caller.ending()[0] == 0
@@ -121,15 +128,17 @@ def test_a_run_waits_for_a_worker_then_for_approval_through_restarts(address, sp
     (tmp_path / "my_tools.py").write_text("def post(body):\n    return 'posted ' + body\n")
     worker = [*THREADLANG, "worker", "x_flow.py", "--temporal", address, "--tools", "my_tools.py"]
 
-    caller = spawn(sys.executable, "x_flow.py", "--temporal", address, "--input", "x=this")
+    caller = spawn(
+        sys.executable, "x_flow.py", "--temporal", address, "--input", "x=this", cold=True
+    )
     caller.read_until("no worker is serving")
-    first = spawn(*worker)
+    first = spawn(*worker, cold=True)
     caller.read_until(r"\| Post this\?")
     approve = shlex.split(caller.read_until("--reject. with: .*?( approve .*)")[1])
-    caller.send_signal(signal.SIGINT)
+    caller.process.send_signal(signal.SIGINT)
     again = shlex.split(caller.read_until("wait for it again with: (.*)")[1])
     assert caller.ending()[0] == 130
-    first.terminate()
+    first.process.terminate()
     assert first.ending()[0] == 0
 
     assert spawn(*THREADLANG, *approve).ending() == (0, "", "approved gate\n")
