@@ -51,6 +51,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def moment(iso: str) -> str:
+    """A stored time, to the second."""
+    return f"{iso[:10]} {iso[11:19]} UTC"
+
+
 def use_utf8() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

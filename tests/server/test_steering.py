@@ -150,14 +150,19 @@ def test_a_server_upgrades_a_waiting_run_only_when_told_to(start, tmp_path):
         (tmp_path / "gated_flow.py").write_text(compile_source(source), "utf-8")
         return start("--dry-run", "--workflow", tmp_path / "gated_flow.py", *flags)
 
-    server = serve(GATED)
+    first = GATED.replace("step gate", 'step draft { llm "m" { "Draft" } } step gate')
+    server = serve(first)
     body = {"workflow": parse_program(GATED).name, "inputs": {"x": "it"}}
     run_id = server.reach(server.post("/runs", body).json["run_id"], "waiting")["id"]
     server.kill()
-    edited = GATED.replace("shipped", "on its way")
+    edited = first.replace("shipped", "on its way")
     server = serve(edited)
     assert "--upgrade" in server.post(f"/runs/{run_id}/resume").refused(409)
     server.kill()
-    server = serve(edited, "--upgrade")
+    server = serve(edited.replace("Draft", "Other"), "--upgrade")
     server.post(f"/runs/{run_id}/approve")
+    assert "cannot be upgraded" in server.reach(run_id, "failed")["error"]
+    server.kill()
+    server = serve(edited, "--upgrade")
+    server.post(f"/runs/{run_id}/resume")
     assert server.reach(run_id)["output"] == "on its way"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, assert_never
+from typing import Literal, NamedTuple, assert_never
 
 from runtime_support.limits import DEFAULT_LOOP_LIMIT
 
@@ -32,12 +32,18 @@ Ends = list[tuple[str, str]]
 """Arrows that have no head yet: the node that each leaves, and its label."""
 
 
+Kind = Literal["start", "step", "control", "join", "return", "emit_value", "emit"]
+"""`emit` is an `emit text` or an `emit llm`, and `control` is any other statement."""
+
+
 class Node(NamedTuple):
+    kind: Kind
     lines: list[str]
-    step: str | None = None
-    """The name of the step that it stands for."""
-    is_terminal: bool = False
-    """Whether it is the start, a `return` or the `emit`."""
+
+    @property
+    def step(self) -> str | None:
+        """The name of the step that it stands for."""
+        return self.lines[0] if self.kind == "step" else None
 
 
 class Arrow(NamedTuple):
@@ -70,15 +76,15 @@ class Chart:
         self.arrows: list[Arrow] = []
         self._lines: list[str] = []
         self._depth = 1
-        start = self._node([], _TERMINAL, self._program.name)
+        start = self._node([], _TERMINAL, self._program.name, kind="start")
         ends = self._block(self._program.steps, [(start, "")])
         match emit := self._program.emit:
             case n.EmitLlm():
-                self._node(ends, _TERMINAL, "emit llm", self._models(emit))
+                self._node(ends, _TERMINAL, "emit llm", self._models(emit), kind="emit")
             case n.EmitText():
-                self._node(ends, _TERMINAL, "emit text")
+                self._node(ends, _TERMINAL, "emit text", kind="emit")
             case n.EmitValue():
-                self._node(ends, _TERMINAL, "emit value")
+                self._node(ends, _TERMINAL, "emit value", kind="emit_value")
             case _:
                 assert_never(emit)
 
@@ -106,11 +112,10 @@ class Chart:
     def _statement(self, statement: n.Statement, ends: Ends) -> Ends:
         if isinstance(statement, n.Step):
             shape, *lines = self._step(statement)
-            step = statement.name.text
-            return [(self._node(ends, shape, step, *lines, step=step), "")]
+            return [(self._node(ends, shape, statement.name.text, *lines, kind="step"), "")]
         match statement:
             case n.Return(value):
-                self._node(ends, _TERMINAL, f"return {self._written(value)}")
+                self._node(ends, _TERMINAL, f"return {self._written(value)}", kind="return")
                 return []
             case n.If(clauses, otherwise):
                 after: Ends = []
@@ -131,7 +136,7 @@ class Chart:
             case n.Parallel(members):
                 fork = [(self._node(ends, _CONTROL, "parallel"), "")]
                 joined = [end for member in members for end in self._statement(member, fork)]
-                return [(self._node(joined or fork, _CONTROL, "join"), "")]
+                return [(self._node(joined or fork, _CONTROL, "join", kind="join"), "")]
         assert_never(statement)
 
     def _models(self, step: n.ModelStep | n.EmitLlm) -> str:
@@ -194,7 +199,7 @@ class Chart:
                 ends = [(self._node(ends, _CONTROL, text, condition), "")]
 
         if isinstance(loop, n.For) and loop.parallel:
-            return [(self._node(ends, _CONTROL, "join"), "")]
+            return [(self._node(ends, _CONTROL, "join", kind="join"), "")]
         self.arrows += [Arrow(tail, head, text or "next", jump=True) for tail, text in ends]
         return [(head, "done")]
 
@@ -207,11 +212,9 @@ class Chart:
         self._depth -= 1
         self._line("end")
 
-    def _node(
-        self, ends: Ends, shape: tuple[str, str], *lines: str, step: str | None = None
-    ) -> str:
+    def _node(self, ends: Ends, shape: tuple[str, str], *lines: str, kind: Kind = "control") -> str:
         node = f"n{len(self._lines)}"
-        self.nodes[node] = Node([line for line in lines if line], step, shape is _TERMINAL)
+        self.nodes[node] = Node(kind, [line for line in lines if line])
         self._line(f"{node}{shape[0]}{label(*lines)}{shape[1]}")
         self.arrows += [Arrow(tail, node, text) for tail, text in ends]
         return node

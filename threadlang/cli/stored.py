@@ -19,7 +19,7 @@ from runtime_support.store import (
     check_filter,
 )
 
-from ..terminal import as_json, note, printable, shortened, table, write_result
+from ..terminal import as_json, moment, note, printable, shortened, table, write_result
 from .commands import Argument, Option, UsageError, as_bad_usage
 
 RunId = Annotated[str, Argument(metavar="RUN_ID", help="The run.")]
@@ -83,7 +83,7 @@ def show(run_id: RunId, store: StorePath, in_json: AsJSON = False) -> None:
         ("run", run.id),
         ("workflow", run.program_name),
         ("status", _status(run)),
-        ("created", _time(run.created_at)),
+        ("created", moment(run.created_at or "")),
         ("calls", f"{metrics.model_calls} model, {metrics.tool_calls} tool{tokens}"),
     ]
     if metrics.cost_usd_by_step:
@@ -111,7 +111,7 @@ def _question_facts(asked: ApprovalRecord) -> Iterator[tuple[str, str]]:
         kind, verdict = "approval", "approved" if asked.approved else "rejected"
     else:
         kind, verdict = "question", "answered"
-    state = f"{verdict} {_time(asked.answered_at)}" if asked.answered_at else "waits"
+    state = f"{verdict} {moment(asked.answered_at)}" if asked.answered_at else "waits"
     yield kind, f"{asked.site} {state}: {asked.question}"
     if asked.is_approval:
         return
@@ -128,13 +128,9 @@ def _status(run: RunRecord | RunPreview) -> str:
     return f"{status} (dry)" if run.dry else status
 
 
-def _time(moment: str | None) -> str:
-    return f"{moment[:19].replace('T', ' ')} UTC" if moment else ""
-
-
 def _cells(run: RunPreview) -> tuple[str, ...]:
     outcome = run.error or ", ".join(run.waiting) or run.output
-    facts = run.id, run.program_name, _status(run), _time(run.created_at)
+    facts = run.id, run.program_name, _status(run), moment(run.created_at or "")
     return *facts, _brief(run.input, 30), _brief(outcome, 60)
 
 
@@ -156,5 +152,5 @@ def _drawn(timeline: Timeline) -> Iterator[str]:
     for bar, line in zip(timeline.bars, table([*map(cells, timeline.bars)]), strict=True):
         if bar.attempt != attempt:
             attempt = bar.attempt
-            yield from ("", f"attempt {attempt}, {_time(timeline.attempts[attempt - 1])}")
+            yield from ("", f"attempt {attempt}, {moment(timeline.attempts[attempt - 1])}")
         yield f"  {line}"

@@ -27,8 +27,9 @@ async def submit_run(service: RunService, request: Request, body: schemas.Submis
     if key is not None and not 0 < len(key) <= MAX_KEY_CHARS:
         raise HTTPException(400, f"Idempotency-Key must have 1 to {MAX_KEY_CHARS} characters")
     workflow = await _workflow_in(service.catalog, request, body)
-    place = service.storage.on_thread if request.state.large else service.storage.on_loop
-    run_id = await place(lambda: _enqueue(service, workflow, body.inputs, key))
+    run_id = await service.storage.transact(
+        lambda: _enqueue(service, workflow, body.inputs, key), large=request.state.large
+    )
     service.workers.wake()
     await service.storage.sync()  # The run is on the disk before its id is given.
     location = f"{request.scope['app_root_path']}/runs/{run_id}"
@@ -188,7 +189,7 @@ def list_workflows(service: RunService, _: Request) -> JSON:
 
 async def get_health(service: RunService, _: Request) -> Response:
     try:
-        await service.storage.on_loop(service.store.check_health)
+        await service.storage.transact(service.store.check_health)
     except rt.StoreError as error:
         problem = public_reason(error)
         return json_response({"ok": False, "database": "unavailable", "error": problem}, 503)

@@ -14,7 +14,7 @@ from .api import ROUTES
 from .dashboard import PAGES
 from .guard import Guard, is_page
 from .messages import error_response
-from .pages import error_page, wants_page
+from .pages import page, wants_page
 from .routes import to_starlette
 from .service import RunService
 from .sessions import Credentials
@@ -70,5 +70,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         message = "the server failed; its log has the cause" if status == 500 else str(error)
         headers = {"Retry-After": "1"} if status in (429, 503) else None
     if wants_page(request):
-        return error_page(request, status, message, headers)
+        return page(request, "error.html", status, headers, status=status, message=message)
     return error_response(status, message[:_MESSAGE_CHARS], headers)

@@ -32,7 +32,7 @@ class Catalog:
     def __init__(
         self, modules: Iterable[AnyWorkflow], client: object, tools: object, options: Options
     ) -> None:
-        self.client = client
+        self._client = client
         self.dry = rt.as_model_client(client).dry_run
         self.upgrade = options.get("upgrade", False)
         self._tools = tools
@@ -58,7 +58,7 @@ class Catalog:
         own = {old: new for old, new in models.items() if old == "*" or old in workflow.models}
         options = self._options | Options(models=own)
         try:
-            config = workflow.configure(self.client, self._tools, options, durable=True)
+            config = workflow.configure(self._client, self._tools, options, durable=True)
         except rt.LLMError as error:
             raise SetupError(
                 f"{workflow.name} calls a model, and the server has no provider: {error}"

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from runtime_support import compact, show_cost
 from runtime_support.store import Bar
 
-from ..terminal import printable
+from ..terminal import moment, printable
 
 _BLOCK_CHARS = 20_000
 _NONE = "–"
@@ -69,7 +69,7 @@ def cost(dollars: float | None) -> str:
     return _NONE if dollars is None else show_cost(dollars)
 
 
-def count(value: int | None) -> str:
+def number(value: int | None) -> str:
     return _NONE if value is None else f"{value:,}"
 
 
@@ -91,10 +91,6 @@ def duration(ms: float | None) -> str:
     return f"{minutes} min {seconds} s"
 
 
-def moment(iso: str) -> str:
-    return f"{iso[:10]} {iso[11:19]} UTC"
-
-
 def short_id(run_id: str) -> str:
     """A generated id starts with the time, so its end tells it apart."""
     return run_id if len(run_id) <= 20 else f"…{run_id[-10:]}"
@@ -102,5 +98,5 @@ def short_id(run_id: str) -> str:
 
 FILTERS = (
     *(block, line, isolated, gist, answered_by, labelled),
-    *(cost, count, percent, duration, moment, short_id),
+    *(cost, number, percent, duration, moment, short_id),
 )

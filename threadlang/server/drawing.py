@@ -63,7 +63,7 @@ def _chart_beside(module: AnyWorkflow) -> Chart | None:
 
 
 def _chain(run: RunRecord, timeline: Timeline) -> tuple[Mapping[str, Node], Sequence[Arrow]]:
-    nodes = {"<start>": Node([run.program_name], is_terminal=True)}
-    nodes |= {step: Node([step], step) for step in steps_by_pass(timeline)}
-    nodes["<end>"] = Node(["end"], is_terminal=True)
+    nodes = {"<start>": Node("start", [run.program_name])}
+    nodes |= {step: Node("step", [step]) for step in steps_by_pass(timeline)}
+    nodes["<end>"] = Node("emit_value", ["end"])
     return nodes, [Arrow(tail, head) for tail, head in pairwise(nodes)]

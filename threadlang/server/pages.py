@@ -74,12 +74,6 @@ def wants_page(request: Request) -> bool:
     return is_page(request.scope["path"]) and "text/html" in request.headers.get("accept", "")
 
 
-def error_page(
-    request: Request, status: int, message: str, headers: Mapping[str, str] | None
-) -> Response:
-    return page(request, "error.html", status, headers, status=status, message=message)
-
-
 @dataclass
 class Slice:
     """One page of a list, with the links to its neighbours."""

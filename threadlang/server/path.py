@@ -40,7 +40,9 @@ def steps_by_pass(timeline: Timeline) -> dict[str, dict[Passes, Progress]]:
     """The workflow's own steps. One that has not ended is in the state of what it waits for."""
     groups: dict[tuple[str, Passes], dict[Site, Progress]] = defaultdict(dict)
     for site, progress in timeline.steps.items():
-        outer = Site(site.partition("/")[0])
+        outer = site
+        while outer.caller:
+            outer = outer.caller
         groups[outer.step, (*outer.passes,)][site] = progress
     steps: dict[str, dict[Passes, Progress]] = defaultdict(dict)
     for (name, passes), group in groups.items():
@@ -142,9 +144,7 @@ class PathTaken:
         if not self._done.get(name, name in self.visits):
             return
         for arrow in self._out[name] if name in self._ran or len(self._out[name]) == 1 else ():
-            head = self._nodes[arrow.head]
-            certain = not (head.step or head.is_terminal or head.lines == ["join"])
-            if certain or arrow.head in self.visits:
+            if self._nodes[arrow.head].kind == "control" or arrow.head in self.visits:
                 self._take(arrow)
 
     def _exit(self, timeline: Timeline, ending: Progress) -> str | None:
@@ -161,7 +161,6 @@ class PathTaken:
         for name in reached:
             heads = dict.fromkeys(arrow.head for arrow in self._out[name])
             reached += [head for head in heads if not (self._nodes[head].step or head in reached)]
-        exits = [name for name in reached[1:] if self._nodes[name].is_terminal]
-        if self._nodes[emit].lines[0] in ("emit text", "emit llm"):  # These would have left a mark.
-            exits = [name for name in exits if name != emit]
+        # Any other `emit` would have left a mark.
+        exits = [name for name in reached if self._nodes[name].kind in ("return", "emit_value")]
         return exits[0] if len(exits) == 1 else None

@@ -97,8 +97,10 @@ class Storage:
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    async def on_loop(self, operation: Callable[[], T]) -> T:
-        """For one short transaction, which costs less than handing it to a thread."""
+    async def transact(self, operation: Callable[[], T], *, large: bool = False) -> T:
+        """For one transaction. Unless its values are `large`, a thread would cost more than it."""
+        if large:
+            return await self.on_thread(operation)
         loop = asyncio.get_running_loop()
         deadline = loop.time() + LOCK_SECONDS
         while True:

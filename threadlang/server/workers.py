@@ -84,7 +84,7 @@ class Workers:
     async def _dispatch(self) -> None:
         self._wanted.clear()
         for _ in range(_CLAIMS_IN_A_ROW):
-            if not (run_id := await self._storage.on_loop(self._claim)):
+            if not (run_id := await self._storage.transact(self._claim)):
                 break
             task = asyncio.create_task(self._execute(run_id))
             self._running[task] = run_id
@@ -112,8 +112,9 @@ class Workers:
         problem = None
         try:
             large = self._store.claimed[run_id].input_bytes > SMALL_BODY_BYTES
-            place = self._storage.on_thread if large else self._storage.on_loop
-            if record := await place(lambda: self._store.get_run(run_id)):
+            if record := await self._storage.transact(
+                lambda: self._store.get_run(run_id), large=large
+            ):
                 await self._catalog.run(record, self._store)
         except (Suspended, RunCancelled):
             pass
