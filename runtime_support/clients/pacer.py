@@ -35,6 +35,7 @@ _KEEPS_PLACE = 3
 """After this many refusals a call goes to the back, in case it is the call that is at fault."""
 _PASSED_OVER, _PASSED_OVER_SECONDS = 10, 300.0
 _LONGEST_UNASKED_PAUSE = 5.0
+_BETWEEN_LOOKS = 5.0
 _MAX_PACERS = 1024
 
 
@@ -231,10 +232,12 @@ class Pacer:
 
     def _advance(self) -> None:
         """Give turns to as many as may go, and set an alarm for the next."""
-        now = monotonic()
+        now, loops = monotonic(), self._loops_in_use()
         while self._line:
             first = self._line[0]
             if not first.left and (opens := self._opens_at(first.place)) > now:
+                if loops - {first.place.loop}:  # Nothing tells us when a loop is closed.
+                    opens = min(opens, now + _BETWEEN_LOOKS)
                 if opens < self._alarm:
                     self._alarm = opens
                     network.start(self._ring(opens))  # A caller's own loop may be blocked.
@@ -242,6 +245,16 @@ class Pacer:
             heapq.heappop(self._line)
             if not first.left and first.call(None):
                 self._admit(first.place, now, held=True)
+                loops.add(first.place.loop)
+
+    def _loops_in_use(self) -> set[asyncio.AbstractEventLoop]:
+        """Those of the running calls. A call whose loop was closed under it loses its turn."""
+        loops = {place.loop for place in [*self._running]}
+        if closed := {loop for loop in loops if loop.is_closed()}:
+            for place in [each for each in [*self._running] if each.loop in closed]:
+                place.attempt = None
+                self._running.discard(place)
+        return loops - closed
 
     async def _ring(self, moment: float) -> None:
         await asyncio.sleep(moment - monotonic())

@@ -127,6 +127,17 @@ def test_a_cancelled_call_gives_up_its_place(world):
     assert world.seconds < 11 and pacer.calls_held_back() == 0
 
 
+@pytest.mark.parametrize("closed_after", [0, 60])
+def test_a_call_whose_loop_is_closed_under_it_gives_up_its_place(world, closed_after):
+    client = world.client(limited_by(Account()), max_concurrency=1)
+    other = asyncio.new_event_loop()
+    line = pacer.pacer_for(client._account, "m")
+    other.run_until_complete(line.enter(pacer.Place(pacer.KnownLimits(), None, other)))
+    world.loop.call_at(START + closed_after, other.close)
+    assert world.ask([client]) == ["ok"]
+    assert closed_after <= world.seconds < closed_after + 6
+
+
 def test_threads_loops_and_streams_share_one_line(provider, shape):
     provider.account = Account(at_once=2, latency=0.005)
 
