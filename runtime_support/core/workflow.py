@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypedDict, TypeVar
 
 from ..contracts.inputs import InputSpec
@@ -22,7 +22,7 @@ from .calling import drive
 from .calls import Question
 from .config import Config, WorkflowRun, process_observers
 from .context import Context
-from .events import ContextSet, Emitted, Failed, Produced, WorkflowCalled, render
+from .events import ContextSet, Emitted, Failed, Produced, Rendered, WorkflowCalled, render
 from .executor import Executor, LocalExecutor, unanswerable
 from .fitness import fitted, require_prices
 from .model_steps import ModelStep
@@ -144,6 +144,12 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
         kinds = {step.sends_turns: step for step in reversed(self.model_steps)}
         self._demanding = [*kinds.values()] if self._is_plain else self.model_steps
         """The steps to check a client against. Plain ones differ only in the method they need."""
+
+    @cached_property
+    def has_files(self) -> bool:
+        """Whether a run can meet a file. Each comes from an input or from a step."""
+        shapes = [*self.inputs.shapes.values(), *[step.shape for step in self.all_steps]]
+        return any(shape.has_files for shape in shapes)
 
     def check_files(self, inputs: Mapping[str, object], config: Config | None = None) -> None:
         """Refuse an input file that a step attaches, and its client or any provider cannot take."""
@@ -302,6 +308,16 @@ class Workflow(Generic[InputsT, OutputT, StepsT]):
             raise
         outputs: Any = ctx.outputs
         return Result(output, outputs, ctx.log, config.run_id)
+
+    def result_from_json(
+        self, output: object, outputs: Mapping[str, object], trace: list[TraceEvent], run_id: str
+    ) -> Result[OutputT, StepsT]:
+        """The result of a run that a store or Temporal has kept."""
+        typed: Any = {
+            name: self.steps[name].shape.convert(value) if name in self.steps else value
+            for name, value in outputs.items()
+        }
+        return Result(self.output.convert(output), typed, [*map(Rendered.of, trace)], run_id)
 
 
 AnyWorkflow = Workflow[Any, Any, Any]

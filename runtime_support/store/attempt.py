@@ -33,27 +33,26 @@ class Attempt(LogJournal):
 
     offload: Offload
     """The executor's way of sleeping while the database is locked."""
-    has_approver = False
-    deferred: Callable[[Connection], None] | None = None
-    """Creates the run as part of its first commit."""
-    _files_kept = _writes_synced = 0
-    owner: str | None = None
-    run = 0
-    input_bytes = 0
-    """The size of the stored inputs of a run that it took over."""
-    settled = False
-    """Whether the run's row is known to name this attempt no longer."""
-    _released = False
 
     def __init__(self, database: Database, owners: Owners, run_id: str) -> None:
         super().__init__()
         self.run_id = run_id
         self.database = database
+        self.run = 0
+        """The number of the run's row."""
+        self.input_bytes = 0
+        """The size of the stored inputs of a run that it took over."""
+        self.deferred: Callable[[Connection], None] | None = None
+        """Creates the run as part of its first commit."""
+        self.settled = False
+        """Whether the run's row is known to name this attempt no longer."""
         self._owners = owners
+        self._owner: str | None = None
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
+        self._files_kept = self._writes_synced = 0
         self._started = monotonic()
-        self._unwritable = False
+        self._unwritable = self._released = False
 
     def expect_files(self, inputs: object) -> None:
         """Store the files of the inputs, and of tools' results, with the next write after each."""
@@ -64,8 +63,8 @@ class Attempt(LogJournal):
 
     def create(self, db: Connection, row: records.Row) -> str:
         """Become the owner of a new run, and give its identity."""
-        self.owner = self._owners.hold(self.run_id, self)
-        row = {**row, "id": self.run_id, "status": "running", "owner": self.owner}
+        self._owner = self._owners.hold(self.run_id, self)
+        row = {**row, "id": self.run_id, "status": "running", "owner": self._owner}
         self.run, identity = self.database.add_run(db, row)
         files.keep(db, self.run, self.files)
         return identity
@@ -83,17 +82,15 @@ class Attempt(LogJournal):
                 "it can resume when that has stopped"
             )
         self._owners.clear_away(row["owner"])
-        self.owner = self._owners.hold(self.run_id, self)
+        self._owner = self._owners.hold(self.run_id, self)
         self.run, self.input_bytes = row["number"], len(row["inputs"])
         self.continue_from(History.load(db, self.run))
         self._written = self.history.commits, 0
-        if self.has_approver:  # It gets the open questions, so nobody else may answer them.
-            approvals.ask(db, self.run, None)
         self.answers = approvals.answers(db, self.run, self.history.outputs)
         db.execute(
             "UPDATE runs SET status = 'running', owner = ?, error = NULL, updated_at = ? "
             "WHERE number = ?",
-            (self.owner, log.now(), self.run),
+            (self._owner, log.now(), self.run),
         )
 
     def settle(
@@ -108,7 +105,7 @@ class Attempt(LogJournal):
         """Store what is left, and give up the run. An interrupted run has no `status`."""
         self._create_if_deferred(db)
         query = "SELECT queued, cancelling FROM runs WHERE number = ? AND owner = ?"
-        if not (found := db.execute(query, (self.run, self.owner)).fetchone()):
+        if not (found := db.execute(query, (self.run, self._owner)).fetchone()):
             raise self._lost()
         queued, cancelling = found
         asked = waiting or (self.history.commits and status == "completed")
@@ -135,9 +132,9 @@ class Attempt(LogJournal):
             f"{self.database.name} was removed"
         )
 
-    async def write(self, work: Callable[..., T], *args: Any) -> T:
+    def write(self, work: Callable[..., T], *args: Any) -> Awaitable[T]:
         """Do work as one transaction."""
-        return await self._retry(self.database.writer.transact, work, *args)
+        return self._retry(self.database.writer.transact, work, *args)
 
     async def end(self, status: str | None, **outcome: Any) -> None:
         """`settle` as a transaction of its own."""
@@ -183,8 +180,8 @@ class Attempt(LogJournal):
 
     def _append(self, db: Connection, items: list[Item]) -> None:
         self._create_if_deferred(db)
-        if not db.execute(_APPEND, (*self._row_of(db, items), self.run, self.owner)).rowcount:
-            if records.require(db, self.run_id)["owner"] != self.owner:
+        if not db.execute(_APPEND, (*self._row_of(db, items), self.run, self._owner)).rowcount:
+            if records.require(db, self.run_id)["owner"] != self._owner:
                 raise self._lost()
             raise RunCancelled(f"run {self.run_id} was cancelled")
 

@@ -42,12 +42,11 @@ class Supervisor(Protocol):
 class Database:
     """A writer, and readers that do not hold it up. Opening changes only an empty file."""
 
-    supervisor: Supervisor | None = None
-    _legacy: LegacyStore | None = None
-
     def __init__(self, name: str, *, create: bool, timeout: float) -> None:
         self.name = name
         self.timeout = timeout
+        self.supervisor: Supervisor | None = None
+        self._legacy: LegacyStore | None = None
         try:
             self._file = StoreFile(name, create=create)
         except OSError as error:

@@ -8,13 +8,12 @@ from typing import Any
 
 from ..contracts.files import load_files
 from ..contracts.values import plain
-from ..core.events import Log, Rendered
 from ..core.executor import LocalExecutor
 from ..core.metrics import usages
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, mark_refused
 from ..errors import InputError, StoreError, Suspended, WorkflowError, describe_error
-from . import records
+from . import approvals, records
 from .attempt import Attempt
 from .edits import first_difference, is_edited, read_run, setups_of
 from .errors import RunBusy, RunMismatch
@@ -28,19 +27,17 @@ async def execute(
     """Start, resume or look up a run. It suspends only in `executor.offload`."""
     config, run_id = executor.config, attempt.run_id
     attempt.offload = executor.offload
-    attempt.has_approver = config.approver is not None or config.answerer is not None
     attempt.writing_tools = [name for name, tool in config.tools.items() if tool.spec.side_effects]
-    has_files = _has_files(workflow)
     try:
         try:
             claim = _Claim(workflow, executor, attempt, workflow.inputs.plain(inputs))
-            if has_files:
+            if workflow.has_files:
                 attempt.expect_files(claim.inputs)
             executor.config = config._replace(run_id=run_id)
             if config.run_id is None and not config.listeners:
                 attempt.deferred = claim.create  # Until its first call, nobody can know of it.
             elif finished := await claim.resume():
-                return _with_bytes(finished) if has_files else finished
+                return _with_bytes(workflow, finished)
         except WorkflowError as error:
             mark_refused(error, config.run_id)
             raise
@@ -54,7 +51,7 @@ async def execute(
         except StoreError as error:
             error.trace, error.run_id = result.trace, run_id
             raise
-        return _with_bytes(result) if has_files else result
+        return _with_bytes(workflow, result)
     except BaseException as ending:
         if attempt.run or (attempt.deferred and not isinstance(ending, StoreError)):
             await _end_early(attempt, ending)
@@ -63,15 +60,10 @@ async def execute(
         attempt.release()
 
 
-def _has_files(workflow: AnyWorkflow) -> bool:
-    """Whether a run can meet a file. Each comes from an input or from a step."""
-    shapes = [*workflow.inputs.shapes.values(), *[step.shape for step in workflow.all_steps]]
-    return any(shape.has_files for shape in shapes)
-
-
-def _with_bytes(result: Result[Any, Any]) -> Result[Any, Any]:
+def _with_bytes(workflow: AnyWorkflow, result: Result[Any, Any]) -> Result[Any, Any]:
     """A result whose files can still be read when the store is closed."""
-    load_files(plain([result.output, result.step_outputs], math.inf))
+    if workflow.has_files:
+        load_files(plain([result.output, result.step_outputs], math.inf))
     return result
 
 
@@ -113,13 +105,12 @@ class _Claim:
     def _definition(self, db: Connection) -> records.Row:
         """Store the workflow's texts, and give what a run's row says of them."""
         workflow, cache = self.workflow, self.attempt.database.writer.cache
-        fingerprint, source = key = workflow.fingerprint, workflow.source
-        if key not in cache:
+        name, fingerprint = workflow.name, workflow.fingerprint
+        if fingerprint not in cache:
             records.keep_setups(db, fingerprint, setups_of(workflow))
-            texts = records.keep_texts(db, fingerprint, workflow.definition, source)
-            cache[key] = {"program_name": workflow.name, "fingerprint": fingerprint, **texts}
-        row: records.Row = cache[key]
-        return row
+            cache[fingerprint] = True
+        texts = records.keep_texts(db, fingerprint, workflow.definition, workflow.source)
+        return {"program_name": name, "fingerprint": fingerprint, **texts}
 
     def create(self, db: Connection) -> None:
         row = self._definition(db) | {"dry": self.dry, "inputs": pack(self.inputs)}
@@ -139,7 +130,7 @@ class _Claim:
 
     def find(self, db: Connection) -> Result[Any, Any] | None:
         """Create or take the run, or give its result if it has completed."""
-        attempt, fingerprint = self.attempt, self.workflow.fingerprint
+        attempt, config, fingerprint = self.attempt, self.executor.config, self.workflow.fingerprint
         row = records.find(db, attempt.run_id)
         if row is None:
             self.create(db)
@@ -151,6 +142,9 @@ class _Claim:
         if not attempt.run:  # A worker has its run from the queue already.
             attempt.take(db, row)
             db.execute("UPDATE runs SET cancelling = 0 WHERE number = ?", [attempt.run])
+            if config.approver is not None or config.answerer is not None:
+                # That gets the open questions, so nobody else may answer them.
+                approvals.ask(db, attempt.run, None)
         # A run of version 1.0 has no identity, and keeps the keys that it had.
         identity = row["identity"] or f"{row['fingerprint'] or fingerprint}:{attempt.run_id}"
         changes: records.Row = {"fingerprint": fingerprint, "identity": identity}
@@ -197,12 +191,8 @@ class _Claim:
         return sorted({name for name, _ in before ^ after})
 
     def _result(self, row: records.Row, history: History) -> Result[Any, Any]:
-        steps, linked = self.workflow.steps, self.attempt.linked
-        outputs = {
-            name: steps[name].shape.convert(value) if name in steps else value
-            for name, value in linked(history.step_outputs).items()
-        }
-        log: Log = [*map(Rendered.of, history.trace(first_attempt=-1))]
-        return Result(
-            self.workflow.output.convert(linked(unpack(row["output"]))), outputs, log, row["id"]
-        )
+        linked = self.attempt.linked
+        output = linked(unpack(row["output"]))
+        outputs = {name: linked(value) for name, value in history.step_outputs.items()}
+        trace = history.trace(first_attempt=-1)
+        return self.workflow.result_from_json(output, outputs, trace, row["id"])

@@ -24,8 +24,8 @@ TIMED = ("event", "begin", "end")
 class History:
     def __init__(self) -> None:
         self.commits = 0
-        self.attempts: list[list[Item]] = []
-        """The event items of each attempt."""
+        self.attempts: list[list[tuple[list[int], TraceEvent]]] = []
+        """The events of each attempt, each after its place in program order."""
         self._times: list[list[int]] = []
         """When each attempt's events happened, and its calls began and ended."""
         self.events: list[e.Event] = []
@@ -55,9 +55,9 @@ class History:
 
     def _add(self, item: Item) -> None:
         match item:
-            case "event", _, _, phase, message, data:
-                self.attempts[-1].append(item)
-                self.events.append(event := parse_event(TraceEvent(phase, message, data)))
+            case "event", _, order, phase, message, data:
+                self.attempts[-1].append((order, shown := TraceEvent(phase, message, data)))
+                self.events.append(event := parse_event(shown))
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
                 elif isinstance(event, e.FellBack):
@@ -84,7 +84,7 @@ class History:
             case "forget", site:
                 self._calls(site).give_up()
             case "output", site, *value:
-                self.outputs[site] = value[0] if value else self.attempts[-1][-1][5]["output"]
+                self.outputs[site] = value[0] if value else self._last_event.data["output"]
                 self.unfinished.pop(site, None)
             case "result", dict(step_outputs):
                 self.step_outputs = step_outputs
@@ -92,15 +92,19 @@ class History:
                 latest = {Site(site).without_passes: value for site, value in self.outputs.items()}
                 self.step_outputs = {name: latest[name] for name in names}
 
+    @property
+    def _last_event(self) -> TraceEvent:
+        return self.attempts[-1][-1][1]
+
     def _calls(self, site: str) -> _Calls:
         return self.unfinished.get(site) or self.unfinished.setdefault(site, _Calls())
 
     def trace(self, first_attempt: int = 0) -> list[TraceEvent]:
         """The events of the attempts in turn, each attempt's in program order."""
         return [
-            TraceEvent(*item[3:])
-            for items in self.attempts[first_attempt:]
-            for item in sorted(items, key=itemgetter(2))
+            event
+            for events in self.attempts[first_attempt:]
+            for _, event in sorted(events, key=itemgetter(0))
         ]
 
     def metrics(

@@ -23,12 +23,11 @@ class LogJournal:
     the attempt completes, since its trace is then the run's result.
     """
 
-    writing_tools: Collection[str] = ()
-    link: Callable[[Any], Any] | None = None
-    """Gives stored JSON its files back. It is set only for a workflow that may have files."""
-
     def __init__(self) -> None:
         self.history = History()
+        self.writing_tools: Collection[str] = ()
+        self.link: Callable[[Any], Any] | None = None
+        """Gives stored JSON its files back. It is set only for a workflow that may have files."""
         self.answers: dict[str, Any] = {}
         """By the identity of their questions."""
         self.items: list[Item] = []

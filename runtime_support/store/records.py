@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import attrgetter
 from sqlite3 import Connection
 from typing import Any, Literal, get_args
@@ -149,10 +150,22 @@ def keep_text(db: Connection, text: str | None, name: str | None = None) -> str 
 def keep_texts(
     db: Connection, fingerprint: str, definition: bytes | None, source: str | None
 ) -> Row:
-    """Store a workflow's definition and source, and give what a run's row says of them."""
+    """Store a workflow's definition and source, and give what a run's row says of them.
+
+    They are looked for at every run, since another process may have pruned them.
+    """
+    row = _describe(definition, source)
     keep_text(db, definition.decode() if definition else None, fingerprint)
-    version = unpack(definition).get("ir_version") if definition else None
-    return {"program_sha256": keep_text(db, source), "ir_version": version}
+    keep_text(db, source, row["program_sha256"])
+    return row
+
+
+@lru_cache(maxsize=32)
+def _describe(definition: bytes | None, source: str | None) -> Row:
+    return {
+        "program_sha256": None if source is None else sha256(source),
+        "ir_version": unpack(definition).get("ir_version") if definition else None,
+    }
 
 
 def keep_setups(db: Connection, fingerprint: str, setups: object) -> None:

@@ -246,7 +246,6 @@ class RunStore:
         total = 0
         while deleted := self.database.write(queue.prune_some, keep):
             total += deleted
-            self.database.writer.cache.clear()
         return total
 
     # The queue

@@ -130,7 +130,8 @@ async def _carried_over(
     """What a new execution's request takes from one that failed, if that left a mark outside."""
     handle = client.get_workflow_handle(ended.id, run_id=ended.run_id)
     started = await read_start(client, handle)
-    before, past = started.request, await Past.read(client, handle)
+    before, past = started.request, Past()
+    await past.add(client, handle)
     if not ("earlier" in before or past.left_a_mark):
         return {}
     _require_same_run(flow, ended.id, started, dry_run, inputs)

@@ -71,22 +71,14 @@ class Earlier:
 
 
 async def _read(client: Client, run_id: str, executions: Sequence[str]) -> _Loaded:
-    whole, answers = loaded = _Loaded(Past(), {})
+    loaded = _Loaded(Past(), {})
     for execution in executions:
         handle = client.get_workflow_handle(run_id, run_id=execution)
         try:
-            past, answered = (
-                await Past.read(client, handle),
-                await answered_questions(client, handle),
-            )
+            await loaded.past.add(client, handle)
+            for site, pair in (await answered_questions(client, handle)).items():
+                loaded.answers.setdefault(site, []).append(pair)
         except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:  # Retention has removed it.
-                continue
-            raise
-        for site, found in past.replies.items():
-            whole.replies[site] = whole.replies.get(site, {}) | found if found else {}
-        whole.lost |= past.lost
-        whole.repeats += past.repeats
-        for site, pair in answered.items():
-            answers.setdefault(site, []).append(pair)
+            if error.status != RPCStatusCode.NOT_FOUND:  # Else retention has removed it.
+                raise
     return loaded

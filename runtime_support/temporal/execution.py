@@ -13,12 +13,10 @@ from temporalio.common import RawValue
 
 from ..contracts.values import Tags, plain
 from ..core.config import Config
-from ..core.events import Log, Rendered
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, checked_concurrency
 from ..errors import InputError, LimitError, WorkflowError, describe_error
 from ..limits import MAX_TEMPORAL_PAYLOAD_BYTES
-from ..trace import TraceEvent
 from . import payloads
 from .approvals import ANSWER, as_answer
 from .executor import TemporalExecutor
@@ -106,16 +104,6 @@ def workflow_class(
     made = type(Execution.__name__, (Execution,), {**members, "run": Execution.run})
     made.__module__ = __name__
     return workflow.defn(name=task_queue(flow, dry_run=dry_run), sandboxed=False)(made)
-
-
-def to_result(flow: AnyWorkflow, sent: dict[str, Any], run_id: str) -> Result[Any, Any]:
-    outputs = {name: flow.steps[name].shape.convert(value) for name, value in sent["steps"].items()}
-    log: Log = [*map(Rendered.of, to_events(sent))]
-    return Result(flow.output.convert(sent["output"]), outputs, log, run_id)
-
-
-def to_events(sent: dict[str, Any]) -> list[TraceEvent]:
-    return [TraceEvent(**event) for event in sent["trace"]]
 
 
 def _if_small(value: dict[str, Any], tags: Tags | None = None) -> dict[str, Any]:

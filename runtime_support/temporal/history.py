@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from temporalio.api.common.v1 import Payloads
 from temporalio.client import Client, WorkflowHandle
@@ -45,54 +45,52 @@ async def read_start(client: Client, handle: WorkflowHandle[Any, Any]) -> Start:
 
 
 class Past:
-    """What an execution that has ended leaves to the next."""
+    """What the executions that have ended leave to the next."""
 
     def __init__(self) -> None:
         self.replies: Replies = {}
         self.lost: set[CallId] = set()
-        """The tool calls that it began, unless it has their results."""
+        """The tool calls that were begun, and have no result."""
         self.repeats: Counter[CallId] = Counter()
         """How often a person had each tool call made again."""
         self.left_a_mark = False
-        """Whether it began a tool call or put a question to a person, or spent its budget."""
+        """Whether a tool call was begun, a person was asked, or the budget was spent."""
         self.spent_turns: dict[str, int] = {}
         """If replies failed the run, how many turns the agent at each site had taken."""
         self.caught: dict[str, Any] = {}
         """By the site of each `try`, the failure that it caught."""
 
-    @classmethod
-    async def read(cls, client: Client, handle: WorkflowHandle[Any, Any]) -> Self:
-        past = cls()
+    async def add(self, client: Client, handle: WorkflowHandle[Any, Any]) -> None:
+        """Read the next execution's history."""
         scheduled: dict[int, Call] = {}
         turns: dict[str, int] = {}
         async for event in handle.fetch_history_events():
             if (sent := event.activity_task_scheduled_event_attributes.input).payloads:
                 call = scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
                 if "tool" in call:
-                    past.left_a_mark = True
-                    past.lost.add(called := identify(call))
-                    past.repeats[called] += "again" in call
+                    self.left_a_mark = True
+                    self.lost.add(called := identify(call))
+                    self.repeats[called] += "again" in call
             elif (done := event.activity_task_completed_event_attributes).scheduled_event_id:
                 call = scheduled.pop(done.scheduled_event_id)
                 site, digest = identify(call)
                 reply = await _decoded(client, done.result)
                 if "model" in call or payloads.LOST not in payloads.unpack(reply):
-                    past.replies.setdefault(site, {})[digest] = reply
-                    past.lost.discard((site, digest))
+                    self.replies.setdefault(site, {})[digest] = reply
+                    self.lost.discard((site, digest))
                 if "messages" in call.get("model", ()):
                     turns[site] = turns.get(site, 0) + 1
             elif event.HasField("workflow_properties_modified_event_attributes"):
-                past.left_a_mark = True
+                self.left_a_mark = True
             elif event.HasField("workflow_execution_failed_event_attributes"):
                 failure = event.workflow_execution_failed_event_attributes.failure
                 known = payloads.to_error(await client.data_converter.decode_failure(failure))
-                past.caught = known[1].get("caught", {}) if known else {}
-                past.left_a_mark |= bool(known and isinstance(known[0], BudgetError))
+                self.caught = known[1].get("caught", {}) if known else {}
+                self.left_a_mark |= bool(known and isinstance(known[0], BudgetError))
                 if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
-                    past.spent_turns = turns
+                    self.spent_turns = turns
                     if blamed not in turns:  # Its replies would only be rejected again.
-                        past.replies[blamed] = {}
-        return past
+                        self.replies[blamed] = {}
 
 
 def identify(call: Call) -> CallId:

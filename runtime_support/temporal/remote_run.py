@@ -25,10 +25,10 @@ from ..core.result import Result
 from ..core.steps import Ask
 from ..core.workflow import Workflow, mark_refused
 from ..errors import WorkflowError
-from ..trace import wanted_by
+from ..trace import TraceEvent, wanted_by
 from . import payloads
 from .approvals import questions_in
-from .execution import ResultOrError, to_events, to_result, workflow_class
+from .execution import ResultOrError, workflow_class
 from .server import Cancelled, TemporalError, cancel, translate_errors
 
 OutputT = TypeVar("OutputT")
@@ -102,10 +102,11 @@ class RemoteRun(Generic[OutputT, StepsT]):
             error, sent = known
         if "trace" not in sent:
             return await self._replayed()
+        trace = [TraceEvent(**event) for event in sent["trace"]]
         if error:
-            error.trace = to_events(sent)
+            error.trace = trace
             return error
-        return to_result(self._flow, sent, self.run_id)
+        return self._flow.result_from_json(sent["output"], sent["steps"], trace, self.run_id)
 
     def _stopped(self, cause: BaseException) -> TemporalError:
         error: TemporalError

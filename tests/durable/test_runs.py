@@ -149,6 +149,15 @@ def test_a_finished_branch_is_stored_while_another_is_in_its_call(run, store):
     assert seen == [{"b": "early"}]
 
 
+def test_a_run_has_its_definition_after_another_store_pruned_the_last_one(store):
+    first = go(store, Replies(), run_id="first").run_id
+    definition = store.get_run(first).definition_json
+    with rt.RunStore(store.path) as other:
+        assert other.prune(0) == 1
+    go(store, Replies(), run_id="second")
+    assert store.get_run("second").definition_json == definition is not None
+
+
 def test_a_store_of_the_original_opens_and_its_runs_resume(tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as db:
         db.executescript((RECORDED / "store-0.14.sql").read_text(encoding="utf-8"))
