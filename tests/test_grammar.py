@@ -58,6 +58,8 @@ def parser_words():
             match node:
                 case ast.Call(ast.Attribute(attr="accept" | "expect" | "keyword"), [words, *_]):
                     places.append(words)
+                case ast.AnnAssign(ast.Name(), value=ast.Dict(keys)):
+                    places += keys
                 case ast.Compare(ast.Attribute(attr="text") | ast.Name("mark" | "word"), _, others):
                     places += others
     texts = {str(getattr(node, "value", "")) for place in places for node in ast.walk(place)}

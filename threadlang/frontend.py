@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from runtime_support.limits import MAX_IR_BYTES, MAX_NESTING
@@ -15,15 +15,14 @@ from .source.diagnostics import in_source_order, too_deep
 from .syntax import nodes as n
 from .syntax.parser import parse
 from .syntax.walk import imported_workflows
-from .workflow_ir import declarations_name, load_ir_bytes, program_from_ir
+from .tree import Frozen
 
 StrPath = str | os.PathLike[str]
 
 _DISK = FileReader()
 
 
-@dataclass(frozen=True, slots=True)
-class Analysis:
+class Analysis(Frozen):
     files: tuple[n.Program, ...]
     """What was understood of each file, however broken: imported ones first, the one given last.
 
@@ -79,7 +78,9 @@ def analyze_file(path: StrPath, from_ir: bool = False, reader: FileReader = _DIS
     try:
         if not from_ir:
             return analyze(reader.source(name).text, name, reader)
-        program = program_from_ir(load_ir_bytes(reader.read(name, MAX_IR_BYTES)))
+        from .workflow_ir import load_ir_bytes  # Here, so that `check` starts sooner.
+
+        program = load_ir_bytes(reader.read(name, MAX_IR_BYTES)).program
         files = [*imported_workflows(program), program]
     except DiagnosticError as error:
         files = [_unreadable(name, error)]
@@ -103,7 +104,8 @@ def _analysis(files: Sequence[n.Program], prover: ContractProver | None) -> Anal
 def _unreadable(path: str | None, error: DiagnosticError) -> n.Program:
     """An empty program that has these errors."""
     parsed = parse(Source("", path))
-    check(parsed.program, replace(parsed.remarks, diagnostics=error.diagnostics))
+    parsed.remarks.diagnostics = [*error.diagnostics]
+    check(parsed.program, parsed.remarks)
     return parsed.program
 
 
@@ -129,26 +131,29 @@ class _Loader:
 
     def _load(self, source: Source) -> n.Program:
         parsed = parse(source)
+        remarks = parsed.remarks
         imports: dict[int, n.Import] = {}
-        found, lacks_imports = [*parsed.remarks.diagnostics], parsed.remarks.lacks_imports
         for extent, path in parsed.imports:
             try:
                 imported = self._import(source, path)
             except ParseError as error:
                 imported = None
-                found += error.diagnostics
+                remarks.diagnostics += error.diagnostics
             if imported and imported.name:
                 imports.setdefault(id(imported), n.Import(imported, span=extent, head=path.span))
             else:
-                lacks_imports = True
-        remarks = replace(parsed.remarks, diagnostics=found, lacks_imports=lacks_imports)
+                remarks.lacks_imports = True
         program = replace(parsed.program, imports=tuple(imports.values()))
         if not program.has_thread:
+            from .workflow_ir import declarations_name  # Here, so that `check` starts sooner.
+
             program = replace(program, name=declarations_name(program))
             same = self._declarations.setdefault(program.name, program)
-            if same is not program and not found:  # Copies of one file are that file.
-                return same
-        check(program, replace(remarks, additions=frozenset()) if self._stored else remarks)
+            if same is not program and not remarks.diagnostics:
+                return same  # Copies of one file are that file.
+        if self._stored:
+            remarks.additions.clear()
+        check(program, remarks)
         return program
 
     def _import(self, importer: Source, path: n.Name) -> n.Program:

@@ -1,31 +1,35 @@
-"""The base class of nodes, in the Program tree and the execution IR."""
+"""The base class of nodes, in the Program tree and the execution IR, and of the checker's types."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, dataclass_transform
+from operator import attrgetter
+from typing import Any, ClassVar, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Frozen:
-    """Each subclass is a frozen dataclass.
+    """Each subclass is a dataclass that mypy does not let anything change.
 
-    `dataclass` compiles each method of each class at import, which is slow. So nodes share one
-    comparison, hash and `repr`.
+    `dataclass` compiles each method of each class at import, which would be most of the time that
+    a command takes to start. So it makes only `__init__`, and the rest is shared. Nothing refuses
+    a change at run time, because that makes a node three times as slow to build.
     """
 
-    def __init_subclass__(cls) -> None:
+    _compared: ClassVar[Callable[[Any], object]]
+
+    def __init_subclass__(cls: Any) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would make one up, slowly.
-        dataclass(frozen=True, eq=False, repr=False)(cls)
+        dataclass(eq=False, repr=False)(cls)
+        names = [each.name for each in fields(cls) if each.compare]
+        cls._compared = attrgetter("__class__", *names)
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and _compared(self) == _compared(other)
+        key = type(self)._compared
+        return self is other or (type(self) is type(other) and key(self) == key(other))
 
     def __hash__(self) -> int:
-        return hash(_compared(self))
+        return hash(type(self)._compared(self))
 
     def __repr__(self: Any) -> str:
         shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
         return f"{type(self).__name__}({', '.join(shown)})"
-
-
-def _compared(node: Any) -> tuple[object, ...]:
-    return tuple(getattr(node, each.name) for each in fields(node) if each.compare)

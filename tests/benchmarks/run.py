@@ -1,7 +1,7 @@
 """Prints the tables of docs/reference/performance.md. `make bench` runs this.
 
 Usage: run.py PEERS_PYTHON [SECTION ...], with sections from:
-limits caching peers partial features search server temporal editor evals.
+limits caching peers start partial features search server temporal editor evals.
 Each figure comes from a process of its own. Peak memory is read from /proc, so this needs Linux.
 """
 
@@ -149,6 +149,15 @@ def peers():
         line(f"{size[0]:,} steps, {size[1]} prompts", *cells, f"{ratio:.2f}×")
 
 
+def start():
+    """The original has no `check`, so its start is that of `--version`."""
+    ours, theirs = (Path(each).with_name("threadlang") for each in (sys.executable, PEERS_PYTHON))
+    commands = (ours, "check", HERE.parents[1] / "examples/triage.thread"), (theirs, "--version")
+    check, original = (w.best(lambda each=each: output_of(*each), 2) for each in commands)
+    heading("`threadlang check` on a small file", "The original's start", "Ours over the original")
+    line(duration(check), duration(original), f"{check / original:.2f}×")
+
+
 def features():
     from features import ENGINES, ROWS
 
@@ -233,6 +242,7 @@ if __name__ == "__main__":
         "limits",
         "caching",
         "peers",
+        "start",
         "partial",
         "features",
         "search",

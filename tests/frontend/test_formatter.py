@@ -80,6 +80,10 @@ def test_any_long_text_keeps_its_value():
         assert_safe(f"#{ending}" + plain(f'let x = """{body}"""'))
 
 
+def test_a_line_break_at_the_start_of_a_hole_is_not_indented_again_each_time():
+    assert_safe(plain('let x = """a ${\n1} b"""'))
+
+
 def test_bad_syntax_is_refused():
     with pytest.raises(ParseError, match="flow.thread:3:"):
         format_source(plain("step {"), "flow.thread")

@@ -17,7 +17,7 @@ the results: `facts.py` for the later phases, and `index.py` for editors.
 from ..identity_cache import IdentityCache
 from ..source import IRCompileError, ParseError
 from ..syntax import nodes as n
-from ..syntax.parser import Remarks
+from ..syntax.remarks import Remarks
 from .declarations import Report
 from .facts import Facts
 from .workflow import check_workflow

@@ -42,7 +42,7 @@ class ContractProver:
 
     def warnings(self, program: n.Program) -> Iterator[Diagnostic]:
         for step in statements_in(program.steps):
-            if not (isinstance(step, n.LlmStep | n.AgentStep) and step.expect):
+            if not (isinstance(step, (n.LlmStep, n.AgentStep)) and step.expect):
                 continue
             if reason := self._contradiction(step.expect):
                 message = f"no reply can satisfy the contract of step {quote(step.name.text)}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import assert_never
 
 from runtime_support import TAG, Bounds
@@ -13,10 +13,11 @@ from ..source import Diagnostic, Span, quote
 from ..source.diagnostics import change_to, too_deep
 from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
+from ..tree import Frozen
 from .bounds import bounds_of
 from .facts import DeclaredModel, Facts, ToolSignature
 from .functions import FUNCTIONS
-from .index import Definition, Index, MemberKind, Symbol
+from .index import Definition, Index, Kind, MemberKind
 from .models import Models
 from .relations import UNKNOWN, describe, list_of, nullable, records_in
 from .reporter import Reporter
@@ -35,13 +36,13 @@ from .types import (
 
 _SCALARS = {name: Scalar(name) for name in ("string", "int", "float", "bool")}
 Named = Record | Labels | Union
+_Documented = n.RecordDecl | n.TypeDecl | n.ToolDecl | n.Member
 
 _OTHER_SPELLINGS = {"str": "string", "text": "string", "number": "float", "boolean": "bool"}
 _KINDS_OF_FILE = {"file", "image", "pdf", "document", "attachment", "bytes", "path", "png", "jpeg"}
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Frozen):
     """The outcome of checking one file. It holds no reference to that file's `Program`."""
 
     facts: Facts
@@ -111,8 +112,8 @@ class Declarations:
         for value in program.context:
             report.name(value.name.text, value.name.span)
             report.text(value.value, value.anchor)
-            symbol = Symbol("context", value.name.text, (program.name,))
-            self.index.add(symbol, value.name.span, Definition(value.span, Scalar.STRING))
+            definition = Definition(value.span, Scalar.STRING)
+            self.index.define("context", value.name, definition, program.name)
 
     def _import(self, node: n.Import, imported: Report) -> None:
         program, theirs = node.program, imported.declared
@@ -188,14 +189,14 @@ class Declarations:
         if isinstance(type_, Union):  # So that what is joined as this union has its name.
             self.unions.pop(type_, None)
             self.unions[type_] = None
-        self._define(Symbol("record", name.text, (self._workflow,)), node, type_)
+        self._define("record", node, type_, self._workflow)
         return type_
 
     def _record(self, node: n.RecordDecl) -> Record:
         name = node.name.text
         fields = self._members(node.fields, "field", self._workflow, name)
         record = Record(name, self._workflow, fields, node.doc)
-        self._define(Symbol("record", name, (self._workflow,)), node, record)
+        self._define("record", node, record, self._workflow)
         return record if self.shallow(record, node.name.span) is record else UNKNOWN
 
     def _tool(self, node: n.ToolDecl) -> ToolSignature:
@@ -206,7 +207,7 @@ class Declarations:
         parameters = self._members(node.parameters, "parameter", name)
         returns = self.type(node.returns)
         tool = ToolSignature(name, parameters, returns, node.writes, node.idempotent, node.doc)
-        self._define(Symbol("tool", name), node, returns)
+        self._define("tool", node, returns)
         self._share_tool(self._workflow, tool, node.anchor)
         return tool
 
@@ -216,7 +217,7 @@ class Declarations:
         self.report.distinct((member.name for member in members), kind)
         fields = tuple(self._field(one, kind) for one in members)
         for member, field in zip(members, fields, strict=True):
-            self._define(Symbol(kind, field.name, owner), member, field.type)
+            self._define(kind, member, field.type, *owner)
             if member.default and kind != "input":
                 hint = "remove it; with `?` after its type, it may be left out and is null"
                 self.report.error(member.default.span, f"a {kind} cannot have a default", hint)
@@ -234,16 +235,14 @@ class Declarations:
             bounds_of(member, type_, kind, self.report),
         )
 
-    def _define(
-        self, symbol: Symbol, node: n.RecordDecl | n.TypeDecl | n.ToolDecl | n.Member, type_: Type
-    ) -> None:
+    def _define(self, kind: Kind, node: _Documented, type_: Type, *owner: str) -> None:
         if isinstance(node, n.ToolDecl):
             self.report.tool_name(node.name)
         else:
             self.report.name(node.name.text, node.name.span)
         self.report.text(node.doc, node.anchor)
         doc = node.doc or (node.input_doc if isinstance(node, n.Member) else "")
-        self.index.add(symbol, node.name.span, Definition(node.span, type_, doc))
+        self.index.define(kind, node.name, Definition(node.span, type_, doc), *owner)
 
     def type(self, node: n.TypeNode) -> Type:
         match node:
@@ -274,8 +273,7 @@ class Declarations:
         for label in labels:
             self.report.text(label.text, label.span)
             self.report.text(meaning := meant.get(label.text, ""), label.span)
-            definition = Definition(label.span, type_, meaning)
-            self.index.add(Symbol("label", label.text), label.span, definition)
+            self.index.define("label", label, Definition(label.span, type_, meaning))
         return type_
 
     def _union(self, node: n.UnionType) -> Type:
@@ -318,7 +316,7 @@ class Declarations:
         imported = self._imported_types.get(name, [])
         if name in self._type_nodes or len(imported) == 1:
             owner = self._workflow if name in self._type_nodes else imported[0].workflow
-            self.index.add(Symbol("record", name, (owner,)), span)
+            self.index.use("record", name, span, owner)
         if name in self.types:
             return self.types[name]
         if name in self._type_nodes:

@@ -19,7 +19,7 @@ from .declarations import Declarations
 from .fields import choices
 from .functions import FUNCTIONS
 from .holes import warn_of_unfilled
-from .index import MemberKind, Symbol
+from .index import MemberKind
 from .places import PlaceChecker, conversion
 from .relations import (
     NUMBERS,
@@ -71,14 +71,16 @@ class ExpressionChecker(PlaceChecker):
                 type_ = self._constant(node)
             case n.StepRef():
                 type_ = self.read_step(node)
+            case n.Operation():
+                type_ = self._operation(node, depth)
+            case n.FieldAccess():
+                type_ = self.fields(node, self.infer(node.value, _inside(".", node.value, depth)))
             case n.InputRef():
                 type_ = self.read_input(node)
             case n.ContextRef():
                 type_ = self.read_context(node)
             case n.Variable():
                 type_ = self.read_variable(node)
-            case n.Operation():
-                type_ = self._operation(node, depth)
             case n.Comparison():
                 type_ = self._comparison(node, depth)
             case n.Negation(operand):
@@ -89,8 +91,6 @@ class ExpressionChecker(PlaceChecker):
                 self.infer(operand, depth if free else _inside("!", operand, depth))
                 self.require(operand, Scalar.BOOL, "the operand of `!`")
                 type_ = Scalar.BOOL
-            case n.FieldAccess():
-                type_ = self.fields(node, self.infer(node.value, _inside(".", node.value, depth)))
             case n.Is(value):
                 self.test(node, self.infer(value, _inside("is", value, depth)))
                 type_ = Scalar.BOOL
@@ -164,7 +164,7 @@ class ExpressionChecker(PlaceChecker):
         for argument in arguments:
             name = argument.name.text
             if name in takes.types:
-                self.index.add(Symbol(kind, name, takes.owner), argument.name.span)
+                self.index.use(kind, name, argument.name.span, *takes.owner)
             if report.unsure(owner.text):
                 continue
             if name in takes.types:
@@ -282,7 +282,7 @@ class ExpressionChecker(PlaceChecker):
         step = self.steps.get(read.name) if isinstance(read, n.StepRef) else None
         if step and isinstance(literal, n.Constant) and isinstance(literal.value, str):
             if literal.value in step.labels:
-                self.index.add(Symbol("label", literal.value), literal.span)
+                self.index.use("label", literal.value, literal.span)
             elif literal.value == CARET:
                 self.index.offered["label"] = dict.fromkeys(step.labels)
 
@@ -349,15 +349,16 @@ def _is_string(node: n.Expr) -> bool:
 def _inside(operator: str, operand: n.Expr, depth: int) -> int:
     """The bracket depth of an operand: one more if it binds no tighter than its operator."""
     match operand:
-        case n.Constant() | n.StepRef() | n.InputRef() | n.Variable() | n.ContextRef():
+        case n.Constant() | n.FieldAccess() | n.StepRef() | n.InputRef() | n.Variable():
             return depth
-        case n.FieldAccess() | n.FunctionCall() | n.ListExpr() | n.RecordExpr():
+        case n.ContextRef() | n.FunctionCall() | n.ListExpr() | n.RecordExpr():
             return depth
         case n.Operation() | n.Comparison():
-            return depth + (PRECEDENCE[operand.operator] <= PRECEDENCE[operator])
+            own: str = operand.operator
         case n.Is():
-            return depth + (PRECEDENCE["is"] <= PRECEDENCE[operator])
+            own = "is"
         case n.Negation():
-            return depth + (PRECEDENCE["!"] <= PRECEDENCE[operator])
+            own = "!"
         case _:
             assert_never(operand)
+    return depth + (PRECEDENCE[own] <= PRECEDENCE[operator])

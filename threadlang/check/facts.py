@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
 
 from runtime_support import Bounds
 
@@ -12,8 +11,7 @@ from ..tree import Frozen
 from .types import Field, Labels, Record, Type, Union
 
 
-@dataclass(frozen=True, slots=True)
-class ToolSignature:
+class ToolSignature(Frozen):
     name: str
     parameters: tuple[Field, ...]
     returns: Type
@@ -38,8 +36,7 @@ class DeclaredModel(Frozen):
         return [self] if self.fallback is None else [self, self.fallback]
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
+class Facts(Frozen):
     records: tuple[Record, ...]
     """The records that this file declares, each after those that it uses."""
     aliases: tuple[Labels | Union, ...]

@@ -58,7 +58,8 @@ class FieldChecker(Scope):
 
     def fields(self, node: n.FieldAccess, type_: Type) -> Type:
         """`type_` is that of the value before the first dot."""
-        best, path = self.narrowest(node.value), path_of(node.value)
+        facts = self.state.facts
+        best, path = self.narrowest(node.value), path_of(node.value) if facts else ()
         for position, name in enumerate(node.fields):
             if is_void(type_):
                 return type_
@@ -68,11 +69,9 @@ class FieldChecker(Scope):
             if (found := self._field(type_, name)) is UNKNOWN:
                 return UNKNOWN
             type_ = nullable(found) if may_be_null(type_) else found
-            plain, path = (
-                nullable(found) if may_be_null(best) else found,
-                path and (*path, name.text),
-            )
-            if (best := self.narrowing.narrowed(self.state.facts, path, plain)) != plain:
+            plain = nullable(found) if may_be_null(best) else found
+            path = path and (*path, name.text)
+            if (best := self.narrowing.narrowed(facts, path, plain)) != plain:
                 self._narrower[id(name)] = best
         if best != type_:
             self._narrower[id(node)] = best
@@ -92,9 +91,9 @@ class FieldChecker(Scope):
             self.report.error(name.span, message, instead_of_function(name.text) or hint)
             return UNKNOWN
         if name.text in owner.types:
-            symbols = [Symbol("field", name.text, (r.workflow, r.name)) for r in records]
-            self.index.add(symbols[0], name.span)
-            if symbols[1:]:
+            self.index.use("field", name.text, name.span, records[0].workflow, records[0].name)
+            if records[1:]:
+                symbols = [Symbol("field", name.text, (r.workflow, r.name)) for r in records]
                 self.index.shared.append(symbols)
             return owner.types[name.text]
         if any(self.report.unsure(record.name) for record in records):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..source import Span
 from ..syntax import nodes as n
-from .index import Definition, Index, Symbol
+from .index import Definition, Index
 from .relations import UNKNOWN, join
 from .types import Type, Union
 
@@ -29,6 +29,10 @@ class State(NamedTuple):
     """The inputs that every path has read."""
     facts: int = 0
     """What tests have shown on every path, as `Narrowing` numbers it."""
+
+    def having_run(self, steps: int) -> State:
+        live, ran, *rest = self
+        return State(live, ran | steps, *rest)
 
     def merge(self, other: State | None) -> State:
         if other is None:
@@ -139,10 +143,11 @@ class Variables:
     def add_to(self, index: Index, workflow: str) -> None:
         """Only at the end is it known which bindings are one variable."""
         for binding in self._bindings:
-            symbol = Symbol("variable", binding.name.text, (workflow, binding.root().index))
-            index.add(symbol, binding.name.span, Definition(binding.extent, binding.root().joined))
+            name, root = binding.name, binding.root()
+            definition = Definition(binding.extent, root.joined)
+            index.define("variable", name, definition, workflow, root.index)
             for span in binding.uses:
-                index.add(symbol, span)
+                index.use("variable", name.text, span, workflow, root.index)
 
 
 def _bits(bits: int) -> Iterator[int]:

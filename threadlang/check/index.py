@@ -1,17 +1,18 @@
 """Where each name in a file is defined and used, as the checker resolved it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..source import Source, Span
+from ..syntax import nodes as n
 from .types import Type
 
 MemberKind = Literal["field", "parameter", "input"]
 Kind = Literal[
     "workflow", "model", "record", "label", "tool", "context", "step", "variable", MemberKind
 ]
+Owner = tuple[str | int, ...]
 
 
 class Symbol(NamedTuple):
@@ -19,7 +20,7 @@ class Symbol(NamedTuple):
 
     kind: Kind
     name: str
-    owner: tuple[str | int, ...] = ()
+    owner: Owner = ()
     """What sets it apart from others of its name: its workflow, record or tool, or a number.
 
     Labels and tools have none, because equal labels fit each other's places, and one function
@@ -44,27 +45,30 @@ class Mention(NamedTuple):
     """None for a use."""
 
 
-@dataclass(frozen=True)
 class Index:
-    source: Source | None
-    """None for Workflow IR, which has no text to index."""
-    entries: list[tuple[Symbol, Span, Definition | None]] = field(default_factory=list)
-    offered: dict[Kind, Mapping[str, Type | None]] = field(default_factory=dict)
-    """The names that may stand at an editor's `CARET`, where that depends on the place."""
-    shared: list[list[Symbol]] = field(default_factory=list)
-    """Fields that are read as one, through a union. Such a read mentions the first of them."""
+    def __init__(self, source: Source | None) -> None:
+        self._source = source
+        """None for Workflow IR, which has no text to index."""
+        self.entries: list[tuple[Kind, str, Owner, Span, Definition | None]] = []
+        self.offered: dict[Kind, Mapping[str, Type | None]] = {}
+        """The names that may stand at an editor's `CARET`, where that depends on the place."""
+        self.shared: list[list[Symbol]] = []
+        """Fields that are read as one, through a union. Such a read mentions the first of them."""
 
-    def add(self, symbol: Symbol, span: Span, definition: Definition | None = None) -> None:
-        self.entries.append((symbol, span, definition))
+    def use(self, kind: Kind, name: str, span: Span, *owner: str | int) -> None:
+        self.entries.append((kind, name, owner, span, None))
+
+    def define(self, kind: Kind, name: n.Name, definition: Definition, *owner: str | int) -> None:
+        self.entries.append((kind, name.text, owner, name.span, definition))
 
     @cached_property
     def mentions(self) -> list[Mention]:
         """In source order. Only an editor asks, so checking does not pay for these."""
-        if self.source is None:
+        if self._source is None:
             return []
         latest = {
-            span: Mention(symbol, self.source, span, definition)
-            for symbol, span, definition in self.entries
-            if symbol.name or symbol.kind == "label"
+            span: Mention(Symbol(kind, name, owner), self._source, span, definition)
+            for kind, name, owner, span, definition in self.entries
+            if name or kind == "label"
         }
         return [latest[span] for span in sorted(latest)]

@@ -9,7 +9,7 @@ from ..source.diagnostics import change_to
 from ..syntax import nodes as n
 from ..syntax.settings import MODEL_SETTINGS
 from .facts import DeclaredModel
-from .index import Definition, Index, Symbol
+from .index import Definition, Index
 from .reporter import Reporter
 from .types import Scalar
 
@@ -79,8 +79,7 @@ class Models:
             message = f"this model has more than {MAX_NESTING - 1} fallbacks in a row"
             report.error(node.anchor, message, "remove some")
             model = DeclaredModel(name, self._workflow, node.id, provider, settings, None)
-        symbol = Symbol("model", name, (self._workflow,))
-        self._index.add(symbol, node.name.span, Definition(node.span, Scalar.STRING))
+        self._index.define("model", node.name, Definition(node.span, Scalar.STRING), self._workflow)
         return model
 
     def use(self, written: n.ModelChoice, span: Span) -> DeclaredModel | str | None:
@@ -97,7 +96,7 @@ class Models:
         found = self._imported.get(name, [])
         if name in self._nodes or len(found) == 1:
             owner = self._workflow if name in self._nodes else found[0][1].workflow
-            self._index.add(Symbol("model", name, (owner,)), written.span)
+            self._index.use("model", name, written.span, owner)
             return self.own.get(name) if name in self._nodes else found[0][1]
         if found:
             owners = " and ".join(quote(title) for title, _ in found[:2])

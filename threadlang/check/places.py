@@ -1,13 +1,11 @@
 """Checks inferred expressions against the types that their places ask for."""
 
 from collections.abc import Sequence
-from typing import assert_never
 
 from ..source import quote
 from ..syntax import nodes as n
 from ..syntax.caret import CARET
 from .fields import FieldChecker
-from .index import Symbol
 from .relations import (
     NUMBERS,
     UNKNOWN,
@@ -69,7 +67,7 @@ class PlaceChecker(FieldChecker):
             self.narrow(node)
         is_label = isinstance(non_null(expected), Labels)
         if is_label and isinstance(node, n.Constant) and isinstance(node.value, str):
-            self.index.add(Symbol("label", node.value), node.span)
+            self.index.use("label", node.value, node.span)
         for part in parts or ():
             self._settle(*part)
 
@@ -93,22 +91,16 @@ class PlaceChecker(FieldChecker):
 
 
 def _parts(node: n.Expr, expected: Type) -> list[tuple[n.Expr, Type]] | None:
-    """The places within a list literal or a `??` that `expected` reaches."""
-    match node:
-        case n.Constant() | n.Variable() | n.StepRef() | n.InputRef() | n.ContextRef():
-            return None
-        case n.ListExpr(items):
-            inner = non_null(expected)
-            return [(item, inner.item) for item in items] if isinstance(inner, ListOf) else None
-        case n.Operation("??", [*leading, last]):
-            optional = nullable(expected)
-            return [*((operand, optional) for operand in leading), (last, expected)]
-        case n.Operation() | n.Comparison() | n.Is() | n.Negation():
-            return None
-        case n.FieldAccess() | n.FunctionCall() | n.RecordExpr():
-            return None
-        case _:
-            assert_never(node)
+    """The places within a list literal or a `??` that `expected` reaches.
+
+    Any other expression is one value, whose own type must suit its place.
+    """
+    if isinstance(node, n.ListExpr) and isinstance(inner := non_null(expected), ListOf):
+        return [(item, inner.item) for item in node.items]
+    if isinstance(node, n.Operation) and node.operator == "??":
+        *leading, last = node.operands
+        return [*((operand, nullable(expected)) for operand in leading), (last, expected)]
+    return None
 
 
 def conversion(found: Type, wanted: Type) -> str:

@@ -11,26 +11,27 @@ UNKNOWN = Record("?", "", ())
 """The type of something with an error in it. It suits every place, so one error stays one."""
 
 NUMBERS = (Scalar.INT, Scalar.FLOAT)
+_NULL, _NOTHING = Scalar.NULL, Scalar.NOTHING  # Python 3.11 is slow to look up a member.
 
 
 def is_void(type_: Type) -> bool:
     """Whether no value of this type will ever be seen."""
-    return type_ is UNKNOWN or type_ is Scalar.NOTHING
+    return type_ is UNKNOWN or type_ is _NOTHING
 
 
 def may_be_null(type_: Type) -> bool:
-    return type_ is Scalar.NULL or isinstance(type_, Nullable)
+    return type_ is _NULL or isinstance(type_, Nullable)
 
 
 def nullable(type_: Type) -> Type:
-    if type_ is Scalar.NOTHING:
-        return Scalar.NULL
+    if type_ is _NOTHING:
+        return _NULL
     return type_ if type_ is UNKNOWN or may_be_null(type_) else Nullable(type_)
 
 
 def non_null(type_: Type) -> Type:
-    if type_ is Scalar.NULL:
-        return Scalar.NOTHING
+    if type_ is _NULL:
+        return _NOTHING
     return type_.inner if isinstance(type_, Nullable) else type_
 
 
@@ -75,9 +76,9 @@ def join(first: Type, second: Type, unions: Iterable[Union] = ()) -> Type | None
     """The narrowest type that has the values of both. Unlike records meet only in `unions`."""
     if first is UNKNOWN or second is UNKNOWN:
         return UNKNOWN
-    if first == second or second is Scalar.NOTHING:
+    if first == second or second is _NOTHING:
         return first
-    if first is Scalar.NOTHING:
+    if first is _NOTHING:
         return second
     if may_be_null(first) or may_be_null(second):
         inner = join(non_null(first), non_null(second), unions)
@@ -100,7 +101,7 @@ def comparable(first: Type, second: Type) -> bool:
     """Whether a value of one could equal a value of the other."""
     if is_void(first) or is_void(second):
         return True
-    if first is Scalar.NULL or second is Scalar.NULL:
+    if first is _NULL or second is _NULL:
         return may_be_null(first) and may_be_null(second)
     first, second = non_null(first), non_null(second)
     if isinstance(first, ListOf) and isinstance(second, ListOf):
@@ -130,7 +131,7 @@ def spell(type_: Type, short: bool = False) -> str:
             shown = [compact(value[:40]) for value in values[:8]]
             return " | ".join(shown + ["..."] * (len(values) > 8))
         case ListOf(item):
-            return "[]" if item is Scalar.NOTHING else f"[{spell(item, short)}]"
+            return "[]" if item is _NOTHING else f"[{spell(item, short)}]"
         case Nullable(inner):
             return f"{spell(inner, short)}?"
         case Record(name):

@@ -9,7 +9,7 @@ from ..source.diagnostics import Fix, change_to
 from ..syntax import nodes as n
 from ..syntax.lexer import string_literal
 from ..syntax.names import Speller, is_name, is_tool_name
-from ..syntax.parser import Remarks
+from ..syntax.remarks import Remarks
 
 
 class Reporter:
@@ -70,7 +70,8 @@ class Reporter:
 
     def part(self, node: n.Node, word: str) -> Span:
         """Where a node has its `name`, or the number after a word such as `retries`."""
-        return self.remarks.places.get((node.anchor.start, word), node.anchor)
+        anchor = node.anchor
+        return self.remarks.places.get((anchor.start, word), anchor)
 
     def name(self, text: str, span: Span) -> None:
         if not is_name(text) and not self.unsure(text):

@@ -12,10 +12,10 @@ from ..syntax.walk import statements_in
 from .declarations import Declarations
 from .facts import ToolSignature
 from .flow import Binding, State, Variables
-from .index import Definition, Kind, Symbol
+from .index import Definition, Kind
 from .narrowing import Narrowing, path_of
 from .paths import Home
-from .relations import UNKNOWN, describe
+from .relations import UNKNOWN, describe, nullable
 from .types import MESSAGES, Nullable, Scalar, Type
 
 _MAX_PATHS_SHOWN = 100
@@ -26,8 +26,8 @@ class KnownStep(NamedTuple):
     number: int
     name: n.Name
     type: Type
-    optional_type: Type
-    """That of `steps.name.output?`."""
+    is_text: bool
+    """Whether `steps.name.output?` gives `""`, and not null, if the step did not run."""
     home: Home
     asks_model: bool
     labels: Collection[str]
@@ -55,9 +55,7 @@ class Scope:
         for name in self.report.remarks.step_names:
             if name.text not in self.all_steps:
                 self.indexed_steps.add(name.text)
-                self.index.add(
-                    self.symbol("step", name.text), name.span, Definition(name.span, UNKNOWN)
-                )
+                self.index.define("step", name, Definition(name.span, UNKNOWN), program.name)
         self.hidden = 0
         """The steps that belong to parallel work that this point cannot see."""
         self.unconditional = 0
@@ -73,15 +71,14 @@ class Scope:
         """The tool whose `approve if` this is. Its parameters hide variables."""
         self._paths_shown = 0
 
-    def symbol(self, kind: Kind, name: str) -> Symbol:
-        """That of a step, input or context value of this workflow."""
-        return Symbol(kind, name, (self.program.name,))
+    def _index_read(self, kind: Kind, node: n.ContextRef | n.InputRef | n.StepRef) -> None:
+        self.index.use(kind, node.name, self.report.part(node, "name"), self.program.name)
 
     def read_context(self, node: n.ContextRef) -> Type:
         known = self.declared.context
         self.context_read.add(node.name)
         if node.name in known:
-            self.index.add(self.symbol("context", node.name), self.report.part(node, "name"))
+            self._index_read("context", node)
             return Scalar.STRING
         self.context_read.add(self.report.speller.closest(node.name, known) or "")
         hint = 'define it in `context { name = "text" }`'
@@ -90,9 +87,8 @@ class Scope:
 
     def read_input(self, node: n.InputRef) -> Type:
         known = self.declared.inputs
-        symbol, span = self.symbol("input", node.name), self.report.part(node, "name")
         if node.name in (self.inputs_read if known is None else known):
-            self.index.add(symbol, span)
+            self._index_read("input", node)
         if known is not None:
             if node.name not in known:
                 hint = "declare it in `inputs { name: string }`"
@@ -101,7 +97,10 @@ class Scope:
         if node.name not in self.inputs_read:
             self.report.name(node.name, node.span)
             self.inputs_read[node.name] = len(self.inputs_read)
-            self.index.add(symbol, span, Definition(node.span, Scalar.STRING))
+            name = n.Name(node.name, span=self.report.part(node, "name"))
+            self.index.define(
+                "input", name, Definition(node.span, Scalar.STRING), self.program.name
+            )
         bit = 1 << self.inputs_read[node.name]
         if self.certain and not self.state.read & bit:
             self.state = self.state._replace(read=self.state.read | bit)
@@ -110,7 +109,7 @@ class Scope:
     def read_step(self, node: n.StepRef) -> Type:
         step = self.steps.get(node.name)
         if node.name in self.indexed_steps:
-            self.index.add(self.symbol("step", node.name), self.report.part(node, "name"))
+            self._index_read("step", node)
         if step is None or self.hidden >> step.number & 1:
             self._out_of_scope(node)
             return UNKNOWN
@@ -121,7 +120,9 @@ class Scope:
             elif not (node.optional or self._seen_to_have_run(node)) and self.state.live:
                 self._may_be_skipped(node, step)
         if not node.messages:
-            return step.optional_type if node.optional else step.type
+            if not node.optional:
+                return step.type
+            return Scalar.STRING if step.is_text else nullable(step.type)
         if not step.asks_model:
             message = f"step {quote(node.name)} asks no model itself, so it has no `messages`"
             hint = "read `.output`; a called workflow can return its own step's messages"
@@ -173,7 +174,7 @@ class Scope:
 
     def _may_be_skipped(self, node: n.StepRef, step: KnownStep) -> None:
         read = f"steps.{node.name[:60]}.{'messages' if node.messages else 'output'}"
-        empty = '`""`' if step.optional_type is Scalar.STRING and not node.messages else "null"
+        empty = '`""`' if step.is_text and not node.messages else "null"
         hint = f"write `{read}?` to get {empty} then, or `{read} ?? fallback`"
         message = f"step {quote(node.name)} may not have run"
         fix = Fix(f"Write `{read}?`", Span(node.span.end, node.span.end), "?")
@@ -195,7 +196,7 @@ class Scope:
         if tool := self.approving:
             for parameter in tool.parameters:
                 if parameter.name == name:
-                    self.index.add(Symbol("parameter", name, (tool.name,)), node.span)
+                    self.index.use("parameter", name, node.span, tool.name)
                     return parameter.type
         if latest is None:
             if name == CARET:

@@ -82,7 +82,7 @@ class StatementChecker(StepChecker):
         for statement in reversed(block):
             for target in targets(statement):
                 if target.text in self.indexed_steps:
-                    self.index.add(self.symbol("step", target.text), target.span)
+                    self.index.use("step", target.text, target.span, self.program.name)
                 if target.text not in later:
                     self._bad_jump(target, later)
             if isinstance(statement, n.Step):

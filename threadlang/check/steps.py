@@ -12,7 +12,7 @@ from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
 from .files import attach_hint
-from .index import Definition, Symbol
+from .index import Definition
 from .models import check_settings
 from .paths import Home
 from .relations import UNKNOWN, assignable, describe, may_be_null, non_null, nullable, spell
@@ -30,27 +30,24 @@ class StepChecker(ExpressionChecker):
         type_ = self._output(step)
         if self.report.unsure(name.text):
             type_ = UNKNOWN
-        self.index.add(self.symbol("step", name.text), name.span, Definition(step.span, type_))
+        self.index.define("step", name, Definition(step.span, type_), self.program.name)
         if name.text in self.steps:
             self.report.duplicate(name, self.steps[name.text].name, "step")
             self.report.incomplete = True
             return
-        chosen = (
-            isinstance(step, n.RouteStep)
-            or isinstance(step, n.LlmStep | n.AgentStep)
-            and not step.returns
+        asks_model = isinstance(step, n.ModelStep)
+        chosen = isinstance(step, n.RouteStep) or (
+            isinstance(step, n.ModelStep) and not step.returns
         )
         is_text = type_ is Scalar.STRING or (chosen and type_ is not UNKNOWN)
-        optional = Scalar.STRING if is_text else nullable(type_)
         bit = 1 << len(self.steps)
-        asks_model = isinstance(step, n.ModelStep)
         labels = type_.values if isinstance(type_, Labels) else ()
         if isinstance(step, n.RouteStep):
             labels = tuple(arm.label.text for arm in step.arms)
         self.steps[name.text] = KnownStep(
-            len(self.steps), name, type_, optional, home, asks_model, labels
+            len(self.steps), name, type_, is_text, home, asks_model, labels
         )
-        self.state = self.state._replace(ran=self.state.ran | bit)
+        self.state = self.state.having_run(bit)
         self.unconditional |= bit
 
     def _output(self, step: n.Step) -> Type:
@@ -82,7 +79,7 @@ class StepChecker(ExpressionChecker):
 
     def _tool(self, name: n.Name) -> ToolSignature | None:
         if tool := self.declared.tools.get(name.text):
-            self.index.add(Symbol("tool", name.text), name.span)
+            self.index.use("tool", name.text, name.span)
         else:
             hint = "declare it above the thread: `tool name(parameter: string) -> string`"
             self.report.unknown(name.span, "tool", name.text, self.declared.tools, hint)
@@ -104,17 +101,20 @@ class StepChecker(ExpressionChecker):
             return self._route(step)
         self.report.bounded(step, "retries", step.retries, 0, MAX_RETRIES)
         type_ = self.declared.type(step.returns) if step.returns else Scalar.STRING
-        if isinstance(step, n.LlmStep):
-            return self._contract(step, type_)
+        if isinstance(step, n.AgentStep):
+            self._agent(step)
+        return self._contract(step, type_) if step.expect else type_
+
+    def _agent(self, step: n.AgentStep) -> None:
         self.report.bounded(step, "max_iters", step.max_iters, 1, MAX_AGENT_ITERS)
         self.report.distinct(step.tools, "tool")
         for name in step.tools:
             self.report.tool_name(name)
-            # An agent's tool need not be declared, and then this is all that defines it.
-            own = None if name.text in self.declared.all_tools else Definition(name.span, UNKNOWN)
-            self.index.add(Symbol("tool", name.text), name.span, own)
+            if name.text in self.declared.all_tools:
+                self.index.use("tool", name.text, name.span)
+            else:  # An agent's tool need not be declared, and then this is all that defines it.
+                self.index.define("tool", name, Definition(name.span, UNKNOWN))
         self._approvals(step)
-        return self._contract(step, type_)
 
     def _history(self, value: n.Expr) -> None:
         found = non_null(self.infer(value))
@@ -250,7 +250,7 @@ class StepChecker(ExpressionChecker):
     def _call(self, step: n.CallStep) -> Type:
         name = step.workflow
         if callee := self.declared.callees.get(name.text):
-            self.index.add(Symbol("workflow", name.text), name.span)
+            self.index.use("workflow", name.text, name.span)
         elif not self.declared.partial_imports:
             hint = 'import its file, as in `import "other.thread"`, and use its thread\'s name'
             self.report.unknown(name.span, "workflow", name.text, self.declared.callees, hint)

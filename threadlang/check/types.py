@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
+from functools import cached_property
 
 from runtime_support import Bounds
+
+from ..tree import Frozen
 
 
 class Scalar(Enum):
@@ -19,8 +22,7 @@ class Scalar(Enum):
     """The type that has no value: the items of `[]`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Labels:
+class Labels(Frozen):
     """A union of strings. Order is kept for schemas, and does not make another type."""
 
     values: tuple[str, ...] = field(compare=False)
@@ -36,47 +38,45 @@ class Labels:
         object.__setattr__(self, "members", frozenset(self.values))
 
 
-@dataclass(frozen=True, slots=True)
-class ListOf:
+class ListOf(Frozen):
     item: Type
 
 
-@dataclass(frozen=True, slots=True)
-class Nullable:
+class Nullable(Frozen):
     """`inner` is never nullable itself."""
 
     inner: Type
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Frozen):
     name: str
     type: Type
     doc: str = ""
     bounds: Bounds | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Frozen):
     """A record is known by its name and the workflow that declares it."""
 
     name: str
     workflow: str
     fields: tuple[Field, ...] = field(compare=False, repr=False)
     doc: str = field(default="", compare=False, repr=False)
-    depth: int = field(init=False, compare=False, repr=False)
-    types: dict[str, Type] = field(init=False, compare=False, repr=False)
-    has_files: bool = field(init=False, compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        deepest = max((depth_of(member.type) for member in self.fields), default=0)
-        object.__setattr__(self, "depth", deepest + 1)
-        object.__setattr__(self, "types", {member.name: member.type for member in self.fields})
-        object.__setattr__(self, "has_files", any(map(holds_file, self.types.values())))
+    @cached_property
+    def types(self) -> dict[str, Type]:
+        return {member.name: member.type for member in self.fields}
+
+    @cached_property
+    def depth(self) -> int:
+        return max(map(depth_of, self.types.values()), default=0) + 1
+
+    @cached_property
+    def has_files(self) -> bool:
+        return any(map(holds_file, self.types.values()))
 
 
-@dataclass(frozen=True, slots=True)
-class Union:
+class Union(Frozen):
     """One of several records. As with labels, neither order nor a name makes another type."""
 
     records: tuple[Record, ...] = field(compare=False)
@@ -84,19 +84,22 @@ class Union:
     workflow: str = field(default="", compare=False, repr=False)
     doc: str = field(default="", compare=False, repr=False)
     members: frozenset[Record] = field(init=False, repr=False)
-    depth: int = field(init=False, compare=False, repr=False)
-    types: dict[str, Type] = field(init=False, compare=False, repr=False)
-    """The fields that all its records have alike."""
 
     def __post_init__(self) -> None:
-        shared = {
+        object.__setattr__(self, "members", frozenset(self.records))
+
+    @cached_property
+    def types(self) -> dict[str, Type]:
+        """The fields that all its records have alike."""
+        return {
             name: type_
             for name, type_ in self.records[0].types.items()
             if all(record.types.get(name) == type_ for record in self.records)
         }
-        object.__setattr__(self, "members", frozenset(self.records))
-        object.__setattr__(self, "depth", max(record.depth for record in self.records))
-        object.__setattr__(self, "types", shared)
+
+    @cached_property
+    def depth(self) -> int:
+        return max(record.depth for record in self.records)
 
 
 Type = Scalar | Labels | ListOf | Nullable | Record | Union

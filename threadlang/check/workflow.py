@@ -8,12 +8,12 @@ from runtime_support.limits import MAX_NESTING
 from ..source import quote
 from ..source.diagnostics import Fix, in_source_order
 from ..syntax import nodes as n
-from ..syntax.parser import Remarks
+from ..syntax.remarks import Remarks
 from .bounds import check_literal
 from .declarations import Declarations, Report
 from .facts import Facts
 from .files import check_files
-from .index import Definition, Symbol
+from .index import Definition
 from .relations import UNKNOWN, may_be_null
 from .reporter import Reporter
 from .statements import StatementChecker
@@ -65,7 +65,7 @@ def _check(
     checker.variables.add_to(declared.index, program.name)
     workflow = Definition(program.span, output)
     if program.has_thread:
-        declared.index.add(Symbol("workflow", program.name), program.anchor, workflow)
+        declared.index.define("workflow", n.Name(program.name, span=program.anchor), workflow)
     inputs: dict[str, Type] = dict.fromkeys(checker.inputs_read, Scalar.STRING)
     facts = Facts(
         records=tuple(

@@ -27,6 +27,11 @@ class Span(NamedTuple):
         return self.start <= offset <= self.end
 
 
+def span_of(start: int, end: int) -> Span:
+    """`Span(start, end)` in half the time, for the parser, which makes one for most tokens."""
+    return tuple.__new__(Span, (start, end, None))
+
+
 def line_of(text: str, offset: int) -> int:
     """Counted from 1."""
     return bisect_right(line_starts(text), offset)

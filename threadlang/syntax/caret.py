@@ -5,7 +5,6 @@ it was ready to take, and the checker notes what is in scope (`Index.offered`).
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Literal
 
 CARET = "__caret__"
@@ -29,10 +28,10 @@ Wanted = Literal[
 ]
 
 
-@dataclass(slots=True)
 class AtCaret:
-    keywords: list[str] = field(default_factory=list)
-    used: Collection[str] = ()
-    """The keywords that may come only once, and that the construct has somewhere already."""
-    wanted: Wanted | None = None
-    """The kind of name that may stand there."""
+    def __init__(self) -> None:
+        self.keywords: list[str] = []
+        self.used: Collection[str] = ()
+        """The keywords that may come only once, and that the construct has somewhere already."""
+        self.wanted: Wanted | None = None
+        """The kind of name that may stand there."""

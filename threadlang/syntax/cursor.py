@@ -12,11 +12,13 @@ from runtime_support.limits import MAX_NESTING
 
 from ..source import Diagnostic, Source, Span, line_of, quote
 from ..source.diagnostics import Fix, change_to, too_deep
+from ..source.spans import span_of
 from . import nodes as n
-from .caret import CARET, AtCaret, Wanted
+from .caret import CARET, Wanted
 from .guesses import instead_of
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Token, string_value
 from .names import RESERVED, Speller
+from .remarks import Remarks
 
 T = TypeVar("T")
 
@@ -35,9 +37,8 @@ class Cursor:
         """Whether a line ends in `.` and the next starts with a keyword, which may be a name."""
         self.lexer = Lexer(source)
         self.errors = list(self.lexer.errors)
-        self.unsure: set[str] = set()
-        self.places: dict[tuple[int, str], Span] = {}
-        self.additions: set[Span] = set()
+        self.remarks = Remarks()
+        self.remarks.garbled += self.lexer.garbled
         self.unread_docs = {
             start: docs
             for start, comments in self.lexer.comments.items()
@@ -46,8 +47,6 @@ class Cursor:
         """The `///` lines that nothing has taken, by the offset of the token after them."""
         self.item_starts: set[int] = set()
         """The offsets at which the formatter may start a line."""
-        self.caret = AtCaret()
-        self.step_names: list[n.Name] = []
         self.speller = Speller()
         self.tokens = self.lexer.tokens
         self.index = 0
@@ -64,8 +63,8 @@ class Cursor:
     def advance(self) -> Token:
         token = self.token
         if token.kind != "eof":
-            self.index += 1
-            self.token = self.tokens[self.index]
+            self.index = index = self.index + 1
+            self.token = self.tokens[index]
         return token
 
     def peek(self, distance: int = 1) -> Token:
@@ -73,12 +72,12 @@ class Cursor:
         return self.tokens[index if index < len(self.tokens) else -1]
 
     def accept(self, text: str) -> bool:
-        if self.token.text != text:
-            if self.token.text == CARET:
-                self.offer([text])
-            return False
-        self.advance()
-        return True
+        found = self.token.text
+        if found == text:
+            self.advance()
+        elif found == CARET:
+            self.offer([text])
+        return found == text
 
     def expect(self, text: str, form: str) -> Token:
         """Takes `text`. Here and below, `form` shows how the construct is written."""
@@ -87,10 +86,13 @@ class Cursor:
             raise self.expected(f"`{text}`", f"write {form}")
         return self.advance()
 
-    def name(self, what: str, form: str) -> n.Name:
+    def word(self, what: str, form: str) -> Token:
         if self.token.kind != "name":
             raise self.expected(what, f"write {form}")
-        token = self.advance()
+        return self.advance()
+
+    def name(self, what: str, form: str) -> n.Name:
+        token = self.word(what, form)
         return n.Name(token.text, span=token.span)
 
     def word_after_dot(self, what: str, form: str) -> tuple[str, Span]:
@@ -133,14 +135,14 @@ class Cursor:
     def offer(self, keywords: Collection[str], used: Collection[str] | None = None) -> None:
         """Tells an editor of keywords that may stand here. `used` may grow afterwards."""
         if self.token.text == CARET:
-            self.caret.keywords += filter(str.isidentifier, keywords)
+            self.remarks.caret.keywords += filter(str.isidentifier, keywords)
             if used is not None:
-                self.caret.used = used
+                self.remarks.caret.used = used
 
     def want(self, kind: Wanted) -> None:
         """Tells an editor which kind of name may stand here."""
         if self.token.text == CARET:
-            self.caret.wanted = kind
+            self.remarks.caret.wanted = kind
 
     def start_item(self) -> None:
         self.item_starts.add(self.token.start)
@@ -155,7 +157,7 @@ class Cursor:
         return self.token.kind == "name"
 
     def since(self, first: Token) -> Span:
-        return Span(first.start, self.tokens[self.index - 1].end)
+        return span_of(first.start, self.tokens[self.index - 1].end)
 
     def doc(self, index: int) -> str:
         """Takes the `///` lines before a token, apart from one that trails other code."""
@@ -201,7 +203,9 @@ class Cursor:
         if token.start not in self._reported:
             if instead := instead_of(self.tokens, self.index):
                 hint, fix = instead, None
-                self.unsure.add(self.tokens[self.index - 1].text)  # Such as `not`, or `list`.
+                self.remarks.unsure.add(
+                    self.tokens[self.index - 1].text
+                )  # Such as `not`, or `list`.
             self.report(span, f"expected {what}, found {found}", hint, *notes, fix=fix)
         return Abandon()
 
@@ -217,7 +221,7 @@ class Cursor:
         ends = token.kind == "eof" or token.text in ("{", "}", ")", "]", ",")
         if not (ends or self.at_keyword_line()):
             raise error
-        self.unsure.add("")
+        self.remarks.unsure.add("")
         end = self.tokens[self.index - 1].end if self.index else token.start
         return Span(end, end)
 
@@ -243,10 +247,10 @@ class Cursor:
 
     def doubt(self, start: int) -> None:
         """Notes that the tokens from `start` up to here are missing from the tree."""
-        self.unsure.add("")
+        self.remarks.unsure.add("")
         for index in range(start, self.index):
             if self.tokens[index].kind == "name" and self.tokens[index - 1].text != ".":
-                self.unsure.add(self.tokens[index].text)
+                self.remarks.unsure.add(self.tokens[index].text)
 
     def item(self, parse: Callable[[], object], resumes: Callable[[], bool]) -> bool:
         """Parses one item of a block, or skips it and gives False. Never stands still."""
@@ -301,7 +305,7 @@ class Cursor:
             pair = self._misaligned() if self.surplus() > 0 else None
             line = line_of(self.source.text, (pair[0] if pair else opener).start)
             self.expected("`}`", f"close the `{{` on line {line}")
-            self.unsure.add("")
+            self.remarks.unsure.add("")
 
     def braces_pair_up(self) -> bool:
         return self.surplus() == 0

@@ -43,8 +43,8 @@ class ExpressionParser(Cursor):
                 operands = [value]
                 while self.accept(mark):
                     operands.append(self.expression(depth, level + 1))
-                if mark == "+" and not any(map(_is_join, operands[:2])):
-                    self.additions.add(value.span)
+                if mark == "+" and not (_is_join(value) or _is_join(operands[1])):
+                    self.remarks.additions.add(value.span)
                 value = operation(_CHAINS[mark], operands, self.since(first))
             elif mark in _COMPARISONS:
                 self.advance()
@@ -145,7 +145,7 @@ class ExpressionParser(Cursor):
         form = "`steps.name.output`" if root.text == "steps" else f"`{root.text}.name`"
         self.expect(".", form)
         self.want(_ROOTS[root.text])
-        name, self.places[root.start, "name"] = self.word_after_dot("a name", form)
+        name, self.remarks.places[root.start, "name"] = self.word_after_dot("a name", form)
         if not name:
             return placeholder(self.since(root))
         if root.text == "context":
@@ -196,7 +196,7 @@ class ExpressionParser(Cursor):
                 hint = "put one expression in `${...}`, or write `\\${` for plain text"
                 raise self.expected("`}`", hint)
         except Abandon:
-            self.unsure.add("")
+            self.remarks.unsure.add("")
             value = placeholder(tokens[0].span)
         self.tokens = outer
         self.seek(index)
@@ -262,8 +262,8 @@ class ExpressionParser(Cursor):
 
     def _named_type(self, form: str) -> n.NamedType:
         self.want("type")
-        name = self.name("a type", form)
-        return n.NamedType(name.text, span=name.span)
+        token = self.word("a type", form)
+        return n.NamedType(token.text, span=token.span)
 
     def type(self, depth: int = 0) -> n.TypeNode:
         first = self.token

@@ -233,8 +233,9 @@ class _Layout:
         text = re.sub(r"(?<!\r)\r\n", "\n", token.text)
         if not isinstance(token, Template):
             return text
-        if any("\n" in self._text[hole[0].start : hole[-1].end] for hole in token.holes):
-            return text
+        for hole in token.holes:
+            if "\n" in self._text[self._text.rfind("${", 0, hole[0].start) : hole[-1].end]:
+                return text  # The lines inside a `${...}` do not share the string's margin.
         starts_line = len(self._lines.parts) == 1
         margin = _INDENT * (self._lines.depth + (not starts_line))
         first, *rest = text.split("\n")

@@ -8,25 +8,27 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from ..source import Diagnostic, Source, Span, quote
+from ..source.spans import span_of
 from .names import is_name
 
 MAX_SYNTAX_ERRORS = 200
 
 _TOKEN = re.compile(
     r"""\s*+(?:
-        (?P<name>[^\W\d]\w*+)
-      | (?P<mark>->|[=!<>]=|&&|\|\||\?\?(?!\?)|[{}\[\]().,:+=<>!?|])
+        (?P<name>[A-Za-z_]\w*+)
+      | (?P<mark>[{}\[\]().,:+]|->|[=!<>]=?|&&|\|\|?|\?\?(?!\?)|\?)
       | (?P<template>\"\"\")
       | (?P<string>"(?:[^"\\\n]++|\\\r\n|\\.)*+")
       | (?P<comment>(?:\#|//)[^\n]*+)
       | (?P<number>-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?)
+      | (?P<word>\w++)
       | (?P<eof>\Z)
       | (?P<other>.)
     )""",
     re.VERBOSE | re.DOTALL,
 )
 _WHOLE_TOKENS = frozenset({"name", "mark", "string", "number"})
-"""The kinds that `_TOKEN` matches to their end."""
+"""The kinds that need no second look. A `word` is a name if it starts with a letter."""
 _TEMPLATE_TEXT = re.compile(r'(?:[^"\\$]++|\\.?|"(?!"")|"(?=""")|\$(?!\{))*+', re.DOTALL)
 _CLOSED_ON_A_LATER_LINE = re.compile(
     r'"(?:[^"\\]++|\\.)*+"(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+$)', re.DOTALL | re.MULTILINE
@@ -51,7 +53,7 @@ _STRAY_HINTS = {
 }
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Token:
     kind: str
     """`name`, `mark`, `string`, `template`, `number`, `comment`, `eof`, or `bad`."""
@@ -62,10 +64,10 @@ class Token:
 
     @property
     def span(self) -> Span:
-        return Span(self.start, self.end)
+        return span_of(self.start, self.end)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Template(Token):
     """A triple-quoted string: `texts`, with the tokens of a `${...}` between each two."""
 
@@ -104,8 +106,8 @@ class Lexer:
         while True:
             found = next(matches)
             kind = found.lastgroup or "other"
-            word, position = found[kind], found.end()
-            token = Token(kind, word, position - len(word), position)
+            word, end = found[kind], found.end()
+            token = Token(kind, word, end - len(word), end)
             if kind == "comment":
                 comments.append(token)
                 continue
@@ -114,13 +116,18 @@ class Lexer:
             if kind == "eof" or (in_hole and word in ("}", '"""')):
                 token.kind = "eof"
                 return [*tokens, token]
-            if kind in _WHOLE_TOKENS and (kind != "name" or word.isascii() or is_name(word)):
+            if kind in _WHOLE_TOKENS:
                 tokens.append(token)
                 continue
-            if kind != "template" and len(self.errors) >= MAX_SYNTAX_ERRORS:
-                self.garbled.append(range(position, len(text) + 1))
+            if kind == "template":
+                token = self._template(token.start)
+            elif is_name(word):
+                token.kind = "name"
+            elif len(self.errors) < MAX_SYNTAX_ERRORS:
+                token = self._bad_token(token.start)
+            else:
+                self.garbled.append(range(end, len(text) + 1))
                 return [*tokens, Token("eof", "", len(text), len(text))]
-            token = (self._template if kind == "template" else self._bad_token)(token.start)
             matches = _TOKEN.finditer(text, token.end)
             if token.kind != "comment":
                 tokens.append(token)

@@ -1,17 +1,19 @@
 """Parses a file: its imports, models, records and tools, and its thread."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..source import Diagnostic, Source, Span
 from ..source.diagnostics import Fix, in_source_order
 from . import nodes as n
 from .build import as_text
-from .caret import CARET, AtCaret
+from .caret import CARET
 from .cursor import EMITS, Abandon
 from .expressions import placeholder
 from .lexer import MAX_SYNTAX_ERRORS, Lexer, Template, Token
+from .remarks import Remarks
 from .settings import MODEL_SETTINGS
 from .statements import StatementParser
 from .steps import in_table_order
@@ -24,36 +26,7 @@ _STRAY_DOC = "this `///` comment describes nothing, and no model will see it"
 _STRAY_DOC_HINT = "write `//`, or put it on the line before a type, field, tool, parameter or input"
 
 
-@dataclass(frozen=True, slots=True)
-class Remarks:
-    """What the parser knows beyond the tree, so that the checker's errors are apt."""
-
-    diagnostics: Sequence[Diagnostic] = ()
-    unsure: Set[str] = frozenset()
-    """Names in text that was skipped. It holds `""` whenever anything was."""
-    places: Mapping[tuple[int, str], Span] = field(default_factory=dict)
-    """Where parts with no node stand, by their node's anchor and a word such as `retries`."""
-    additions: Set[Span] = frozenset()
-    """The first operand of each `+` as written. In the tree, `${a}${b}` looks like `a + b`."""
-    garbled: Sequence[range] = ()
-    """Stretches in which any further error is only an echo."""
-    lacks_imports: bool = False
-    misnested: bool = False
-    """Whether the braces do not pair up, so that a statement may be in the wrong block."""
-    step_names: Sequence[n.Name] = ()
-    """Also those of the steps that an error kept out of the tree."""
-    caret: AtCaret = field(default_factory=AtCaret)
-
-    def without_echoes(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        return [
-            found
-            for found in diagnostics
-            if not (found.span and any(found.span.start in part for part in self.garbled))
-        ]
-
-
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(NamedTuple):
     program: n.Program
     """Without its imports. Where there are errors, as much of it as could be read."""
     imports: Sequence[tuple[Span, n.Name]]
@@ -69,17 +42,9 @@ def parse(source: Source) -> Parsed:
     if parser.errors and parser.keyword_after_dot:  # Probably a half-typed `value.`.
         parser = _FileParser(source, dots_may_dangle=True)
         program = parser.file()
-    text, lexer = source.text, parser.lexer
-    remarks = Remarks(
-        unsure=parser.unsure,
-        places=parser.places,
-        additions=parser.additions,
-        garbled=lexer.garbled,
-        lacks_imports="import" in parser.unsure,
-        misnested=bool(parser.errors) and not parser.braces_pair_up(),
-        step_names=parser.step_names,
-        caret=parser.caret,
-    )
+    text, lexer, remarks = source.text, parser.lexer, parser.remarks
+    remarks.lacks_imports = "import" in remarks.unsure
+    remarks.misnested = bool(parser.errors) and not parser.braces_pair_up()
     found = [*lexer.errors, *remarks.without_echoes(parser.errors[len(lexer.errors) :])]
     may_lack_parts = found or not program.has_thread
     if may_lack_parts and "\n" not in text and "\r" in text and ("#" in text or "//" in text):
@@ -89,9 +54,9 @@ def parse(source: Source) -> Parsed:
     if parser.too_many_errors():
         message = f"stopped after {MAX_SYNTAX_ERRORS} syntax errors"
         found.append(Diagnostic("error", message, source, hint="fix these, then check again"))
-        lexer.garbled.append(range(len(text) + 1))
+        remarks.garbled.append(range(len(text) + 1))
     found = found or [_stray_doc(source, lines) for lines in parser.unread_docs.values()]
-    remarks = replace(remarks, diagnostics=in_source_order(found))
+    remarks.diagnostics = in_source_order(found)
     return Parsed(program, parser.imports, remarks, lexer, parser.item_starts)
 
 
@@ -128,7 +93,7 @@ class _FileParser(StatementParser):
         if self._name is None and not self.errors:
             self.expected("a thread", 'write `thread Name { emit text { "Hello" } }`')
         if self._name is None or self._emit is None:
-            self.unsure.add("")
+            self.remarks.unsure.add("")
         name = self._name or n.Name("")
         return n.Program(
             name.text,
@@ -213,7 +178,7 @@ class _FileParser(StatementParser):
                     start.span, f"this model has a second `{word}`", hint or "keep only one"
                 )
             if word == "fallback":
-                self.places[name.span.start, "fallback"] = self.token.span
+                self.remarks.places[name.span.start, "fallback"] = self.token.span
                 fallbacks.append(self.model("`fallback other`"))
             else:
                 settings[word] = self.setting(word, start)
@@ -257,7 +222,7 @@ class _FileParser(StatementParser):
     def _members(self, opener: Token, owner: str, is_input: bool) -> tuple[n.Member, ...]:
         members: list[n.Member] = []
         if not self._entries(opener, lambda: members.append(self._member(is_input)), ":"):
-            self.unsure.add(owner)
+            self.remarks.unsure.add(owner)
         return tuple(members)
 
     def _entries(self, opener: Token, parse: Callable[[], None], mark: str) -> bool:
@@ -299,7 +264,7 @@ class _FileParser(StatementParser):
             value = self.number().value
             assert isinstance(value, int | float)
             found[word.text] = value
-            self.places[owner.span.start, word.text] = self.since(word)
+            self.remarks.places[owner.span.start, word.text] = self.since(word)
         if self.token.text == CARET and not self.starts_line():
             self.offer(("min", "max"), found)
         return found
@@ -343,7 +308,7 @@ class _FileParser(StatementParser):
                 self.advance()
             else:
                 self.item(self._section, self._at_section)
-        if "emit" not in self._sections and not self.unsure & {"emit", *EMITS}:
+        if "emit" not in self._sections and not self.remarks.unsure & {"emit", *EMITS}:
             self.expected("`emit`", f"a thread ends with {_EMIT_FORM}")
         self.close(opener or keyword)
 
@@ -359,7 +324,7 @@ class _FileParser(StatementParser):
             if self.trusts_nesting():
                 hint = "put it inside `steps { ... }`, or remove a `}` that closes that too early"
                 self.report(first.span, f"`{first.text}` stands outside `steps`", hint)
-            self.unsure.add("")
+            self.remarks.unsure.add("")
             self._steps += self.statements(0)
             return
         if first.text not in _SECTIONS and not self.trusts_nesting():
@@ -385,7 +350,7 @@ class _FileParser(StatementParser):
         kind = self.keyword(EMITS, "`text`, `llm` or `value`", f"write {_EMIT_FORM}")
         head = self.since(first)
         form = '`emit llm "model" { "prompt" }`'
-        self.places[head.start, "model"] = self.token.span
+        self.remarks.places[head.start, "model"] = self.token.span
         model = self.model(form) if kind == "llm" else None
         value = self.braced_expression(_EMIT_FORM)
         if model is not None:

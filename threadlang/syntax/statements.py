@@ -153,7 +153,7 @@ class StatementParser(StepParser):
         if not self.accept("limit"):
             return None
         limit = self.integer("`limit 100`")
-        self.places[first.start, "limit"] = self.since(keyword)
+        self.remarks.places[first.start, "limit"] = self.since(keyword)
         return limit
 
     def _for(self, first: Token, depth: int, parallel: bool) -> n.For:
@@ -175,7 +175,7 @@ class StatementParser(StepParser):
             if not self._at_end_of_block():
                 self.expected("`}`", "`yield` comes once, as the last thing in its loop")
                 if not self.braces_pair_up():
-                    self.unsure.add("")
+                    self.remarks.unsure.add("")
                     break
                 if not self.at_statement() and self.token.text != "yield":
                     self.skip(self.index, lambda: False)

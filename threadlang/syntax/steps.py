@@ -1,11 +1,7 @@
 """Parses a step and its body."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
-
-from runtime_support.limits import DEFAULT_AGENT_ITERS
 
 from ..source import Span
 from . import nodes as n
@@ -24,34 +20,45 @@ _ITEMS = {
     "route": ("on", "else", *_ASKING),
 }
 _ALL_ITEMS = frozenset(item for items in _ITEMS.values() for item in items)
-_KINDS = (*_ITEMS, "tool", "call", "approve", "ask")
+_ITEM_HINTS = {kind: f"use one of {', '.join(items)}" for kind, items in _ITEMS.items()}
+_KINDS: dict[str, Callable[..., n.Step]] = {
+    "llm": n.LlmStep,
+    "agent": n.AgentStep,
+    "route": n.RouteStep,
+    "tool": n.ToolStep,
+    "call": n.CallStep,
+    "approve": n.ApproveStep,
+    "ask": n.AskStep,
+}
 _ASK_ITEMS = ("default", "returns", "then")
 _RULES = ("one_of", "matches", "max_chars", "nonempty", "check")
 _STEP_FORM = '`step name { llm "model" { "prompt" } }`'
+_RULE_HINT = f"the rules are {', '.join(_RULES)}, with no commas between them"
 
-_Unplaced = Callable[..., n.Step]
-"""Makes a step, given its `span` and `head`, which are known only at its last brace."""
+_Parts = dict[str, Any]
+"""What a step's body says, by the names of its node's fields."""
 
 
-@dataclass(slots=True)
 class _Body:
     """The items of an `llm`, `agent` or `route` body, which come in any order."""
 
-    name: n.Name
-    kind: str
-    seen: set[str] = field(default_factory=set)
-    prompt: n.Expr | None = None
-    system: n.Expr | None = None
-    history: n.Expr | None = None
-    returns: n.TypeNode | None = None
-    jump: n.Name | None = None
-    rules: tuple[n.Rule, ...] = ()
-    tools: tuple[n.Name, ...] = ()
-    attach: tuple[n.Expr, ...] = ()
-    approve: list[n.ToolApproval] = field(default_factory=list)
-    arms: list[n.Arm] = field(default_factory=list)
-    settings: dict[str, n.Setting] = field(default_factory=dict)
-    numbers: dict[str, int] = field(default_factory=dict)
+    def __init__(self, name: n.Name, kind: str) -> None:
+        self.name = name
+        self.kind = kind
+        self.seen: set[str] = set()
+        self.parts: _Parts = {}
+        self.repeated: dict[str, list[n.Node]] = {"arms": []} if kind == "route" else {}
+        self.settings: dict[str, n.Setting] = {}
+
+    def add(self, field: str, node: n.Node) -> None:
+        self.repeated.setdefault(field, []).append(node)
+
+    def finish(self) -> _Parts:
+        if self.settings:
+            self.parts["settings"] = in_table_order(self.settings)
+        for field, nodes in self.repeated.items():
+            self.parts[field] = tuple(nodes)
+        return self.parts
 
 
 def in_table_order(settings: Mapping[str, n.Setting]) -> tuple[n.Setting, ...]:
@@ -62,25 +69,25 @@ class StepParser(ExpressionParser):
     def step(self, first: Token) -> n.Step:
         """What follows the word `step`."""
         name = self.name("the step's name", _STEP_FORM)
-        self.step_names.append(name)
+        self.remarks.step_names.append(name)
         opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call`, `approve` or `ask`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
         if kind in _ITEMS:
-            build = self._model_step(name, kind)
+            parts = self._model_step(name, kind)
         elif kind == "approve":
-            build = self._approve_step(name)
+            parts = self._approve_step()
         elif kind == "ask":
-            build = self._ask_step(name)
+            parts = self._ask_step(name)
         else:
-            build = self._invocation(name, kind)
+            parts = self._invocation(kind)
         if self.token.text in _ALL_ITEMS:
             raise self.expected("`}`", f"move it inside the braces of the `{kind}`")
         if not self.at_end_of_body():
             raise self.expected("`}`", hint)
-        self.places[name.span.start, "}"] = self.tokens[self.index - 1].span
+        self.remarks.places[name.span.start, "}"] = self.tokens[self.index - 1].span
         self.close(opener)
-        return build(span=self.since(first), head=name.span)
+        return _KINDS[kind](name, **parts, span=self.since(first), head=name.span)
 
     def braced_expression(self, form: str) -> n.Expr:
         opener = self.open(form)
@@ -114,46 +121,24 @@ class StepParser(ExpressionParser):
             raise self.fail(token.span, "a model's id goes in double quotes", f"write {form}")
         return n.ModelRef(token.text, span=token.span)
 
-    def _model_step(self, name: n.Name, kind: str) -> _Unplaced:
+    def _model_step(self, name: n.Name, kind: str) -> _Parts:
         form = f'`{kind} "model" {{ "prompt" }}`'
-        start = self.token
-        model = self.model(form)
-        self.places[name.span.start, "model"] = start.span
+        body, start = _Body(name, kind), self.token
+        body.parts["model"] = self.model(form)
+        self.remarks.places[name.span.start, "model"] = start.span
         opener = self.open(form)
-        body = _Body(name, kind)
         errors, whole = len(self.errors), True
         while not self.at_end_of_body():
             whole &= self.item(lambda: self._item(body), self._at_item)
         self.close(opener)
-        prompt = body.prompt
-        if prompt is None:
+        if "prompt" not in body.parts:
             if whole and errors == len(self.errors):
                 self.report(name.span, "this step has no prompt", f"write {form}")
-            self.unsure.add("")
-            prompt = placeholder(name.span)
+            self.remarks.unsure.add("")
+            body.parts["prompt"] = placeholder(name.span)
         if not whole:
-            self.unsure.add(name.text)
-        settings = in_table_order(body.settings)
-        sent: dict[str, Any] = {"attach": body.attach, "history": body.history}
-        if kind == "route":
-            rest = tuple(body.arms), body.jump, body.system, settings
-            return partial(n.RouteStep, name, model, prompt, *rest, **sent)
-        shared = (body.jump, body.system, settings, body.returns, body.numbers.get("retries"))
-        if kind == "llm":
-            return partial(n.LlmStep, name, model, prompt, body.rules, *shared, **sent)
-        max_iters = body.numbers.get("max_iters", DEFAULT_AGENT_ITERS)
-        return partial(
-            n.AgentStep,
-            name,
-            model,
-            prompt,
-            body.tools,
-            max_iters,
-            *shared,
-            expect=body.rules,
-            approve=tuple(body.approve),
-            **sent,
-        )
+            self.remarks.unsure.add(name.text)
+        return body.finish()
 
     def _item(self, body: _Body) -> None:
         first, allowed = self.token, _ITEMS[body.kind]
@@ -162,51 +147,51 @@ class StepParser(ExpressionParser):
             hint = 'write `model fast = "id" { fallback other }` above the thread, and use `fast`'
             raise self.fail(first.span, "`fallback` belongs in a model's declaration", hint)
         if not (self._at_item() or self._at_misspelt_item(body)):
-            if body.prompt is not None:
+            if "prompt" in body.parts:
                 hint = "join the parts of a prompt with `+`"
                 raise self.expected(f"`}}` or one of {', '.join(allowed)}", hint)
             value = self.expression()
             if self.token is first:
                 raise Abandon
-            body.prompt = as_text(value)
+            body.parts["prompt"] = as_text(value)
             return
         if first.text in _ALL_ITEMS and first.text not in allowed:
             owners = " or ".join(f"`{kind}`" for kind in _ITEMS if first.text in _ITEMS[kind])
             message = f"`{first.text}` does not belong in this `{body.kind}` step"
             raise self.fail(first.span, message, f"remove it: only {owners} takes it")
-        word = self.keyword(allowed, "an item of the step", f"use one of {', '.join(allowed)}")
+        word = self.keyword(allowed, "an item of the step", _ITEM_HINTS[body.kind])
         if word in body.seen:
             self.report(first.span, f"this step has a second `{word}`", "keep only one")
         if word not in ("on", "attach"):
             body.seen.add(word)
         match word:
             case "then" | "else":
-                body.jump = self._target(word)
+                body.parts["then" if word == "then" else "otherwise"] = self._target(word)
             case "on":
                 label = self.string("a label", '`on "label" -> step`')
                 means, target = self.meaning(), self._target('on "label"')
-                body.arms.append(n.Arm(label, target, means, span=self.since(first)))
+                body.add("arms", n.Arm(label, target, means, span=self.since(first)))
             case "expect":
-                body.rules = self._rules(first.span)
+                body.parts[word] = self._rules(first.span)
             case "tools":
                 form = "`tools [ first, second ]`"
                 self.expect("[", form)
-                body.tools = self.separated(lambda: self._agent_tool(body, form), "]", form)
+                body.parts[word] = self.separated(lambda: self._agent_tool(body, form), "]", form)
             case "system":
-                body.system = as_text(self.braced_expression('`system { "text" }`'))
+                body.parts[word] = as_text(self.braced_expression('`system { "text" }`'))
             case "history":
-                body.history = self.expression()
+                body.parts[word] = self.expression()
             case "attach":
-                body.attach += (self.expression(),)
+                body.add(word, self.expression())
                 if self.token.text == ",":
                     raise self.expected("the next item", "write `attach` again for each file")
             case "returns":
-                body.returns = self._returns()
+                body.parts[word] = self._returns()
             case _ if word in MODEL_SETTINGS:
                 body.settings[word] = self.setting(word, first)
             case _:
-                body.numbers[word] = self.integer(f"`{word} 3`")
-                self.places[body.name.span.start, word] = self.since(first)
+                body.parts[word] = self.integer(f"`{word} 3`")
+                self.remarks.places[body.name.span.start, word] = self.since(first)
 
     def _agent_tool(self, body: _Body, form: str) -> n.Name:
         """A tool of an agent, and the `approve` that may follow it."""
@@ -217,7 +202,7 @@ class StepParser(ExpressionParser):
             condition = self.expression() if self.accept("if") else None
             if not condition and self.token.text not in (",", "]"):
                 raise self.expected("`if`, `,` or `]`", "write `tool approve if condition`")
-            body.approve.append(n.ToolApproval(tool, condition, span=self.since(first)))
+            body.add("approve", n.ToolApproval(tool, condition, span=self.since(first)))
         return tool
 
     def _at_item(self) -> bool:
@@ -266,7 +251,7 @@ class StepParser(ExpressionParser):
         following = self.peek()
         if not self.at_name() or following.text in (".", "("):
             return False
-        if body.prompt is not None:
+        if "prompt" in body.parts:
             return self.speller.closest(self.token.text, _ITEMS[body.kind]) is not None
         return following.text in ("->", "{", "[") or following.kind == "number"
 
@@ -288,8 +273,7 @@ class StepParser(ExpressionParser):
 
     def _rule(self) -> n.Rule:
         first = self.token
-        hint = f"the rules are {', '.join(_RULES)}, with no commas between them"
-        match self.keyword(_RULES, "a rule", hint):
+        match self.keyword(_RULES, "a rule", _RULE_HINT):
             case "one_of":
                 unquoted = self.at_name() and self.peek().text == ","
                 if not (
@@ -314,7 +298,7 @@ class StepParser(ExpressionParser):
         arguments = self.arguments(form, 1) if self.accept("(") else ()
         return n.Check(tool, arguments, span=self.since(first))
 
-    def _approve_step(self, name: n.Name) -> _Unplaced:
+    def _approve_step(self) -> _Parts:
         opener = self.open('`approve { "question" }`')
         question = as_text(self.expression())
         self.start_item()
@@ -322,16 +306,16 @@ class StepParser(ExpressionParser):
         if not self.at_end_of_body():
             raise self.expected("`}`", "join the parts of a question with `+`")
         self.close(opener)
-        return partial(n.ApproveStep, name, question, then)
+        return {"question": question, "then": then}
 
-    def _ask_step(self, name: n.Name) -> _Unplaced:
+    def _ask_step(self, name: n.Name) -> _Parts:
         form = '`ask { "question"  default value  returns Type }`'
         opener = self.open(form)
-        question = default = returns = then = None
-        seen: set[str] = set()
+        question = None
+        parts: _Parts = {}
         while not self.at_end_of_body():
             self.start_item()
-            self.offer(_ASK_ITEMS, seen)
+            self.offer(_ASK_ITEMS, parts)
             first, word = self.token, self.token.text
             has_value = (
                 self.peek().kind in ("string", "template", "number") or self._expression_follows()
@@ -343,23 +327,20 @@ class StepParser(ExpressionParser):
                     self.expected("`default`, `returns`, `then` or `}`", hint)
                     self.advance()
                     self.skip(self.index - 1, lambda: self.token.text in _ASK_ITEMS)
-                    self.unsure.add(name.text)
+                    self.remarks.unsure.add(name.text)
                 else:
                     question = as_text(self.expression())
                 continue
-            if self.advance().text in seen:
+            if self.advance().text in parts:
                 self.report(first.span, f"this step has a second `{word}`", "keep only one")
-            seen.add(word)
             if is_default:
-                default = self.expression()
-            elif word == "returns":
-                returns = self._returns()
+                parts[word] = self.expression()
             else:
-                then = self._target("then")
+                parts[word] = self._returns() if word == "returns" else self._target(word)
         self.close(opener)
         if question is None:
             self.report(name.span, "this step has no question", f"write {form}")
-        return partial(n.AskStep, name, question or placeholder(name.span), default, returns, then)
+        return {"question": question or placeholder(name.span), **parts}
 
     def _returns(self) -> n.TypeNode:
         returns = self.type()
@@ -370,7 +351,7 @@ class StepParser(ExpressionParser):
             )
         return returns
 
-    def _invocation(self, name: n.Name, kind: str) -> _Unplaced:
+    def _invocation(self, kind: str) -> _Parts:
         form = f"`{kind} name {{ argument = value }}`"
         self.want("workflow")
         callee = self.tool_name(form) if kind == "tool" else self.name("a workflow's name", form)
@@ -388,9 +369,9 @@ class StepParser(ExpressionParser):
         errors = len(self.errors)
         while not self.at_end_of_body():
             if not self.item(item, lambda: False):
-                self.unsure.add(callee.text)
+                self.remarks.unsure.add(callee.text)
         if len(self.errors) > errors and self.surplus() < 0:
             raise Abandon  # The `}` here may be the one too many.
         self.close(opener)
-        node = n.ToolStep if kind == "tool" else n.CallStep
-        return partial(node, name, callee, tuple(arguments), then)
+        field = "tool" if kind == "tool" else "workflow"
+        return {field: callee, "arguments": tuple(arguments), "then": then}
