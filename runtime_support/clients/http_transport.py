@@ -14,15 +14,18 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
     def __init__(self, endpoint: Endpoint, path: str) -> None:
         super().__init__(endpoint)
         self._url = endpoint.url(path)
-        self._headers = {"content-type": "application/json", "user-agent": "threadlang"}
+        headers = {"content-type": "application/json", "user-agent": "threadlang"}
         if endpoint.key:
-            self._headers["authorization"] = f"Bearer {endpoint.key}"
-        self._headers |= endpoint.headers
+            headers["authorization"] = f"Bearer {endpoint.key}"
+        headers |= endpoint.headers
+        # A session's own headers cost less, but would go to a proxy too, outside the tunnel.
+        self._session_headers, self._headers = (None, headers) if self.proxy else (headers, None)
         self._tls = trusted_certificates(endpoint.name, self.proxy)
 
     def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
+            headers=self._session_headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
         )
@@ -31,7 +34,6 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         data = json_bytes.encode(exchange.wire.payload(self._endpoint.extra_body))
         response = None
         try:
-            # A session's own headers would go to a proxy too, outside the tunnel.
             response = await session.post(
                 self._url, data=data, headers=self._headers, proxy=self.proxy, allow_redirects=False
             )

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ..core.calls import AgentTurn, Message, ModelRequest, SettingName
+from ..core.calls import AgentTurn, Message, ModelRequest, SettingName, ToolCall
 from ..trace import Usage
 from .chat_stream import REASONING_TEXTS, Chunks, refuses, text_in
 from .failures import Failure, filtered, model_refused, truncated
@@ -139,14 +139,14 @@ class OpenAIWire(Wire):
         message = choice["message"]
         if refuses(message):
             raise model_refused()
-        entries = message.get("tool_calls") or ()
-        calls = tuple(
-            self._tool_call(e.get("id"), e["function"]["name"], e["function"].get("arguments"))
-            for e in entries
-        )
+        calls = tuple(map(self._read_call, message.get("tool_calls") or ()))
         text = text_in(message.get("content"))
         may_go_on = calls or self.request.messages is not None  # An answer may be asked for again.
         return AgentTurn(text, calls, provider_state=_state(message) if may_go_on else None)
+
+    def _read_call(self, entry: Json) -> ToolCall:
+        function = entry["function"]
+        return self._tool_call(entry.get("id"), function["name"], function.get("arguments"))
 
     def _limit(self) -> int | None:
         return self._sent.get("max_tokens") or self._sent.get("max_completion_tokens")
