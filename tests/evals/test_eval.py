@@ -490,3 +490,16 @@ def test_a_scorer_sees_the_same_usage_when_the_calls_are_reused(provider, folder
             evaluate(ASK, [{"q": ""}], client, store="s.db", scorers=[usage], prices=prices)
     assert [each["output_tokens"] for each in seen[1]] == [7, 7]
     assert (seen[0], len(provider.requests)) == (seen[1], 2)
+
+
+def test_rejected_replies_are_counted_in_called_workflows_and_failed_runs(write):
+    step = 'step p { llm "m" { inputs.q expect { one_of "yes", "no" } } }'
+    write("part.thread", f"thread Part {{ steps {{ {step} }} emit text {{ steps.p.output }} }}")
+    loop = "for n in [1, 2] { step c { call Part { q = inputs.q } } }"
+    path = write(
+        "flow.thread", f'import "part.thread" thread T {{ steps {{ {loop} }} emit text {{ "" }} }}'
+    )
+    client = rt.ScriptedClient({"p": ["?", "yes", "?", "?"]})
+    report = threadlang.evaluate(path, [{"q": "", "steps.c": "yes"}], llm_client=client)
+    assert (report.steps["c/p"].retries, len(report.failed)) == (3, 1)
+    assert report.failed[0].run_id

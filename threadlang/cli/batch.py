@@ -140,8 +140,8 @@ class _Tally:
             wanted = rt.wanted_by(*outcome.details.values())
             problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
             note(f"{self._inputs}:{row.line}: {problem}")
-        if outcome.failed_call:
-            quote_provider(outcome.failed_call)
+        if isinstance(outcome.cause, rt.LLMError):
+            quote_provider(outcome.cause)
         for site, question in outcome.waiting.items():
             details = outcome.details[site]
             print_question(site, question, details, outcome.run_id, "--store", self._store)

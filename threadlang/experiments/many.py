@@ -27,7 +27,8 @@ class Outcome:
     waiting: Mapping[str, str] = field(default_factory=dict)
     reused: bool = False
     """Whether the run had completed already, so that no call was made for it."""
-    failed_call: rt.LLMError | None = None
+    cause: rt.WorkflowError | None = None
+    """Set if the run failed in this process."""
     metrics: rt.RunMetrics | None = None
     result: rt.Result[Any, Any] | None = None
     """Set if the run completed in this process."""
@@ -37,29 +38,28 @@ class Outcome:
     @property
     def shared_failure(self) -> rt.LLMError | None:
         """The error of a model call, if calls of other runs are likely to fail alike."""
-        return self.failed_call if self.failed_call and self.failed_call.shared else None
+        return self.cause if isinstance(self.cause, rt.LLMError) and self.cause.shared else None
 
 
 async def run_stored(
     workflow: rt.AnyWorkflow, config: rt.Config, store: RunStore, inputs: Mapping[str, object]
 ) -> Outcome:
-    """Start or resume the run that `config` names.
+    """Start or resume the run that `config` names, or else start a new one.
 
     A fault that every other run would meet too, such as a full disk, is raised. So is `RunBusy`.
     """
-    run_id = config.run_id
     try:
         given = workflow.inputs.check(inputs)
         result = await workflow.start(rt.AsyncioExecutor(config), given, store)
-        return Outcome(run_id, "completed", workflow.output.plain(result.output), result=result)
+        output = workflow.output.plain(result.output)
+        return Outcome(result.run_id, "completed", output, result=result)
     except rt.Suspended as waits:
-        return Outcome(run_id, "waiting", waiting=waits.waiting, details=waits.details)
+        return Outcome(waits.run_id, "waiting", waiting=waits.waiting, details=waits.details)
     except rt.WorkflowError as error:
         shared = isinstance(error, rt.SetupError | rt.StoreError | rt.BudgetError)
         if shared and not isinstance(error, RunCancelled | RunMismatch):
             raise
-        call = error if isinstance(error, rt.LLMError) else None
-        return Outcome(run_id, "failed", error=str(error), failed_call=call)
+        return Outcome(error.run_id or config.run_id, "failed", error=str(error), cause=error)
 
 
 def with_shared_budget(config: rt.Config) -> rt.Config:

@@ -8,7 +8,7 @@ from typing import Any
 
 import runtime_support as rt
 from runtime_support.limits import DEFAULT_CONCURRENCY
-from runtime_support.store import RunStore, new_run_id
+from runtime_support.store import RunStore
 
 from ..alike import AlikeRows
 from ..many import Outcome, run_in_order, run_stored
@@ -166,17 +166,12 @@ class Bench:
     async def _sample(
         self, candidate: Candidate, config: rt.Config, case: Case, number: int
     ) -> Sample:
-        retries: Counter[str] = Counter()
-
-        def count_retry(event: object) -> None:
-            if isinstance(event, rt.Rejected):
-                retries[event.site.without_passes] += 1
-
-        config = config._replace(listeners=(count_retry,))
         outcome, meter = await self._finish(
             candidate.workflow, config, case.inputs, case, number, candidate.needs_answers
         )
-        sample = Sample(outcome.run_id, outcome.error, meter.calls, meter.seconds, retries)
+        sample = Sample(
+            outcome.run_id, outcome.error, meter.calls, meter.seconds, _retries(outcome)
+        )
         columns = [candidate.compared[name] for name in case.wanted if name in candidate.compared]
         sample.scores = dict.fromkeys((column.name for column in columns), 0.0)
         if outcome.result is None:
@@ -236,9 +231,16 @@ class Bench:
 
         meter = Meter(config.client, self.replies, [case.copy, number], case.id)
         config = config._replace(
-            client=meter, observers=(*config.observers, meter), answerer=answer, run_id=new_run_id()
+            client=meter, observers=(*config.observers, meter), answerer=answer
         )
         outcome = await run_stored(workflow, config, self._store, inputs)
         if unanswered and needs_answers:
             raise EvalError(f"in the case of line {case.line}, {no_answer(unanswered[0])}")
         return outcome, meter
+
+
+def _retries(outcome: Outcome) -> Counter[str]:
+    """Counted after the run, because a listener would make it commit at every event."""
+    ended = outcome.result or outcome.cause
+    events = map(rt.parse_event, ended.trace if ended else ())
+    return Counter(each.site.without_passes for each in events if isinstance(each, rt.Rejected))
