@@ -19,7 +19,8 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
             headers["authorization"] = f"Bearer {endpoint.key}"
         headers |= endpoint.headers
         # A session's own headers cost less, but would go to a proxy too, outside the tunnel.
-        self._session_headers, self._headers = (None, headers) if self.proxy else (headers, None)
+        self._session_headers = None if self.proxy else headers
+        self._request_headers = headers if self.proxy else None
         self._tls = trusted_certificates(endpoint.name, self.proxy)
 
     def _open(self) -> aiohttp.ClientSession:
@@ -35,7 +36,11 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         response = None
         try:
             response = await session.post(
-                self._url, data=data, headers=self._headers, proxy=self.proxy, allow_redirects=False
+                self._url,
+                data=data,
+                headers=self._request_headers,
+                proxy=self.proxy,
+                allow_redirects=False,
             )
             exchange.start(response.status, response.headers)
             while chunk := await response.content.readany():
