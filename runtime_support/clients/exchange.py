@@ -5,6 +5,7 @@ calls `finish`, and after a `Failure` decides whether to go round again.
 """
 
 import codecs
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from ..errors import LLMError
 from ..limits import MAX_REPLY_BYTES
 from ..prices import add_usage
 from ..trace import Usage
-from . import failures, json_bytes
+from . import failures
 from .endpoint import Endpoint
 from .failures import Failure
 from .time_limit import TimeLimit
@@ -140,7 +141,7 @@ class Exchange:
 
     def _document(self, data: bytearray) -> Json:
         try:
-            document = json_bytes.decode(data)
+            document = json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
         except (ValueError, RecursionError):
             if data.lstrip().startswith(b"{"):
                 raise Failure(

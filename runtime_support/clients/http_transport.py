@@ -1,13 +1,17 @@
 """JSON over aiohttp, for any provider that needs no SDK."""
 
+import json
+
 import aiohttp
 
-from . import json_bytes
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .failures import from_connection, from_proxy
 from .tls import trusted_certificates
 from .transport import Transport
+
+# Escaping all but ASCII lets a lone surrogate in a prompt through.
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class HttpTransport(Transport[aiohttp.ClientSession]):
@@ -32,7 +36,7 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         )
 
     async def send(self, session: aiohttp.ClientSession, exchange: Exchange) -> None:
-        data = json_bytes.encode(exchange.wire.payload(self._endpoint.extra_body))
+        data = _encode(exchange.wire.payload(self._endpoint.extra_body)).encode()
         response = None
         try:
             response = await session.post(
