@@ -16,7 +16,8 @@ from playwright.sync_api import sync_playwright
 from tests.provider import Raw, Reply
 from tests.server.harness import Model, Server
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+NAMES = "chromium-headless-shell", "chromium", "chromium-browser"  # The first is much the quickest.
+CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
 REVIEW = """thread Review {
