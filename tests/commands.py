@@ -56,10 +56,11 @@ def cli(folder, monkeypatch, capsys):
 
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(gc, "freeze", lambda: None)  # It would keep every test's garbage.
-    handler = signal.getsignal(signal.SIGTERM)
+    handler, imported = signal.getsignal(signal.SIGTERM), set(sys.modules)
     yield cli
     signal.signal(signal.SIGTERM, handler)
-    for name, module in [*sys.modules.items()]:
+    for name in sys.modules.keys() - imported:
+        module = sys.modules[name]
         if str(vars(module).get("__file__") if module else "").startswith(str(folder)):
             del sys.modules[name]
 

@@ -1,4 +1,3 @@
-import asyncio
 import compileall
 import gc
 import signal
@@ -7,7 +6,7 @@ import sys
 import pytest
 
 from tests.commands import cli, folder, spawn, write
-from tests.support import ROOT, load_module
+from tests.support import ROOT, finish, load_module
 from threadlang import arun_program, parse_program, run_program
 
 __all__ = ["cli", "folder", "spawn", "write"]
@@ -54,9 +53,9 @@ def run(request):
             case "run":
                 return load_module(source).run(inputs, **keywords)
             case "arun":
-                return asyncio.run(load_module(source).arun(inputs, **keywords))
+                return finish(load_module(source).arun(inputs, **keywords))
             case "interpreter":
                 return run_program(parse_program(source), inputs, **keywords)
-        return asyncio.run(arun_program(parse_program(source), inputs, **keywords))
+        return finish(arun_program(parse_program(source), inputs, **keywords))
 
     return run

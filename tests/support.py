@@ -1,5 +1,6 @@
 """Helpers that tests of several features share."""
 
+import asyncio
 import atexit
 import itertools
 import os
@@ -10,6 +11,7 @@ import types
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
 
 from runtime_support import AgentTurn
 from threadlang import parse_program
@@ -62,6 +64,22 @@ def examples(count):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
+
+
+def texts(longest):
+    """Like `st.text()`, which takes seconds to work out that UTF-8 lacks only surrogates."""
+    return st.text(st.characters(exclude_categories=["Cs"]), max_size=longest)
+
+
+def finish(coroutine):
+    """`asyncio.run`, which on Python 3.11 would spend time on the `repr` of a large result."""
+    results = []
+
+    async def main():
+        results.append(await coroutine)
+
+    asyncio.run(main())
+    return results[0]
 
 
 def thread(steps, emit='text { "done" }', *, inside="", before=""):

@@ -22,6 +22,7 @@ from tests.support import (
     load_module,
     module_from_code,
     mypy_errors,
+    texts,
     thread,
 )
 from threadlang import compile_source, parse_program, run_program
@@ -56,7 +57,7 @@ def test_every_name_gets_an_identifier_of_its_own(names):
 
 
 @examples(35)
-@given(st.text(max_size=200) | st.sampled_from(['"""', "{x}", "\\N", "{{ 1 }}", 'a"', "a\\"]))
+@given(texts(200) | st.sampled_from(['"""', "{x}", "\\N", "{{ 1 }}", 'a"', "a\\"]))
 def test_the_model_gets_exactly_the_text(text):
     assert ast.literal_eval(literals.pattern(text)) == text
     source = thread(
@@ -227,9 +228,10 @@ def long_chains(count):
 
 @pytest.mark.parametrize("shape", [nested_routes, diamonds, else_ifs, deep_blocks, long_chains])
 def test_large_workflows_stay_linear_and_within_pythons_limits(shape):
-    small, large = (generate(parse_program(thread(shape(n))), formatted=False) for n in (100, 1000))
-    assert len(large) < 11 * len(small)
     program, keywords = parse_program(thread(shape(1000))), {"llm_client": rt.DryRunClient()}
+    small = generate(parse_program(thread(shape(100))), formatted=False)
+    large = generate(program, formatted=False)
+    assert len(large) < 11 * len(small)
     result = module_from_code(large).run({"x": "999"}, **keywords)
     assert result.step_outputs
     assert result == run_program(program, {"x": "999"}, **keywords)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import runtime_support as rt
 from tests.provider import Provider, Reply
-from tests.support import examples, load_module, thread
+from tests.support import examples, load_module, texts, thread
 
 TYPES = """
 type Line { item: string, count: int, price: float, kind: "goods" | "good", note: string? }
@@ -59,7 +59,7 @@ def leads_to(part, whole, key=None):
 BILLS = flow_of("Bill")
 LINES = st.fixed_dictionaries(
     {
-        "item": st.text(max_size=6),
+        "item": texts(6),
         "count": st.integers(-(10**6), 10**6),
         "price": st.floats(-1e9, 1e9),
         "kind": st.sampled_from(["good", "goods"]),

@@ -1,13 +1,12 @@
 """Running one case on each engine, and reducing a run to what must agree."""
 
-import asyncio
 import sys
 import tempfile
 from pathlib import Path
 
 import runtime_support as rt
 from runtime_support.contracts.values import plain
-from tests.support import module_from_code
+from tests.support import finish, module_from_code
 from threadlang import arun_program, parse_program, run_program
 from threadlang.codegen import generate, module_name
 
@@ -33,9 +32,9 @@ def engines(case):
     module = loaded(program)
     return {
         "interpreter": lambda **kw: run_program(program, case.inputs, **kw),
-        "async interpreter": lambda **kw: asyncio.run(arun_program(program, case.inputs, **kw)),
+        "async interpreter": lambda **kw: finish(arun_program(program, case.inputs, **kw)),
         "run": lambda **kw: module.run(case.inputs, **kw),
-        "arun": lambda **kw: asyncio.run(module.arun(case.inputs, **kw)),
+        "arun": lambda **kw: finish(module.arun(case.inputs, **kw)),
     }
 
 

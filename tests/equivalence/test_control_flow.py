@@ -9,7 +9,7 @@ from tests.equivalence.programs import Case, v1_case
 from tests.equivalence.typed_programs import typed_case
 from tests.equivalence.walk import Fails, Walk
 from tests.equivalence.world import World
-from tests.support import examples
+from tests.support import examples, thread
 
 FAILS = "the run fails"
 
@@ -103,6 +103,15 @@ thread Dense {
 def test_a_program_in_which_every_result_is_read():
     """Random programs seldom read what a loop collects, or pass a loop's limit."""
     assert_follows_its_source(Case(DENSE, {"limit": 1}), range(examples(60).max_examples))
+
+
+@pytest.mark.parametrize("number", [0, 39, 40, 85, 90])
+def test_a_long_chain_of_conditions_takes_its_first_true_clause(number):
+    """The lowering cuts such a chain into pieces."""
+    clauses = (f'if inputs.n <= {n} {{ let taken = "{n}" }}' for n in range(90))
+    steps = " else ".join([*clauses, '{ let taken = "none" }'])
+    source = thread(steps, "text { taken }", inside="inputs { n: int }")
+    assert_follows_its_source(Case(source, {"n": number}), [0])
 
 
 APPROVING = """
