@@ -13,6 +13,13 @@ def parse_event(event: TraceEvent) -> e.Event:
     site = unknown.site
     usage, system, replayed = data.get("usage"), data.get("system"), bool(data.get("replayed"))
     match event.phase, data:
+        case "step" | "route" as phase, {"output": output} if data.get("resumed"):
+            return e.Resumed(site, output, phase == "route")
+        case "step", {"output": output}:
+            return e.Produced(site, usage, output, data.get("reply"))
+        case "step" | "route" | "emit", {"model": model, "prompt": prompt}:
+            labels, attempt = data.get("labels"), data.get("attempt", 1)
+            return e.ModelCalled(site, model, prompt, system, replayed, labels, attempt)
         case "context", _:
             return e.ContextSet(site, data.get("name", ""), data.get("value", ""))
         case "usage", _:
@@ -29,21 +36,18 @@ def parse_event(event: TraceEvent) -> e.Event:
             return e.FailureCaught(site, usage, kind, message, replayed)
         case "denial", {"tool": tool, "arguments": arguments}:
             return e.ToolDenied(site, tool, arguments, data.get("code", ""), data.get("result", ""))
-        case _, {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:
+        case "agent", {"model": model, "prompt": prompt, "tools": tools, "max_iters": max_iters}:
             return e.AgentStarted(site, model, prompt, system, tools, max_iters)
-        case _, {"model": model, "prompt": prompt}:
-            labels, attempt = data.get("labels"), data.get("attempt", 1)
-            return e.ModelCalled(site, model, prompt, system, replayed, labels, attempt)
         case "agent", {"turn": turn, "text": text, "tool_calls": listed}:
             calls = [ToolCall("", call["name"], call["arguments"]) for call in listed]
             return e.AgentReplied(site, usage, turn, text, calls, replayed, data.get("model"))
         case "agent", {"turns": turns, "output": output}:
             return e.AgentFinished(site, turns, output)
-        case phase, {"tool": tool, "arguments": arguments, "result": value}:
+        case "agent" | "tool" as phase, {"tool": tool, "arguments": arguments, "result": value}:
             failed = data.get("failed", phase == "agent" and e.reads_as_failure(value))
             result = ToolResult(value, failed, "placeholder" in data)
             return e.ToolCalled(site, tool, arguments, result, phase == "agent", replayed)
-        case _, {"response": reply}:
+        case "contract" | "route", {"response": reply}:
             attempt, violations = data.get("attempt", 0), data.get("violations", ())
             return e.Rejected(site, usage, reply, attempt, violations, data.get("labels"))
         case "route", {"label": label, "target": target}:
@@ -51,10 +55,6 @@ def parse_event(event: TraceEvent) -> e.Event:
             return e.RouteChose(site, usage, label, target, resumed, data.get("reply"))
         case "emit", {"output": output}:
             return e.Emitted(site, usage, output, data.get("reply"))
-        case phase, {"output": output, "resumed": True}:
-            return e.Resumed(site, output, phase == "route")
-        case _, {"output": output}:
-            return e.Produced(site, usage, output, data.get("reply"))
         case "call", {"workflow": workflow, "inputs": inputs}:
             return e.WorkflowCalled(site, workflow, inputs)
         case "approval", {"question": question}:

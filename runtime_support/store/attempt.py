@@ -6,8 +6,9 @@ from sqlite3 import Connection
 from time import monotonic
 from typing import Any, TypeVar
 
-from ..contracts.files import files_in, linker
+from ..contracts.files import files_in
 from ..errors import StoreError, Suspended
+from ..tools.calls import ToolResult
 from . import approvals, files, log, records
 from .database import Database, Offload
 from .errors import RunBusy, RunCancelled, StoreUnusable
@@ -50,14 +51,9 @@ class Attempt(LogJournal):
         self._owner: str | None = None
         self._written = 0, 0
         """Rows and items stored. An interrupt before this is updated rewrites the same row."""
-        self._files_kept = self._writes_synced = 0
+        self._writes_synced = 0
         self._started = monotonic()
         self._unwritable = self._released = False
-
-    def expect_files(self, inputs: object) -> None:
-        """Store the files of the inputs, and of tools' results, with the next write after each."""
-        self.files = [*files_in(inputs)]
-        self.link = linker(partial(self.database.read, files.read), files=self.files)
 
     # Owning the run
 
@@ -66,7 +62,6 @@ class Attempt(LogJournal):
         self._owner = self._owners.hold(self.run_id, self)
         row = {**row, "id": self.run_id, "status": "running", "owner": self._owner}
         self.run, identity = self.database.add_run(db, row)
-        files.keep(db, self.run, self.files)
         return identity
 
     def _create_if_deferred(self, db: Connection) -> None:
@@ -172,9 +167,7 @@ class Attempt(LogJournal):
                 raise StoreError(f"this attempt at run {self.run_id} has ended")
             rows, start = self._written
             if items := self.items[start:]:
-                known = len(self.files)
                 writer.transact(self._append, items)
-                self._files_kept = known
                 self._written = rows + 1, start + len(items)
                 self.deferred = None
 
@@ -187,7 +180,9 @@ class Attempt(LogJournal):
 
     def _row_of(self, db: Connection, items: list[Item]) -> tuple[int, int, bytearray]:
         """Store the items' files, and give their row of the log."""
-        if self.files:
-            files.keep(db, self.run, self.files[self._files_kept :])
+        if self.link:
+            results = (item[3] for item in items if item[0] == "kept")
+            values = [each.value for each in results if isinstance(each, ToolResult)]
+            files.keep(db, self.run, files_in(values))
         position = (self.run << log.ROW_BITS) + self._written[0]
         return position, len(self.history.attempts) + 1, log.pack(log.as_stored(items))

@@ -6,15 +6,16 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from ..contracts.files import File, linker
 from ..core.calling import drive
 from ..errors import StoreError
-from . import records, schema, search
+from . import files, records, schema, search
 from .channels import Reader, StoreFile, Writer
 from .errors import READ_ONLY, StoreLocked, not_a_store, unusable
 from .log import now
@@ -123,6 +124,10 @@ class Database:
         if number % search.RUNS_A_BATCH == 0:
             self.indexer.wake()
         return number, identity
+
+    def linker(self, known: Iterable[File] = ()) -> Callable[[Any], Any]:
+        """A function that gives stored JSON its files back. Those `known` are not read again."""
+        return linker(lambda sha256: self.read(files.read, sha256), files=known)
 
     def open_for_writing(self) -> None:
         """Refuse a read-only store, or upgrade one of 0.14, ahead of the first write."""

@@ -6,14 +6,14 @@ from contextlib import suppress
 from sqlite3 import Connection
 from typing import Any
 
-from ..contracts.files import load_files
+from ..contracts.files import files_in, load_files
 from ..contracts.values import plain
 from ..core.executor import LocalExecutor
 from ..core.metrics import usages
 from ..core.result import Result
 from ..core.workflow import AnyWorkflow, mark_refused
 from ..errors import InputError, StoreError, Suspended, WorkflowError, describe_error
-from . import approvals, records
+from . import approvals, files, records
 from .attempt import Attempt
 from .edits import first_difference, is_edited, read_run, setups_of
 from .errors import RunBusy, RunMismatch
@@ -32,7 +32,7 @@ async def execute(
         try:
             claim = _Claim(workflow, executor, attempt, workflow.inputs.plain(inputs))
             if workflow.has_files:
-                attempt.expect_files(claim.inputs)
+                attempt.link = attempt.database.linker(claim.files)
             executor.config = config._replace(run_id=run_id)
             if config.run_id is None and not config.listeners:
                 attempt.deferred = claim.create  # Until its first call, nobody can know of it.
@@ -99,6 +99,7 @@ class _Claim:
         self.attempt = attempt
         self.dry = workflow.is_dry(executor.config)
         self.inputs = inputs
+        self.files = [*files_in(inputs)] if workflow.has_files else []
         self._tried: tuple[str | None, int] | None = None
         """The fingerprint and the number of commits of a run that may be upgraded."""
 
@@ -115,6 +116,7 @@ class _Claim:
     def create(self, db: Connection) -> None:
         row = self._definition(db) | {"dry": self.dry, "inputs": pack(self.inputs)}
         self.executor.identity = self.attempt.create(db, row)
+        files.keep(db, self.attempt.run, self.files)
 
     async def resume(self) -> Result[Any, Any] | None:
         """`find`, after trying the run under this definition if it is to be upgraded."""
@@ -155,6 +157,7 @@ class _Claim:
                 raise RunBusy(f"run {row['id']} went on while it was being upgraded; try again")
             attempt.log_all()
             changes |= {**definition, "inputs": pack(self.inputs)}
+            files.keep(db, attempt.run, self.files)
         columns = ", ".join(f"{name} = ?" for name in changes)
         db.execute(f"UPDATE runs SET {columns} WHERE number = ?", (*changes.values(), attempt.run))
         self.executor.identity = identity

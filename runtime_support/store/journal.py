@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from time import time_ns
 from typing import Any
 
-from ..contracts.files import File, files_in
 from ..core import events as e
 from ..core.calls import AgentTurn, ModelRequest, Question
 from ..core.journal import MISSING
@@ -31,8 +30,6 @@ class LogJournal:
         self.answers: dict[str, Any] = {}
         """By the identity of their questions."""
         self.items: list[Item] = []
-        self.files: list[File] = []
-        """Those that the inputs and the items refer to."""
         self.writes: list[ToolRequest] = []
         """Each call of a writing tool: once when it has begun, and again when it has ended."""
         self._events: list[e.Event] = []
@@ -119,8 +116,6 @@ class LogJournal:
         if isinstance(request, ModelRequest):
             self.items += ("end", time, site), ("kept", site, request, result)
             return
-        if self.link and isinstance(result, ToolResult):
-            self.files += [*files_in(result.value)]
         self.history.tries.end(site, request.number)
         self.items += ("end", time, site, request.number), ("kept", site, request, result)
         if request.tool in self.writing_tools:

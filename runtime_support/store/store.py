@@ -5,12 +5,11 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar, Unpack
 
-from ..contracts.files import files_in, linker
+from ..contracts.files import files_in
 from ..contracts.values import plain
 from ..core.calling import drive
 from ..core.executor import LocalExecutor
@@ -180,7 +179,7 @@ class RunStore:
         found = records.as_records(db, self.owners, rows)
         for index, (row, run) in enumerate(zip(rows, found, strict=True)):
             if b'"sha256"' in row["inputs"] + (row["output"] or b""):
-                link = linker(partial(self.database.read, files.read))
+                link = self.database.linker()
                 found[index] = replace(run, inputs=link(run.inputs), output=link(run.output))
         return found
 
@@ -195,7 +194,7 @@ class RunStore:
             return f"it is a run of the workflow {run.row['program_name']}"
         if not edits.is_edited(run.row, workflow):
             return None
-        linked = linker(partial(self.database.read, files.read))
+        linked = self.database.linker()
         try:
             inputs = workflow.inputs.check(
                 workflow.inputs.known(linked(log.unpack(run.row["inputs"])))

@@ -48,11 +48,11 @@ class Earlier:
         return 1 + past.repeats[called] if called in past.lost else 0
 
     async def refused(self, call: Call, request: ToolRequest) -> bool:
-        """Whether a person has said no to making this tool call again."""
+        """Whether a person has said no to repeating a call of this tool with these arguments."""
         if not call.get("earlier"):
             return False
         answers, no = (await self._load(call["earlier"])).answers, (question_about(request), False)
-        return any(no in answers[site] for site in answers if site.startswith(f"{request.site}["))
+        return any(no in each for each in answers.values())
 
     async def answer(self, executions: Sequence[str], site: str, memo: object) -> dict[str, Any]:
         """The answer that this very question has had, under `value`, or else nothing."""

@@ -11,7 +11,7 @@ import pytest
 import runtime_support as rt
 from tests.commands import cli, folder, write  # noqa: F401
 from tests.files.samples import CROP, NOTES, PDF, PNG, READ, SCAN, ZIP, crop, names, with_files
-from tests.support import load_module
+from tests.support import load_module, thread
 
 
 def stored_files(path):
@@ -46,6 +46,16 @@ def test_a_resume_needs_no_original_and_the_bytes_go_with_their_last_run(tmp_pat
         assert stored_files(path) == [PDF.data, PNG]
         store.prune(0)
         assert stored_files(path) == []
+
+
+def test_a_file_that_an_upgrade_adds_to_the_inputs_is_stored(tmp_path):
+    gate, path = 'step gate { approve { "Go on?" } }', tmp_path / "runs.db"
+    with rt.RunStore(path) as store:
+        for declared, inputs in ("", {}), ("scan: file", {"scan": SCAN}):
+            module = load_module(thread(gate, inside=f"inputs {{ note: string? {declared} }}"))
+            with pytest.raises(rt.Suspended):
+                module.run(inputs, store=store, run_id="a", upgrade=True)
+    assert stored_files(path) == [PNG]
 
 
 def test_five_steps_share_one_file_also_after_a_resume(tmp_path):
