@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.cli.workflows import HELLO, TYPED
+from tests.files.samples import with_files
 
 ORDER = """type Order { item: string, count: int, price: float?, rush: bool, tags: [string] }
 thread Orders {
@@ -119,3 +120,24 @@ def test_a_number_given_for_text_stays_as_it_was_written(batch, cli, number):
 def test_spaces_around_a_label_do_not_count(batch):
     orders = outputs(batch("item, size, note\ntea, l, hot\nmilk, ,\n", source=TYPED))
     assert [(order["size"], order["note"]) for order in orders] == [("l", " hot"), ("s", None)]
+
+
+def test_a_file_that_changes_during_a_batch_is_not_run_as_the_old_one(cli, write):
+    tool = "tool pay(scan: file) -> string writes"
+    step = "step s { tool pay { scan = inputs.scan } }"
+    write("t.thread", with_files(step, "text { steps.s.output }", inputs="scan: file", before=tool))
+    write("rows.csv", "\n".join(["scan", *(str(write(name, name)) for name in "abcdefgh")]))
+    paying = """from pathlib import Path
+def pay(scan):
+    print("paid", scan.data.decode())
+    if scan.name == "a":
+        Path("g").write_text("edited")
+        Path("h").unlink()
+    return "ok"
+"""
+    files = "t.thread", "--inputs", "rows.csv", "--store", "s.db"
+    batch = "batch", *files, "--tools", write("paying.py", paying), "--concurrency", 1
+    first = cli(*batch).err
+    assert "rows.csv:8: a file of this row was changed" in first
+    assert "rows.csv:9: input scan: cannot read the file" in first
+    assert (first + cli(*batch).err).count("paid edited") == 1

@@ -86,3 +86,12 @@ def test_a_files_name_is_seen_to_be_read_through_a_tested_union(field, is_read):
     steps = f"if inputs.order.proof is Scan {{ return inputs.order.proof.page.{field} }}"
     source = with_files(steps, 'text { "none" }', inputs="order: Order", before=types)
     assert reads_file_names(parse_program(source)) is is_read
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_check_that_is_given_a_file_can_read_its_name(checked):
+    expect = "expect { check fits(scan = inputs.scan) }" * checked
+    step = f'step s {{ llm "m" {{ "p" attach inputs.scan {expect} }} }}'
+    tool = "tool fits(reply: string, scan: file) -> string"
+    source = with_files(step, "text { steps.s.output }", inputs="scan: file", before=tool)
+    assert reads_file_names(parse_program(source)) is checked

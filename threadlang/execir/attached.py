@@ -70,7 +70,8 @@ def _chooses_by_file(program: n.Program, facts: Facts) -> bool:
     branches = looks = False
     for node in nodes_in(program.steps):
         branches |= isinstance(node, n.If | n.While | n.RouteStep)
-        looks |= _gives_tool_a_file(node, facts) or bool(_field_of_file(node, facts))
+        looks |= isinstance(node, n.ToolStep) and _gives_tool_a_file(node, facts)
+        looks |= bool(_field_of_file(node, facts))
     return branches and looks
 
 

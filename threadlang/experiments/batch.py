@@ -61,8 +61,8 @@ class Batch:
     async def _run_row(self, row: Row) -> Outcome | None:
         """None if the budget does not reach to this row."""
         plan = self._plan
-        if row.inputs is None or row.line in plan.problems:  # A file may have gone meanwhile.
-            return Outcome(None, "invalid", error=plan.problems.get(row.line, row.problem))
+        if (problem := plan.problem_with(row)) or row.inputs is None:
+            return Outcome(None, "invalid", error=problem)
         run, outcome = plan.runs[row.line], None
         if not self._spent or run.status == "completed":
             same_inputs = plan.alike.same_inputs(row.line)

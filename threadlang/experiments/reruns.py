@@ -115,6 +115,19 @@ class BatchPlan:
             if self.store.database.write(self._save, revision):
                 break
 
+    def problem_with(self, row: Row) -> str:
+        """Why a row cannot run, if it cannot. Its files are read again when its turn comes."""
+        spec = self.workflow.inputs
+        if row.inputs is None or row.line in self.problems:
+            return self.problems.get(row.line, row.problem)
+        has_files = any(shape.has_files for shape in spec.shapes.values())
+        if (
+            has_files
+            and _cells(spec.plain(spec.check(row.inputs)), spec) != self.runs[row.line].cells
+        ):
+            return "a file of this row was changed after the batch began; run the batch again"
+        return ""
+
     def end_rerun(self) -> None:
         """From now on, `--rerun` starts these rows anew."""
         if any(run.rerun for run in self.runs.values()):
