@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "chunks.thread")
+rt.require_protocol(3, "chunks.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "3736b66602bd645348b01d21c814be350da135cac2cf9f3a392fb837bcf5b4e5"

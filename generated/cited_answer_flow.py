@@ -7,7 +7,7 @@ from typing import Protocol, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "cited_answer.thread")
+rt.require_protocol(3, "cited_answer.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "dee4b8cf18fda356a48851760e7a1159dcb1780532228ea81265a76c425e5237"

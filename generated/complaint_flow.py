@@ -7,7 +7,7 @@ from typing import Annotated, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "complaint.thread")
+rt.require_protocol(3, "complaint.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "55b88f13c8b8c721eab9b77ba5e59299b060e3836b5824455da482fab3bc33e7"

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "critique.thread")
+rt.require_protocol(3, "critique.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "386b58f07d123e5a5c8ab83b814c239d165255134c99fdb2a8687f7e618f32cf"

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "escalate.thread")
+rt.require_protocol(3, "escalate.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "9ac9053f0972b5d50b483a184e710cf4ecdda89801f53025f35a65d5da8d518b"

@@ -7,7 +7,7 @@ from typing import Literal, NotRequired, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "invoice.thread")
+rt.require_protocol(3, "invoice.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "cf4c9ec3088b74bff8d134183d64f3806341e415fdc86193db2629fd66dd919f"

@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "receipt.thread")
+rt.require_protocol(3, "receipt.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "0418574ee5874cd188ab7aec0f43225597919638a12c5466839932605a1ed5e1"

@@ -6,7 +6,7 @@ from typing import Literal, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "release_notes.thread")
+rt.require_protocol(3, "release_notes.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "e4efb177d94a0c9ac36f59203308bb35018c866764e4e479ac931f039391a20b"

@@ -13,7 +13,7 @@ if TYPE_CHECKING or __package__:
 else:
     import summarize_flow
 
-rt.require_protocol(2, "review.thread")
+rt.require_protocol(3, "review.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "0579b5e87cdba5eff85c5c6e6babc79e5bfa4fbdd64e83c3b2fe188af324de2a"

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "sort_ticket.thread")
+rt.require_protocol(3, "sort_ticket.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "07ffd6a79944df9ba3ba2c9976788bd832eac3b4b1517de8d2d2c78bbfd8534b"

@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "summarize.thread")
+rt.require_protocol(3, "summarize.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "741cbbec4241605c770d7ff40c0029c3e26aad17ce363a839ebd235b0478599f"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "support.thread")
+rt.require_protocol(3, "support.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "dbfbad535d7c67201e3c7aa828915c7cc85ac7c7d32ac12780a6e97321e4e646"

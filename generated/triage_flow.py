@@ -6,7 +6,7 @@ from typing import Literal, NotRequired, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "triage.thread")
+rt.require_protocol(3, "triage.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "2c11876e462102eb44047a72d7894e8b710d1419683e4670c0114cd65877486f"

@@ -7,7 +7,7 @@ from typing import Annotated, Protocol, TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "chat.thread")
+rt.require_protocol(3, "chat.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "ac301cf1d4df33b4d8e70c14ec9dd2c0260f2c9f87205986822b7db8601493dc"

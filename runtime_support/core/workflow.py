@@ -41,7 +41,7 @@ InputsT = TypeVar("InputsT", bound=Mapping[str, object])
 OutputT = TypeVar("OutputT")
 StepsT = TypeVar("StepsT")
 
-PROTOCOL = 2
+PROTOCOL = 3
 """The version of the interface between generated modules and this package."""
 
 

@@ -10,7 +10,7 @@ from . import files, replies, search
 from .errors import not_a_store
 
 APPLICATION_ID = int.from_bytes(b"ThrL")
-VERSION = 2
+VERSION = 3
 """A store of an earlier version is read as it is, and migrated by the first write."""
 
 TOTALS = ("runs", "timed", "duration_us", *SUMMED)
@@ -22,8 +22,7 @@ _LATER_COUNTS = ("caught_failures",)
 def _counting(row: str, sign: str) -> str:
     """The trigger that adds a run's row to the totals, or takes it away.
 
-    Running runs are left out, since their metrics are read from their logs. Earlier stores have
-    totals for them, which nothing reads.
+    Running runs are left out, since their metrics are read from their logs.
     """
     values = ["1", f"({row}.duration_us IS NOT NULL)", f"coalesce({row}.duration_us, 0)"]
     values += [f"{row}.{name}" for name in SUMMED]
@@ -129,35 +128,42 @@ def create_tables(db: Connection) -> None:
 
 
 def migrate(db: Connection) -> None:
-    """Bring a store of an earlier release to this version, which that release then refuses."""
-    found = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-    if found == (APPLICATION_ID, 1):
-        db.execute("ALTER TABLE runs ADD COLUMN identity TEXT")  # Null for a run of version 1.
-        db.execute("CREATE TABLE store (id TEXT NOT NULL)")
-        db.execute("INSERT INTO store VALUES (?)", [os.urandom(16).hex()])
-        db.execute("""CREATE TABLE batch_rows (
-            run_id TEXT NOT NULL UNIQUE,        -- of a run that may not have started
-            program_name TEXT NOT NULL,
-            source BLOB NOT NULL,
-            details BLOB NOT NULL
-        )""")
-        for statement in *files.TABLES, *search.TABLES, replies.TABLE:
-            db.execute(statement)
-        for name in _LATER_COUNTS:
-            db.execute(f"ALTER TABLE runs ADD COLUMN {name} {_COUNT}")
-        for name in ("details", "answer"):  # Version 1 had only `approved`, for a yes or a no.
-            db.execute(f"ALTER TABLE approvals ADD COLUMN {name} BLOB")
-        _add_costs(db)
-        db.execute("PRAGMA user_version = 2")
+    """Bring a store of an earlier version to this one, which earlier code then refuses."""
+    query = "SELECT * FROM pragma_application_id, pragma_user_version"
+    application, version = db.execute(query).fetchone()
+    if application == APPLICATION_ID and version < VERSION:
+        for change in (_to_version_2, _to_version_3)[version - 1 :]:
+            change(db)
+        db.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def _add_costs(db: Connection) -> None:
-    """Version 1 knew no prices, so `unpriced_calls` is null in its runs, and stands for all."""
+def _to_version_2(db: Connection) -> None:
+    db.execute("ALTER TABLE runs ADD COLUMN identity TEXT")  # Null for a run of version 1.
+    db.execute("CREATE TABLE store (id TEXT NOT NULL)")
+    db.execute("INSERT INTO store VALUES (?)", [os.urandom(16).hex()])
+    db.execute("""CREATE TABLE batch_rows (
+        run_id TEXT NOT NULL UNIQUE,            -- of a run that may not have started
+        program_name TEXT NOT NULL,
+        source BLOB NOT NULL,
+        details BLOB NOT NULL
+    )""")
+    for statement in *files.TABLES, *search.TABLES, replies.TABLE:
+        db.execute(statement)
+    for name in _LATER_COUNTS:
+        db.execute(f"ALTER TABLE runs ADD COLUMN {name} {_COUNT}")
+    for name in ("details", "answer"):  # Version 1 had only `approved`, for a yes or a no.
+        db.execute(f"ALTER TABLE approvals ADD COLUMN {name} BLOB")
+    # Version 1 knew no prices, so `unpriced_calls` is null in its runs, and stands for all.
     for column in ("nanodollars INTEGER", "unpriced_calls INTEGER", "usage BLOB"):
         db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
     for name in COST_SUMS:
         db.execute(f"ALTER TABLE totals ADD COLUMN {name} INTEGER NOT NULL DEFAULT 0")
     db.execute("UPDATE totals SET unpriced_calls = model_calls")
+
+
+def _to_version_3(db: Connection) -> None:
+    """Its log also has shorter checkpoints, which earlier code would overlook."""
+    db.execute("DELETE FROM totals WHERE status = 'running'")
     for name, action in _TRIGGERS.items():
         db.execute(f"DROP TRIGGER IF EXISTS {name}")
         db.execute(f"CREATE TRIGGER {name} {action}")

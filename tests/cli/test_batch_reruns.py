@@ -250,7 +250,7 @@ def test_a_batch_of_the_first_release_is_held_to_the_same_rules(cli, folder):
     assert Path("paid.jsonl").read_bytes() == payments
     assert cli("runs", "--store", "store.sqlite", "--json") == listed
     with closing(sqlite3.connect("store.sqlite")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 @pytest.mark.parametrize("field, value", [("iban: string?", {}), ("year: int", {"year": 1})])

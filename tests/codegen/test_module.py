@@ -128,7 +128,7 @@ def test_the_runtime_never_imports_the_compiler():
 
 
 def test_a_module_for_another_runtime_names_the_fix():
-    code = compile_source(thread(""), "t.thread").replace("protocol(2,", "protocol(1,")
+    code = compile_source(thread(""), "t.thread").replace("protocol(3,", "protocol(1,")
     with pytest.raises(ImportError, match="run `threadlang compile t.thread` again"):
         module_from_code(code)
 

@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 import runtime_support as rt
 
-rt.require_protocol(2, "triage.thread")
+rt.require_protocol(3, "triage.thread")
 
 # Hashes that tie a run, in a store or on Temporal, to this version of the workflow.
 FINGERPRINT = "f6a58a9bbac69634464e2814a9c018710741b5fa1e7001fccd0cab664f2d5277"
