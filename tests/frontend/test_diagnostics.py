@@ -138,3 +138,8 @@ def test_carriage_returns_alone_are_named_where_they_break_a_file():
     source = 'thread T {\r  emit text { "x" }\r}\r'
     assert not analyze(source).diagnostics
     assert "carriage return" in str(analyze(f"# A comment.\r{source}").errors[0])
+
+
+def test_is_and_plus_in_turn_cannot_make_a_deep_tree():
+    (found,) = analyze("type K { a: int = " + "b is K + " * 2000 + "1 }").diagnostics
+    assert found.message == "`+` binds tighter than `is`"

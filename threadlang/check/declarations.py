@@ -13,6 +13,7 @@ from ..source import Diagnostic, Span, quote
 from ..source.diagnostics import change_to, too_deep
 from ..syntax import nodes as n
 from ..syntax.names import VALUE_WORDS
+from ..syntax.remarks import Remarks
 from ..tree import Frozen
 from .bounds import bounds_of
 from .facts import DeclaredModel, Facts, ToolSignature
@@ -49,8 +50,12 @@ class Report(Frozen):
     """Where there are errors, what they touch is missing or has the type `UNKNOWN`."""
     diagnostics: tuple[Diagnostic, ...]
     declared: Declarations
-    incomplete: bool
-    """Whether a syntax error cost part of the file."""
+    remarks: Remarks
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether a syntax error cost part of the file."""
+        return bool(self.remarks.unsure)
 
 
 class Declarations:
@@ -64,8 +69,6 @@ class Declarations:
         self.all_tools: dict[str, tuple[str, ToolSignature]] = {}
         """Its tools and those of `workflows`, each with a workflow that declares it."""
         self.import_depth = 0
-        self.names_files: bool = any(each.declared.names_files for each in imports)
-        """Whether it, or anything that it imports, uses the type `file`."""
         self._imported_types: dict[str, list[Named]] = {}
         self.unions: dict[Union, None] = {}
         """Those that are written here or in an import. Unlike records can be joined as these."""
@@ -304,7 +307,10 @@ class Declarations:
 
     def record(self, name: str, span: Span) -> Record:
         """The record that an expression makes."""
-        if isinstance(found := self.named(name, span), Record):
+        if (found := self.named(name, span)) is FILE:
+            hint = "take it as an input of type `file`, or from a tool that returns one"
+            self.report.error(span, "a workflow cannot make a file", hint)
+        if isinstance(found, Record):
             return found
         hint = "write the label as a string"
         if isinstance(found, Union):
@@ -329,7 +335,6 @@ class Declarations:
             message = f"the type {quote(name)} is ambiguous: {owners} both declare it"
             self.report.error(span, message, "rename one of them")
         elif name == FILE.name:
-            self.names_files = True
             return FILE
         elif name.lower() in _KINDS_OF_FILE:
             hint = "write `file`, which takes images, PDFs and text; a model step can `attach` it"

@@ -32,7 +32,7 @@ from .relations import (
     non_null,
     records_in,
 )
-from .types import Field, Labels, ListOf, Record, Scalar, Type
+from .types import FILE, Field, Labels, ListOf, Record, Scalar, Type, holds_file
 
 _SCALARS = {
     str: Scalar.STRING,
@@ -113,6 +113,18 @@ class ExpressionChecker(PlaceChecker):
             self.look_up(node, type_)
         return type_
 
+    def infer_text(self, node: n.Expr, depth: int = 0) -> None:
+        """For a value that is shown as text."""
+        self._refuse_file(node, self.infer(node, depth))
+
+    def _refuse_file(self, text: n.Expr, type_: Type) -> None:
+        if holds_file(type_):
+            what = "a file" if non_null(type_) is FILE else f"{describe(type_)} holds a file, and"
+            hint = (
+                "send it to a model with `attach`, as in `attach inputs.scan`; its `.name` is text"
+            )
+            self.report.error(text.span, f"{what} cannot be used as text", hint)
+
     def infer_kept(self, node: n.Expr, depth: int = 0) -> Type:
         """For a value that gives its type to a variable or the output. A tested union is narrow."""
         type_ = self.infer(node, depth)
@@ -130,11 +142,10 @@ class ExpressionChecker(PlaceChecker):
         return self.types[id(node)]
 
     def _within_bounds(self, record: Record, arguments: Sequence[n.Argument]) -> None:
-        bounded = {each.name: each for each in record.fields if each.bounds}
         for argument in arguments:
-            field = bounded.get(argument.name.text)
-            if field and not self.misfit(argument.value, field.type):
-                check_literal(argument.value, field.name, field.bounds, self.report)
+            name = argument.name.text
+            if name in record.bounds and not self.misfit(argument.value, record.types[name]):
+                check_literal(argument.value, name, record.bounds[name], self.report)
 
     def condition(self, node: n.Expr) -> None:
         self.infer(node)
@@ -238,7 +249,7 @@ class ExpressionChecker(PlaceChecker):
     def _joined_text(self, node: n.Operation, depth: int) -> Type:
         """Refuses a `+` that reads as arithmetic, or as making one list of two."""
         for operand in node.operands:
-            self.infer(operand, _inside("+", operand, depth))
+            self.infer_text(operand, _inside("+", operand, depth))
         type_: Type = Scalar.STRING
         for left, right in pairwise(node.operands):
             if left.span not in self.report.remarks.additions:
@@ -311,26 +322,26 @@ class ExpressionChecker(PlaceChecker):
             known = () if instead else FUNCTIONS
             self.report.unknown(node.span, "function", name, known, instead or hint)
             return UNKNOWN
-        parameters = FUNCTIONS[name].parameters
+        function = FUNCTIONS[name]
+        parameters = function.parameters
         if len(types) != len(parameters):
             message = f"`{name}` takes {len(parameters)} value{'s' * (len(parameters) > 1)}"
             hint = f"write `{name}({', '.join(each.name for each in parameters)})`"
             self.report.error(node.span, f"{message}, and this call has {len(types)}", hint)
             return UNKNOWN
         for parameter, argument, type_ in zip(parameters, node.arguments, types, strict=True):
-            type_ = (
-                type_
-                if parameter.null_is_empty or parameter.accepts(type_)
-                else self.narrow(argument)
-            )
+            if not (parameter.null_is_empty or parameter.accepts(type_)):
+                type_ = self.narrow(argument)
             given = non_null(type_) if parameter.null_is_empty else type_
             if not (is_void(type_) or parameter.accepts(given)):
                 message = f"`{name}` takes {parameter.wanted}, but this is {describe(type_)}"
                 self.report.error(argument.span, message, parameter.hint)
                 return UNKNOWN
-        if FUNCTIONS[name].searches:
+            if function.makes_text:
+                self._refuse_file(argument, type_)
+        if function.searches:
             self._sought(node.arguments[1], non_null(types[0]))
-        return FUNCTIONS[name].returns(*types)
+        return function.returns(*types)
 
     def _sought(self, node: n.Expr, within: Type) -> None:
         """What a function looks for must be able to equal an item, or be a part of a text."""

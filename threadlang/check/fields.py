@@ -12,7 +12,6 @@ from ..syntax import nodes as n
 from ..syntax.caret import CARET
 from ..syntax.guesses import instead_of_function
 from .declarations import Declarations
-from .index import Symbol
 from .narrowing import path_of
 from .relations import UNKNOWN, describe, is_void, may_be_null, non_null, nullable, records_in
 from .scope import Scope
@@ -92,9 +91,8 @@ class FieldChecker(Scope):
             return UNKNOWN
         if name.text in owner.types:
             self.index.use("field", name.text, name.span, records[0].workflow, records[0].name)
-            if records[1:]:
-                symbols = [Symbol("field", name.text, (r.workflow, r.name)) for r in records]
-                self.index.shared.append(symbols)
+            if isinstance(owner, Union):
+                self.index.union_fields.append((owner, name.text))
             return owner.types[name.text]
         if any(self.report.unsure(record.name) for record in records):
             return UNKNOWN

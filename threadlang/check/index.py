@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..source import Source, Span
 from ..syntax import nodes as n
-from .types import Type
+from .types import Type, Union
 
 MemberKind = Literal["field", "parameter", "input"]
 Kind = Literal[
@@ -52,14 +52,22 @@ class Index:
         self.entries: list[tuple[Kind, str, Owner, Span, Definition | None]] = []
         self.offered: dict[Kind, Mapping[str, Type | None]] = {}
         """The names that may stand at an editor's `CARET`, where that depends on the place."""
-        self.shared: list[list[Symbol]] = []
-        """Fields that are read as one, through a union. Such a read mentions the first of them."""
+        self.union_fields: list[tuple[Union, str]] = []
+        """Each read of a field through a union. It mentions the field of the first record."""
 
     def use(self, kind: Kind, name: str, span: Span, *owner: str | int) -> None:
         self.entries.append((kind, name, owner, span, None))
 
     def define(self, kind: Kind, name: n.Name, definition: Definition, *owner: str | int) -> None:
         self.entries.append((kind, name.text, owner, name.span, definition))
+
+    @cached_property
+    def shared(self) -> list[list[Symbol]]:
+        """The fields of several records that are read as one."""
+        return [
+            [Symbol("field", name, (record.workflow, record.name)) for record in union.records]
+            for union, name in dict.fromkeys(self.union_fields)
+        ]
 
     @cached_property
     def mentions(self) -> list[Mention]:

@@ -11,13 +11,32 @@ from ..syntax import nodes as n
 from .contracts import pattern_fault
 from .expressions import ExpressionChecker, Parameters
 from .facts import ToolSignature
-from .files import attach_hint
 from .index import Definition
 from .models import check_settings
 from .paths import Home
-from .relations import UNKNOWN, assignable, describe, may_be_null, non_null, nullable, spell
+from .relations import (
+    UNKNOWN,
+    assignable,
+    describe,
+    is_void,
+    may_be_null,
+    non_null,
+    nullable,
+    spell,
+)
 from .scope import KnownStep
-from .types import MESSAGE, MESSAGES, Labels, ListOf, Nullable, Record, Scalar, Type
+from .types import (
+    FILE,
+    MESSAGE,
+    MESSAGES,
+    Labels,
+    ListOf,
+    Nullable,
+    Record,
+    Scalar,
+    Type,
+    holds_file,
+)
 
 
 class StepChecker(ExpressionChecker):
@@ -55,11 +74,11 @@ class StepChecker(ExpressionChecker):
             case n.LlmStep() | n.AgentStep() | n.RouteStep():
                 return self._model_step(step)
             case n.ApproveStep():
-                self.infer(step.question)
+                self.infer_text(step.question)
                 return Scalar.BOOL
             case n.AskStep():
-                self.infer(step.question)
-                type_ = self.declared.type(step.returns) if step.returns else Scalar.STRING
+                self.infer_text(step.question)
+                type_ = self._returns(step.returns, "an answer")
                 if step.default:
                     found = self.infer(step.default)
                     is_text = step.returns or non_null(found) is Scalar.STRING
@@ -89,18 +108,16 @@ class StepChecker(ExpressionChecker):
         self.declared.models.use(step.model, self.report.part(step, "model"))
         check_settings(step.settings, self.report)
         if step.system:
-            self.infer(step.system)
-        self.infer(step.prompt)
+            self.infer_text(step.system)
+        self.infer_text(step.prompt)
         if step.history:
             self._history(step.history)
         for value in step.attach:
-            if hint := attach_hint(found := self.infer(value), value):
-                message = f"`attach` takes a file or a list of files, but this is {describe(found)}"
-                self.report.error(value.span, message, hint)
+            self._attached(value)
         if isinstance(step, n.RouteStep):
             return self._route(step)
         self.report.bounded(step, "retries", step.retries, 0, MAX_RETRIES)
-        type_ = self.declared.type(step.returns) if step.returns else Scalar.STRING
+        type_ = self._returns(step.returns, "a reply")
         if isinstance(step, n.AgentStep):
             self._agent(step)
         return self._contract(step, type_) if step.expect else type_
@@ -110,11 +127,43 @@ class StepChecker(ExpressionChecker):
         self.report.distinct(step.tools, "tool")
         for name in step.tools:
             self.report.tool_name(name)
-            if name.text in self.declared.all_tools:
-                self.index.use("tool", name.text, name.span)
-            else:  # An agent's tool need not be declared, and then this is all that defines it.
+            if name.text not in self.declared.all_tools:
+                # An agent's tool need not be declared, and then this is all that defines it.
                 self.index.define("tool", name, Definition(name.span, UNKNOWN))
+                continue
+            self.index.use("tool", name.text, name.span)
+            _, tool = self.declared.all_tools[name.text]
+            if any(map(holds_file, [tool.returns, *(each.type for each in tool.parameters)])):
+                message = f"an agent cannot call {quote(name.text)}, which takes or returns a file"
+                hint = "call it in a `tool` step, and `attach` the file"
+                self.report.error(name.span, message, hint)
         self._approvals(step)
+
+    def _returns(self, written: n.TypeNode | None, what: str) -> Type:
+        """The type of what a model or a person gives."""
+        if written is None:
+            return Scalar.STRING
+        if holds_file(type_ := self.declared.type(written)):
+            hint = "return text or a record without one; only an input or a tool gives a file"
+            self.report.error(written.span, f"{what} cannot hold a file", hint)
+        return type_
+
+    def _attached(self, value: n.Expr) -> None:
+        inner = non_null(found := self.infer(value))
+        item = non_null(inner.item) if isinstance(inner, ListOf) else inner
+        if item is FILE or is_void(item):
+            return
+        hint = (
+            "give the input the type `file`, as in `inputs { scan: file }`; text goes in the prompt"
+        )
+        if isinstance(value, n.Constant):
+            hint = (
+                "a source cannot name a path: add `inputs { scan: file }` and `attach inputs.scan`"
+            )
+        elif holds_file(found):
+            hint = "attach the field that is the file, or a list of files"
+        message = f"`attach` takes a file or a list of files, but this is {describe(found)}"
+        self.report.error(value.span, message, hint)
 
     def _history(self, value: n.Expr) -> None:
         found = non_null(self.infer(value))

@@ -72,6 +72,10 @@ class Record(Frozen):
         return max(map(depth_of, self.types.values()), default=0) + 1
 
     @cached_property
+    def bounds(self) -> dict[str, Bounds]:
+        return {member.name: member.bounds for member in self.fields if member.bounds}
+
+    @cached_property
     def has_files(self) -> bool:
         return any(map(holds_file, self.types.values()))
 
@@ -135,7 +139,10 @@ def holds_file(type_: Type) -> bool:
 
 
 FILE = Record("file", "", (Field("name", Scalar.STRING), Field("media_type", Scalar.STRING)))
-"""A file reads as a record, but its Python class is `rt.File`, and `files.py` has its rules."""
+"""A file reads as a record, but its Python class is `rt.File`.
+
+It is never text, and never comes from a model or a person.
+"""
 
 
 BUILT_IN = "<built in>"

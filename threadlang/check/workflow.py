@@ -12,7 +12,6 @@ from ..syntax.remarks import Remarks
 from .bounds import check_literal
 from .declarations import Declarations, Report
 from .facts import Facts
-from .files import check_files
 from .index import Definition
 from .relations import UNKNOWN, may_be_null
 from .reporter import Reporter
@@ -59,9 +58,6 @@ def _check(
         del report.diagnostics[about_declarations:]
         del declared.index.entries[names_declared:]
 
-    outputs = {name: step.type for name, step in checker.steps.items()}
-    if declared.names_files:
-        check_files(program, declared, checker.types, outputs)
     checker.variables.add_to(declared.index, program.name)
     workflow = Definition(program.span, output)
     if program.has_thread:
@@ -76,7 +72,7 @@ def _check(
         inputs=declared.inputs or inputs,
         input_docs={one.name.text: one.input_doc for one in program.inputs or () if one.input_doc},
         input_bounds=declared.input_bounds,
-        steps=outputs,
+        steps={name: step.type for name, step in checker.steps.items()},
         output=output,
         imports={name: imported.facts for name, imported in declared.imports.items()},
         node_types=checker.types,
@@ -86,7 +82,7 @@ def _check(
     )
     sound = [found for found in report.diagnostics if found.is_error or not report.incomplete]
     found = [*remarks.diagnostics, *remarks.without_echoes(dict.fromkeys(sound))]
-    outcome = Report(facts, tuple(in_source_order(found)), declared, bool(remarks.unsure))
+    outcome = Report(facts, tuple(in_source_order(found)), declared, remarks)
     return outcome, checker.could_narrow_items
 
 
@@ -124,9 +120,9 @@ class _WorkflowChecker(StatementChecker):
                 return self.unify([*self.results, value], "the values of `return` and `emit`")
             case n.EmitLlm(model, prompt):
                 self.declared.models.use(model, self.report.part(emit, "model"))
-                self.infer(prompt)
+                self.infer_text(prompt)
             case n.EmitText(value):
-                self.infer(value)
+                self.infer_text(value)
             case _:
                 assert_never(emit)
         hint = 'the workflow emits text: return `"" + value`, or end with `emit value`'

@@ -18,10 +18,11 @@ from ..check.types import FILE, Record, Type
 from ..files import files_under
 from ..frontend import analyze
 from ..source import Source, Span
-from ..syntax.caret import CARET, AtCaret, Wanted
+from ..syntax import nodes as n
+from ..syntax.caret import CARET, Wanted
 from ..syntax.lexer import Lexer, Template, Token, string_literal
 from ..syntax.names import VALUE_WORDS, is_name
-from ..syntax.nodes import END
+from ..syntax.walk import statements_in
 from .project import Document, Project
 
 STARTS = (".", '"', "${")
@@ -30,6 +31,7 @@ STARTS = (".", '"', "${")
 _CLOSERS = ("", " {}", ")", "]", ") {}")
 """What a half-typed construct may still lack, without which the checker would not get to see it."""
 _WORD = re.compile(r"\w*")
+_NAME_AND_DOT = re.compile(r"(\w+)\s*\.\s*$")
 _TAKES_A_LABEL = re.compile(r"(?:[=,\[]|\?\?)\s*$")
 
 
@@ -93,12 +95,12 @@ class _Place:
     def __init__(self, project: Project, document: Document, span: Span) -> None:
         source = document.text.source
         self._before, self._after = source[: span.start], source[span.end :]
-        self._path, self._reader = document.path, project.reader()
+        self._file, self._path, self._reader = document.file, document.path, project.reader
         self._report = self._with(CARET)
-        if not _caret_of(self._report).wanted and "${" in self._before.rpartition("}")[2]:
+        if not self._report.remarks.caret.wanted and "${" in self._before.rpartition("}")[2]:
             self._after = "}" + self._after
             self._report = self._with(CARET)
-        self._caret = _caret_of(self._report)
+        self._caret = self._report.remarks.caret
 
     def _with(self, written: str) -> Report:
         text = self._before + written + self._after
@@ -117,14 +119,17 @@ class _Place:
         if caret.wanted:
             yield from self._names(caret.wanted)
         words = [word for word in caret.keywords if word not in caret.used]
-        if "messages" in words and self._is_refused("messages"):  # Only some steps have them.
+        if "messages" in words and self._reads_step_without_model():
             words.remove("messages")
         yield from (Choice(word, Icon.Keyword) for word in words)
 
-    def _is_refused(self, word: str) -> bool:
-        end = len(self._before) + len(word)
-        errors = [each for each in self._with(word).diagnostics if each.is_error]
-        return any(each.span and each.span.end == end and word in each.message for each in errors)
+    def _reads_step_without_model(self) -> bool:
+        read = _NAME_AND_DOT.search(self._before[-200:])
+        return read is not None and any(
+            step.name.text == read[1] and not isinstance(step, n.ModelStep)
+            for step in statements_in(self._file.steps)
+            if isinstance(step, n.Step)
+        )
 
     def in_quotes(self) -> Iterator[Choice]:
         wanted = self._caret.wanted
@@ -154,7 +159,7 @@ class _Place:
             case "context":
                 yield from (Choice(name, Icon.Constant, "string") for name in declared.context)
             case "target":
-                later = self._offered(CARET).get("step", {END: None})
+                later = self._offered(CARET).get("step", {n.END: None})
                 yield from _typed(later, Icon.Function)
             case "type":
                 yield from (Choice(name, Icon.Struct) for name in declared.visible_types())
@@ -209,10 +214,6 @@ class _Place:
                 if path != own:
                     name = path.relative_to(own.parent).as_posix()
                     yield Choice(name, Icon.File, written=string_literal(name))
-
-
-def _caret_of(report: Report) -> AtCaret:
-    return report.declared.report.remarks.caret
 
 
 def _typed(names: Mapping[str, Type | None], icon: Icon) -> Iterator[Choice]:

@@ -46,24 +46,27 @@ class Project:
         self.folders = folders
         self.open: dict[str, str] = {}
         """The text of each open document, by its URI."""
+        self.reader = FileReader()
         self._documents: dict[str, Document] = {}
 
-    def reader(self, changed: Mapping[str, str] | None = None) -> FileReader:
+    def reader_with(self, changed: Mapping[str, str]) -> FileReader:
         """`changed` has other texts for some URIs."""
-        texts = {**self.open, **(changed or {})}
+        texts = {**self.open, **changed}
         return FileReader({path: text for uri, text in texts.items() if (path := to_fs_path(uri))})
 
     def close(self, uri: str) -> None:
         self.open.pop(uri, None)
         self._documents.pop(uri, None)
+        self.reader = self.reader_with({})
 
     def change(self, uri: str, text: str) -> None:
         self._documents.pop(uri, None)
         self.open[uri] = text
+        self.reader = self.reader_with({})
 
     def document(self, uri: str) -> Document:
         """An open document is analyzed again only when it or what it imports has changed."""
-        reader, known = self.reader(), self._documents.get(uri)
+        reader, known = self.reader, self._documents.get(uri)
         if known and _is_current(known, reader):
             return known
         path = to_fs_path(uri)
@@ -104,10 +107,9 @@ class Project:
     def importers(self, near: Document) -> Iterator[Document]:
         """Every other source, open or saved, that imports anything."""
         saved = (self.uri_of(str(path)) for path in self.files(near, ".thread"))
-        reader = self.reader()
         for uri in dict.fromkeys([*self.open, *saved]):
             path = to_fs_path(uri)
-            if uri != near.text.uri and path and "import" in (_read(reader, path) or ""):
+            if uri != near.text.uri and path and "import" in (_read(self.reader, path) or ""):
                 yield self.document(uri)
 
 
@@ -119,8 +121,7 @@ def _read(reader: FileReader, path: str) -> str | None:
 
 
 def _is_current(document: Document, reader: FileReader) -> bool:
-    for file in document.analysis.files:
-        if check(file).declared.report.remarks.lacks_imports:
-            return False
+    if any(check(file).remarks.lacks_imports for file in document.analysis.files):
+        return False
     imported = (file.source for file in document.analysis.files[:-1])
     return all(each and each.path and _read(reader, each.path) == each.text for each in imported)

@@ -32,7 +32,7 @@ def rename(
     for (uri, span), (text, _) in sorted(found.mentions.items()):
         places.setdefault(uri, (text, []))[1].append(span)
     changed = {uri: _replaced(text.source, spans, written) for uri, (text, spans) in places.items()}
-    reader = project.reader(changed)
+    reader = project.reader_with(changed)
     for each in found.documents:
         _refuse_if_hidden(each.analysis, mention)
         after = analyze(changed.get(each.text.uri, each.text.source), each.path, reader)

@@ -70,6 +70,9 @@ class ExpressionParser(Cursor):
         if is_another or self.token.text in _COMPARISONS:
             hint = "join two tests with `&&`, or put one in brackets"
             raise self.fail(self.token.span, "comparisons do not chain", hint)
+        if self.token.text in ("+", "??"):
+            message = f"`{self.token.text}` binds tighter than `is`"
+            raise self.fail(self.token.span, message, "put the test in brackets: `(a is B)`")
         return test
 
     def _negation(self, depth: int) -> n.Expr:

@@ -1,13 +1,17 @@
 """How a node is laid out as a JSON object, and reading one by its layout."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..syntax import nodes as n
 from ..syntax.build import as_text
 from .reading import Value
 
 Reader = Callable[[Value], Any]
+N = TypeVar("N", bound=n.Node, contravariant=True)
+M = TypeVar("M", bound=n.Node)
 
 
 class Later(NamedTuple):
@@ -40,16 +44,21 @@ class Form:
         return self.build(**members, span=value.span)
 
 
-class OneOf:
-    """Reads an object by its `kind`."""
+class OneOf(Generic[N]):
+    """Reads an object by its `kind`. `N` is the nodes that it has forms for."""
 
     def __init__(self, *forms: Form) -> None:
-        self.forms: dict[str, Form] = {}
-        self.add(*forms)
+        self.forms = {form.kind: form for form in forms if form.kind}
 
-    def add(self, *forms: Form) -> None:
-        """Forms that hold objects of this same place can be made only after it."""
-        self.forms |= {form.kind: form for form in forms if form.kind}
+    def __or__(self, other: OneOf[M]) -> OneOf[N | M]:
+        return OneOf(*self.forms.values(), *other.forms.values())
+
+    def fill(self, kinds: OneOf[N]) -> None:
+        """Gives a place its forms, which may hold objects of this same place.
+
+        If `kinds` is a variable, mypy refuses it while any node of this place lacks a form.
+        """
+        self.forms = kinds.forms
 
     def read(self, value: Value) -> Any:
         return self.forms[value["kind"].choice(self.forms)].read(value, "kind")

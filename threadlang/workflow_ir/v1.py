@@ -27,7 +27,7 @@ def _form(node: Callable[..., n.Node], kind: str, /, **keys: Reader) -> Form:
 
 
 _NAME, _TEXT, _INT, _JUMP = Value.name, Value.text, scalar(int), optional(Value.name)
-_TERM = OneOf(
+_TERM = OneOf[n.Node](
     _form(n.Constant, "literal", value=_TEXT),
     _form(n.ContextRef, "context_ref", name=_TEXT),
     _form(n.InputRef, "input_ref", name=_TEXT),
@@ -36,7 +36,7 @@ _TERM = OneOf(
 _TERMS = text_of(
     Form(lambda terms, span: operation("+", terms, span), None, terms=many(_TERM.read, 1)).read
 )
-_RULE = OneOf(
+_RULE = OneOf[n.Node](
     _form(n.OneOf, "one_of", values=many(_NAME, 1)),
     _form(n.Matches, "matches", pattern=_TEXT),
     _form(n.MaxChars, "max_chars", limit=_INT),
@@ -44,12 +44,12 @@ _RULE = OneOf(
 )
 _ASKING = {"name": _NAME, "model": _TEXT, "prompt": _TERMS}
 _ARMS = many(Form(n.Arm, None, label=_NAME, target=_NAME).read)
-_STEP = OneOf(
+_STEP = OneOf[n.Node](
     _form(n.LlmStep, "llm", **_ASKING, expect=many(_RULE.read), next_target=_JUMP),
     _form(n.AgentStep, "agent", **_ASKING, tools=many(_NAME), max_iters=_INT, next_target=_JUMP),
     _form(n.RouteStep, "route", **_ASKING, arms=_ARMS, else_target=_JUMP),
 )
-_EMIT = OneOf(
+_EMIT = OneOf[n.Node](
     Form(
         lambda model, expression, span: n.EmitText(expression, span=span),
         "text",
@@ -108,7 +108,7 @@ def _terms(expression: Json) -> Json:
     return {"terms": [_older(term, _TERM) for term in terms]}
 
 
-def _older(newer: Json, place: OneOf) -> Json:
+def _older(newer: Json, place: OneOf[n.Node]) -> Json:
     """With the keys of version 1. A kind that it lacks stays as it is, for `decode` to refuse."""
     if form := place.forms.get(newer["kind"]):
         return {key: newer[_FIELDS.get(key, key)] for key in ("kind", *form.keys)}

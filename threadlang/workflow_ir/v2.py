@@ -15,7 +15,7 @@ from ..syntax import nodes as n
 from ..syntax.build import field_access, operation
 from ..syntax.settings import MODEL_SETTINGS
 from ..syntax.walk import imported_workflows
-from .forms import Form, Later, OneOf, Reader, choice, many, optional, scalar, text_of
+from .forms import Form, Later, M, OneOf, Reader, choice, many, optional, scalar, text_of
 from .reading import Value, refusal
 
 IR_VERSION = "threadlang.ir/v2"
@@ -26,10 +26,16 @@ TITLES: dict[Form, str] = {}
 """What the hashes in a saved plan call each form. These never change either."""
 
 
-def _form(node: type[n.Node], title: str, kind: str | None, /, **keys: Reader | Later) -> Form:
+def _form(
+    node: type[n.Node], title: str, kind: str | None = None, /, **keys: Reader | Later
+) -> Form:
     form = FORMS[node] = Form(_BUILDERS.get(node, node), kind, **keys)
     TITLES[form] = title
     return form
+
+
+def _kind(node: type[M], title: str, kind: str, /, **keys: Reader | Later) -> OneOf[M]:
+    return OneOf(_form(node, title, kind, **keys))
 
 
 def _operation(operator: n.ChainOperator, operands: tuple[n.Expr, ...], span: Span) -> n.Node:
@@ -50,54 +56,64 @@ _BUILDERS: dict[type[n.Node], Callable[..., n.Node]] = {
     **{step: partial(_with_settings, step) for step in (*get_args(n.ModelStep), n.ModelDecl)},
 }
 
-_TYPES, _EXPRESSIONS, _STATEMENTS, _MEMBERS, _BOUND = (OneOf() for _ in range(5))
+_TYPES = OneOf[n.TypeNode]()
+_EXPRESSIONS = OneOf[n.Expr]()
+_RULES = OneOf[n.Rule]()
+_MEMBERS = OneOf[n.Step | n.Let]()
+_BOUND = OneOf[n.Expr | n.For]()
+_STATEMENTS = OneOf[n.Statement]()
+_EMITS = OneOf[n.Emit]()
+
 _TYPE, _EXPR, _BLOCK = _TYPES.read, _EXPRESSIONS.read, many(_STATEMENTS.read)
 _NAME, _TEXT, _INT, _BOOL = Value.name, Value.text, scalar(int), scalar(bool)
 _CHAIN, _COMPARISON = choice(*get_args(n.ChainOperator)), choice(*get_args(n.ComparisonOperator))
 _PROMPT = text_of(_EXPR)
-_ARGUMENTS = many(_form(n.Argument, "Argument", None, name=_NAME, value=_EXPR).read)
+_ARGUMENTS = many(_form(n.Argument, "Argument", name=_NAME, value=_EXPR).read)
 
-_NAMED = _form(n.NamedType, "NamedType", "named", name=_TEXT)
+_NAMED = _kind(n.NamedType, "NamedType", "named", name=_TEXT)
 _MEANS = Later(many(_TEXT), ())
-_TYPES.add(
-    _NAMED,
-    _form(n.UnionType, "UnionType", "union", members=many(OneOf(_NAMED).read, 2)),
-    _form(n.ListType, "ListType", "list", item=_TYPE),
-    _form(n.LabelsType, "LabelsType", "labels", labels=many(_NAME, 1), means=_MEANS),
-    _form(n.NullableType, "NullableType", "nullable", inner=_TYPE),
+_TYPE_KINDS = (
+    _NAMED
+    | _kind(n.UnionType, "UnionType", "union", members=many(_NAMED.read, 2))
+    | _kind(n.ListType, "ListType", "list", item=_TYPE)
+    | _kind(n.LabelsType, "LabelsType", "labels", labels=many(_NAME, 1), means=_MEANS)
+    | _kind(n.NullableType, "NullableType", "nullable", inner=_TYPE)
 )
+_TYPES.fill(_TYPE_KINDS)
 
 _LEN = Form(lambda value, span: n.FunctionCall("len", (value,), span=span), "len", value=_EXPR)
 TITLES[_LEN] = "Length"
-_EXPRESSIONS.add(
-    _form(n.Constant, "Constant", "literal", value=Value.literal),
-    _form(n.ContextRef, "ContextRef", "context_ref", name=_TEXT),
-    _form(n.InputRef, "InputRef", "input_ref", name=_TEXT),
-    _form(
+_EXPRESSION_KINDS = (
+    _kind(n.Constant, "Constant", "literal", value=Value.literal)
+    | _kind(n.ContextRef, "ContextRef", "context_ref", name=_TEXT)
+    | _kind(n.InputRef, "InputRef", "input_ref", name=_TEXT)
+    | _kind(
         n.StepRef, "StepRef", "step_ref", name=_TEXT, optional=_BOOL, messages=Later(_BOOL, False)
-    ),
-    _form(n.Variable, "Variable", "variable", name=_TEXT),
-    _form(n.Operation, "Operation", "operation", operator=_CHAIN, operands=many(_EXPR, 1)),
-    _form(n.Comparison, "Comparison", "comparison", operator=_COMPARISON, left=_EXPR, right=_EXPR),
-    _form(n.Is, "Is", "is", value=_EXPR, type=_NAME),
-    _form(n.Negation, "Negation", "not", operand=_EXPR),
-    _form(n.FieldAccess, "FieldAccess", "field", value=_EXPR, fields=many(_NAME, 1)),
-    _LEN,
-    _form(n.FunctionCall, "FunctionCall", "function", function=_TEXT, arguments=many(_EXPR)),
-    _form(n.ListExpr, "ListExpr", "list", items=many(_EXPR)),
-    _form(n.RecordExpr, "RecordExpr", "record", record=_NAME, arguments=_ARGUMENTS),
+    )
+    | _kind(n.Variable, "Variable", "variable", name=_TEXT)
+    | _kind(n.Operation, "Operation", "operation", operator=_CHAIN, operands=many(_EXPR, 1))
+    | _kind(n.Comparison, "Comparison", "comparison", operator=_COMPARISON, left=_EXPR, right=_EXPR)
+    | _kind(n.Is, "Is", "is", value=_EXPR, type=_NAME)
+    | _kind(n.Negation, "Negation", "not", operand=_EXPR)
+    | _kind(n.FieldAccess, "FieldAccess", "field", value=_EXPR, fields=many(_NAME, 1))
+    | OneOf[n.FunctionCall](_LEN)
+    | _kind(n.FunctionCall, "FunctionCall", "function", function=_TEXT, arguments=many(_EXPR))
+    | _kind(n.ListExpr, "ListExpr", "list", items=many(_EXPR))
+    | _kind(n.RecordExpr, "RecordExpr", "record", record=_NAME, arguments=_ARGUMENTS)
 )
+_EXPRESSIONS.fill(_EXPRESSION_KINDS)
 
-_RULES = OneOf(
-    _form(n.OneOf, "OneOf", "one_of", values=many(_NAME, 1), means=_MEANS),
-    _form(n.OneOfList, "OneOfList", "one_of_list", values=_EXPR),
-    _form(n.Matches, "Matches", "matches", pattern=_TEXT),
-    _form(n.MaxChars, "MaxChars", "max_chars", limit=_INT),
-    _form(n.NonEmpty, "NonEmpty", "nonempty"),
-    _form(n.Check, "Check", "check", tool=_NAME, arguments=Later(_ARGUMENTS, ())),
+_RULE_KINDS = (
+    _kind(n.OneOf, "OneOf", "one_of", values=many(_NAME, 1), means=_MEANS)
+    | _kind(n.OneOfList, "OneOfList", "one_of_list", values=_EXPR)
+    | _kind(n.Matches, "Matches", "matches", pattern=_TEXT)
+    | _kind(n.MaxChars, "MaxChars", "max_chars", limit=_INT)
+    | _kind(n.NonEmpty, "NonEmpty", "nonempty")
+    | _kind(n.Check, "Check", "check", tool=_NAME, arguments=Later(_ARGUMENTS, ()))
 )
+_RULES.fill(_RULE_KINDS)
 
-_MODEL_REF = _form(n.ModelRef, "ModelRef", None, name=_TEXT)
+_MODEL_REF = _form(n.ModelRef, "ModelRef", name=_TEXT)
 
 
 def _model(value: Value) -> object:
@@ -126,11 +142,11 @@ _SETTINGS: dict[str, Reader | Later] = {
 }
 _TYPED = {"then": _THEN, **_SETTINGS, "returns": optional(_TYPE), "retries": optional(_INT)}
 _INVOKING = {"arguments": _ARGUMENTS, "then": _THEN}
-_ARMS = many(_form(n.Arm, "Arm", None, label=_NAME, target=_NAME, means=Later(_TEXT, "")).read)
-_APPROVAL = _form(n.ToolApproval, "ToolApproval", None, tool=_NAME, condition=optional(_EXPR))
-_MEMBERS.add(
-    _form(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED),
-    _form(
+_ARMS = many(_form(n.Arm, "Arm", label=_NAME, target=_NAME, means=Later(_TEXT, "")).read)
+_APPROVAL = _form(n.ToolApproval, "ToolApproval", tool=_NAME, condition=optional(_EXPR))
+_MEMBER_KINDS = (
+    _kind(n.LlmStep, "LlmStep", "llm", **_ASKING, expect=many(_RULES.read), **_TYPED)
+    | _kind(
         n.AgentStep,
         "AgentStep",
         "agent",
@@ -140,12 +156,12 @@ _MEMBERS.add(
         approve=Later(many(_APPROVAL.read), ()),
         expect=Later(many(_RULES.read), ()),
         **_TYPED,
-    ),
-    _form(n.RouteStep, "RouteStep", "route", **_ASKING, arms=_ARMS, otherwise=_THEN, **_SETTINGS),
-    _form(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, **_INVOKING),
-    _form(n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, **_INVOKING),
-    _form(n.ApproveStep, "ApproveStep", "approve", name=_NAME, question=_PROMPT, then=_THEN),
-    _form(
+    )
+    | _kind(n.RouteStep, "RouteStep", "route", **_ASKING, arms=_ARMS, otherwise=_THEN, **_SETTINGS)
+    | _kind(n.ToolStep, "ToolStep", "tool", name=_NAME, tool=_NAME, **_INVOKING)
+    | _kind(n.CallStep, "CallStep", "call", name=_NAME, workflow=_NAME, **_INVOKING)
+    | _kind(n.ApproveStep, "ApproveStep", "approve", name=_NAME, question=_PROMPT, then=_THEN)
+    | _kind(
         n.AskStep,
         "AskStep",
         "ask",
@@ -154,45 +170,47 @@ _MEMBERS.add(
         default=optional(_EXPR),
         returns=optional(_TYPE),
         then=_THEN,
-    ),
-    _form(n.Let, "Let", "let", name=_NAME, value=_BOUND.read),
+    )
+    | _kind(n.Let, "Let", "let", name=_NAME, value=_BOUND.read)
 )
+_MEMBERS.fill(_MEMBER_KINDS)
 
-_CLAUSE = _form(n.Clause, "Clause", None, condition=_EXPR, body=_BLOCK)
-_STATEMENTS.add(
-    *_MEMBERS.forms.values(),
-    _form(n.If, "If", "if", clauses=many(_CLAUSE.read, 1), otherwise=_BLOCK),
-    _form(
+_CLAUSE = _form(n.Clause, "Clause", condition=_EXPR, body=_BLOCK)
+_STATEMENT_KINDS = (
+    _MEMBER_KINDS
+    | _kind(n.If, "If", "if", clauses=many(_CLAUSE.read, 1), otherwise=_BLOCK)
+    | _kind(
         n.For,
         "For",
         "for",
         variable=_NAME,
         items=_EXPR,
         body=_BLOCK,
-        yields=optional(_form(n.Yield, "Yield", None, value=_EXPR, condition=optional(_EXPR)).read),
+        yields=optional(_form(n.Yield, "Yield", value=_EXPR, condition=optional(_EXPR)).read),
         limit=optional(_INT),
         parallel=_BOOL,
         counter=Later(optional(_NAME), None),
-    ),
-    _form(n.While, "While", "while", condition=_EXPR, limit=_INT, body=_BLOCK),
-    _form(n.Parallel, "Parallel", "parallel", members=many(_MEMBERS.read)),
-    _form(n.Try, "Try", "try", body=_BLOCK, problem=optional(_NAME), handler=_BLOCK),
-    _form(n.Return, "Return", "return", value=_EXPR),
+    )
+    | _kind(n.While, "While", "while", condition=_EXPR, limit=_INT, body=_BLOCK)
+    | _kind(n.Parallel, "Parallel", "parallel", members=many(_MEMBERS.read))
+    | _kind(n.Try, "Try", "try", body=_BLOCK, problem=optional(_NAME), handler=_BLOCK)
+    | _kind(n.Return, "Return", "return", value=_EXPR)
 )
-_BOUND.add(*_EXPRESSIONS.forms.values(), FORMS[n.For])
+_STATEMENTS.fill(_STATEMENT_KINDS)
+_BOUND.fill(_EXPRESSIONS | OneOf[n.For](FORMS[n.For]))
 
-_EMITS = OneOf(
-    _form(n.EmitText, "EmitText", "text", value=_PROMPT),
-    _form(n.EmitLlm, "EmitLlm", "llm", model=_model, prompt=_PROMPT),
-    _form(n.EmitValue, "EmitValue", "value", value=_EXPR),
+_EMIT_KINDS = (
+    _kind(n.EmitText, "EmitText", "text", value=_PROMPT)
+    | _kind(n.EmitLlm, "EmitLlm", "llm", model=_model, prompt=_PROMPT)
+    | _kind(n.EmitValue, "EmitValue", "value", value=_EXPR)
 )
+_EMITS.fill(_EMIT_KINDS)
 
 _LIMIT = Later(Value.literal, None)
 _FIELDS = many(
     _form(
         n.Member,
         "Member",
-        None,
         name=_NAME,
         type=_TYPE,
         default=optional(_EXPR),
@@ -204,7 +222,6 @@ _FIELDS = many(
 _TOOL = _form(
     n.ToolDecl,
     "ToolDecl",
-    None,
     name=_NAME,
     parameters=_FIELDS,
     returns=_TYPE,
@@ -215,7 +232,6 @@ _TOOL = _form(
 _MODEL = _form(
     n.ModelDecl,
     "ModelDecl",
-    None,
     name=_NAME,
     provider=optional(_NAME),
     id=_TEXT,
@@ -225,21 +241,16 @@ _MODEL = _form(
 _PROGRAM = _form(
     n.Program,
     "Program",
-    None,
     name=_TEXT,
     emit=_EMITS.read,
     steps=_BLOCK,
-    context=many(_form(n.ContextValue, "ContextValue", None, name=_NAME, value=_TEXT).read),
+    context=many(_form(n.ContextValue, "ContextValue", name=_NAME, value=_TEXT).read),
     inputs=optional(_FIELDS),
     imports=lambda _: (),  # They are names here, which `_read_program` looks up.
-    records=many(
-        _form(n.RecordDecl, "RecordDecl", None, name=_NAME, fields=_FIELDS, doc=_TEXT).read
-    ),
+    records=many(_form(n.RecordDecl, "RecordDecl", name=_NAME, fields=_FIELDS, doc=_TEXT).read),
     tools=many(_TOOL.read),
     types=Later(
-        many(
-            _form(n.TypeDecl, "TypeDecl", None, name=_NAME, type=_TYPE, doc=Later(_TEXT, "")).read
-        ),
+        many(_form(n.TypeDecl, "TypeDecl", name=_NAME, type=_TYPE, doc=Later(_TEXT, "")).read),
         (),
     ),
     models=Later(many(_MODEL.read), ()),
