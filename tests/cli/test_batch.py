@@ -105,6 +105,11 @@ def test_a_terminal_shows_progress_through_rows_from_a_pipe():
     assert outputs() == ["done", "done"]
 
 
+def test_no_output_replaces_the_rows_under_another_name(cli):
+    os.link(BATCH[BATCH.index("--inputs") + 1], "alias.jsonl")
+    assert "would replace --inputs" in cli(*BATCH, "--dry-run", "-o", "alias.jsonl").err
+
+
 def test_no_output_replaces_a_store(cli):
     cli(*BATCH, "--dry-run")
     for words in [*BATCH, "--dry-run", "--store", "other.db", "-o"], ["two.thread", "--emit-ir"]:

@@ -112,7 +112,9 @@ def batch(
     except (KeyboardInterrupt, StoreError, rt.LLMError, rt.BudgetError) as error:
         code = report(error)
         if plan and isinstance(error, rt.BudgetError):
-            note(f"{tally.statuses['completed']} of {count(len(plan.runs), 'row')} completed")
+            earlier = sum(run.status == "completed" for run in plan.runs.values())
+            completed = earlier + tally.statuses["completed"] - tally.reused
+            note(f"{completed} of {count(len(plan.runs), 'row')} completed")
         if plan or isinstance(error, KeyboardInterrupt):
             more = ["--rerun"] if rerun and not plan else []
             note(f"continue with: {this_command(*more, after=error)}")
@@ -131,11 +133,11 @@ class _Tally:
     def __init__(self, inputs: str, store: str) -> None:
         self._inputs, self._store = inputs, store
         self.statuses: Counter[str] = Counter()
-        self._reused = 0
+        self.reused = 0
 
     def add(self, row: Row, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1
-        self._reused += outcome.reused
+        self.reused += outcome.reused
         if outcome.status != "completed":
             wanted = rt.wanted_by(*outcome.details.values())
             problem = outcome.error or f"run {outcome.run_id} waits for {wanted}"
@@ -154,8 +156,8 @@ class _Tally:
 
     def __str__(self) -> str:
         parts = [f"{number} {status}" for status, number in sorted(self.statuses.items())]
-        if self._reused:
-            parts.append(f"{self._reused} reused from the store")
+        if self.reused:
+            parts.append(f"{self.reused} reused from the store")
         return ", ".join([count(self.statuses.total(), "row"), *parts])
 
 

@@ -1,6 +1,5 @@
 """`threadlang run`, which is also `threadlang SOURCE`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -38,7 +37,5 @@ def _write_ir(program: Program, source: str, target: str) -> None:
     if target == "-":
         sys.stdout.buffer.write(document)
         return
-    refuse_to_replace("--emit-ir", target)
-    if os.path.exists(target) and os.path.samefile(source, target):
-        raise UsageError(f"--emit-ir {target} would replace a source; name another file")
+    refuse_to_replace("--emit-ir", target, {"a source": source})
     write_files({Path(target): document})

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -97,23 +97,30 @@ def _identity(found: Diagnostic) -> tuple[object, ...]:
     return path and os.path.abspath(path), found.span, found.message
 
 
-def refuse_to_replace(flag: str, target: str) -> None:
-    """An output's path must not name a folder, a source or a store, which a slip would lose."""
+def refuse_to_replace(flag: str, target: str, others: Mapping[str, str]) -> None:
+    """An output's path must not name a folder, a source, a store or a file of the command's own."""
     if not target or os.path.isdir(target):
         raise UsageError(f"{flag} takes the path of a file, not {target!r}")
+    lost = next((name for name, path in others.items() if _is_same_file(target, path)), None)
     if target.lower().endswith(".thread"):
-        raise UsageError(f"{flag} {target} would replace a source; name another file")
-    if os.path.isfile(target):
+        lost = "a source"
+    elif not lost and os.path.isfile(target):
         with open(target, "rb") as file:
-            if file.read(16) == b"SQLite format 3\0":
-                raise UsageError(f"{flag} {target} would replace a store; name another file")
+            lost = "a store" if file.read(16) == b"SQLite format 3\0" else None
+    if lost:
+        raise UsageError(f"{flag} {target} would replace {lost}; name another file")
 
 
-def check_output(flag: str, output: str, others: dict[str, str]) -> None:
-    """The same, for a command that runs for long, and that reads the files in `others`."""
-    for name, path in others.items():
-        if os.path.realpath(output) == os.path.realpath(path):
-            raise UsageError(f"{flag} {output} would replace {name}; name another file")
-    refuse_to_replace(flag, output)
+def check_output(flag: str, output: str, others: Mapping[str, str]) -> None:
+    """The same, for a command that runs for long and must not fail only at its end."""
+    refuse_to_replace(flag, output, others)
     if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
         raise UsageError(f"{flag} {output}: its directory does not exist")
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    """Two paths may differ and be one file, as on a disk that ignores case."""
+    try:
+        return os.path.samefile(one, other)
+    except OSError:  # One does not exist yet.
+        return os.path.realpath(one) == os.path.realpath(other)

@@ -21,7 +21,6 @@ class Batch:
     def __init__(self, plan: BatchPlan, on_busy: Callable[[], object]) -> None:
         self._plan, self._store, self._on_busy = plan, plan.store, on_busy
         self._config = with_shared_budget(plan.config)
-        self._spent: rt.BudgetError | None = None
         self.spending = Spending(len(plan.runs))
 
     async def run(
@@ -35,10 +34,8 @@ class Batch:
         """
         failed_alike = 0
 
-        def deliver_or_stop(row: Row, outcome: Outcome | None) -> None:
+        def deliver_or_stop(row: Row, outcome: Outcome) -> None:
             nonlocal failed_alike
-            if outcome is None:
-                return
             failed_alike = failed_alike + 1 if outcome.shared_failure else 0
             if outcome.shared_failure and failed_alike >= _OUTAGE_ROWS:
                 raise outcome.shared_failure
@@ -46,9 +43,7 @@ class Batch:
 
         if budget := self._config.budget:
             self._count_earlier_tries(budget)
-        await run_in_order(rows, self._run_row, deliver_or_stop, concurrency)
-        if self._spent:
-            raise self._spent
+        await run_in_order(rows, self._run_row, deliver_or_stop, concurrency, (rt.BudgetError,))
 
     def _count_earlier_tries(self, budget: rt.Budget) -> None:
         for run_id in (run.run_id for run in self._plan.runs.values() if run.status):
@@ -58,25 +53,18 @@ class Batch:
                 events = map(rt.parse_event, self._store.load_events(run_id))
                 budget.count_earlier(run_id, rt.usages(events))
 
-    async def _run_row(self, row: Row) -> Outcome | None:
-        """None if the budget does not reach to this row."""
+    async def _run_row(self, row: Row) -> Outcome:
         plan = self._plan
         if (problem := plan.problem_with(row)) or row.inputs is None:
             return Outcome(None, "invalid", error=problem)
-        run, outcome = plan.runs[row.line], None
-        if not self._spent or run.status == "completed":
-            same_inputs = plan.alike.same_inputs(row.line)
-            config = self._config._replace(run_id=run.run_id, same_inputs=same_inputs)
-            try:
-                outcome = await self._finish(run.run_id, config, row.inputs)
-            except rt.BudgetError as error:
-                self._spent = error
-        if metrics := (outcome and outcome.metrics) or self._store.run_metrics(run.run_id):
-            self.spending.add(metrics)
-        if outcome:
-            if (failure := outcome.shared_failure) and failure.status in _EVERY_ROW_STATUSES:
-                raise failure
-            outcome.metrics = metrics
+        run_id, same_inputs = plan.runs[row.line].run_id, plan.alike.same_inputs(row.line)
+        config = self._config._replace(run_id=run_id, same_inputs=same_inputs)
+        outcome = await self._finish(run_id, config, row.inputs)
+        if (failure := outcome.shared_failure) and failure.status in _EVERY_ROW_STATUSES:
+            raise failure
+        outcome.metrics = outcome.metrics or self._store.run_metrics(run_id)
+        if outcome.metrics:
+            self.spending.add(outcome.metrics)
         return outcome
 
     async def _finish(

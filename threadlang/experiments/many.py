@@ -74,22 +74,31 @@ async def run_in_order(
     run: Callable[[T], Awaitable[U]],
     deliver: Callable[[T, U], object],
     concurrency: int,
+    stop_on: tuple[type[Exception], ...] = (),
 ) -> None:
     """Run `concurrency` items at a time, and deliver their results in the items' order.
 
-    The first exception cancels the rest, and is raised.
+    The first exception cancels the rest, and is raised. One of `stop_on` only keeps more items from
+    starting, so that the calls in flight, which are paid for, end and are stored.
     """
     places = asyncio.Semaphore(concurrency)
-    started: deque[tuple[T, asyncio.Task[U]]] = deque()
+    started: deque[tuple[T, asyncio.Task[list[U]]]] = deque()
+    stops: list[Exception] = []
 
-    async def run_one(item: T) -> U:
-        result = await run(item)
+    async def run_one(item: T) -> list[U]:
+        """Its result, unless it is stopped."""
+        results = []
+        try:
+            results.append(await run(item))
+        except stop_on as error:
+            stops.append(error)
         places.release()
-        return result
+        return results
 
     async def deliver_first() -> None:
         item, task = started.popleft()
-        deliver(item, await task)
+        for result in await task:
+            deliver(item, result)
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -97,8 +106,12 @@ async def run_in_order(
                 await places.acquire()
                 while started and (started[0][1].done() or len(started) >= concurrency * _AHEAD):
                     await deliver_first()
+                if stops:
+                    break
                 started.append((item, group.create_task(run_one(item))))
             while started:
                 await deliver_first()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+    if stops:
+        raise stops[0]

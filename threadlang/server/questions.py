@@ -42,10 +42,6 @@ class OpenQuestion:
         return key_of(self.asked)
 
     @property
-    def is_approval(self) -> bool:
-        return self.asked.is_approval
-
-    @property
     def form(self) -> Field:
         asked = self.asked
         start = self.draft.value if self.draft else asked.default

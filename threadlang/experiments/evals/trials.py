@@ -139,28 +139,22 @@ class Bench:
         alike = AlikeRows()
         for case in cases:
             alike.add(case.line, case.inputs)
-        stops: list[rt.WorkflowError] = []
 
-        async def run_one(item: tuple[Trial, int]) -> Sample | None:
+        async def run_one(item: tuple[Trial, int]) -> Sample:
             case = item[0].case
             config = candidate.config._replace(same_inputs=alike.same_inputs(case.line))
-            try:
-                return None if stops else await self._sample(candidate, config, case, item[1])
-            except Outage as outage:
-                stops.append(outage.error)
-            except (rt.BudgetError, EvalError) as error:
-                stops.append(error)
-            return None
+            return await self._sample(candidate, config, case, item[1])
 
-        def deliver(item: tuple[Trial, int], sample: Sample | None) -> None:
-            if sample:
-                item[0].samples.append(sample)
-                self.on_run()
+        def deliver(item: tuple[Trial, int], sample: Sample) -> None:
+            item[0].samples.append(sample)
+            self.on_run()
 
         items = ((trial, number) for trial in trials for number in range(self.repeat))
-        await run_in_order(items, run_one, deliver, self._concurrency)
-        if stops:
-            raise stops[0]
+        stop_on = Outage, rt.BudgetError, EvalError
+        try:
+            await run_in_order(items, run_one, deliver, self._concurrency, stop_on)
+        except Outage as outage:
+            raise outage.error from None
         return trials
 
     async def _sample(
