@@ -6,10 +6,18 @@ import sys
 import pytest
 
 from tests.commands import cli, folder, spawn, write
-from tests.support import ROOT, finish, load_module
-from threadlang import arun_program, parse_program, run_program
+from tests.support import ROOT, finish, load_module, program_of
+from threadlang import arun_program, run_program
 
 __all__ = ["cli", "folder", "spawn", "write"]
+
+LONGEST = (
+    "tests/durable/test_crashes.py",
+    "tests/server/test_openapi.py",
+    "tests/temporal/test_commands.py",
+    "tests/test_docs.py",
+)
+"""These go first, so that no worker is left with a long test when the others have finished."""
 
 
 def pytest_configure(config):
@@ -20,6 +28,16 @@ def pytest_configure(config):
         # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these again.
         for package in ("runtime_support", "threadlang", "codegen_templates"):
             compileall.compile_dir(ROOT / package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a process or a clock, so one more worker keeps every core busy."""
+    return (yield) + 1
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,7 +73,7 @@ def run(request):
             case "arun":
                 return finish(load_module(source).arun(inputs, **keywords))
             case "interpreter":
-                return run_program(parse_program(source), inputs, **keywords)
-        return finish(arun_program(parse_program(source), inputs, **keywords))
+                return run_program(program_of(source), inputs, **keywords)
+        return finish(arun_program(program_of(source), inputs, **keywords))
 
     return run

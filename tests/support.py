@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import types
+from functools import lru_cache
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,7 @@ from threadlang import parse_program
 from threadlang.codegen import generate
 
 ROOT = Path(__file__).parent.parent
+MYPY_CACHE = ROOT / ".mypy_cache/tests"
 _numbers = itertools.count()
 
 _never_listens = socket.socket()
@@ -33,9 +35,18 @@ def module_from_code(code):
     return module
 
 
+program_of = lru_cache(8)(parse_program)
+"""Tests that follow each other often try one source on each engine, or with other replies."""
+
+
+@lru_cache(8)
+def _code_of(source, formatted):
+    return generate(program_of(source), formatted=formatted)
+
+
 def load_module(source, *, formatted=False):
-    """The generated module of a source that imports nothing."""
-    return module_from_code(generate(parse_program(source), formatted=formatted))
+    """The generated module of a source that imports nothing. Each call gives a new one."""
+    return module_from_code(_code_of(source, formatted))
 
 
 def mypy_errors(folder):
@@ -46,7 +57,7 @@ def mypy_errors(folder):
     """
     command = [sys.executable, "-m", "mypy", "--strict", "--enable-error-code=possibly-undefined"]
     # The workers share a cache, of files: mypy replaces those whole, but it would lock a database.
-    command += ["--config-file=", f"--cache-dir={ROOT / '.mypy_cache/tests'}", "--no-sqlite-cache"]
+    command += ["--config-file=", f"--cache-dir={MYPY_CACHE}", "--no-sqlite-cache"]
     command += ["--no-error-summary", "--follow-imports=silent", "--no-site-packages", "."]
     environment = os.environ | {"MYPYPATH": str(ROOT), "PYTHONUTF8": "1"}
     done = subprocess.run(
@@ -55,10 +66,15 @@ def mypy_errors(folder):
     return [line for line in (done.stdout + done.stderr).splitlines() if ": note: " not in line]
 
 
+def effort(count):
+    """How many generated cases to try. THREADLANG_TEST_EFFORT multiplies it."""
+    return count * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
+
+
 def examples(count):
-    """Seeded Hypothesis settings. THREADLANG_TEST_EFFORT multiplies the number of examples."""
+    """Seeded Hypothesis settings."""
     return settings(
-        max_examples=count * int(os.environ.get("THREADLANG_TEST_EFFORT", "1")),
+        max_examples=effort(count),
         derandomize=True,
         database=None,
         deadline=None,

@@ -16,7 +16,7 @@ from generated import complaint_flow
 from tests.commands import cli, folder  # noqa: F401
 from tests.pages import BLOCK, Reader, open_shell
 from tests.provider import Provider
-from tests.support import NOWHERE, ROOT
+from tests.support import MYPY_CACHE, NOWHERE, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES += [ROOT / "examples/README.md"]
@@ -50,16 +50,17 @@ def refund_desk_model(request):
 
 
 def from_the_checkout(tmp_path):
-    """The environment of a reader who installs nothing. mypy skips libraries, to be quick."""
+    """The environment of a reader who installs nothing. mypy is set up as in `mypy_errors`."""
     (tmp_path / "mypy").mkdir()
     (tmp_path / "mypy/config").write_text(
         "[mypy]\nno_site_packages = True\nfollow_imports = silent\n"
+        "enable_error_code = possibly-undefined\nsqlite_cache = False\n"
     )
     return {
         "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
         "PYTHONPATH": str(ROOT),
         "MYPYPATH": str(ROOT),
-        "MYPY_CACHE_DIR": str(ROOT / ".mypy_cache/tutorial"),
+        "MYPY_CACHE_DIR": str(MYPY_CACHE),
         "XDG_CONFIG_HOME": str(tmp_path),
     }
 

@@ -166,7 +166,7 @@ def gated_steps(rng):
     return f"ASK let p = OK let q = false try {{ {block(2)} {block(2)} }} catch {{ }}"
 
 
-@examples(50)
+@examples(25)
 @given(st.randoms(use_true_random=False).map(gated_steps))
 def test_a_run_with_every_approval_refused_makes_only_the_listed_writes(steps):
     program = parse_program(source(steps))

@@ -86,7 +86,7 @@ def test_a_thousand_steps(shape, calls):
 
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
-@examples(20)
+@examples(10)
 @given(data=st.data())
 def test_no_run_goes_beyond_the_plan(make, data):
     case = data.draw(cases_from(make))
@@ -134,7 +134,7 @@ def paths(steps, index=0):
         yield from ({step.name.text: label, **rest} for rest in paths(steps, target))
 
 
-@examples(100)
+@examples(50)
 @given(cases_from(v1_case))
 def test_some_run_of_a_v1_program_reaches_the_bound(case):
     # Every contract can both fail and pass, and no read of a skipped step ends a run early.

@@ -98,7 +98,7 @@ def test_an_unknown_run(store):
 
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
-@examples(20)
+@examples(10)
 @given(data=st.data(), seed=st.integers(0, 99), crash_at=st.none() | st.integers(0, 6))
 def test_any_run_replays_to_the_same_end(make, data, seed, crash_at):
     case = data.draw(cases_from(make))

@@ -160,7 +160,7 @@ def test_runs_grow_with_arms_and_not_with_paths(shape):
 
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
-@examples(15)
+@examples(8)
 @given(data=st.data())
 def test_every_generated_module_passes(make, data):
     program = parsed(data.draw(cases_from(make)))

@@ -18,6 +18,7 @@ from tests.equivalence.typed_programs import typed_case
 from tests.support import (
     ROOT,
     Replies,
+    effort,
     examples,
     load_module,
     module_from_code,
@@ -254,7 +255,7 @@ def test_code_that_mypy_cannot_follow_still_passes_it(tmp_path):
 @pytest.mark.parametrize("make", [v1_case, typed_case])
 def test_a_module_is_what_black_makes_of_the_whole(make):
     mode = black.Mode(target_versions={black.TargetVersion.PY311})
-    for seed in range(examples(14).max_examples):
+    for seed in range(effort(7)):
         program = parsed(make(random.Random(seed)))
         assert generate(program) == black.format_str(generate(program, formatted=False), mode=mode)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import runtime_support as rt
-from tests.support import load_module, mypy_errors
-from threadlang import arun_program, compile_source, parse_program, run_program
+from tests.support import load_module, mypy_errors, program_of
+from threadlang import arun_program, compile_source, run_program
 
 LINES = (Path(__file__).parent / "programs.jsonl").read_text("utf-8").split("\n")
 PROGRAMS = [json.loads(line) for line in LINES if line]
@@ -61,7 +61,7 @@ def registry_for(ir):
 
 
 def engines(source):
-    module, program = load_module(source), parse_program(source)
+    module, program = load_module(source), program_of(source)
     return {
         "run": module.run,
         "arun": lambda inputs, **kw: asyncio.run(module.arun(inputs, **kw)),

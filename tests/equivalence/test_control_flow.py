@@ -9,7 +9,7 @@ from tests.equivalence.programs import Case, v1_case
 from tests.equivalence.typed_programs import typed_case
 from tests.equivalence.walk import Fails, Walk
 from tests.equivalence.world import World
-from tests.support import examples, thread
+from tests.support import effort, thread
 
 FAILS = "the run fails"
 
@@ -62,7 +62,7 @@ def assert_follows_its_source(case, seeds):
 
 @pytest.mark.parametrize("make", [v1_case, typed_case])
 def test_runs_follow_a_plain_walk_of_the_source(make):
-    for number in range(examples(80).max_examples):
+    for number in range(effort(80)):
         assert_follows_its_source(make(random.Random(number)), range(3))
 
 
@@ -102,7 +102,7 @@ thread Dense {
 
 def test_a_program_in_which_every_result_is_read():
     """Random programs seldom read what a loop collects, or pass a loop's limit."""
-    assert_follows_its_source(Case(DENSE, {"limit": 1}), range(examples(60).max_examples))
+    assert_follows_its_source(Case(DENSE, {"limit": 1}), range(effort(60)))
 
 
 @pytest.mark.parametrize("number", [0, 39, 40, 85, 90])

@@ -15,8 +15,9 @@ from tests.equivalence.engines import engines, outcome, parsed
 from tests.equivalence.programs import cases_from, v1_case
 from tests.equivalence.typed_programs import typed_case
 from tests.equivalence.world import Crash, PlainWorld, World
-from tests.support import examples, mypy_errors
+from tests.support import effort, examples, mypy_errors
 from threadlang import codegen
+from threadlang.codegen.files import Location
 
 SEEDS = st.integers(0, 999)
 MAKERS = pytest.mark.parametrize("make", [v1_case, typed_case])
@@ -32,7 +33,7 @@ def assert_agree_in_order(case, seed, wrap=lambda world: world, **options):
     return seen["interpreter"]
 
 
-@examples(50)
+@examples(25)
 @given(cases_from(v1_case), SEEDS, st.booleans())
 def test_v1_programs_make_the_same_calls(case, seed, plain_client):
     def engine_keywords(world):
@@ -41,7 +42,7 @@ def test_v1_programs_make_the_same_calls(case, seed, plain_client):
     assert_agree_in_order(case, seed, engine_keywords, approver=None, max_concurrency=1)
 
 
-@examples(20)
+@examples(10)
 @given(cases_from(v1_case), SEEDS)
 def test_the_shortcut_for_a_plain_client_changes_nothing(case, seed):
     run = engines(case)["run"]
@@ -51,14 +52,14 @@ def test_the_shortcut_for_a_plain_client_changes_nothing(case, seed):
     assert Counter(worlds[0].calls) == Counter(worlds[1].calls)  # Lookups of a turn may overlap.
 
 
-@examples(50)
+@examples(25)
 @given(cases_from(typed_case), SEEDS)
 def test_typed_programs_make_the_same_calls(case, seed):
     assert_agree_in_order(case, seed, max_concurrency=1)
 
 
 @MAKERS
-@examples(30)
+@examples(15)
 @given(data=st.data(), seed=SEEDS, latency=SEEDS)
 def test_parallel_and_overlapped_work_ends_as_if_in_order(make, data, seed, latency):
     case = data.draw(cases_from(make))
@@ -73,7 +74,7 @@ def test_parallel_and_overlapped_work_ends_as_if_in_order(make, data, seed, late
 
 
 @MAKERS
-@examples(15)
+@examples(8)
 @given(data=st.data(), seed=SEEDS, concurrent=st.booleans())
 def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, concurrent):
     case = data.draw(cases_from(make))
@@ -97,13 +98,15 @@ def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, c
 
 @MAKERS
 def test_generated_modules_pass_mypy(make, tmp_path):
-    for seed in range(examples(30).max_examples):
+    for seed in range(effort(15)):
         program = parsed(make(random.Random(seed)))
         package = tmp_path / f"case_{seed}"
         package.mkdir()
         (package / "__init__.py").touch()
-        for each in [program, *(imported.program for imported in program.imports)]:
-            code = codegen.generate(each, package=True, formatted=False)
+        programs = [program, *(imported.program for imported in program.imports)]
+        places = {p.name: Location(".", Path(f"{codegen.module_name(p)}.py")) for p in programs}
+        for each in programs:
+            code = codegen.generate(each, formatted=False, imports=places)
             (package / f"{codegen.module_name(each)}.py").write_text(code, "utf-8")
     assert mypy_errors(tmp_path) == []
 

@@ -79,6 +79,13 @@ def test_the_first_failure_in_program_order_wins(run):
     assert (failure.value.site, sites(failure.value.trace)) == ("work[0]", ["work[0]"])
 
 
+def test_the_members_of_a_parallel_block_run_at_once(run):
+    pair = threading.Barrier(2, timeout=10)
+    steps = "parallel { step a { tool meet {} } step b { tool meet {} } }"
+    result = run(thread(steps, before="tool meet() -> int"), tools={"meet": lambda: pair.wait()})
+    assert sorted(result.step_outputs.values()) == [0, 1]
+
+
 def test_a_resumed_fan_out_calls_only_unfinished_items(run, tmp_path):
     everyone = threading.Barrier(8, timeout=10)
 

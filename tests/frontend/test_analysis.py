@@ -8,6 +8,7 @@ import random
 import pytest
 
 from tests.frontend.support import EVERYTHING, llm, mutated, plain, scrambled, typed
+from tests.support import effort
 from threadlang.check import check, facts_of
 from threadlang.check.relations import describe
 from threadlang.frontend import analyze, analyze_file
@@ -92,7 +93,7 @@ def test_any_prefix_or_damage_gives_a_coherent_result(text):
         analysis = analyze(text[:end])
         assert analysis.errors or ("thread" not in text[:end] and not analysis.program.has_thread)
         assert_coherent(analysis)
-    for _ in range(100):
+    for _ in range(effort(50)):
         assert_coherent(analyze(mutated(text, rng)))
 
 

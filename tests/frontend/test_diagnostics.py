@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.frontend.support import EVERYTHING, errors, llm, mutated, only_error, plain
+from tests.support import effort
 from threadlang.frontend import analyze, analyze_file, parse_program
 from threadlang.source import ParseError
 from threadlang.workflow_ir import compile_program, load_ir_bytes
@@ -96,7 +97,7 @@ def test_garbage_stops_early():
 
 def test_damaged_sources_are_refused_with_hints_or_round_trip():
     accepted = 0
-    for seed in range(400):
+    for seed in range(effort(200)):
         analysis = analyze(mutated(EVERYTHING, random.Random(seed)))
         assert all(found.hint and "\0" not in str(found) for found in analysis.diagnostics)
         assert (analysis.program is None) == bool(analysis.errors)

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.frontend.support import EVERYTHING, conformance, plain, scrambled
+from tests.support import effort
 from threadlang.frontend import parse_program
 from threadlang.source import ParseError, Source
 from threadlang.syntax.formatter import format_source
@@ -66,14 +67,14 @@ def test_long_chains_and_lists_are_wrapped():
 
 def test_any_layout_keeps_its_comments_and_fingerprint():
     sources = [case["source"] for case in conformance("programs.jsonl")]
-    for seed in range(120):
+    for seed in range(effort(60)):
         rng = random.Random(seed)
         assert_safe(scrambled(EVERYTHING if seed % 2 else rng.choice(sources), rng))
 
 
 def test_any_long_text_keeps_its_value():
     pieces = ["\n", "\n", "\n  ", "  ", "\t", "a", "\\\n", "\r\n", "\r", "${1}", "${\n1\n}", '" ']
-    for seed in range(600):
+    for seed in range(effort(300)):
         rng = random.Random(seed)
         body = "".join(rng.choices(pieces, k=rng.randint(0, 8)))
         ending = rng.choice(["\n", "\r\n"])

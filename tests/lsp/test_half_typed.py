@@ -1,6 +1,5 @@
 """Every feature at every position of programs that somebody is in the middle of typing."""
 
-import os
 import random
 from contextlib import suppress
 
@@ -8,6 +7,7 @@ import pytest
 from lsprotocol import types as lsp
 
 from tests.lsp.support import MAIN, SHARED, edited, excerpt, offset_of, position_of
+from tests.support import effort
 from threadlang.lsp import generated, navigation
 from threadlang.lsp.completion import completions
 from threadlang.lsp.diagnostics import diagnostics, hints, quick_fixes
@@ -16,7 +16,7 @@ from threadlang.lsp.project import Refusal
 from threadlang.lsp.rename import rename
 from threadlang.syntax.caret import CARET
 
-SEEDS = range(8 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1")))
+SEEDS = range(effort(4))
 DECLARATIONS = 'model m="i" type A{x:"😀"|"b"} tool t(a:A?)->int\n'
 STATEMENTS = [
     'step a{llm m{"😀"+inputs.q returns A}}',

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 import runtime_support as rt
-from tests.support import load_module
-from threadlang import parse_program, run_program
+from tests.support import load_module, program_of
+from threadlang import run_program
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def run(request):
 
     def run(source, shop=None, **options):
         if request.param == "interpreter":
-            return run_program(parse_program(source), {}, shop, shop, **options)
+            return run_program(program_of(source), {}, shop, shop, **options)
         workflow = load_module(source).WORKFLOW
         if request.param == "module":
             return workflow.run({}, shop, shop, options)

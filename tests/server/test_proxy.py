@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.browser import CHROMIUM, chromium
+from tests.server.browser import CHROMIUM
 from tests.server.harness import ECHO, TOKEN, Server, until
 
 NGINX = shutil.which("nginx")
@@ -45,12 +45,12 @@ def nginx(folder, root, servers):
 
 
 @pytest.mark.parametrize("root", ["", "/flows"])
-def test_one_sign_in_serves_every_page_until_signing_out(tmp_path, root):
+def test_one_sign_in_serves_every_page_until_signing_out(browser, tmp_path, root):
     with ExitStack() as stack:
         flags = "--dry-run", "--root-path", f"{root}/"
         servers = [stack.enter_context(Server(tmp_path, *flags, token=TOKEN)) for _ in range(2)]
         url = stack.enter_context(nginx(tmp_path, root, servers))
-        page = stack.enter_context(closing(stack.enter_context(chromium()).new_page()))
+        page = stack.enter_context(closing(browser.new_page()))
         body = {"source": ECHO, "inputs": {"x": "behind a proxy"}}
         posted = page.request.post(f"{url}/runs", data=body, headers=servers[0].headers)
         run_id = posted.json()["run_id"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import os
 import random
 from pathlib import Path
 
@@ -14,11 +13,12 @@ from tests.equivalence.engines import loaded, parsed
 from tests.equivalence.programs import Case, v1_case
 from tests.equivalence.typed_programs import typed_case
 from tests.equivalence.world import PlainWorld, World, fitting
+from tests.support import effort
 from tests.temporal.harness import ending, replay, serving, within
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path.relative_to(ROOT / "examples") for path in ROOT.glob("examples/**/*.thread"))
-PROGRAMS = 5 * int(os.environ.get("THREADLANG_TEST_EFFORT", "1"))
+PROGRAMS = effort(3)
 
 
 async def assert_agree(client, flow, inputs, llm_client, tools, approver, **options):
