@@ -162,6 +162,10 @@ def test_damaged_documents_are_refused_or_stable():
     assert accepted
 
 
+def test_steps_are_not_lost_in_a_file_with_no_thread():
+    assert "$.has_thread: error" in refusal(edited(V2, "{", '{"has_thread":false,'))
+
+
 def test_an_ir_file_gives_diagnostics_with_its_name(tmp_path):
     path = tmp_path / "flow.json"
     path.write_bytes(edited(V1, '"context":[]', '"context":[{"name":"c","value":""}]'))

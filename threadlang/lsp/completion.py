@@ -1,7 +1,7 @@
 """What may be written at a place. The parser and the checker answer that: see `syntax/caret.py`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, assert_never
 
@@ -20,7 +20,7 @@ from ..frontend import analyze
 from ..source import Source, Span
 from ..syntax import nodes as n
 from ..syntax.caret import CARET, Wanted
-from ..syntax.lexer import Lexer, Template, Token, string_literal
+from ..syntax.lexer import Lexer, Token, flattened, string_literal
 from ..syntax.names import VALUE_WORDS, is_name
 from ..syntax.walk import statements_in
 from .project import Document, Project
@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 
 def completions(project: Project, document: Document, offset: int) -> list[lsp.CompletionItem]:
     source = document.text.source
-    string = _string_at(Lexer(Source(source)).tokens, offset)
+    string = _string_at(source, offset)
     if string:
         span = Span(string.start, string.end if _is_closed(string) else offset)
     else:
@@ -73,15 +73,12 @@ def _word_length(text: str) -> int:
     return found.end() if (found := _WORD.match(text)) else 0
 
 
-def _string_at(tokens: Sequence[Token], offset: int) -> Token | None:
+def _string_at(source: str, offset: int) -> Token | None:
     """The one-line string that a cursor is inside."""
-    for token in tokens:
-        if isinstance(token, Template) and token.start < offset < token.end:
-            return _string_at([each for hole in token.holes for each in hole], offset)
+    for token in flattened(Lexer(Source(source)).tokens):
         if token.kind == "string" and token.start < offset <= token.end:
-            return (
-                None if "\n" in token.text or (_is_closed(token) and offset == token.end) else token
-            )
+            is_past = offset == token.end and _is_closed(token)
+            return None if is_past or "\n" in token.text else token
     return None
 
 

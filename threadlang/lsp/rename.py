@@ -1,6 +1,6 @@
 """Renames a symbol in every file, or refuses if the program would then mean something else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lsprotocol import types as lsp
 
@@ -9,7 +9,7 @@ from ..check.index import Mention, Symbol
 from ..frontend import Analysis, analyze
 from ..source import Source, Span, line_of, quote
 from ..syntax import nodes as n
-from ..syntax.lexer import Lexer, Template, Token, string_literal
+from ..syntax.lexer import Lexer, flattened, string_literal
 from ..syntax.names import is_name, is_tool_name
 from ..syntax.walk import nodes_in
 from .navigation import references
@@ -83,7 +83,7 @@ def _refuse_if_hidden(analysis: Analysis, mention: Mention) -> None:
         doubtful: list[Span] = []
         why = "a syntax error hides what it means there"
         if report.incomplete:
-            tokens = _flattened(Lexer(Source(text)).tokens)
+            tokens = flattened(Lexer(Source(text)).tokens)
             doubtful = [t.span for t in tokens if t.text in (name, string_literal(name))]
         elif kind == "label":
             why = "it is compared with plain text there, which may or may not be this label"
@@ -100,10 +100,3 @@ def _refuse_if_hidden(analysis: Analysis, mention: Mention) -> None:
             if file.source and file.source.path:
                 where += f" of {file.source.path}"
             raise Refusal(f"{quote(name)} is also on {where}, and {why}")
-
-
-def _flattened(tokens: Sequence[Token]) -> Iterator[Token]:
-    for token in tokens:
-        yield token
-        for hole in token.holes if isinstance(token, Template) else ():
-            yield from _flattened(hole)

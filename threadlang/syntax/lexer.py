@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os.path import commonprefix
 
@@ -75,6 +76,14 @@ class Template(Token):
     holes: list[list[Token]]
     margin: str
     """The indentation that its lines share."""
+
+
+def flattened(tokens: Iterable[Token]) -> Iterator[Token]:
+    """Each token, and after a template those of its `${...}`."""
+    for token in tokens:
+        yield token
+        for hole in token.holes if isinstance(token, Template) else ():
+            yield from flattened(hole)
 
 
 def string_value(token: Token) -> str:

@@ -318,6 +318,9 @@ def decode(root: Value) -> n.Program:
 
 def _read_program(value: Value, workflows: dict[str, n.Program], *other_keys: str) -> n.Program:
     program: n.Program = _PROGRAM.read(value, *other_keys)
+    if not program.has_thread and (program.steps or program.context or program.inputs):
+        message = "a file with no thread cannot have steps, inputs or context values"
+        raise value["has_thread"].refusal(message, "remove this key, or remove those")
     imports: dict[str, n.Import] = {}
     for entry in value["imports"].items():
         if (name := entry.text()) not in workflows:
