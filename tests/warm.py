@@ -39,7 +39,7 @@ class Popen:
         context.set_forkserver_preload(IMPORTED)
         with out, err:
             given = self.args, os.path.abspath(cwd), {**env}, out, err
-            self._process = context.Process(target=_main, args=given)
+            self._process = context.Process(target=_main, args=given, daemon=True)
             self._process.start()
         self.pid = self._process.pid
 
