@@ -50,11 +50,8 @@ class Scope:
             for step in statements_in(program.steps)
             if isinstance(step, n.Step)
         }
-        self.indexed_steps = {*self.all_steps}
-        """With those that a syntax error kept out of the tree, which an editor still shows."""
-        for name in self.report.remarks.step_names:
-            if name.text not in self.all_steps:
-                self.indexed_steps.add(name.text)
+        for name in self.report.remarks.step_names.values():
+            if name.text not in self.all_steps:  # An editor shows it despite its syntax error.
                 self.index.define("step", name, Definition(name.span, UNKNOWN), program.name)
         self.hidden = 0
         """The steps that belong to parallel work that this point cannot see."""
@@ -69,7 +66,6 @@ class Scope:
         """Whether a `??` catches the read of a step that did not run."""
         self.approving: ToolSignature | None = None
         """The tool whose `approve if` this is. Its parameters hide variables."""
-        self._paths_shown = 0
 
     def _index_read(self, kind: Kind, node: n.ContextRef | n.InputRef | n.StepRef) -> None:
         self.index.use(kind, node.name, self.report.part(node, "name"), self.program.name)
@@ -108,7 +104,7 @@ class Scope:
 
     def read_step(self, node: n.StepRef) -> Type:
         step = self.steps.get(node.name)
-        if node.name in self.indexed_steps:
+        if node.name in self.report.remarks.step_names:
             self._index_read("step", node)
         if step is None or self.hidden >> step.number & 1:
             self._out_of_scope(node)
@@ -179,9 +175,9 @@ class Scope:
         message = f"step {quote(node.name)} may not have run"
         fix = Fix(f"Write `{read}?`", Span(node.span.end, node.span.end), "?")
         if self.unconditional >> step.number & 1:
-            self._paths_shown += 1
             paths, index = step.home
-            path = paths.path_around(index) if self._paths_shown <= _MAX_PATHS_SHOWN else None
+            is_early = len(self.report.diagnostics) < _MAX_PATHS_SHOWN
+            path = paths.path_around(index) if is_early else None
             notes = [f"path: {path}"] if path else []
             self.report.warning(
                 node.span, f"{message}, and then this read fails", hint, *notes, fix=fix

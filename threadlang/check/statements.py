@@ -81,7 +81,7 @@ class StatementChecker(StepChecker):
         later = {n.END: None}
         for statement in reversed(block):
             for target in targets(statement):
-                if target.text in self.indexed_steps:
+                if target.text in self.report.remarks.step_names:
                     self.index.use("step", target.text, target.span, self.program.name)
                 if target.text not in later:
                     self._bad_jump(target, later)

@@ -73,8 +73,8 @@ class Server(LanguageServer):
         for uri in sorted(self.project.open, key=lambda uri: uri != self._edited):
             document = self.project.document(uri)
             if document is not self._published.get(uri):
+                self._publish(document, [])  # First, since freeing the last analysis takes time.
                 self._published[uri] = document
-                self._publish(document, [])
                 self._lacking_hints.add(uri)
         self._schedule(_IDLE_SECONDS, self._publish_hints)
 

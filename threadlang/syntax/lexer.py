@@ -22,14 +22,13 @@ _TOKEN = re.compile(
       | (?P<string>"(?:[^"\\\n]++|\\\r\n|\\.)*+")
       | (?P<comment>(?:\#|//)[^\n]*+)
       | (?P<number>-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?)
-      | (?P<word>\w++)
       | (?P<eof>\Z)
-      | (?P<other>.)
+      | (?P<other>\w++|.)
     )""",
     re.VERBOSE | re.DOTALL,
 )
 _WHOLE_TOKENS = frozenset({"name", "mark", "string", "number"})
-"""The kinds that need no second look. A `word` is a name if it starts with a letter."""
+"""The kinds that need no second look. A name that starts outside ASCII is an `other` at first."""
 _TEMPLATE_TEXT = re.compile(r'(?:[^"\\$]++|\\.?|"(?!"")|"(?=""")|\$(?!\{))*+', re.DOTALL)
 _CLOSED_ON_A_LATER_LINE = re.compile(
     r'"(?:[^"\\]++|\\.)*+"(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+$)', re.DOTALL | re.MULTILINE

@@ -23,7 +23,7 @@ class Remarks:
         self.lacks_imports = False
         self.misnested = False
         """Whether the braces do not pair up, so that a statement may be in the wrong block."""
-        self.step_names: list[n.Name] = []
+        self.step_names: dict[str, n.Name] = {}
         """Also those of the steps that an error kept out of the tree."""
         self.caret = AtCaret()
 

@@ -69,7 +69,7 @@ class StepParser(ExpressionParser):
     def step(self, first: Token) -> n.Step:
         """What follows the word `step`."""
         name = self.name("the step's name", _STEP_FORM)
-        self.remarks.step_names.append(name)
+        self.remarks.step_names.setdefault(name.text, name)
         opener = self.open(_STEP_FORM)
         hint = "a step holds one `llm`, `agent`, `route`, `tool`, `call`, `approve` or `ask`"
         kind = self.keyword(_KINDS, "a kind of step", hint)
