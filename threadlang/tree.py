@@ -8,18 +8,17 @@ from typing import Any, ClassVar, dataclass_transform
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Frozen:
-    """Each subclass is a dataclass that mypy does not let anything change.
+    """Each subclass is a frozen dataclass, so what is remembered about a node stays true.
 
-    `dataclass` compiles each method of each class at import, which would be most of the time that
-    a command takes to start. So it makes only `__init__`, and the rest is shared. Nothing refuses
-    a change at run time, because that makes a node three times as slow to build.
+    `dataclass` compiles each method of each class at import, which is slow. So nodes share one
+    comparison, hash and `repr`.
     """
 
     _compared: ClassVar[Callable[[Any], object]]
 
     def __init_subclass__(cls: Any) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would make one up, slowly.
-        dataclass(eq=False, repr=False)(cls)
+        dataclass(frozen=True, eq=False, repr=False)(cls)
         names = [each.name for each in fields(cls) if each.compare]
         cls._compared = attrgetter("__class__", *names)
 

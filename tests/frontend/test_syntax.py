@@ -125,3 +125,10 @@ def test_size_limits():
     assert analyze(plain(emit='text { "' + "\\n" * 65_536 + '" }')).program
     assert "65,536" in only_error(plain(emit='text { "' + "a" * 65_537 + '" }')).message
     assert "256 KiB" in only_error(plain() + "#" + "é" * 140_000).message
+
+
+def test_a_program_refuses_a_change_that_its_next_run_would_miss():
+    program = parse_program('thread T { steps { step a { llm "m" { "x" } } } emit text { "x" } }')
+    for node in (program, program.steps[0]):
+        with pytest.raises(AttributeError):
+            node.name = "other"
