@@ -12,7 +12,7 @@ Schema = Mapping[str, Any]
 
 
 def booleans_for_numbers(given: object, root: Schema) -> Iterator[str]:
-    """The JSON path of each. The arms of a union are taken together."""
+    """The JSON path of each. One that any arm of a union allows is let through."""
 
     def search(value: object, schemas: Iterable[object], path: str) -> Iterator[str]:
         arms = {id(arm): arm for arm in arms_of(schemas, root)}.values()
@@ -20,12 +20,14 @@ def booleans_for_numbers(given: object, root: Schema) -> Iterator[str]:
             if any(map(_takes_a_number, arms)) and not any(_takes(arm, value) for arm in arms):
                 yield path
         elif isinstance(value, dict):
-            records = [arm for arm in arms if not _has_another_tag(arm, value)]
+            records = [arm for arm in arms if _is_a("object", arm)]
+            records = [arm for arm in records if _fits(arm, value)] or records
             for key, each in value.items():
                 yield from search(each, (_member(arm, key) for arm in records), f"{path}.{key}")
         elif isinstance(value, list):
+            lists = [arm for arm in arms if _is_a("array", arm)]
             for index, each in enumerate(value):
-                yield from search(each, (_item(arm, index) for arm in arms), f"{path}[{index}]")
+                yield from search(each, (_item(arm, index) for arm in lists), f"{path}[{index}]")
 
     return search(given, [root], "$")
 
@@ -36,21 +38,28 @@ def _takes_a_number(schema: Schema) -> bool:
 
 
 def _takes(schema: Schema, value: bool) -> bool:
-    if "enum" in schema:
-        return any(each is value for each in schema["enum"])
-    return schema.get("type") in ("boolean", None)
+    choices = schema.get("enum", [schema.get("const", value)])
+    return schema.get("type", "boolean") == "boolean" and any(each is value for each in choices)
 
 
-def _has_another_tag(schema: Schema, value: Mapping[str, object]) -> bool:
+def _is_a(kind: str, schema: Schema) -> bool:
+    return "enum" not in schema and schema.get("type", kind) == kind
+
+
+def _fits(schema: Schema, value: Mapping[str, object]) -> bool:
+    """Whether an object has the keys and the tag of this arm of a union."""
     fields = schema.get("properties", {})
-    return any(fields[key].get("const", value[key]) != value[key] for key in fields if key in value)
+    return all(key in value for key in schema.get("required", ())) and all(
+        fields[key].get("const", value[key]) == value[key] for key in fields if key in value
+    )
 
 
 def _member(schema: Schema, key: str) -> object:
-    by_pattern = next(iter(schema.get("patternProperties", {}).values()), None)
-    return schema.get("properties", {}).get(key, schema.get("additionalProperties", by_pattern))
+    by_pattern: object = next(iter(schema.get("patternProperties", {}).values()), {})
+    others = schema.get("additionalProperties", by_pattern)
+    return schema.get("properties", {}).get(key, {} if others is True else others)
 
 
 def _item(schema: Schema, index: int) -> object:
     first = schema.get("prefixItems", ())
-    return first[index] if index < len(first) else schema.get("items")
+    return first[index] if index < len(first) else schema.get("items", {})

@@ -277,6 +277,9 @@ class Switch(pydantic.BaseModel):
         (Annotated[int, Field(le=8)], True),
         (list[int], ["2", True]),
         (Seat | None, {"row": True}),
+        (Seat | Switch, {"row": True}),
+        (list[int] | Literal["all", 0], [True]),
+        (Literal[True] | int, False),
     ],
 )
 def test_a_bool_is_no_number(ask, hint, given):
@@ -299,6 +302,10 @@ def test_a_bool_is_taken_where_the_hint_allows_one(ask):
         (dict[str, object], {"a": [True]}),
         (Dimmer | Switch, {"kind": "switch", "on": True}),
         (Seat, {"row": 1, "window": True}),
+        (Seat | dict[str, object], {"row": True}),
+        (Seat | pydantic.JsonValue, {"row": True}),
+        (Seat | Cat, {"kind": "cat", "row": True}),
+        (list[int] | object, [True]),
     ],
 )
 def test_a_bool_beside_a_number_is_not_refused(ask, hint, given):
