@@ -18,19 +18,15 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
     def __init__(self, endpoint: Endpoint, path: str) -> None:
         super().__init__(endpoint)
         self._url = endpoint.url(path)
-        headers = {"content-type": "application/json", "user-agent": "threadlang"}
+        self._headers = {"content-type": "application/json", "user-agent": "threadlang"}
         if endpoint.key:
-            headers["authorization"] = f"Bearer {endpoint.key}"
-        headers |= endpoint.headers
-        # A session's own headers cost less, but would go to a proxy too, outside the tunnel.
-        self._session_headers = None if self.proxy else headers
-        self._request_headers = headers if self.proxy else None
+            self._headers["authorization"] = f"Bearer {endpoint.key}"
+        self._headers |= endpoint.headers
         self._tls = trusted_certificates(endpoint.name, self.proxy)
 
     def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
-            headers=self._session_headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
         )
@@ -39,12 +35,9 @@ class HttpTransport(Transport[aiohttp.ClientSession]):
         data = _encode(exchange.wire.payload(self._endpoint.extra_body)).encode()
         response = None
         try:
+            # A session's own headers would go to a proxy too, outside the tunnel.
             response = await session.post(
-                self._url,
-                data=data,
-                headers=self._request_headers,
-                proxy=self.proxy,
-                allow_redirects=False,
+                self._url, data=data, headers=self._headers, proxy=self.proxy, allow_redirects=False
             )
             exchange.start(response.status, response.headers)
             while chunk := await response.content.readany():

@@ -44,9 +44,6 @@ class ClientOptions(TypedDict, total=False):
 class RemoteClient(ModelClient):
     """Safe to share among threads and event loops. Closing is optional, and not final."""
 
-    # Each run searches its client's `__dict__` for a wrapped dry client, and none is among these.
-    __slots__ = ("_account", "_cache", "_endpoint", "_limits", "_lock", "_quirks", "_transport")
-
     concurrent = True
 
     protocol: str
