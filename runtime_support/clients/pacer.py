@@ -11,6 +11,7 @@ import itertools
 import math
 import os
 import threading
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -98,6 +99,8 @@ class Pacer:
         self._line: list[_Waiter] = []
         self._numbers = itertools.count(1)
         self._running: set[Place] = set()
+        self._loops: Counter[asyncio.AbstractEventLoop] = Counter()
+        """How many of the running calls each has."""
         self.waiting = 0
         self._last_sent = self._last_served = self._last_round = -math.inf
         self._alarm = self._refusing_since = math.inf
@@ -144,9 +147,7 @@ class Pacer:
 
     def leave(self, place: Place) -> None:
         with self._lock:
-            if place.attempt:
-                place.attempt = None
-                self._running.remove(place)
+            self._release(place)
             if self._line:
                 self._advance()
 
@@ -229,14 +230,27 @@ class Pacer:
         place.attempt = self._allowance.send(now, len(self._running), held)
         self._last_sent = now
         self._running.add(place)
+        self._loops[place.loop] += 1
+
+    def _release(self, place: Place) -> None:
+        if place.attempt:
+            place.attempt = None
+            self._running.remove(place)
+            self._loops[place.loop] -= 1
+            if not self._loops[place.loop]:
+                del self._loops[place.loop]
 
     def _advance(self) -> None:
         """Give turns to as many as may go, and set an alarm for the next."""
-        now, loops = monotonic(), self._loops_in_use()
+        if any(loop.is_closed() for loop in [*self._loops]):
+            for place in [*self._running]:
+                if place.loop.is_closed():  # It will never leave by itself.
+                    self._release(place)
+        now = monotonic()
         while self._line:
             first = self._line[0]
             if not first.left and (opens := self._opens_at(first.place)) > now:
-                if loops - {first.place.loop}:  # Nothing tells us when a loop is closed.
+                if self._loops.keys() - {first.place.loop}:  # Nothing tells us when one is closed.
                     opens = min(opens, now + _BETWEEN_LOOKS)
                 if opens < self._alarm:
                     self._alarm = opens
@@ -245,16 +259,6 @@ class Pacer:
             heapq.heappop(self._line)
             if not first.left and first.call(None):
                 self._admit(first.place, now, held=True)
-                loops.add(first.place.loop)
-
-    def _loops_in_use(self) -> set[asyncio.AbstractEventLoop]:
-        """Those of the running calls. A call whose loop was closed under it loses its turn."""
-        loops = {place.loop for place in [*self._running]}
-        if closed := {loop for loop in loops if loop.is_closed()}:
-            for place in [each for each in [*self._running] if each.loop in closed]:
-                place.attempt = None
-                self._running.discard(place)
-        return loops - closed
 
     async def _ring(self, moment: float) -> None:
         await asyncio.sleep(moment - monotonic())
