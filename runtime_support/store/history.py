@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from sqlite3 import Connection
 from typing import Any
 
@@ -89,8 +89,10 @@ class History:
             case "result", dict(step_outputs):
                 self.step_outputs = step_outputs
             case "result", names:
-                latest = {Site(site).without_passes: value for site, value in self.outputs.items()}
-                self.step_outputs = {name: latest[name] for name in names}
+                # The passes of a loop that was parallel before an upgrade are logged in any order.
+                sites = sorted(map(Site, self.outputs), key=attrgetter("passes"))
+                last = {site.without_passes: site for site in sites}
+                self.step_outputs = {name: self.outputs[last[name]] for name in names}
 
     @property
     def _last_event(self) -> TraceEvent:

@@ -236,3 +236,13 @@ def test_the_commands_say_which_runs_can_go_on_and_take_them_further(cli, write)
         cli("run", "t.thread", *resume)[0] == cli("run", "bad.thread", *resume, "--upgrade")[0] == 2
     )
     assert cli("run", "t.thread", *resume, "--upgrade")[:2] == (0, "new\n")
+
+
+def test_a_loop_that_is_no_longer_parallel_leaves_the_output_of_its_last_pass(go, store):
+    loop = 'for n in [1, 2] { step a { approve { "" + n } } } step b { approve { "?" } }'
+    for site, answer in ("a[1]", True), ("a[0]", False), ("b", True):
+        with pytest.raises(rt.Suspended):
+            go(thread(f"parallel {loop}"), {})
+        store.answer("r", site, answer)
+    for _ in "run", "looked up":
+        assert go(thread(loop), {}, upgrade=True).step_outputs == {"a": True, "b": True}
