@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..regex.match import fullmatch
@@ -24,6 +25,8 @@ class BlockingExecutor(LocalExecutor):
 
     _gate: SimpleQueue[None] | None = None
     """An item for each call that may start. Threads would queue for the lock of a semaphore."""
+    _unused: Iterator[int]
+    """What is left of the limit on calls. It may be huge, so the gate gets it as workers come."""
     _spare_threads: threading.Semaphore
 
     async def invoke(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -58,10 +61,10 @@ class BlockingExecutor(LocalExecutor):
 
         if self._gate is None:
             limit = self.config.max_concurrency
-            self._gate = SimpleQueue()
-            for _ in range(limit):
-                self._gate.put(None)
+            self._gate, self._unused = SimpleQueue(), iter(range(limit))
             self._spare_threads = threading.Semaphore(limit * WORKERS_PER_CALL)
+        for _ in islice(self._unused, workers):
+            self._gate.put(None)
 
         def work_on_thread() -> None:
             try:

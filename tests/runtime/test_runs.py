@@ -57,6 +57,11 @@ def test_what_can_be_known_is_checked_before_any_call(run):
     assert client.prompts == []
 
 
+def test_a_limit_on_calls_costs_nothing_however_high(run):
+    source = thread('parallel for n in [1, 2] { step a { llm "m" { "" + n } } }')
+    assert run(source, llm_client=rt.DryRunClient(), max_concurrency=2**63).output == "done"
+
+
 def test_an_input_of_one_branch_is_needed_only_there(run):
     assert run(BRANCHING, {"x": ""}, llm_client=Replies("b")).output == "done"
     with pytest.raises(rt.InputError, match="only_a") as failure:
