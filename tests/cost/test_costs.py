@@ -233,6 +233,7 @@ def test_a_batch_shares_one_budget_and_goes_on(cli, write, monkeypatch):
             stopped = cli(*batch, "--max-cost", 5)
             assert stopped.code == 1 and "max_cost of $5" in stopped.err
             assert 5 <= len(provider.requests) <= 6
+            assert f"with ${len(provider.requests)}.00 spent" in stopped.err
             assert f"{len(stopped.out.splitlines())} of 10 rows completed" in stopped.err
         done = cli(*batch, "--max-cost", 21)
     assert (done.code, len(provider.requests)) == (0, 20) and "cost: $20.00" in done.err

@@ -43,7 +43,12 @@ class Batch:
 
         if budget := self._config.budget:
             self._count_earlier_tries(budget)
-        await run_in_order(rows, self._run_row, deliver_or_stop, concurrency, (rt.BudgetError,))
+        try:
+            await run_in_order(rows, self._run_row, deliver_or_stop, concurrency, (rt.BudgetError,))
+        except rt.BudgetError:
+            assert budget
+            budget.check()  # Its error also counts the calls that have ended since the first.
+            raise
 
     def _count_earlier_tries(self, budget: rt.Budget) -> None:
         for run_id in (run.run_id for run in self._plan.runs.values() if run.status):
