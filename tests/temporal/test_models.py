@@ -3,7 +3,8 @@
 import pytest
 
 import runtime_support as rt
-from tests.models.test_fallback import COUNT, DOWN, MAILER, SEND, Models, causes
+from tests.models.test_fallback import COUNT, DOWN, MAILER, MODELS, SEND, Models, causes
+from tests.support import thread
 from tests.temporal.harness import flow_of, serving, unique, within
 
 
@@ -19,6 +20,21 @@ def test_a_worker_routes_by_provider_and_skips_a_model_that_is_down(address):
     assert [causes(each.trace) for each in within(30, scenario())] == [["error"], ["down"], []]
     assert first.asked == ["mini"]
     assert second.requests[0].stated() == {"max_tokens": 900, "temperature": 0}
+
+
+def test_a_catch_does_not_hide_spent_credit_behind_the_fallback(address):
+    step = 'try { step a { llm cheap { "p" } } } catch { }'
+    no_credit = rt.LLMError("out of credit", shared=True)
+    no_credit.status, no_credit.permanent = 429, True
+    clients = {"openai": Models(mini=[no_credit]), "anthropic": Models(big=["ok", rt.LLMError()])}
+
+    async def scenario():
+        async with serving(address, flow_of(thread(step, before=MODELS)), clients) as served:
+            await served.run()
+            with pytest.raises(rt.LLMError, match=r"fallback was asked because .*out of credit"):
+                await served.run()
+
+    within(30, scenario())
 
 
 def test_a_restarted_agent_keeps_the_turns_that_its_fallback_took(address):
