@@ -7,7 +7,7 @@ bound.py        a tool ready to be called
 signature.py    the parameters of a Python function
 arguments.py    the validator, which turns JSON into the arguments of a call
 hints.py        type hints as pydantic reads them, loaded only for a tool that needs it
-booleans.py     refusing `true` for a number, which pydantic would take
+booleans.py     refusing `true` for a number of an enum, which pydantic would take
 results.py      what a tool returned, as JSON
 builtin.py      `echo` and `calculator`
 idempotency.py  the key by which a tool knows a repeated call

@@ -1,6 +1,6 @@
-"""Finding `true` or `false` where a tool wants a number.
+"""Finding `true` or `false` where a tool wants one of the numbers of an enum or a `Literal`.
 
-pydantic takes them for 1 and 0, and in an enum or a `Literal` it does so even in strict mode.
+There pydantic takes them for 1 and 0 even in strict mode.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ def booleans_for_numbers(given: object, root: Schema) -> Iterator[str]:
     def search(value: object, schemas: Iterable[object], path: str) -> Iterator[str]:
         arms = {id(arm): arm for arm in arms_of(schemas, root)}.values()
         if isinstance(value, bool):
-            if any(map(_takes_a_number, arms)) and not any(_takes(arm, value) for arm in arms):
+            if any(map(_lists_a_number, arms)) and not any(_takes(arm, value) for arm in arms):
                 yield path
         elif isinstance(value, dict):
             records = [arm for arm in arms if _is_a("object", arm)]
@@ -32,9 +32,8 @@ def booleans_for_numbers(given: object, root: Schema) -> Iterator[str]:
     return search(given, [root], "$")
 
 
-def _takes_a_number(schema: Schema) -> bool:
-    kinds = {type(each) for each in schema.get("enum", ())}
-    return schema.get("type") in ("integer", "number") or int in kinds or float in kinds
+def _lists_a_number(schema: Schema) -> bool:
+    return any(type(each) in (int, float) for each in schema.get("enum", [schema.get("const")]))
 
 
 def _takes(schema: Schema, value: bool) -> bool:

@@ -5,8 +5,8 @@ import json
 import operator
 import types
 import typing
-from collections.abc import Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial, reduce
 from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -60,15 +60,19 @@ class Hints:
         """The value of every parameter, defaults included. Raises `ValueError`."""
         # As JSON, so that a strict model takes a date as text and a tuple as a list.
         text = json.dumps(given)
+        read = partial(self._adapter.validate_json, text, by_name=self._by_name or None)
         if "true" in text or "false" in text:
+            try:
+                read(strict=True)  # Only then does pydantic refuse to take `true` for 1.
+            except pydantic.ValidationError as error:
+                if errors := [*filter(_is_bool_for_number, error.errors())]:
+                    raise _invalid(errors) from None
             for path in booleans_for_numbers(given, self.schema):
                 raise ValueError(f"Input should be a number, not true or false - at `{path}`")
         try:
-            values: dict[str, Any] = self._adapter.validate_json(
-                text, by_name=self._by_name or None
-            )
+            values: dict[str, Any] = read()
         except pydantic.ValidationError as error:
-            raise ValueError("; ".join(map(_problem, error.errors()[:_PROBLEMS_TOLD]))) from None
+            raise _invalid(error.errors()) from None
         return values
 
     def preview(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,6 +108,14 @@ def _as_json(value: Any, given: object) -> Any:
     if isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | Iterator):
         return given
     return to_jsonable_python(value, inf_nan_mode="strings", fallback=lambda _: given)
+
+
+def _is_bool_for_number(error: Mapping[str, Any]) -> bool:
+    return type(error["input"]) is bool and error["type"] in ("int_type", "float_type")
+
+
+def _invalid(errors: Sequence[Mapping[str, Any]]) -> ValueError:
+    return ValueError("; ".join(map(_problem, errors[:_PROBLEMS_TOLD])))
 
 
 def _problem(error: Mapping[str, Any]) -> str:

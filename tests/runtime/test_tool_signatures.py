@@ -247,6 +247,10 @@ class Seat(pydantic.BaseModel):
     deck: Literal[0, 1] = 0
 
 
+class Berth(pydantic.BaseModel):
+    row: int = Field(validation_alias=pydantic.AliasChoices("row", "line"))
+
+
 class Stars(enum.IntEnum):
     ONE = 1
     TWO = 2
@@ -272,6 +276,7 @@ class Switch(pydantic.BaseModel):
         (Seat, {"row": 1, "deck": False}),
         (Dimmer | Switch, {"kind": "dimmer", "on": True}),
         (int | str, True),
+        (Berth, {"line": True}),
         (int, True),
         (float | None, False),
         (Annotated[int, Field(le=8)], True),
@@ -299,6 +304,7 @@ def test_a_bool_is_taken_where_the_hint_allows_one(ask):
     [
         (Literal[True, 2], True),
         (Stars | bool, False),
+        (Annotated[int, pydantic.BeforeValidator(int)], True),
         (dict[str, object], {"a": [True]}),
         (Dimmer | Switch, {"kind": "switch", "on": True}),
         (Seat, {"row": 1, "window": True}),
