@@ -7,7 +7,7 @@ one, and `event_parsing.py` reads one back. The messages and keys are protocol.
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, TypeAlias, dataclass_transform
 
 from ..contracts.values import plain
 from ..errors import LLMError, WorkflowError
@@ -17,19 +17,20 @@ from ..trace import Details, TraceEvent, Usage, wanted_by
 from .calls import ToolCall
 from .site import EMIT, TRY, Site
 
-T = TypeVar("T")
-
 
 @dataclass_transform()
-def _event(kind: type[T]) -> type[T]:
-    """A dataclass with only its `__init__`, since every generated module waits for these."""
-    kind.__doc__ = kind.__doc__ or kind.__name__
-    return dataclass(eq=False, repr=False)(kind)
-
-
-@_event
+@dataclass(init=False, eq=False, repr=False)
 class Event:
+    """Each subclass lists its fields as a dataclass does."""
+
     site: Site
+
+    def __init__(self, *fields: object) -> None:
+        """A subclass becomes a dataclass at its first event, and then has its own `__init__`.
+
+        Making them all at once would add a tenth to the time that importing a module takes.
+        """
+        dataclass(eq=False, repr=False)(type(self)).__init__(self, *fields)
 
     @abstractmethod
     def render(self) -> TraceEvent:
@@ -48,14 +49,13 @@ class Event:
         return TraceEvent(phase, message.replace("{step}", step, 1), data)
 
 
-@_event
+@dataclass(init=False, eq=False, repr=False)
 class Billed(Event):
     """The first event after a model's reply, which reports what that reply cost."""
 
     usage: Usage | None
 
 
-@_event
 class Unused(Billed):
     """A call that was billed though no other event reports it, since it or its step failed."""
 
@@ -63,7 +63,6 @@ class Unused(Billed):
         return self._show("usage", "A call was billed and gave no output", {}, usage=self.usage)
 
 
-@_event
 class ContextSet(Event):
     name: str
     value: str
@@ -72,7 +71,6 @@ class ContextSet(Event):
         return self._show("context", "Context assignment", {"name": self.name, "value": self.value})
 
 
-@_event
 class Attached(Event):
     """The files that go with each call of a step, as their name, media type, size and hash."""
 
@@ -82,7 +80,6 @@ class Attached(Event):
         return self._show("attach", "Step '{step}' attached files", {"files": [*self.files]})
 
 
-@_event
 class Continued(Event):
     """The history that goes with each call of a step, as its length and its hash."""
 
@@ -94,7 +91,6 @@ class Continued(Event):
         return self._show("history", "Step '{step}' continued a conversation", data)
 
 
-@_event
 class ModelCalled(Event):
     """A call of an `llm` step, a route (which has `labels`) or `emit llm`."""
 
@@ -117,7 +113,6 @@ class ModelCalled(Event):
         return self._show(phase, message, data, system=self.system, replayed=self.replayed)
 
 
-@_event
 class Produced(Billed):
     """A step's output, as JSON or a snapshot. `reply` is the model's text that it was read from."""
 
@@ -130,7 +125,6 @@ class Produced(Billed):
         return self._show("step", message, {"output": output}, reply=reply, usage=self.usage)
 
 
-@_event
 class Rejected(Billed):
     """A reply that broke its contract or, if there are `labels`, missed its route."""
 
@@ -148,7 +142,6 @@ class Rejected(Billed):
         return self._show(phase, kind + " '{step}' output rejected", data, usage=self.usage)
 
 
-@_event
 class FellBack(Billed):
     """A step goes on to its next model, after which it has `left` more.
 
@@ -169,7 +162,6 @@ class FellBack(Billed):
         return self._show("fallback", message, data, usage=self.usage)
 
 
-@_event
 class Resumed(Event):
     output: object
     is_route: bool
@@ -179,7 +171,6 @@ class Resumed(Event):
         return self._show(phase, "Step '{step}' resumed from checkpoint", data, resumed=True)
 
 
-@_event
 class RouteChose(Billed):
     """For the `else` arm, `label` is the reply."""
 
@@ -195,7 +186,6 @@ class RouteChose(Billed):
         return self._show("route", message, data, reply=reply, usage=self.usage)
 
 
-@_event
 class AgentStarted(Event):
     model: str
     prompt: str
@@ -209,7 +199,6 @@ class AgentStarted(Event):
         return self._show("agent", "Agent step '{step}' started", data, system=self.system)
 
 
-@_event
 class AgentReplied(Billed):
     turn: int
     text: str
@@ -226,7 +215,6 @@ class AgentReplied(Billed):
         return self._show("agent", message, data, **more)
 
 
-@_event
 class AgentFinished(Event):
     turns: int
     output: object
@@ -236,7 +224,6 @@ class AgentFinished(Event):
         return self._show("agent", "Agent '{step}' finished", data)
 
 
-@_event
 class ToolCalled(Event):
     """A call by an agent's model, or else by a `tool` step or a `check` rule."""
 
@@ -255,7 +242,6 @@ class ToolCalled(Event):
         return self._show(phase, message, data, replayed=self.replayed, placeholder=skipped)
 
 
-@_event
 class ToolDenied(Event):
     tool: str
     arguments: Mapping[str, Any] | str
@@ -270,7 +256,6 @@ class ToolDenied(Event):
         return event
 
 
-@_event
 class WorkflowCalled(Event):
     workflow: str
     inputs: object
@@ -280,7 +265,6 @@ class WorkflowCalled(Event):
         return self._show("call", f"Step '{{step}}' called workflow '{self.workflow}'", data)
 
 
-@_event
 class ApprovalRequested(Event):
     """Any question for a person."""
 
@@ -292,7 +276,6 @@ class ApprovalRequested(Event):
         return self._show("approval", f"Step '{{step}}' asked for {wanted_by(self.details)}", data)
 
 
-@_event
 class LoopStopped(Event):
     limit: int
 
@@ -301,7 +284,6 @@ class LoopStopped(Event):
         return self._show("loop", message, {"limit": self.limit})
 
 
-@_event
 class TermEvaluated(Event):
     source: str
     value: str
@@ -311,7 +293,6 @@ class TermEvaluated(Event):
         return self._show("runtime", "Expression term evaluated", data)
 
 
-@_event
 class Emitted(Billed):
     output: object
     reply: str | None = None
@@ -321,7 +302,6 @@ class Emitted(Billed):
         return self._show("emit", "Output emitted", data, reply=reply, usage=self.usage)
 
 
-@_event
 class Failed(Billed):
     """The failure that ended a run. `error` is the name of its class."""
 
@@ -343,7 +323,6 @@ class Failed(Billed):
         )
 
 
-@_event
 class FailureCaught(Billed):
     """A failure that a `catch` took. If it was outside any step, the site is that of the `try`."""
 
@@ -359,7 +338,6 @@ class FailureCaught(Billed):
         return self._show("catch", message, data, replayed=self.replayed, usage=self.usage)
 
 
-@_event
 class Rendered(Event):
     """An event that is kept as it was read: from a store, or of a kind that is not known here."""
 
