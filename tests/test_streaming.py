@@ -1,6 +1,7 @@
 import asyncio
 import threading
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
 import pytest
@@ -94,6 +95,19 @@ def test_a_client_that_cannot_stream_gives_one_delta():
 
     deltas = only(rt.Delta, collect(workflow(TWO), Plain()))
     assert deltas == [rt.Delta("a", "a", "reply to A"), rt.Delta("b", "b", "reply to B")]
+
+
+def test_deltas_keep_their_order_when_a_thread_ends_before_the_loop_hears_of_it():
+    class Quick(rt.ModelClient):
+        def respond(self, request):
+            request.stream.write("the re")
+            return rt.AgentTurn("the reply")
+
+        async def arespond(self, request):
+            with ThreadPoolExecutor(1) as threads:
+                return threads.submit(self.respond, request).result()
+
+    assert on_screen(collect(workflow(TWO), Quick())) == {"a": "the reply", "b": "the reply"}
 
 
 def test_deltas_add_up_to_the_reply_whatever_a_client_writes_from_its_thread():

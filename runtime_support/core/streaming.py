@@ -4,6 +4,7 @@ For each call, the deltas that stand add up to the reply exactly, whatever the c
 """
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from copy import deepcopy
@@ -194,26 +195,33 @@ async def stream(
     """The events of a run and then its result. Closing this cancels the run."""
     loop, thread = asyncio.get_running_loop(), get_ident()
     queue: asyncio.Queue[StreamEvent | asyncio.Event | None] = asyncio.Queue()
+    from_threads: deque[StreamEvent | asyncio.Event | None] = deque()
 
-    def put(event: StreamEvent) -> None:
+    def put(event: StreamEvent | asyncio.Event | None) -> None:
         if get_ident() == thread:
+            take_from_threads()  # They came first, though the loop may not have heard of them.
             queue.put_nowait(event)
         else:
+            from_threads.append(event)
             with suppress(RuntimeError):  # A call on a thread can outlive its loop.
-                loop.call_soon_threadsafe(queue.put_nowait, event)
+                loop.call_soon_threadsafe(take_from_threads)
+
+    def take_from_threads() -> None:
+        while from_threads:
+            queue.put_nowait(from_threads.popleft())
 
     async def reader_caught_up() -> None:
         """A call starts only when the reader has taken all before it and asks for more.
 
         So a reader that has left pays for no new call, even before this generator is closed.
         """
-        queue.put_nowait(reached := asyncio.Event())
+        put(reached := asyncio.Event())
         await reached.wait()
 
     executor = AsyncioExecutor(listening(config, put, previewed), reader_caught_up)
     run = loop.create_task(start(executor))
     ended = asyncio.gather(run, return_exceptions=True)  # An error that nobody reads is no warning.
-    ended.add_done_callback(lambda _: queue.put_nowait(None))
+    ended.add_done_callback(lambda _: put(None))
     try:
         while (item := await queue.get()) is not None:
             if isinstance(item, asyncio.Event):
