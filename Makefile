@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python generated/triage_flow.py --dry-run --trace --input ticket="I was charged twice."
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto $(TESTS)
 
 # Tests that between them use every dependency.
 LOWEST_TESTS := tests/fixtures/test_released_behaviour.py tests/test_telemetry.py \

@@ -119,11 +119,16 @@ class ConnectionLocks:
             _set(self._database.descriptor, _request(_UNLOCK, _GATE))
 
     def before_closing(self) -> None:
-        """Let SQLite remove the log if it is the last user, unless another is coming or going."""
+        """Let SQLite remove the log if it is the last user, unless another is coming or going.
+
+        Newer versions of SQLite look for other users at both of the locks that are given up here.
+        """
         if self._database and self._writable:
             with suppress(BlockingIOError):
                 lock(self._database.descriptor, _GATE)
                 self.claim_use(False)
+                if self._index:
+                    _set(self._index.descriptor, _RELEASE_ALL)
 
     def close(self) -> None:
         self._database = self._index = None
