@@ -20,6 +20,8 @@ from ..errors import SetupError, WorkflowError
 from ..limits import DEFAULT_CONCURRENCY
 from ..prices import Prices
 from . import codec, payloads
+from .execution import replay, workflow_class
+from .executor import TemporalExecutor
 from .history import Past, Start, read_start
 from .remote_run import RemoteRun
 from .routing import task_queue
@@ -135,11 +137,14 @@ async def _carried_over(
     if not ("earlier" in before or past.left_a_mark):
         return {}
     _require_same_run(flow, ended.id, started, dry_run, inputs)
+    # What a `try` caught is in no event, and a cancelled or terminated run has no outcome.
+    replayed: list[TemporalExecutor] = []
+    await replay(client, handle, workflow_class(flow, dry_run=dry_run, on_start=replayed.append))
     return {
         "key_scope": before.get("key_scope"),
         "earlier": [*before.get("earlier", ()), ended.run_id],
         "spent_turns": before.get("spent_turns", {}) | past.spent_turns,
-        "caught": before.get("caught", {}) | past.caught,
+        "caught": replayed[0].caught if replayed else before.get("caught", {}),
     }
 
 

@@ -9,7 +9,9 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from temporalio import workflow
+from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
+from temporalio.worker import Replayer
 
 from ..contracts.values import Tags, plain
 from ..core.config import Config
@@ -32,6 +34,7 @@ class Execution:
     flow: ClassVar[AnyWorkflow]
     concurrent: ClassVar[bool]
     on_outcome: ClassVar[Callable[[ResultOrError], object] | None]
+    on_start: ClassVar[Callable[[TemporalExecutor], object] | None]
     _executor: TemporalExecutor | None = None
 
     @workflow.run
@@ -49,8 +52,6 @@ class Execution:
             details = _if_small({"trace": outcome.trace})
             if isinstance(outcome, Overrun) and not details:  # Its history does not replay.
                 details = _if_small({"trace": outcome.trace[-1:]})
-            if self._executor and self._executor.caught:  # For the next execution of this run id.
-                details |= _if_small({"caught": self._executor.caught})
             raise payloads.from_error(outcome, **details)
         whole = {"output": outcome.output, "steps": outcome.step_outputs, "trace": outcome.trace}
         parts = {"output": self.flow.output.tags, "steps": self.flow.step_tags}
@@ -79,6 +80,8 @@ class Execution:
             max_cost=options.get("max_cost"),
         )
         self._executor = TemporalExecutor(config, given, self.concurrent)
+        if listener := type(self).on_start:
+            listener(self._executor)
         return await flow.execute(self._executor, flow.inputs.check(given.get("inputs", {})))
 
     @workflow.signal(name=ANSWER)
@@ -93,17 +96,32 @@ def workflow_class(
     dry_run: bool = False,
     concurrent: bool = False,
     on_outcome: Callable[[ResultOrError], object] | None = None,
+    on_start: Callable[[TemporalExecutor], object] | None = None,
 ) -> type:
     """The workflow as a `Worker` or a `Replayer` takes it.
 
     It runs outside the SDK's sandbox, which would import the module again for every run: the core
     does no I/O and reads no clock.
     """
-    members = {"flow": flow, "concurrent": concurrent, "on_outcome": on_outcome}
+    members = {
+        "flow": flow,
+        "concurrent": concurrent,
+        "on_outcome": on_outcome,
+        "on_start": on_start,
+    }
     # The SDK wants the run method on the class itself, under the name that defined it.
     made = type(Execution.__name__, (Execution,), {**members, "run": Execution.run})
     made.__module__ = __name__
     return workflow.defn(name=task_queue(flow, dry_run=dry_run), sandboxed=False)(made)
+
+
+async def replay(client: Client, handle: WorkflowHandle[Any, Any], made: type) -> Exception | None:
+    """Take a class of `workflow_class` through an execution's history, and give what stopped it."""
+    replayer = Replayer(
+        workflows=[made], namespace=client.namespace, data_converter=client.data_converter
+    )
+    history = await handle.fetch_history()
+    return (await replayer.replay_workflow(history, raise_on_replay_failure=False)).replay_failure
 
 
 def _if_small(value: dict[str, Any], tags: Tags | None = None) -> dict[str, Any]:

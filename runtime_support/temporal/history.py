@@ -57,8 +57,6 @@ class Past:
         """Whether a tool call was begun, a person was asked, or the budget was spent."""
         self.spent_turns: dict[str, int] = {}
         """If replies failed the run, how many turns the agent at each site had taken."""
-        self.caught: dict[str, Any] = {}
-        """By the site of each `try`, the failure that it caught."""
 
     async def add(self, client: Client, handle: WorkflowHandle[Any, Any]) -> None:
         """Read the next execution's history."""
@@ -85,7 +83,6 @@ class Past:
             elif event.HasField("workflow_execution_failed_event_attributes"):
                 failure = event.workflow_execution_failed_event_attributes.failure
                 known = payloads.to_error(await client.data_converter.decode_failure(failure))
-                self.caught = known[1].get("caught", {}) if known else {}
                 self.left_a_mark |= bool(known and isinstance(known[0], BudgetError))
                 if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
                     self.spent_turns = turns

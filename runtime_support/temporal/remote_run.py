@@ -17,7 +17,6 @@ from temporalio.client import (
     WorkflowHandle,
 )
 from temporalio.common import RawValue
-from temporalio.worker import Replayer
 
 from ..core.agent import Agent
 from ..core.calls import Question
@@ -28,7 +27,7 @@ from ..errors import WorkflowError
 from ..trace import TraceEvent, wanted_by
 from . import payloads
 from .approvals import questions_in
-from .execution import ResultOrError, workflow_class
+from .execution import ResultOrError, replay, workflow_class
 from .server import Cancelled, TemporalError, cancel, translate_errors
 
 OutputT = TypeVar("OutputT")
@@ -119,17 +118,11 @@ class RemoteRun(Generic[OutputT, StepsT]):
 
     async def _replayed(self) -> ResultOrError:
         """An outcome that was too large to send, worked out again from the history."""
-        client, found = self._client, list[ResultOrError]()
-        replayer = Replayer(
-            workflows=[workflow_class(self._flow, dry_run=self.dry_run, on_outcome=found.append)],
-            namespace=client.namespace,
-            data_converter=client.data_converter,
-        )
-        history = await self.handle.fetch_history()
-        replay = await replayer.replay_workflow(history, raise_on_replay_failure=False)
-        if replay.replay_failure or not found:
+        found = list[ResultOrError]()
+        made = workflow_class(self._flow, dry_run=self.dry_run, on_outcome=found.append)
+        if (failure := await replay(self._client, self.handle, made)) or not found:
             problem = f"run {self.run_id} has ended, but its history does not replay here"
-            return TemporalError(f"{problem}: {replay.replay_failure}")
+            return TemporalError(f"{problem}: {failure}")
         return found[0]
 
     async def _watch(

@@ -14,6 +14,11 @@ thread Restarted { steps {
   step b { llm "m" { "b" } }
 } emit text { said } }"""
 
+UNDONE = """tool pay() -> string writes idempotent
+thread Undone { steps {
+  try { step pay { tool pay { } } } catch { step gate { approve { "Unpaid. Go on?" } } }
+} emit text { steps.pay.output ?? "unpaid" } }"""
+
 ASKING = """thread Asking { steps {
   try {
     parallel {
@@ -45,6 +50,30 @@ def test_a_run_id_that_is_started_again_takes_the_same_way(address):
             assert (await served.run(run_id=run_id)).output.endswith("step 'a' failed: refused")
 
     within(30, scenario())
+
+
+@pytest.mark.parametrize("ending", ["cancel", "terminate"])
+def test_a_run_that_was_ended_from_outside_takes_the_same_way(address, ending):
+    calls, run_id = [], unique()
+
+    def pay():
+        calls.append("pay")
+        raise ValueError("declined")
+
+    async def scenario():
+        async with serving(address, flow_of(UNDONE), None, [pay]) as served:
+            run = await served.start(run_id=run_id)
+            await until(lambda: temporal.questions(served.client, run_id))
+            await getattr(run.handle, ending)()
+            with pytest.raises(temporal.TemporalError):
+                await run.result()
+            run = await served.start(run_id=run_id)
+            await until(lambda: temporal.questions(served.client, run_id))
+            await temporal.answer(served.client, run_id, True, site="gate")
+            assert (await run.result()).output == "unpaid"
+
+    within(30, scenario())
+    assert calls == ["pay"]
 
 
 def test_only_the_questions_before_the_failure_are_waited_for(address):
