@@ -257,7 +257,7 @@ class LocalExecutor(Executor):
 
     def may_repeat(self, request: ToolRequest, question: Question) -> bool:
         """A person's no stands, even if the tool has been declared idempotent since."""
-        refused = self.journal and self.journal.was_refused(question)
+        refused = self.journal and self.journal.answer(question) is False
         return not (refused or self.at_most_once(request))
 
     async def _tool(self, request: ToolRequest) -> ToolResult:

@@ -56,8 +56,5 @@ class Journal(Protocol):
     def answer(self, request: Question) -> Any:
         """The answer that was recorded for this question, or MISSING."""
 
-    def was_refused(self, request: Question) -> bool:
-        """Whether a person has said no to this question about a tool call."""
-
     async def commit(self) -> None:
         """Store all that was added, as one transaction."""

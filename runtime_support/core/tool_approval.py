@@ -73,6 +73,6 @@ async def _refusal(
     text = f"Call the tool '{request.tool}' with {compact(preview.value)}?"
     question = replace(ctx.question_at(site, text), tool=request.tool, arguments=preview.value)
     # An edited condition undoes no refusal.
-    if needs_approval or (journal and journal.was_refused(question)):
+    if needs_approval or (journal and journal.answer(question) is False):
         return None if await ctx.ask_person(question) else _REFUSED
     return None

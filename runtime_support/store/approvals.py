@@ -1,6 +1,5 @@
 """The questions that a run waits on, and their answers."""
 
-from collections.abc import Container
 from dataclasses import replace
 from sqlite3 import Connection
 from typing import Any
@@ -45,11 +44,14 @@ def ask(db: Connection, run: int, waits: Suspended | None) -> bool:
     return answered
 
 
-def answers(db: Connection, run: int, finished: Container[str]) -> dict[str, Any]:
-    """By the identity of its question, each answer that is not at a `finished` site."""
-    sites = [site for site in _answered_sites(db, run) if site not in finished]
+def answers(db: Connection, run: int, history: History) -> dict[str, Any]:
+    """By the identity of its question, each answer that is not that of a finished step."""
+    refused = {
+        identity(each): False for each in history.refused if each.site not in history.outputs
+    }
+    sites = [site for site in _answered_sites(db, run) if site not in history.outputs]
     found = (records.approval_at(db, run, site) for site in sites)
-    return {identity(each): each.value for each in found if each}
+    return refused | {identity(each): each.value for each in found if each}
 
 
 def _answered_sites(db: Connection, run: int) -> set[str]:

@@ -81,7 +81,7 @@ class Attempt(LogJournal):
         self.run, self.input_bytes = row["number"], len(row["inputs"])
         self.continue_from(History.load(db, self.run))
         self._written = self.history.commits, 0
-        self.answers = approvals.answers(db, self.run, self.history.outputs)
+        self.answers = approvals.answers(db, self.run, self.history)
         db.execute(
             "UPDATE runs SET status = 'running', owner = ?, error = NULL, updated_at = ? "
             "WHERE number = ?",

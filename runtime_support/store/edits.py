@@ -5,6 +5,7 @@ stops short of the call. That must be what the run did ask, and the stored outpu
 The trial must also come to every step that the run has finished, or that may have written.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from sqlite3 import Connection
@@ -209,6 +210,12 @@ class _Trial(Executor):
     def _compare_tool_call(self, site: Site, request: ToolRequest) -> None:
         if calls := self._tool_calls.get(site):
             same = _is_same_call(calls[-1], request)
+        elif site in self.history.tries.cut_off:
+            self.differs(
+                site,
+                "was cut off under version 1.0, which did not store its arguments; "
+                "resume it once under the old definition",
+            )
         elif calls_begun := self.history.unfinished.get(site):
             same = calls_begun.last_call == log.key(request)
         else:  # Another kind of step had this name.
@@ -328,7 +335,8 @@ class _Run(Run):
 def _is_retry(event: e.Event, first: e.Event | None) -> bool:
     if not (isinstance(event, e.ModelCalled) and isinstance(first, e.ModelCalled)):
         return False
-    return is_retry(event.prompt, first.prompt)
+    # A step that 1.0 began goes on with today's wording of its schema.
+    return is_retry(*(re.sub("schema: {.*", "", each.prompt) for each in (event, first)))
 
 
 def _is_same_call(call: e.ToolCalled, request: ToolRequest) -> bool:

@@ -36,8 +36,9 @@ class History:
         """By site, the calls of each step that has not ended."""
         self.fallbacks_left: dict[str, int] = {}
         """By site, how far each step has fallen back since the run last failed."""
-        self.refusals: set[str] = set()
-        """The sites whose output was a no. A store has no other record of what an approver said."""
+        self._asked: dict[str, e.ApprovalRequested] = {}
+        self.refused: list[e.ApprovalRequested] = []
+        """The questions that got a no. A store has no other record of what an approver said."""
         self.tries = _Tries()
 
     @classmethod
@@ -65,17 +66,19 @@ class History:
                     self.fallbacks_left[event.site] = min(left, event.left)
                 elif isinstance(event, e.Failed):
                     self.fallbacks_left.clear()
+                elif isinstance(event, e.ApprovalRequested):
+                    self._asked[event.site] = event
                 elif isinstance(event, e.Produced) and event.output is False:
-                    self.refusals.add(event.site)
+                    self.refused += filter(None, [self._asked.get(event.site)])
                 if calls := self.unfinished.get(event.site):
                     calls.see(event)
             case "begin", _, site, kind, _, *number:
                 self._calls(site).in_flight = kind
                 self._calls(site).may_have_written |= kind == "tool" and not number  # 1.0's
-                if number:
+                if kind == "tool":
                     self.tries.begin(site, *number)
-            case "end", _, site, number:
-                self.tries.end(site, number)
+            case "end", _, site, *number:
+                self.tries.end(site, *number)
             case "step call", site, key, writes:
                 self._calls(site).last_call = key
                 self._calls(site).may_have_written |= writes
@@ -127,15 +130,25 @@ class _Tries:
 
     def __init__(self) -> None:
         self._begun: dict[tuple[str, int], int] = {}
-        self.lost: dict[tuple[str, int], int] = {}
+        self._lost: dict[tuple[str, int | None], int] = {}
         """The same, for the calls whose last try has not ended."""
+        self.cut_off: set[str] = set()
+        """The sites where 1.0, which logged no numbers, was in a call. It is the next one there."""
 
-    def begin(self, site: str, number: int) -> None:
+    def lost(self, site: str, number: int) -> int:
+        return self._lost.get((site, number), int(site in self.cut_off))
+
+    def begin(self, site: str, number: int | None = None) -> None:
+        if number is None:
+            self.cut_off.add(site)
+            return
         call = site, number
-        self.lost[call] = self._begun[call] = self._begun.get(call, 0) + 1
+        self._lost[call] = self._begun[call] = self._begun.get(call, int(site in self.cut_off)) + 1
+        self.cut_off.discard(site)
 
-    def end(self, site: str, number: int) -> None:
-        self.lost.pop((site, number), None)
+    def end(self, site: str, number: int | None = None) -> None:
+        self._lost.pop((site, number), None)
+        self.cut_off.discard(site)
 
 
 class _Calls:

@@ -122,13 +122,10 @@ class LogJournal:
             self.writes.append(request)
 
     def lost_tries(self, request: ToolRequest) -> int:
-        return self.history.tries.lost.get((request.site, request.number), 0)
+        return self.history.tries.lost(request.site, request.number)
 
     def answer(self, request: Question) -> Any:
         return self.answers.get(approvals.identity(request), MISSING)
-
-    def was_refused(self, request: Question) -> bool:
-        return self.answer(request) is False or request.site in self.history.refusals
 
     def give_up(self, site: str) -> None:
         self.items.append(("forget", str(site)))

@@ -148,6 +148,6 @@ def test_a_no_stands_after_the_tool_is_made_idempotent(tmp_path, said):
         with pytest.raises(rt.ToolError, match="chose not to call"):
             world.run(approver=lambda _: False)
     world.source = STEP.replace("writes", "writes idempotent")
-    with nullcontext() if said == "nothing" else pytest.raises((rt.ToolError, rt.Suspended)):
+    with nullcontext() if said == "nothing" else pytest.raises(rt.ToolError):
         world.run(upgrade=True)
     assert world.sent == ["ann"] * (1 + (said == "nothing"))
