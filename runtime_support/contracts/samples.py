@@ -17,6 +17,7 @@ from .values import compact
 _TEXT = "dry-run"
 _RICH_VALUES, _RICH_DEPTH = 2_000, 40  # past these, lists are empty and nullable values null
 _MAX_VALUES, _MAX_DEPTH = 200_000, 200
+_CHARS_IN_A_PART = 100  # a long text counts as several values
 _FORMATS = {
     "date": "2000-01-01",
     "date-time": "2000-01-01T00:00:00Z",
@@ -105,24 +106,19 @@ class _Sampler:
         self._made = 0
         self._inside: list[str] = []
         """The references being filled in. One that comes up again gets its smallest value."""
+        self._smallest: dict[tuple[str, int, int], tuple[object, int]] = {}
+        """The smallest value of a reference, at a depth and of a variant, and its parts."""
 
     def value(self, schema: Mapping[str, Any] | bool, depth: int, variant: int = 0) -> object:
         """Values of different `variant`s differ where they can, for a list without repeats."""
         schema = {} if isinstance(schema, bool) else schema
-        self._made += 1
-        if self._made > _MAX_VALUES or depth > _MAX_DEPTH:
-            raise LimitError(
-                f"the smallest value of this type has more than {_MAX_VALUES:,} parts "
-                f"or {_MAX_DEPTH} levels"
-            )
+        self._made += 1 + schema.get("minLength", 0) // _CHARS_IN_A_PART
+        self._require_room(0, depth)
         rich = self._made <= self._rich_values and depth <= _RICH_DEPTH
         rich = rich and len(set(self._inside)) == len(self._inside)
         depth += 1
         if "$ref" in schema:
-            self._inside.append(schema["$ref"])
-            found = self.value(referred(self._root, schema["$ref"]) or {}, depth, variant)
-            self._inside.pop()
-            return found
+            return self._referred(schema["$ref"], depth, variant, rich)
         if "const" in schema:
             return schema["const"]
         if schema.get("examples") and not variant:
@@ -140,6 +136,7 @@ class _Sampler:
             case "object":
                 fields, other = schema.get("properties", {}), schema.get("additionalProperties", {})
                 names = dict.fromkeys([*(fields if rich else ()), *schema.get("required", ())])
+                self._require_room(schema.get("minProperties", 0), depth)
                 more = [f"key{n}" for n in range(len(names), schema.get("minProperties", 0))]
                 return {
                     name: self.value(fields.get(name, other), depth, variant)
@@ -148,6 +145,7 @@ class _Sampler:
             case "array":
                 first, unique = schema.get("prefixItems", ()), schema.get("uniqueItems", False)
                 count = max(schema.get("minItems", 0), min(int(rich), schema.get("maxItems", 1)))
+                self._require_room(count, depth)
                 return [
                     self.value(
                         first[n] if n < len(first) else schema.get("items", {}),
@@ -165,6 +163,28 @@ class _Sampler:
             case "null":
                 return None
         return _text(schema, (_TEXT if rich else "") + str(variant or ""))
+
+    def _referred(self, reference: str, depth: int, variant: int, rich: bool) -> object:
+        """A smallest value is made once, so a type that multiplies reaches the limit at once."""
+        key, before = (reference, depth, variant), self._made
+        if not rich and key in self._smallest:
+            found, parts = self._smallest[key]
+            self._require_room(parts, depth)
+            self._made += parts
+            return found
+        self._inside.append(reference)
+        found = self.value(referred(self._root, reference) or {}, depth, variant)
+        self._inside.pop()
+        if not rich:
+            self._smallest[key] = found, self._made - before
+        return found
+
+    def _require_room(self, parts: int, depth: int) -> None:
+        if self._made + parts > _MAX_VALUES or depth > _MAX_DEPTH:
+            raise LimitError(
+                f"the smallest value of this type has more than {_MAX_VALUES:,} parts "
+                f"or {_MAX_DEPTH} levels"
+            )
 
 
 def _number(schema: Mapping[str, Any], variant: int, step: float | None) -> float:

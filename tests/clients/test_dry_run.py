@@ -141,6 +141,14 @@ def test_types_that_multiply_stay_bounded(wrap):
         assert len(json.dumps(value)) < 100_000
 
 
+@pytest.mark.parametrize(
+    ("kind", "bound"), [("array", "minItems"), ("object", "minProperties"), ("string", "minLength")]
+)
+def test_a_huge_lower_bound_is_refused(kind, bound):
+    with pytest.raises(LimitError, match="smallest value"):
+        sample_json({"type": kind, bound: 10**12})
+
+
 @pytest.mark.parametrize("rules", ["", 'expect { matches "[0-9]" }'])
 def test_the_reply_is_streamed(rules):
     flow = load_module(thread(f'step a {{ llm "m" {{ "p" {rules} }} }}', "text { steps.a.output }"))
