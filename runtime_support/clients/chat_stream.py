@@ -67,8 +67,14 @@ class Chunks(Assembler):
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
-        if reason := choice.get("finish_reason"):
-            self._finish_reason, self.complete = reason, True
+        if reason := "error" if choice.get("error") else choice.get("finish_reason"):
+            self.complete = True
+            if self._finish_reason in (
+                None,
+                "stop",
+                "tool_calls",
+            ):  # A gateway adds its own "stop".
+                self._finish_reason = reason
         delta = choice.get("delta") or {}
         self._refused |= refuses(delta)
         for name in REASONING_TEXTS:

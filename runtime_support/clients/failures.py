@@ -22,12 +22,17 @@ from .endpoint import Endpoint
 CUT_OFF = "the reply was cut off before its end"
 BAD_GENERATION = re.compile(r"json_validate_failed|tool_use_failed")
 """Groq's 400 for one reply that did not fit. The next may."""
+MAX_TOKENS = re.compile(r"max_(completion_|output_|new_)?tokens|maxoutputtokens")
+"""What servers call the limit on a reply when they refuse it."""
 
 _SDK_EXTRAS = {"boto3": "bedrock", "botocore": "bedrock", "google": "vertex"}
 _PROXY_LOGIN = "the proxy wants a user name and password; put them in its URL"
 _IDENTIFIER = re.compile(r"[A-Za-z][a-z_.]{0,47}|[A-Za-z][a-z]{2,12}(?:[A-Z][a-z]{2,12}){0,3}")
-_NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|credit balance|billing_error")
-_TOO_LONG = re.compile(r"context[_ ](length|size|window)|prompt is too long")
+_NO_CREDIT = re.compile(
+    r"insufficient[_ ](quota|balance)|credit[_ ]balance|billing_error|exceeded_current_quota"
+    r"|spend_limit|specified (workspace )?api usage limits"
+)
+_TOO_LONG = re.compile(r"context[_ ](length|size|window|limit)|prompt is too long")
 _NO_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|(unknown|invalid) model|supported.{,9}model")
 _BAD_KEY = re.compile(r"api[_ ]key[_ ](is )?(not valid|invalid|expired)|(invalid|incorrect)[_ ]api")
 _BAD_SETTING = re.compile(
@@ -211,7 +216,7 @@ def _message(said: object, endpoint: Endpoint) -> str | None:
 
 def _advice_on_request(complaint: str) -> str | None:
     """For a 400 that blames the client's settings."""
-    if re.search("max_(completion_|output_)?tokens", complaint):
+    if MAX_TOKENS.search(complaint):
         return "the model does not accept this max_tokens"
     if "v1/responses" in complaint:
         return "the model needs the Responses API; use OpenAIClient, or end the URL in /responses"

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.calls import AgentTurn, Message, ModelRequest, SettingName, ToolCall
 from ..trace import Usage
 from .chat_stream import REASONING_TEXTS, Chunks, refuses, text_in
-from .failures import Failure, filtered, model_refused, truncated
+from .failures import MAX_TOKENS, Failure, filtered, model_refused, truncated
 from .file_parts import for_chat
 from .settings import wording
 from .strict_schema import described
@@ -24,7 +24,13 @@ from .wire import (
     text_of,
 )
 
-_FILTERED = re.compile(r"filter|safety|recitation|prohibited|blocklist|spii|sensitive")
+# Each server has its own words for a reply that is not whole, and for one that is.
+_TRUNCATED = re.compile(r"length|max_\w*tokens|limit|context")
+_BAD_CALL = re.compile(r"function_call_filter|malformed|unexpected_tool")
+_FILTERED = re.compile(
+    r"filter|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail|toxic|language"
+)
+_BROKEN_OFF = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource|repetition")
 _REASONING_REFUSED = re.compile(
     r"messages.{0,200}\breasoning(_content|_details)?\b.{0,60}(unsupported|not permitted)"
 )
@@ -96,8 +102,8 @@ class OpenAIWire(Wire):
             unsupported = "unsupported" in complaint or "not supported" in complaint
             if unsupported and "max_completion_tokens" in complaint and "max_tokens" in self._sent:
                 return self._try_without("max_tokens")
-            about_limit = ("max_tokens", "max_completion_tokens", "maximum context length")
-            if has_default_limit and any(s in complaint for s in about_limit):
+            about_limit = MAX_TOKENS.search(complaint) or "maximum context length" in complaint
+            if has_default_limit and about_limit:
                 return self._try_without("default limit")
         return super().adapt(status, complaint)
 
@@ -124,18 +130,7 @@ class OpenAIWire(Wire):
 
     def turn(self, document: Json) -> AgentTurn:
         choice = document["choices"][0]
-        # Gemini adds its own reason, as in "content_filter: RECITATION".
-        match str(choice.get("finish_reason")).lower().partition(":")[0].strip():
-            case "stop" | "tool_calls":
-                pass
-            case "length" | "model_length" | "max_tokens":
-                raise truncated(self._limit())
-            case "function_call_filter" | "malformed_function_call":
-                raise Failure("the model made a malformed tool call (function_call_filter)")
-            case reason if _FILTERED.search(reason):
-                raise filtered()
-            case "insufficient_system_resource" | "error" | "abort" as reason:
-                raise Failure(f"the provider broke off the reply ({reason})", transient=True)
+        self._check_finished(choice)
         message = choice["message"]
         if refuses(message):
             raise model_refused()
@@ -143,6 +138,20 @@ class OpenAIWire(Wire):
         text = text_in(message.get("content"))
         may_go_on = calls or self.request.messages is not None  # An answer may be asked for again.
         return AgentTurn(text, calls, provider_state=_state(message) if may_go_on else None)
+
+    def _check_finished(self, choice: Json) -> None:
+        # Gemini adds its own reason, as in "content_filter: RECITATION".
+        reason = str(choice.get("finish_reason")).lower().partition(":")[0]
+        if _TRUNCATED.search(reason):
+            raise truncated(self._limit())
+        if _BAD_CALL.search(reason):
+            raise Failure("the model made a malformed tool call (function_call_filter)")
+        if _FILTERED.search(reason):
+            raise filtered()
+        if reason == "refusal":
+            raise model_refused()
+        if found := _BROKEN_OFF.search("error" if choice.get("error") else reason):
+            raise Failure(f"the provider broke off the reply ({found[0]})", transient=True)
 
     def _read_call(self, entry: Json) -> ToolCall:
         function = entry["function"]

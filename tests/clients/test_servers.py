@@ -61,6 +61,37 @@ def test_a_filtered_reply_fails(provider, ask, reason):
         ask(provider.client("openai"))
 
 
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("model_context_window_exceeded", "truncated"),
+        ("max_output_tokens", "truncated"),
+        ("guardrail_intervened", "filter"),
+        ("refusal", "refused"),
+        ("network_error", "broke off"),
+    ],
+)
+def test_other_words_for_an_unfinished_reply(provider, ask, reason, cause):
+    provider.script = [Reply("cut of", stop=reason)]
+    with pytest.raises(LLMError, match=cause):
+        ask(provider.client("openai"))
+
+
+@pytest.mark.parametrize("ending", [{"finish_reason": "length"}, {"error": {"code": 502}}])
+def test_a_last_stop_does_not_hide_how_a_stream_ended(provider, ask, ending):
+    choices = {"delta": {"content": "cut of"}, **ending}, {"finish_reason": "stop"}
+    provider.script = [event_stream(*({"choices": [each]} for each in choices), "[DONE]")]
+    with pytest.raises(LLMError, match="truncated|broke off"):
+        ask(provider.client("openai"))
+
+
+@pytest.mark.parametrize("name", ["max_new_tokens", "maxOutputTokens"])
+def test_the_default_limit_yields_under_any_name(provider, name):
+    provider.script = [refusal(f"{name} must be at most 4096"), "ok"]
+    assert provider.client("openai").complete("m", "hi") == "ok"
+    assert "max_tokens" not in provider.requests[1].body
+
+
 def test_the_default_limit_yields_to_an_accounts_tokens_a_minute(provider):
     no = refusal("Request too large on tokens per minute (TPM): Limit 6000, Requested 16400", 413)
     provider.script = [lambda request: no if "max_tokens" in request.body else "ok"]
