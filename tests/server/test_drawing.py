@@ -30,6 +30,7 @@ def step(name, rest=""):
 
 A, B, C = map(step, "abc")
 FAILS = step("bad", 'expect { one_of "x", "y" }')
+PICKY, WORDS = 'step picky { llm "m" { x expect { matches "(?s)ok.*" } } }', '["ok", "no"]'
 
 
 def stored_run(steps, emit='text { "end" }'):
@@ -69,6 +70,19 @@ def arrows_taken(drawing):
             "T>try try>bad try>catch catch>b b>c c>emit",
         ),
         (f"try {{ {A} }} catch {{ {B} }} {C}", "T>try try>a a>c c>emit"),
+        (f'try {{ {FAILS} }} catch {{ return "x" }}', "T>try try>bad try>catch catch>return"),
+        (
+            f"try {{ if true {{ {FAILS} }} }} catch {{ }} {C}",
+            "T>try try>if if>bad try>catch catch>c c>emit",
+        ),
+        (
+            f"parallel for x in {WORDS} {{ try {{ {PICKY} }} catch {{ let y = 1 }} }}",
+            "T>parallel parallel>try try>picky picky>join try>catch catch>let let>join join>emit",
+        ),
+        (
+            f"try {{ for x in {WORDS} {{ {PICKY} }} }} catch {{ }} {C}",
+            "T>try try>for for>picky picky>for try>catch catch>c c>emit",
+        ),
         (f"{A} {FAILS} {B}", "T>a a>bad"),
     ],
 )

@@ -39,6 +39,8 @@ Kind = Literal["start", "step", "control", "join", "return", "emit_value", "emit
 class Node(NamedTuple):
     kind: Kind
     lines: list[str]
+    loops: int = 0
+    """How many loops it is inside."""
 
     @property
     def step(self) -> str | None:
@@ -52,6 +54,10 @@ class Arrow(NamedTuple):
     label: str = ""
     jump: bool = False
     """Whether it goes back to the start of a loop, or from a `try` to its `catch`."""
+
+    @property
+    def is_to_catch(self) -> bool:
+        return self.jump and self.label == "fails"
 
 
 def mermaid(program: n.Program) -> str:
@@ -76,6 +82,7 @@ class Chart:
         self.arrows: list[Arrow] = []
         self._lines: list[str] = []
         self._depth = 1
+        self._loops = 0
         start = self._node([], _TERMINAL, self._program.name, kind="start")
         ends = self._block(self._program.steps, [(start, "")])
         match emit := self._program.emit:
@@ -90,8 +97,9 @@ class Chart:
 
     def mermaid(self) -> str:
         lines = ["flowchart TD", *self._lines]
-        for tail, head, text, jump in self.arrows:
-            origin = f"{tail}_body" if jump and text == "fails" else tail
+        for arrow in self.arrows:
+            tail, head, text, jump = arrow
+            origin = f"{tail}_body" if arrow.is_to_catch else tail
             shaft = ("-.->" if jump else "-->") + (f"|{label(text)}|" if text else "")
             lines.append(f"  {origin} {shaft} {head}")
         return "\n".join(lines)
@@ -191,12 +199,14 @@ class Chart:
             title, entering = f"parallel {title}" if loop.parallel else title, "each"
         head = self._node(ends, _DECISION, binding, title, limit)
 
+        self._loops += 1
         with self._body_of(head):
             ends = self._block(loop.body, [(head, entering)])
             if isinstance(loop, n.For) and (kept := loop.yields):
                 condition = f"if {self._written(kept.condition)}" if kept.condition else ""
                 text = f"yield {self._written(kept.value)}"
                 ends = [(self._node(ends, _CONTROL, text, condition), "")]
+        self._loops -= 1
 
         if isinstance(loop, n.For) and loop.parallel:
             return [(self._node(ends, _CONTROL, "join", kind="join"), "")]
@@ -214,7 +224,7 @@ class Chart:
 
     def _node(self, ends: Ends, shape: tuple[str, str], *lines: str, kind: Kind = "control") -> str:
         node = f"n{len(self._lines)}"
-        self.nodes[node] = Node(kind, [line for line in lines if line])
+        self.nodes[node] = Node(kind, [line for line in lines if line], self._loops)
         self._line(f"{node}{shape[0]}{label(*lines)}{shape[1]}")
         self.arrows += [Arrow(tail, node, text) for tail, text in ends]
         return node

@@ -1,7 +1,8 @@
 """The way that a run took through its workflow's flowchart.
 
-A trace tells which steps ran, and nothing of the conditions and loops between them. So each step is
-followed back to the one before it, and an arrow is marked only if no other way joins the two.
+A trace tells which steps ran and which failures were caught, and nothing of the conditions and
+loops between them. So each step or `catch` is followed back to the one before it, and an arrow is
+marked only if no other way joins the two.
 """
 
 from collections import Counter, defaultdict
@@ -67,8 +68,7 @@ class PathTaken:
         self.arrows: set[Arrow] = set()
         self._nodes = nodes
         self._place = {name: index for index, name in enumerate(nodes)}
-        steps = steps_by_pass(timeline)
-        self._ran = {name: steps[node.step] for name, node in nodes.items() if node.step in steps}
+        self._ran = self._what_ran(arrows, steps_by_pass(timeline))
         self._done = {
             name: {passes for passes, step in ran.items() if step.state == "done"}
             for name, ran in self._ran.items()
@@ -93,6 +93,25 @@ class PathTaken:
             self._arrive(last, Visit(ending.state, ending.event), [()])
         for name in nodes:
             self._go_on(name)
+
+    def _what_ran(
+        self, arrows: Sequence[Arrow], steps: Mapping[str, dict[Passes, Progress]]
+    ) -> dict[str, dict[Passes, Progress]]:
+        """The steps that ran and each `catch` that took a step's failure, in source order."""
+        catches = {arrow.tail: arrow.head for arrow in arrows if arrow.is_to_catch}
+        ran: dict[str, dict[Passes, Progress]] = defaultdict(dict)
+        around: list[str] = []
+        for name, node in self._nodes.items():
+            if name in catches:
+                around.append(catches[name])
+            elif name in around:
+                around.pop()
+            for passes, step in steps.get(node.step or "", {}).items():
+                ran[name][passes] = step
+                if step.state == "caught" and around:
+                    depth = self._nodes[around[-1]].loops
+                    ran[around[-1]][passes[:depth]] = Progress("done", step.event)
+        return {name: ran[name] for name in self._nodes if name in ran}
 
     def _arrive(self, name: str, visit: Visit, passes: Iterable[Passes]) -> None:
         ways = self._ways_to(name)
@@ -155,9 +174,9 @@ class PathTaken:
             return emit
         if ending.state != "done":
             return None
-        named = {self._nodes[name].step: name for name in self._ran}
-        steps = (entry.site.path[0] for entry in reversed(timeline.entries))
-        reached = [next((named[step] for step in steps if step in named), self._start)]
+        # A `catch` has the event of the step that failed, and takes its place here.
+        events = {step.event or 0: name for name, ran in self._ran.items() for step in ran.values()}
+        reached = [events[max(events)] if events else self._start]
         for name in reached:
             heads = dict.fromkeys(arrow.head for arrow in self._out[name])
             reached += [head for head in heads if not (self._nodes[head].step or head in reached)]
