@@ -55,6 +55,7 @@ def test_a_double_click_or_a_stale_tab_answers_nothing_else(page, dry):
 def test_a_form_is_built_from_the_type_and_starts_from_the_default(page, dry):
     draft = {"body": "Hi\r\nyou", "urgent": True, "level": "low", "cc": ["a", "b"], "note": None}
     run_id, address = waiting_page(dry, EDIT, draft=draft | {"after": {"type": "Drop", "why": "x"}})
+    page.set_viewport_size({"width": 360, "height": 400})
     page.goto(address)
     expect(page.get_by_label("why")).to_have_value("x")
     page.get_by_label("urgent").uncheck()
@@ -62,11 +63,13 @@ def test_a_form_is_built_from_the_type_and_starts_from_the_default(page, dry):
     page.get_by_label("Remove cc 1").click()
     expect(page.get_by_label("cc 2", exact=True)).to_have_count(0)
     page.click("text=Add an item")
+    expect(page.get_by_label("cc 2", exact=True)).to_be_in_viewport()
     page.get_by_label("cc 2", exact=True).fill("<c> & é")
     page.get_by_label("Keep").check()
     page.get_by_label("days").fill("12")
     page.click("text=Send answer")
     expect(page.get_by_role("alert")).to_contain_text("days")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
     assert dry.status(run_id) == "waiting"
 
     with page.expect_response(lambda response: response.request.resource_type == "fetch"):
