@@ -59,7 +59,8 @@ class Chunks(Assembler):
         self._details: list[_Detail] = []
         self._calls = StreamedCalls()
         self._refused = False
-        self._finish_reason = self._usage = self._model = None
+        self._finish_reason: str | None = None
+        self._usage = self._model = None
 
     def add(self, event: Json) -> str:
         self._usage = event.get("usage") or self._usage

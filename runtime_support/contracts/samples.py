@@ -106,19 +106,34 @@ class _Sampler:
         self._made = 0
         self._inside: list[str] = []
         """The references being filled in. One that comes up again gets its smallest value."""
-        self._smallest: dict[tuple[str, int, int], tuple[object, int]] = {}
-        """The smallest value of a reference, at a depth and of a variant, and its parts."""
+        self._smallest: dict[tuple[int, int, int], tuple[object, int, object]] = {}
+        """Each is made once, so a type that multiplies reaches the limit at once. With the value
+        are its number of parts, and its schema, so that no other can get the same `id`."""
 
     def value(self, schema: Mapping[str, Any] | bool, depth: int, variant: int = 0) -> object:
         """Values of different `variant`s differ where they can, for a list without repeats."""
         schema = {} if isinstance(schema, bool) else schema
+        rich = self._made < self._rich_values and depth <= _RICH_DEPTH
+        if rich and len(set(self._inside)) == len(self._inside):
+            return self._new(schema, depth, variant, rich=True)
+        key, before = (id(schema), depth, variant), self._made
+        if key not in self._smallest:
+            found = self._new(schema, depth, variant, rich=False)
+            self._smallest[key] = found, self._made - before, schema
+        found, parts, _ = self._smallest[key]
+        self._made = before + parts
+        self._require_room(0, depth)
+        return found
+
+    def _new(self, schema: Mapping[str, Any], depth: int, variant: int, rich: bool) -> object:
         self._made += 1 + schema.get("minLength", 0) // _CHARS_IN_A_PART
         self._require_room(0, depth)
-        rich = self._made <= self._rich_values and depth <= _RICH_DEPTH
-        rich = rich and len(set(self._inside)) == len(self._inside)
         depth += 1
         if "$ref" in schema:
-            return self._referred(schema["$ref"], depth, variant, rich)
+            self._inside.append(schema["$ref"])
+            found = self.value(referred(self._root, schema["$ref"]) or {}, depth, variant)
+            self._inside.pop()
+            return found
         if "const" in schema:
             return schema["const"]
         if schema.get("examples") and not variant:
@@ -163,21 +178,6 @@ class _Sampler:
             case "null":
                 return None
         return _text(schema, (_TEXT if rich else "") + str(variant or ""))
-
-    def _referred(self, reference: str, depth: int, variant: int, rich: bool) -> object:
-        """A smallest value is made once, so a type that multiplies reaches the limit at once."""
-        key, before = (reference, depth, variant), self._made
-        if not rich and key in self._smallest:
-            found, parts = self._smallest[key]
-            self._require_room(parts, depth)
-            self._made += parts
-            return found
-        self._inside.append(reference)
-        found = self.value(referred(self._root, reference) or {}, depth, variant)
-        self._inside.pop()
-        if not rich:
-            self._smallest[key] = found, self._made - before
-        return found
 
     def _require_room(self, parts: int, depth: int) -> None:
         if self._made + parts > _MAX_VALUES or depth > _MAX_DEPTH:
