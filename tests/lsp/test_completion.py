@@ -56,6 +56,7 @@ def offered(editor, marked):
         ('if ticket.team == "re§', "refund bug"),
         ('let x = Ticket(team = "§", score = 1)', "refund bug"),
         ('step r { route fast { "" on "a" -> end else -> end } } if steps.r.output == "§" {}', "a"),
+        ('step a { ask { "?" returns Team default "§" } }', "refund bug"),
         ("let x = Ticket(score = 1, §)", "team"),
         ("step a { §", "llm agent route tool call approve ask"),
         ("step a { llm §", "fast strong"),

@@ -232,7 +232,18 @@ def test_rename_leaves_a_namesake_in_an_unrelated_file(editor):
             'thread T { steps { step r { route "m" { "" on "§a" -> end else -> end } }'
             ' let x = steps.r.output } emit value { x == "a" } }',
             "b",
-            "compared with plain text",
+            "plain text",
+        ),
+        (
+            'thread T { inputs { x: "§a" | "c" } emit value { contains(["a"], inputs.x) } }',
+            "b",
+            "plain text",
+        ),
+        (
+            'thread T { inputs { x: "§a" | "c" } context { t = "a" }'
+            " emit value { inputs.x == context.t } }",
+            "b",
+            "plain text",
         ),
     ],
 )

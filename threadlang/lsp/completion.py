@@ -32,7 +32,7 @@ _CLOSERS = ("", " {}", ")", "]", ") {}")
 """What a half-typed construct may still lack, without which the checker would not get to see it."""
 _WORD = re.compile(r"\w*")
 _NAME_AND_DOT = re.compile(r"(\w+)\s*\.\s*$")
-_TAKES_A_LABEL = re.compile(r"(?:[=,\[]|\?\?)\s*$")
+_TAKES_A_LABEL = re.compile(r"(?:[=,\[]|\?\?|\bdefault)\s*$")
 
 
 class Choice(NamedTuple):

@@ -86,13 +86,11 @@ def _refuse_if_hidden(analysis: Analysis, mention: Mention) -> None:
             tokens = flattened(Lexer(Source(text)).tokens)
             doubtful = [t.span for t in tokens if t.text in (name, string_literal(name))]
         elif kind == "label":
-            why = "it is compared with plain text there, which may or may not be this label"
+            why = "it is plain text there, which may or may not stand for this label"
             doubtful = [
-                side.span
-                for node in nodes_in(file.steps, file.emit)
-                if isinstance(node, n.Comparison)
-                for side in (node.left, node.right)
-                if side == n.Constant(name)
+                node.span
+                for node in nodes_in(file.inputs, file.context, file.steps, file.emit)
+                if isinstance(node, n.Constant | n.ContextValue) and node.value == name
             ]
         known = {each.span for each in report.declared.index.mentions}
         if span := next((each for each in doubtful if each not in known), None):
