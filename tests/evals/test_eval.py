@@ -503,3 +503,44 @@ def test_rejected_replies_are_counted_in_called_workflows_and_failed_runs(write)
     report = threadlang.evaluate(path, [{"q": "", "steps.c": "yes"}], llm_client=client)
     assert (report.steps["c/p"].retries, len(report.failed)) == (3, 1)
     assert report.failed[0].run_id
+
+
+def test_a_judge_gets_cells_as_the_types_of_its_inputs(write):
+    judge = threadlang.parse_program(
+        "thread J { inputs { least: float, strict: bool } "
+        "emit value { inputs.strict && inputs.least > 1 } }"
+    )
+    cases = write("cases.csv", "q;least;strict\na;1,5;TRUE\nb;0,5;TRUE\n")
+    report = evaluate(ASK, cases, rt.ScriptedClient({"a": "yes"}), judges=[judge])
+    assert [each.scores["J"] for each in report.results] == [1, 0]
+    cases = write("cases.csv", "q,least,strict\na,1,true\nb,1,maybe\n")
+    with pytest.raises(rt.SetupError, match="csv:3: for the judge J, the cell `maybe` of strict"):
+        evaluate(ASK, cases, rt.ScriptedClient({}), judges=[judge])
+
+
+def test_cases_from_python_may_hold_files_and_paths(write):
+    source = "thread F { inputs { docs: [file] } emit value { first(inputs.docs).name } }"
+    docs = rt.File(b"abc", name="a.txt"), Path(write("b.txt", "abc"))
+    cases = [{"docs": [doc], "expected": doc.name} for doc in docs]
+    assert evaluate(source, cases, None).score == 1
+    with pytest.raises(rt.SetupError, match="a case holds a set"):
+        evaluate(source, [{"docs": [], "why": {1}}], None)
+
+
+def test_the_case_of_a_heading_does_not_matter_for_a_pass_either():
+    source = """thread L { steps { for n in [1, 2] {
+      step ok { approve { "?" } }
+      step said { llm "small" { "" + steps.ok.output } }
+    } } emit text { "" } }"""
+    case = {"steps.ok": True, "Steps.OK[1]": False, "Steps.Said[1]": "false"}
+    client = rt.ScriptedClient({"said": lambda request: request.prompt})
+    assert evaluate(source, [case], client).results[0].scores == {"steps.said[1]": 1}
+
+
+def test_a_field_that_is_other_text_in_each_record_of_a_union_is_read_as_text(write):
+    source = """type Yes { why: "stock" | "price" }  type No { why: string? }
+    thread U { steps { step a { llm "small" { inputs.q  returns Yes | No } } }
+      emit value { steps.a.output } }"""
+    client = rt.ScriptedClient({"a": {"type": "No", "why": "12"}})
+    report = evaluate(source, write("cases.csv", "q,expected.why\na,12\nb,stock\n"), client)
+    assert [each.scores["expected.why"] for each in report.results] == [1, 0]

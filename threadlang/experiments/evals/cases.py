@@ -43,6 +43,8 @@ class Case(Mapping[str, Any]):
     notes: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)
     """Every column that has a value."""
+    separator: str | None = None
+    """That of its file, if it is a row of CSV. Its notes are then all text."""
 
     @property
     def expected(self) -> Any:
@@ -51,6 +53,13 @@ class Case(Mapping[str, Any]):
             return self.given[EXPECTED]
         parts = (name.partition(".") for name in self.wanted)
         return {c: self.wanted[a + b + c] for a, b, c in parts if a == EXPECTED} or None
+
+    def note_as(self, name: str, shape: rt.Shape) -> Any:
+        """A note as a value of some type, or a ValueError."""
+        value = self.notes[name]
+        if self.separator:
+            value = _from_cell(Column(name, shape.annotation), value, self.separator)
+        return shape.from_json(value, name)
 
     def __getitem__(self, column: str) -> Any:
         return self.given[column]
@@ -71,7 +80,7 @@ class CaseFile:
     def of(cls, cases: str | os.PathLike[str] | Iterable[Mapping[str, object]]) -> Self:
         """A file by its path, or what would be its lines of JSON."""
         if not isinstance(cases, str | os.PathLike):
-            lines = (json.dumps(rt.plain(case, math.inf)) for case in cases)
+            lines = [json.dumps(_as_written(rt.plain(case, math.inf))) for case in cases]
             return cls("cases.jsonl", "\n".join(lines).encode())
         try:
             with open(cases, "rb") as file:
@@ -127,7 +136,7 @@ class Cases:
             raise ValueError(row.problem)
         spec = self._spec
         inputs = {name: value for name, value in row.inputs.items() if name in spec.shapes}
-        case = Case(row.line, spec.check(inputs))
+        case = Case(row.line, spec.check(inputs), separator=None if row.json else row.separator)
         case.given |= case.inputs
         digest = hashlib.sha256(canonical(spec.plain(inputs)).encode()).hexdigest()[:16]
         case.copy = self._copies[digest]
@@ -203,6 +212,22 @@ class Cases:
 
 def no_answer(column: str) -> str:
     return f"the workflow asks a person, and the column {quote(column)} must give the answer"
+
+
+def _as_written(value: object) -> object:
+    """A value from Python, as a file of JSON lines would have it."""
+    if isinstance(value, rt.Reference):
+        file = value.file
+        return {"name": file.name, "media_type": file.media_type, "data": file.base64}
+    if isinstance(value, dict):
+        return {key: _as_written(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_as_written, value)]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not isinstance(value, str | int | float | None):
+        raise EvalError(f"a case holds a {type(value).__name__}, which is not JSON or a file")
+    return value
 
 
 def _from_cell(column: Column, cell: str, separator: str) -> Any:

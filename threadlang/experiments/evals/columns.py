@@ -32,7 +32,7 @@ class Column:
 
     @cached_property
     def is_text(self) -> bool:
-        return rt.bare(self.annotation) is str or bool(rt.labels_of(self.annotation))
+        return _is_text(self.annotation)
 
     @cached_property
     def is_record(self) -> bool:
@@ -47,7 +47,7 @@ class Column:
         for record in [kind] if self.is_record else members.values():
             for each in dataclasses.fields(record):
                 name = each.metadata.get("name", each.name)
-                types[name] = each.type if types.get(name, each.type) == each.type else Any
+                types[name] = _either(types.get(name, each.type), each.type)
         return {
             name: Column(f"{self.name}.{name}", annotation, self.step, (*self.path, name))
             for name, annotation in types.items()
@@ -81,8 +81,10 @@ class Columns:
             site = rt.Site(rest.pop(0))
             column = _choose(heading, "step", site.without_passes, self._steps)
             if site.passes:
-                name = f"{STEPS}.{site}"
-                column = dataclasses.replace(column, name=name, step=str(site), always_asked=False)
+                parts = zip(str(column.step).split("/"), site.split("/"), strict=True)
+                step = "/".join(own + "".join(part.partition("[")[1:]) for own, part in parts)
+                name = f"{STEPS}.{step}"  # As the workflow spells it, whatever the heading's case.
+                column = dataclasses.replace(column, name=name, step=step, always_asked=False)
         elif rest and (meant := difflib.get_close_matches(first, [EXPECTED, STEPS], 1, 0.8)):
             raise ValueError(f"the column {quote(heading)} should start with `{meant[0]}.`")
         else:
@@ -110,6 +112,17 @@ def _of_steps(workflow: rt.AnyWorkflow, caller: str = "") -> Iterator[Column]:
                 yield Column(f"{STEPS}.{path}.{tool}", bool, is_answer=True)
         if isinstance(step, rt.Call):
             yield from _of_steps(step.workflow, f"{path}/")
+
+
+def _is_text(annotation: Any) -> bool:
+    return rt.bare(annotation) is str or bool(rt.labels_of(annotation))
+
+
+def _either(one: Any, other: Any) -> Any:
+    """The type of a field that two records of a union have."""
+    if one == other:
+        return one
+    return str | None if _is_text(one) and _is_text(other) else Any
 
 
 def _one_of(*labels: str) -> Any:

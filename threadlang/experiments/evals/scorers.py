@@ -126,8 +126,13 @@ class Judge:
         problems: dict[str, int] = {}
         spec = self.workflow.inputs
         for case in cases.all:
+            try:
+                offered = self._offered(case, None)
+            except ValueError as error:
+                problems.setdefault(f"for the judge {self.workflow.name}, {error}", case.line)
+                continue
             for name in spec.shapes if spec.defaults is None else spec.required:
-                if name != _OUTPUT and name not in self._offered(case, None):
+                if name not in offered:
                     problem = (
                         f"the judge {self.workflow.name} has the input {quote(name)}, which is "
                         f"not `{_OUTPUT}`, and this case has no value for it"
@@ -138,7 +143,12 @@ class Judge:
 
     def _offered(self, case: Case, output: Any) -> dict[str, Any]:
         expected = {} if case.expected is None else {EXPECTED: case.expected}
-        return {**case, **expected, _OUTPUT: output}
+        notes = {
+            name: case.note_as(name, shape)
+            for name, shape in self._shapes.items()
+            if name in case.notes and name != _OUTPUT and rt.bare(shape.annotation) is not str
+        }
+        return {**case, **notes, **expected, _OUTPUT: output}
 
     def inputs(self, case: Case, output: Any) -> Any:
         """An input that is text gets any other value as JSON."""
