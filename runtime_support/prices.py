@@ -62,7 +62,15 @@ def priced(usage: Usage | None, prices: Prices | None = None) -> Usage | None:
 
 
 def cost_of(usage: Usage, prices: Prices | None = None) -> float | None:
-    """Dollars at today's prices, or None if the price or a count is not known."""
+    """Dollars at today's prices, or None if the price or a count is not known.
+
+    An attempt that was lost asked for the same as the one that was answered, so it costs as much.
+    """
+    cost = _cost_of_reply(usage, prices)
+    return cost and rounded(cost * (1 + usage.get("lost_attempts", 0)))
+
+
+def _cost_of_reply(usage: Usage, prices: Prices | None) -> float | None:
     if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
         return None
     models = [usage[key] for key in ("response_model", "model") if key in usage]

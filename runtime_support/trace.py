@@ -11,7 +11,8 @@ Usage = dict[str, Any]
 `output_tokens` includes `reasoning_tokens`; those three are left out when zero. `model` is the name
 that was called, `response_model` the provider's own if that differs, and `host` where an https call
 went. `schema_refused` is there if the server would not enforce the reply's schema.
-A trace adds `cost_usd`. What version 1.0 stored has counts alone.
+`lost_attempts` counts earlier attempts that went silent or broke off, if any. The tokens are those
+of the reply alone. A trace adds `cost_usd`. What version 1.0 stored has counts alone.
 """
 
 

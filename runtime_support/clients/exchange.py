@@ -44,11 +44,18 @@ class Exchange:
         self._endpoint = endpoint
         self.time_limit = time_limit
         self._usage: Usage | None = None
+        self.lost_attempts = 0
+        """How many went silent or broke off. The provider did their work, and gave no counts."""
+        self.status = 0
         self.headers: Mapping[str, str] = {}
         sink = wire.request.stream
         self._streamed = (
             None if sink is None else StreamedText(sink.write, lambda _: sink.withdraw())
         )
+
+    @property
+    def may_be_billed(self) -> bool:
+        return bool(self._usage or self.lost_attempts)
 
     def switch_to_stream(self) -> bool:
         """Ask for a stream, which nobody reads. False if the call has one already."""
@@ -59,7 +66,7 @@ class Exchange:
 
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         """Begin a response. `headers` ignores case."""
-        self._status, self.headers = status, headers
+        self.status, self.headers = status, headers
         self._buffer = bytearray()
         self._events_read, self._writing = 0, False
         self._stream: Assembler | None = None
@@ -84,11 +91,11 @@ class Exchange:
 
     def finish(self) -> AgentTurn | None:
         """The reply, or None if there is another body to send at once."""
-        if self._status != 200:
+        if self.status != 200:
             body = self._buffer[:_ERROR_BYTES].decode(errors="replace")
-            if self.wire.adapt(self._status, body.lower()):
+            if self.wire.adapt(self.status, body.lower()):
                 return None
-            failure = failures.from_status(self._status, self.headers, body, self._endpoint)
+            failure = failures.from_status(self.status, self.headers, body, self._endpoint)
             self.wire.blame_a_setting(failure)
             raise failure
         if self._stream:
@@ -125,6 +132,8 @@ class Exchange:
             usage["response_model"] = name
         if host := self._endpoint.billing_host:
             usage["host"] = host
+        if self.lost_attempts:
+            usage["lost_attempts"] = self.lost_attempts
         self._usage = add_usage(self._usage, usage) if self._usage else usage
 
     def withdraw(self) -> None:
@@ -188,4 +197,4 @@ class Exchange:
         if bytes(self._buffer.strip()) in (b"", b"data: [DONE]"):
             self._read_lines(stream, [self._buffer, bytearray()])
         if not stream.complete:
-            raise Failure(failures.CUT_OFF, transient=True)
+            raise failures.cut_off()

@@ -19,7 +19,6 @@ from ..errors import causes_of, describe_error, is_shared_status
 from ..limits import MAX_REPLY_BYTES
 from .endpoint import Endpoint
 
-CUT_OFF = "the reply was cut off before its end"
 BAD_GENERATION = re.compile(r"json_validate_failed|tool_use_failed")
 """Groq's 400 for one reply that did not fit. The next may."""
 MAX_TOKENS = re.compile(r"max_(completion_|output_|new_)?tokens|maxoutputtokens")
@@ -56,6 +55,8 @@ class Failure(Exception):
 
     status: int | None = None
     provider_message: str | None = None
+    cut_off = False
+    """Whether the reply had begun, so that the provider may bill it."""
 
     def __init__(
         self,
@@ -79,6 +80,12 @@ class Failure(Exception):
 
 def too_large() -> Failure:
     return Failure(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+
+
+def cut_off(how: str = "") -> Failure:
+    failure = Failure(f"the reply was cut off before its end{how}", transient=True)
+    failure.cut_off = True
+    return failure
 
 
 def model_refused() -> Failure:
@@ -116,8 +123,10 @@ def from_connection(error: BaseException, *, in_body: bool = False) -> Failure:
         if isinstance(link, ConnectionRefusedError):
             advice = "check that the server (or the proxy, if one is set) is running there"
             return Failure(f"the connection was refused; {advice}", transient=True)
-    what = CUT_OFF if in_body else "the connection failed before a reply came"
-    return Failure(f"{what} ({type(error).__name__})", transient=True)
+    how = f" ({type(error).__name__})"
+    if in_body:
+        return cut_off(how)
+    return Failure(f"the connection failed before a reply came{how}", transient=True)
 
 
 def from_proxy(status: int) -> Failure:

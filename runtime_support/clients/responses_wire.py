@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.calls import AgentTurn, Message, ModelRequest, SettingName
 from ..trace import Usage
-from .failures import CUT_OFF, Failure, filtered, model_refused, truncated
+from .failures import Failure, cut_off, filtered, model_refused, truncated
 from .file_parts import for_responses
 from .settings import wording
 from .strict_schema import described
@@ -187,6 +187,6 @@ class _Events(Assembler):
 
     def document(self) -> Json:
         if not self._response:
-            raise Failure(CUT_OFF, transient=True)
+            raise cut_off()
         # Some servers leave the items out of the last event.
         return self._response | {"output": self._response.get("output") or self._items}

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
+from ..core.budget import CURRENT_CHARGE
 from ..core.calls import AgentTurn
 from ..errors import LLMError
 from .exchange import Exchange
@@ -38,14 +39,19 @@ class Attempts:
     async def make(self, transport: Transport[Any]) -> AgentTurn:
         held = transport.session(self._place.loop)
         held.calls += 1
+        charge = CURRENT_CHARGE.get()
         try:
             while True:
                 delay = 0.0
                 try:
                     await self._pacer.enter(self._place)
+                    if charge and not self._exchange.may_be_billed:
+                        charge.budget.check()
                     with self._time.start(held.watchdog):
                         await transport.send(held.session, self._exchange)
                     if turn := self._reply():
+                        if charge and turn.usage:
+                            charge.advance(turn.usage)
                         return turn
                 except TurnedAway as news:
                     cause = f"not sent, as the calls before it failed: {news}"
@@ -54,7 +60,9 @@ class Attempts:
                     # Only a stream can tell a long reply from a dead connection.
                     if self._time.timeout or not self._exchange.switch_to_stream():
                         raise self._expired() from None
+                    self._exchange.lost_attempts += 1
                 except Failure as failure:
+                    self._exchange.lost_attempts += failure.cut_off and self._exchange.status == 200
                     delay = self._delay_after(failure)
                     self._exchange.withdraw()
                 finally:

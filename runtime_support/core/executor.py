@@ -31,7 +31,7 @@ from ..trace import Usage
 from .adapter import checked_turn, unwrapped
 from .answers import fitted_answer
 from .attachments import file_problem
-from .budget import Budget, WithinBudget
+from .budget import Budget
 from .calling import STOP_ITERATION
 from .calls import AgentTurn, ModelRequest, Question
 from .config import Config, Subject
@@ -60,7 +60,7 @@ class Executor(ABC):
         self.budget: Budget | None = None
         if config.max_cost is not None:
             self.budget = config.budget or Budget(config.max_cost, config.prices)
-            self.client = WithinBudget(config.client, self.budget)
+            self.client = self.budget.limiting(config.client)
 
     @abstractmethod
     async def model(self, request: ModelRequest) -> AgentTurn: ...
@@ -184,8 +184,6 @@ class LocalExecutor(Executor):
             raise failure from error
         if turn.usage:  # A client may give the same turn again.
             turn = replace(turn, usage=await self._bill(request, turn.usage))
-        elif self.budget and not (turn.made_up or self.config.client.dry_run):
-            self.budget.charge(None)
         if size > MAX_TEXT_CHARS:
             raise too_long("the reply")
         if turn.made_up and not self.config.client.dry_run:
@@ -205,8 +203,6 @@ class LocalExecutor(Executor):
             if not is_loaded() and request.model not in (config.prices or ()):
                 await self.offload(load)
             usage = priced(usage, config.prices)
-        if self.budget:
-            self.budget.charge(usage)
         return usage
 
     def _watched_call(self, request: ModelRequest) -> Awaitable[AgentTurn]:

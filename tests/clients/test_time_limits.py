@@ -53,6 +53,15 @@ def test_a_long_healthy_reply_finishes(world, seconds, fields, requests):
     assert len(world.sent) == requests
 
 
+def test_the_usage_tells_of_a_call_that_was_asked_again_as_a_stream(world):
+    async def serve(exchange):
+        await asyncio.sleep(0 if exchange.wire.body().get("stream") else 1000)
+        respond(exchange)
+
+    turn = world.loop.run_until_complete(world.client(serve).arespond(ModelRequest("m")))
+    assert turn.usage == {"model": "m", "input_tokens": 100, "lost_attempts": 1}
+
+
 @pytest.mark.parametrize(
     ("serve", "fields", "seconds"),
     [

@@ -169,6 +169,27 @@ def test_only_calls_in_flight_pass_a_budget(run):
     assert 3 <= metrics.cost_usd == metrics.model_calls == len(client.calls) <= 4
 
 
+@pytest.mark.parametrize(("start", "limits"), [("", {"max_concurrency": 1}), ("long " * 500, {})])
+def test_calls_that_wait_for_a_limit_or_the_cache_do_not_pass_a_budget(run, start, limits):
+    source = thread(f'parallel for n in [1, 2, 3] {{ step s {{ llm "m" {{ "{start}" + n }} }} }}')
+    with Provider(Reply("ok", bill=Bill(1_000_000))) as provider:
+        client = provider.client("openai", **limits)
+        with pytest.raises(rt.BudgetError) as stop:
+            run(source, llm_client=client, prices=PRICES, max_cost=1)
+    metrics = rt.compute_metrics(stop.value.trace)
+    assert metrics.cost_usd == metrics.model_calls == len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(("first", "cost"), [(Reply("ok", cut=True), 2), (Raw(503, cut=True), 1)])
+def test_a_reply_that_broke_off_is_paid_for(monkeypatch, first, cost):
+    monkeypatch.setattr("runtime_support.clients.retries.FIRST_DELAY", 0)
+    with Provider(first, Reply("ok", bill=Bill(1_000_000))) as provider:
+        client = provider.client("openai")
+        with pytest.raises(rt.BudgetError, match=rf"\${cost}.00 spent") as stop:
+            interpret(thread(chain(2)), llm_client=client, prices=PRICES, max_cost=1)
+    assert rt.compute_metrics(stop.value.trace).cost_usd == cost
+
+
 def test_a_budget_needs_every_price_and_no_fallback_gets_round_it():
     source = thread(chain(1, "a"), before='model a = "m" { fallback b } model b = "rare"')
     client = Paid(fails=["m"])

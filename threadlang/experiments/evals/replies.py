@@ -74,14 +74,15 @@ class Replies:
             return reply, False
 
     async def _call(self, client: rt.ModelClient, request: rt.ModelRequest) -> KeptReply:
-        budget = None if client.dry_run else self._budget
-        if budget:
-            budget.check()
+        caller = self._budget.limiting(client) if self._budget and not client.dry_run else client
         self.made += 1
         start, failure = time.monotonic(), None
         try:
             # A call with a fallback would give up on a rate limit, and here it should wait.
-            turn = await client.arespond(replace(request, fallbacks=0))
+            turn = await caller.arespond(replace(request, fallbacks=0))
+        except rt.BudgetError:
+            self.made -= 1
+            raise
         except rt.LLMError as error:
             if error.shared or not error.usage:
                 raise
@@ -93,8 +94,6 @@ class Replies:
         usage = {"model": request.model, **(turn.usage or {})}
         cost = self.cost(usage)
         self._spent = None if cost is None or self._spent is None else self._spent + cost
-        if budget:
-            budget.charge(usage | {"cost_usd": cost})
         return KeptReply(turn, seconds, failure)
 
     def cost(self, usage: dict[str, Any]) -> float | None:
