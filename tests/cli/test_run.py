@@ -184,3 +184,12 @@ def test_a_run_loads_only_what_it_uses(spawn):
         "anthropic",
         "urllib3",
     }
+
+
+def test_ctrl_c_while_a_command_loads_is_an_interruption(cli, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("threadlang.cli.commands.import_module", interrupt)
+    monkeypatch.setattr("gc.disable", lambda: None)
+    assert cli("run", "hello.thread") == (130, "", "interrupted\n")

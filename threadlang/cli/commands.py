@@ -169,9 +169,11 @@ class Commands(click.Group):
             module, _, function = self._table[args[0]][0].partition(":")
             # What is imported lasts as long as the process, so it need not be searched for garbage.
             gc.disable()
-            self.commands[args[0]] = as_command(
-                getattr(import_module(f"{self._package}.{module}"), function)
-            )
+            try:
+                loaded = import_module(f"{self._package}.{module}")
+                self.commands[args[0]] = as_command(getattr(loaded, function))
+            except KeyboardInterrupt as error:  # click would exit with 1.
+                sys.exit(report(error))
             gc.freeze()
             gc.enable()
         return super().parse_args(ctx, args)
