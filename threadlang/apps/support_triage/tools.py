@@ -10,7 +10,7 @@ from runtime_support import ToolRegistry, default_registry, tool
 _SYSTEM = (
     r"(?:api|app|application|backend|checkout|cluster|console|dashboard|database|db|endpoint"
     r"|everything|log-?in|page|platform|portal|prod|production|server|service|site|system"
-    r"|web ?site|webhook|we|you|it)s?"
+    r"|web ?site|webhook|(?:we|you|it)(?! down)|(?:are|is) (?:we|you|it))s?"
 )
 _IS = (
     r"(?:['’]s|['’]re)?(?: (?:is|are|was|were|went|goes|going|gone|keeps|has|have|been|got|seems?"
@@ -37,7 +37,8 @@ _PRIORITIES = (
         r"|(?:charged|billed) (?:me |us )?twice|double[- ]charged|overcharged",
     ),
 )
-_DENIED = r"(?<!\bno )(?<!\bnot )(?<!\bnot an )(?<!\bnot a )(?<!\bnothing )(?<!\bnever )"
+_DENIED = r"(?<!\bno )(?<!\bnot )(?<!\bnot an )(?<!\bnot a )(?<!\bnever )"
+_DENIED += r"(?<!\bnothing )(?<!\bnothing is )"
 _FILLER = "a an and api are can do for how i in is it me my of on or our the to we what with you"
 _ARTICLES_GIVEN = 2
 
