@@ -34,11 +34,17 @@ _LINE_END = re.compile(r"[ \t]*\r?\n")
 _MOST_MENTIONS = 16
 
 
+class ReadByVersion1(str):
+    """A reply that version 1.0 has acted on. A replay must read it as that did, marks and all."""
+
+
 def without_reasoning(text: str, *, free_text: bool = True) -> str:
     """The reply in a text. Raises `LLMError` if the text ends while the model is reasoning.
 
     If the reply has to be a label or a value, and not `free_text`, more counts as reasoning.
     """
+    if type(text) is ReadByVersion1:
+        return str(text)
     if "<" not in text and "THINK]" not in text and "◁" not in text:
         return text
     marks = MARKS if free_text else _WITH_PLAIN_TAGS

@@ -16,7 +16,7 @@ from ..errors import LLMError
 from ..limits import MAX_INT
 from .annotations import TAG, bare, is_record, labels_of, members_of
 from .labels import LabelSet
-from .reasoning import without_reasoning
+from .reasoning import ReadByVersion1, without_reasoning
 from .reply_json import Members, Passage, passages, read_sloppy, read_strict
 from .shapes import Mismatch, Shape
 from .values import compact, json_name
@@ -78,6 +78,10 @@ class ReplyType:
 
     def read(self, reply: str) -> Any:
         """The one value of this type that the reply holds. Raises `Mismatch` if there is none."""
+        if type(reply) is ReadByVersion1:
+            from .replies_1_0 import read_as_1_0
+
+            return read_as_1_0(reply.strip(), self._shape)
         reply = reply.removeprefix("\ufeff").strip()
         try:
             return self._value(reply)  # First, since a string may hold a reasoning mark.

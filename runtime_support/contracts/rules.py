@@ -17,6 +17,8 @@ from .values import compact
 if TYPE_CHECKING:
     from .replies import ReplyType
 
+_BEFORE_SCHEMA = "Reply with only a JSON value that fits this JSON schema: "
+
 
 class Caller(Protocol):
     """What a rule needs of the run whose reply it judges."""
@@ -145,8 +147,7 @@ class Contract:
         """What follows the prompt."""
         lines = [rule.instruction for rule in self.rules if rule.instruction]
         if self.schema:
-            schema = compact(self.schema)
-            lines.append(f"Reply with only a JSON value that fits this JSON schema: {schema}")
+            lines.append(_BEFORE_SCHEMA + compact(self.schema))
         return "\n\n" + "\n".join(lines) if lines else ""
 
     async def judge(self, ctx: Caller, step: str, reply: str) -> tuple[Any, list[str]]:
@@ -182,4 +183,10 @@ class Contract:
 
 def is_retry(prompt: str, first: str) -> bool:
     """Whether a prompt is `first` again, with the reasons for which a reply was rejected."""
-    return prompt.startswith(f"{first}\n\nYour previous reply ")
+    return without_schema(prompt).startswith(f"{without_schema(first)}\n\nYour previous reply ")
+
+
+def without_schema(prompt: str) -> str:
+    """What is left of a prompt if its schema, which 1.0 worded otherwise, is taken out."""
+    first, *others = prompt.split(_BEFORE_SCHEMA)
+    return first + "".join("".join(each.partition("\n")[1:]) for each in others)

@@ -5,7 +5,6 @@ stops short of the call. That must be what the run did ask, and the stored outpu
 The trial must also come to every step that the run has finished, or that may have written.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from sqlite3 import Connection
@@ -335,8 +334,7 @@ class _Run(Run):
 def _is_retry(event: e.Event, first: e.Event | None) -> bool:
     if not (isinstance(event, e.ModelCalled) and isinstance(first, e.ModelCalled)):
         return False
-    # A step that 1.0 began goes on with today's wording of its schema.
-    return is_retry(*(re.sub("schema: {.*", "", each.prompt) for each in (event, first)))
+    return is_retry(event.prompt, first.prompt)
 
 
 def _is_same_call(call: e.ToolCalled, request: ToolRequest) -> bool:

@@ -20,6 +20,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
+from ..contracts.reasoning import ReadByVersion1
 from ..contracts.values import compact
 from ..core.answers import fitted_answer
 from ..core.calls import AgentTurn, ModelRequest, Question
@@ -131,7 +132,14 @@ class TemporalExecutor(Executor):
         if self.budget:
             self.budget.charge(reply.get("usage"))
         self._effect_free[request.site] = reply.pop("effect_free", [])
+        if self._is_of_1_0(reply):
+            reply["text"] = ReadByVersion1(reply["text"])
         return payloads.to_turn(reply)
+
+    def _is_of_1_0(self, reply: dict[str, Any]) -> bool:
+        """A later worker always sends a usage, which is null or names the model."""
+        usage = reply.get("usage", {})
+        return not (usage is None or "model" in usage or self._for_workers.get("key_scope"))
 
     def is_effect_free(self, site: str, tool: str) -> bool:
         return tool in self._effect_free[site]

@@ -14,6 +14,7 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 
+from ..contracts.rules import without_schema
 from ..core.calls import SETTINGS
 from ..errors import BudgetError, ContractError
 from . import payloads
@@ -94,7 +95,10 @@ def identify(call: Call) -> CallId:
     """A call's site and digest. A finished call stands even if the run now has another model."""
     request = {**(call.get("tool") or call["model"]), **dict.fromkeys(_OF_THE_MODEL)}
     if "messages" in request:  # An agent's turn stands whichever of its models took it.
-        request["fallbacks"] = None
+        first, *later = request["messages"]
+        request |= {"fallbacks": None, "prompt": first["content"], "messages": later}
+    if "model" in call:
+        request |= {"prompt": without_schema(request.get("prompt", "")), "schema": None}
     if "tool" in call:  # The repeat of a failed call has that call's number, and its own reply.
         request["number"] = call.get("position", request.get("number", 0))
     return request["site"], hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()

@@ -6,7 +6,7 @@ from ..core.workflow import AnyWorkflow
 
 HISTORY_FORMAT = 1
 """Raise this when a release could issue other commands for the same module and results, or read
-a payload differently. Until then, tests/temporal/history.json must still replay."""
+a payload differently. Until then, the histories in tests/temporal must still replay."""
 
 MATCHES = "<matches>"
 """The local activity that runs a regular expression. No step can have this name."""

@@ -139,7 +139,8 @@ async def _perform(executor: AsyncioExecutor, sent: dict[str, Any]) -> RawValue:
     if "model" in sent:
         tools = executor.config.tools
         turn = await executor.model(asked := payloads.to_request(sent["model"], tools))
-        reply = payloads.non_default_fields(turn)
+        # A null usage tells the reply from one that a worker of 1.0 sent.
+        reply = payloads.non_default_fields(turn) | {"usage": turn.usage or None}
         if len(turn.tool_calls) > 1:  # Only a worker has the tools, and can tell which may overlap.
             reply["effect_free"] = [t.name for t in asked.tools if tools[t.name].effect_free]
         return payloads.pack(reply, "the model's reply")

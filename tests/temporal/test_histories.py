@@ -16,6 +16,8 @@ from temporalio.workflow import NondeterminismError
 
 import runtime_support as rt
 from runtime_support import temporal
+from runtime_support.temporal import payloads
+from runtime_support.temporal.history import identify
 from tests.temporal.harness import Echo, flow_of, replay, serving, within
 
 RECORDED = Path(__file__).with_name("history.json")
@@ -33,6 +35,18 @@ thread Recorded { steps {
   if steps.gate.output { step send { tool post { body = steps.left.output + found } } }
 } emit text { steps.send.output? } }"""
 
+SLOPPY = Path(__file__).with_name("sloppy_history.json")
+"""Recorded by 1.0, which took the replies `They are [120] or so.`; `{'n': 1}` and then
+`{"n": 2, "x": 0}`; and `Hm.</think>`, a blank line and `yes`, and then `no`."""
+
+SLOPPY_SOURCE = """
+type Count { n: int, unit: string? }
+thread Sloppy { steps {
+  step list { agent "m" { tools [ echo ]  "List"  returns [int] } }
+  step count { llm "m" { "Count"  returns Count } }
+  step pick { route "m" { "Pick"  on "yes" -> end  on "no" -> end } }
+} emit text { "" + steps.list.output + steps.count.output.n + steps.pick.output } }"""
+
 TOOLS = {"post": lambda body: f"posted {body}"}
 
 
@@ -45,8 +59,8 @@ class Model(Echo):
         return rt.AgentTurn(text, calls)
 
 
-def recorded_as(flow):
-    history = WorkflowHistory.from_json("recorded", RECORDED.read_text("utf-8"))
+def recorded_as(flow, path=RECORDED):
+    history = WorkflowHistory.from_json("recorded", path.read_text("utf-8"))
     started = history.events[0].workflow_execution_started_event_attributes
     started.workflow_type.name = temporal.task_queue(flow)
     return history
@@ -58,6 +72,24 @@ def test_the_recorded_history_replays_to_the_local_result():
     options = {"approver": lambda request: True, "run_id": "recorded"}
     assert outcomes == [within(30, flow.arun({}, Model(), TOOLS, options))]
     assert outcomes[0].output == 'posted <l>["a","b"]'
+
+
+def test_replies_that_1_0_acted_on_are_read_as_it_read_them():
+    flow, outcomes = flow_of(SLOPPY_SOURCE), []
+    within(30, replay(flow, recorded_as(flow, SLOPPY), on_outcome=outcomes.append))
+    assert [outcome.output for outcome in outcomes] == ["[120]2no"]
+
+
+def test_a_restart_knows_a_call_whose_schema_1_0_worded_otherwise():
+    flow = flow_of(SLOPPY_SOURCE)
+    client = rt.ScriptedClient({"list": "[1]", "count": {"n": 1}, "pick": "no"})
+    within(30, flow.arun({}, client, None, {}))
+    today = {"model": payloads.from_request(client.requests[0])}
+    events = recorded_as(flow, SLOPPY).events
+    sent = (event.activity_task_scheduled_event_attributes.input.payloads for event in events)
+    then = json.loads(next(filter(None, sent))[0].data)
+    assert then["model"]["messages"] != today["model"]["messages"]
+    assert identify(then) == identify(today)
 
 
 def test_replay_notices_another_order_of_calls():
