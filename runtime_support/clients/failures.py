@@ -37,6 +37,7 @@ _BAD_KEY = re.compile(r"api[_ ]key[_ ](is )?(not valid|invalid|expired)|(invalid
 _BAD_SETTING = re.compile(
     r"(unsupported|unknown|unrecognized)[_ ](parameter|request argument)|extra inputs are not"
 )
+_SHORT_LIMIT = re.compile(r"per[ _-]?(min|sec)|\b[rt]p[ms]\b|concurren", re.IGNORECASE)
 _FLAGGED = re.compile(r"moderation|flagged|content[_ ](filter|policy)")
 _REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
 _RETRY_DELAY = re.compile(r'"retryDelay\\?":\s*\\?"(\d+(?:\.\d+)?)s')  # Gemini's, maybe quoted
@@ -76,6 +77,11 @@ class Failure(Exception):
     def rate_limited(self) -> bool:
         """Whether a rate limit turned the call down, so that it only needs to wait its turn."""
         return self.transient and self.status == 429
+
+    @property
+    def names_a_short_limit(self) -> bool:
+        """Whether the provider blames a limit that soon reopens, as one by the minute does."""
+        return bool(_SHORT_LIMIT.search(self.provider_message or ""))
 
 
 def too_large() -> Failure:

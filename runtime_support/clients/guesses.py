@@ -15,14 +15,14 @@ class Growth:
     """The steps by which a guess rises. They get larger the longer nothing is refused."""
 
     def __init__(self) -> None:
-        self._steps = 0
+        self._steps = 0.0
 
     def reset(self) -> None:
         self._steps = 0
 
-    def step(self, least: float, most: float) -> float:
+    def step(self, least: float, most: float, counts_as: float = 1) -> float:
         """From `least` up to `most`, doubling every eight steps."""
-        self._steps = min(self._steps + 1, 100)
+        self._steps = min(self._steps + counts_as, 100)
         return min(most, least * 2 ** (self._steps / 8))
 
 
@@ -123,8 +123,11 @@ class Pace:
             self._owed = 0.0
             # A refusal comes at once and a reply may take minutes, so no news is good news.
             # The rate at most doubles in a second, which gives bad news the time to come.
-            most = min(0.25, 0.7 / self.rate)
-            self.rate *= 1 + (most if self.has_room else self._growth.step(0.002, most))
+            most = min(1.0, 0.7 / self.rate)
+            # A rate that is much too low sends few calls, and would take minutes to recover if
+            # only calls counted. So the step also doubles each second, up to twice for a call.
+            step = self._growth.step(0.002, most, counts_as=min(max(1, 8 / self.rate), 16))
+            self.rate *= 1 + (most if self.has_room else step)
 
     def restart(self, now: float, rate: float, owed: float) -> None:
         """After a refusal."""

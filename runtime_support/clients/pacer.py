@@ -27,7 +27,8 @@ from .rate_headers import used_up
 PATIENCE = 8.0
 """For how many seconds a provider that has served nothing may refuse every call."""
 PATIENCE_ONCE_SERVED = 75.0
-"""The same for one that was serving calls: long enough for a limit by the minute to reopen."""
+"""The same for one that was serving calls, or that names a limit which another process may have
+used up: long enough for a limit by the minute to reopen."""
 LONGEST_WAIT = 120.0
 """The most that a provider may ask for, unless the caller's timeout is longer."""
 _LEAST_ROUNDS = 4
@@ -179,7 +180,7 @@ class Pacer:
             if place.passed_over >= _PASSED_OVER and now - place.came > _PASSED_OVER_SECONDS:
                 failure.shared = False
                 return "other calls are served, so this one may be larger than the limit allows"
-            if reason := self._hopeless(place, now, wait):
+            if reason := self._hopeless(place, now, failure):
                 return reason
             refill = spent.seconds if (spent := used_up(headers, {}, 0)) else None
             self._allowance.refused(place.attempt, now, self.running - 1, wait, refill)
@@ -198,7 +199,8 @@ class Pacer:
             if failure.rate_limited and all(waiter.left for waiter in self._line):
                 self._allowance.forget()
 
-    def _hopeless(self, place: Place, now: float, wait: float) -> str | None:
+    def _hopeless(self, place: Place, now: float, failure: Failure) -> str | None:
+        wait = failure.wait or 0
         timeout, refusing = place.timeout, now - max(self._refusing_since, place.came)
         was_serving = self._refusing_since - self._last_served < LONGEST_WAIT
         longest = max(timeout or 0, LONGEST_WAIT)
@@ -209,7 +211,7 @@ class Pacer:
             return f"waiting {pause:.1f} s to retry would pass the timeout of {timeout:g} s"
         if refusing + wait > longest:
             return f"waiting {wait:.1f} s would pass {longest:g} s; a longer timeout allows it"
-        patience = PATIENCE_ONCE_SERVED if was_serving else PATIENCE
+        patience = PATIENCE_ONCE_SERVED if was_serving or failure.names_a_short_limit else PATIENCE
         if self._rounds >= _LEAST_ROUNDS and refusing >= patience:
             return f"every call has been refused for {refusing:.0f} s"
         return None

@@ -46,6 +46,24 @@ def test_a_limit_that_changes_is_followed(world, before, after, least_seconds):
     assert world.seconds <= 1.25 * least_seconds
 
 
+def test_a_very_low_rate_recovers_soon_after_the_limit_is_raised(world):
+    account = Account(requests_per_second=0.2, window=5, latency=0.1)
+    world.loop.call_later(60, setattr, account, "requests_per_second", 50)
+    assert world.ask([world.client(limited_by(account))], 100) == ["ok"] * 100
+    assert world.seconds < 100
+
+
+@pytest.mark.parametrize("limit", ["requests per minute", "TPM", "concurrent connections"])
+def test_a_limit_that_another_process_has_used_up_is_waited_out(world, limit):
+    async def serve(exchange):
+        if world.seconds < 55:
+            respond(exchange, 429, {"error": {"message": f"Too many: {limit}"}})
+        else:
+            respond(exchange)
+
+    assert world.ask([world.client(serve)], 20) == ["ok"] * 20
+
+
 def test_with_no_limit_in_sight_nothing_waits(world):
     world.ask([world.client(limited_by(Account(latency=1)))], 200)
     assert max(second for second, _ in world.sent) < 0.001
