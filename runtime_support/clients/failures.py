@@ -172,7 +172,8 @@ def from_status(status: int, headers: Mapping[str, str], body: str, endpoint: En
     if status == 400 and BAD_GENERATION.search(complaint):
         transient, shared = True, False
     failure = Failure(cause, transient=transient, wait=_retry_after(headers, body))
-    failure.status, failure.shared, failure.permanent = status, shared, no_credit
+    failure.status, failure.shared = status, shared
+    failure.permanent = no_credit or (status == 400 and bool(_BAD_KEY.search(complaint)))
     failure.provider_message = _message(body if document is None else document, endpoint)
     return failure
 

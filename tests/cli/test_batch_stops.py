@@ -34,6 +34,8 @@ def batch(cli, write, provider, monkeypatch):
     [
         (Raw(401), "HTTP 401", 4),
         (Raw(429, {"error": {"type": "insufficient_quota"}}), "out of credit", 4),
+        (Raw(400, {"error": {"message": "Your credit balance is too low"}}), "out of credit", 4),
+        (Raw(400, [{"error": {"message": "API key not valid."}}]), "key was refused", 4),
         (Raw(503), "HTTP 503", 30 * retries.ATTEMPTS),
     ],
 )

@@ -65,7 +65,13 @@ class Batch:
         run_id, same_inputs = plan.runs[row.line].run_id, plan.alike.same_inputs(row.line)
         config = self._config._replace(run_id=run_id, same_inputs=same_inputs)
         outcome = await self._finish(run_id, config, row.inputs)
-        if (failure := outcome.shared_failure) and failure.status in _EVERY_ROW_STATUSES:
+        failure = outcome.shared_failure
+        # Some providers answer a bad key or an empty account with a 400.
+        if (
+            failure
+            and failure.status
+            and (failure.status in _EVERY_ROW_STATUSES or failure.permanent)
+        ):
             raise failure
         outcome.metrics = outcome.metrics or self._store.run_metrics(run_id)
         if outcome.metrics:
