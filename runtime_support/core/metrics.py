@@ -85,6 +85,8 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
     resumed: set[Site] = set()
     replaying: set[str] = set()
     agents: set[str] = set()
+    routes: set[str] = set()
+    context: set[str] = set()
     rejections: set[tuple[str, int]] = set()
     asked: dict[str, Site] = {}
     """By the site whose event will report a reply, the site that has asked for it."""
@@ -116,12 +118,11 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
                 completed.add(event.site)
                 resumed.add(event.site)
             case e.RouteChose():
-                metrics.route_steps += 1
+                routes.add(event.site)
                 completed.add(event.site)
             case e.ContextSet():
-                metrics.context_vars += 1
+                context.add(event.name)
             case e.AgentStarted():
-                metrics.agent_steps += 1
                 agents.add(event.site)
             case e.FellBack():  # An agent's call is counted at its reply, and any other before.
                 if event.site in agents:
@@ -151,6 +152,8 @@ def count(events: Iterable[e.Event], status: str | None, duration_ms: float | No
                     rejections.add((site, attempt))
                     metrics.route_violations += event.labels is not None
                     metrics.contract_violations += event.labels is None
+    metrics.context_vars = len(context)
+    metrics.agent_steps, metrics.route_steps = len(agents), len(routes)
     of_calls = {site for site in completed if site.is_of_call}
     metrics.steps_completed, metrics.resumed_steps = (
         len(completed - of_calls),

@@ -39,6 +39,20 @@ def go(store, client, source=TWO, inputs=None, tools=None, run_id="r"):
     return run_program(parse_program(source), inputs, client, tools, store=store, run_id=run_id)
 
 
+def test_resumes_add_no_context_value_route_or_agent_to_the_metrics(store):
+    source = """thread T { context { tone = "calm" } steps {
+      step r { route "m" { "q" on "go" -> a on "stop" -> end } }
+      step a { agent "m" { context.tone } }
+    } emit text { "done" } }"""
+    for replies in (["go", None], [None]):
+        with pytest.raises(rt.LLMError):
+            go(store, Replies(*replies), source)
+    go(store, Replies(), source)
+    metrics = store.run_metrics("r")
+    assert (metrics.context_vars, metrics.route_steps, metrics.agent_steps) == (1, 1, 1)
+    assert metrics.model_calls == 4
+
+
 def test_a_run_resumes_in_the_generated_module_and_is_then_looked_up(store):
     with pytest.raises(rt.LLMError):
         go(store, Replies("lone \ud83d", None))
