@@ -18,6 +18,8 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
+from ..core.budget import Budget
+from ..errors import BudgetError
 from ..trace import Usage
 from .allowance import LONGEST_BACKOFF, Allowance, Attempt
 from .blocking import network, stalled_loop
@@ -62,6 +64,8 @@ class Place:
     limits: KnownLimits
     timeout: float | None
     loop: asyncio.AbstractEventLoop
+    budget: Budget | None = None
+    """Once this is spent, the call leaves the line unsent."""
     number: int = 0
     came: float = 0.0
     attempt: Attempt | None = None
@@ -78,17 +82,17 @@ class Place:
 class _Waiter:
     number: int
     place: Place = field(compare=False)
-    called: asyncio.Future[TurnedAway | None] = field(compare=False)
+    called: asyncio.Future[Exception | None] = field(compare=False)
     left: bool = field(default=False, compare=False)
 
-    def call(self, news: TurnedAway | None) -> bool:
+    def call(self, news: Exception | None) -> bool:
         """Wake it, from any thread. False if its event loop is gone."""
         with suppress(RuntimeError):
             self.called.get_loop().call_soon_threadsafe(self._wake, news)
             return True
         return False
 
-    def _wake(self, news: TurnedAway | None) -> None:
+    def _wake(self, news: Exception | None) -> None:
         if not self.called.done():
             self.called.set_result(news)
 
@@ -115,7 +119,12 @@ class Pacer:
         return len(self._running)
 
     async def enter(self, place: Place) -> None:
-        """Wait for a turn, which `leave` must end whatever happens here. Raises `TurnedAway`."""
+        """Wait for a turn, which `leave` must end whatever happens here.
+
+        Raises `TurnedAway` or `BudgetError`.
+        """
+        if place.budget:
+            place.budget.check()
         if place.refusals and place.not_before > self._allowance.paused_until:
             with self._holding():  # The others need not wait, so it stands aside.
                 await asyncio.sleep(place.not_before - monotonic())
@@ -251,6 +260,12 @@ class Pacer:
         now = monotonic()
         while self._line:
             first = self._line[0]
+            try:
+                if first.place.budget and not first.left:
+                    first.place.budget.check()
+            except BudgetError as error:
+                first.left = True
+                first.call(error)
             if not first.left and (opens := self._opens_at(first.place)) > now:
                 if self._loops.keys() - {first.place.loop}:  # Nothing tells us when one is closed.
                     opens = min(opens, now + _BETWEEN_LOOKS)

@@ -44,9 +44,11 @@ class Attempts:
             while True:
                 delay = 0.0
                 try:
+                    unpaid = (
+                        not self._exchange.may_be_billed
+                    )  # A call that has cost money may finish.
+                    self._place.budget = charge.budget if charge and unpaid else None
                     await self._pacer.enter(self._place)
-                    if charge and not self._exchange.may_be_billed:
-                        charge.budget.check()
                     with self._time.start(held.watchdog):
                         await transport.send(held.session, self._exchange)
                     if turn := self._reply():

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import threading
+import uuid
 from pathlib import Path
 
 import pytest
@@ -169,11 +170,15 @@ def test_only_calls_in_flight_pass_a_budget(run):
     assert 3 <= metrics.cost_usd == metrics.model_calls == len(client.calls) <= 4
 
 
-@pytest.mark.parametrize(("start", "limits"), [("", {"max_concurrency": 1}), ("long " * 500, {})])
+@pytest.mark.parametrize(
+    ("start", "limits"),
+    [("", {"max_concurrency": 1}), ("", {"requests_per_minute": 1}), ("long " * 500, {})],
+)
 def test_calls_that_wait_for_a_limit_or_the_cache_do_not_pass_a_budget(run, start, limits):
     source = thread(f'parallel for n in [1, 2, 3] {{ step s {{ llm "m" {{ "{start}" + n }} }} }}')
     with Provider(Reply("ok", bill=Bill(1_000_000))) as provider:
-        client = provider.client("openai", **limits)
+        key = uuid.uuid4().hex  # A line of its own, even if the port was used before.
+        client = provider.client("openai", api_key=key, **limits)
         with pytest.raises(rt.BudgetError) as stop:
             run(source, llm_client=client, prices=PRICES, max_cost=1)
     metrics = rt.compute_metrics(stop.value.trace)
