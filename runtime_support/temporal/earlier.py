@@ -34,11 +34,14 @@ class Earlier:
         self._loaded: dict[str | None, asyncio.Task[_Loaded]] = {}
 
     async def reply(self, call: Call) -> RawValue | None:
-        """The reply that this call has had before, if any."""
+        """The reply that this call has had before, if any. An error that stands is raised."""
         if not call.get("earlier"):
             return None
         site, digest = identify(call)
-        return (await self._load(call["earlier"])).past.replies.get(site, {}).get(digest)
+        found = (await self._load(call["earlier"])).past.replies.get(site, {}).get(digest)
+        if isinstance(found, Exception):
+            raise found
+        return found
 
     async def lost_tries(self, call: Call) -> int:
         """How often this tool call, which has no reply, began before."""

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads
+from temporalio.api.failure.v1 import Failure
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 
 from ..contracts.rules import without_schema
 from ..core.calls import SETTINGS
-from ..errors import BudgetError, ContractError
+from ..errors import BudgetError, ContractError, WorkflowError
 from . import payloads
 
 _OF_THE_MODEL = ("model", "provider", "shared", *SETTINGS)
@@ -24,8 +25,11 @@ _OF_THE_MODEL = ("model", "provider", "shared", *SETTINGS)
 Call = Mapping[str, Any]
 """What an activity is sent: a request under `model` or `tool`."""
 CallId = tuple[str, bytes]
-Replies = dict[str, dict[bytes, RawValue]]
-"""By site, the reply to each call's digest. A site that must ask afresh has none."""
+Replies = dict[str, dict[bytes, RawValue | WorkflowError]]
+"""By site, the reply to each call's digest, or the error after which a fallback replied.
+
+A site that must ask afresh has none.
+"""
 
 
 @dataclass
@@ -63,6 +67,7 @@ class Past:
         """Read the next execution's history."""
         scheduled: dict[int, Call] = {}
         turns: dict[str, int] = {}
+        errors: Replies = {}
         async for event in handle.fetch_history_events():
             if (sent := event.activity_task_scheduled_event_attributes.input).payloads:
                 call = scheduled[event.event_id] = payloads.unpack(await _decoded(client, sent))
@@ -75,20 +80,31 @@ class Past:
                 site, digest = identify(call)
                 reply = await _decoded(client, done.result)
                 if "model" in call or payloads.LOST not in payloads.unpack(reply):
-                    self.replies.setdefault(site, {})[digest] = reply
+                    self.replies.setdefault(site, {}).update(errors.pop(site, {}) | {digest: reply})
                     self.lost.discard((site, digest))
                 if "messages" in call.get("model", ()):
                     turns[site] = turns.get(site, 0) + 1
+            elif (failed := event.activity_task_failed_event_attributes).scheduled_event_id:
+                site, digest = identify(call := scheduled.pop(failed.scheduled_event_id))
+                if "model" in call and (error := await _error(client, failed.failure)):
+                    errors.setdefault(site, {})[digest] = error
             elif event.HasField("workflow_properties_modified_event_attributes"):
                 self.left_a_mark = True
             elif event.HasField("workflow_execution_failed_event_attributes"):
                 failure = event.workflow_execution_failed_event_attributes.failure
-                known = payloads.to_error(await client.data_converter.decode_failure(failure))
-                self.left_a_mark |= bool(known and isinstance(known[0], BudgetError))
-                if known and isinstance(known[0], ContractError) and (blamed := known[0].site):
-                    self.spent_turns = turns
-                    if blamed not in turns:  # Its replies would only be rejected again.
-                        self.replies[blamed] = {}
+                if error := await _error(client, failure):
+                    self._end_with(error, turns)
+
+    def _end_with(self, error: WorkflowError, turns: dict[str, int]) -> None:
+        """The step that failed the run tries its first model again, which may have been mended."""
+        site = error.site or ""
+        had = self.replies.get(site, {})
+        self.replies[site] = {key: each for key, each in had.items() if isinstance(each, RawValue)}
+        self.left_a_mark |= isinstance(error, BudgetError)
+        if site and isinstance(error, ContractError):
+            self.spent_turns = turns
+            if site not in turns:  # Its replies would only be rejected again.
+                self.replies[site] = {}
 
 
 def identify(call: Call) -> CallId:
@@ -102,6 +118,11 @@ def identify(call: Call) -> CallId:
     if "tool" in call:  # The repeat of a failed call has that call's number, and its own reply.
         request["number"] = call.get("position", request.get("number", 0))
     return request["site"], hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
+
+
+async def _error(client: Client, failure: Failure) -> WorkflowError | None:
+    known = payloads.to_error(await client.data_converter.decode_failure(failure))
+    return known[0] if known else None
 
 
 async def _decoded(client: Client, sent: Payloads) -> RawValue:

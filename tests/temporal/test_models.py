@@ -50,3 +50,38 @@ def test_a_restarted_agent_keeps_the_turns_that_its_fallback_took(address):
 
     assert within(30, scenario()).output == 1
     assert sent == ["hello"] and len(client.requests[-1].messages) == 3
+
+
+FELL_BACK = """model cheap = "small" { fallback "large" }
+tool pay(amount: string) -> string writes idempotent
+thread FellBack { steps {
+  step read { llm cheap { "Amount?" } }
+  step pay { tool pay { amount = steps.read.output } }
+  step last { llm cheap { "Last" } }
+} emit text { steps.read.output + " " + steps.last.output } }"""
+
+
+def test_a_restart_keeps_the_reply_of_a_fallback_and_asks_a_mended_model_the_rest(address):
+    paid, run_id = [], unique()
+
+    class Model:
+        mended = False
+
+        def complete(self, model, prompt):
+            if not self.mended and (model, prompt) != ("large", "Amount?"):
+                raise rt.LLMError("refused")
+            return model
+
+    def pay(amount):
+        paid.append(amount)
+        return "paid"
+
+    async def scenario():
+        async with serving(address, flow_of(FELL_BACK), model := Model(), [pay]) as served:
+            with pytest.raises(rt.LLMError, match="step 'last'"):
+                await served.run(run_id=run_id)
+            model.mended = True
+            assert (await served.run(run_id=run_id)).output == "large small"
+
+    within(30, scenario())
+    assert paid == ["large"]
