@@ -20,6 +20,9 @@ class Journal(Protocol):
     def record(self, event: Event, order: tuple[int, ...]) -> None:
         """Add an event. Sorting an attempt's events by `order` gives program order."""
 
+    def drop(self, order: tuple[int, ...]) -> None:
+        """Note that the trace leaves out the branch with this `order`, and its later siblings."""
+
     def restore(self, site: str) -> Any:
         """The JSON output that an earlier attempt checkpointed here, or MISSING."""
 

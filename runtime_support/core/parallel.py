@@ -128,10 +128,12 @@ async def fan_out(ctx: Context, branches: Sequence[Branch[Any]]) -> None:
     # Where a budget runs out depends on timing anyway, so the trace shows all that it paid for.
     traced = branches if counted and isinstance(counted[-1].error, BudgetError) else counted
     # Of the others it shows only the cost, which a store and listeners have been told already.
+    dropped = [branch.log for branch in branches[len(traced) :] if branch.log]
+    if dropped and executor.journal:
+        executor.journal.drop((*ctx.order, len(ctx.log), len(traced)))
     paid = [
         Unused(event.site, event.usage)
-        for branch in branches[len(traced) :]
-        for event in events_in(branch.log or [])
+        for event in events_in([*dropped])
         if isinstance(event, Billed) and event.usage
     ]
     ctx.log.append([*(branch.log for branch in traced if branch.log), *paid])

@@ -197,5 +197,5 @@ class _Claim:
         linked = self.attempt.linked
         output = linked(unpack(row["output"]))
         outputs = {name: linked(value) for name, value in history.step_outputs.items()}
-        trace = history.trace(first_attempt=-1)
+        trace = history.result_trace()
         return self.workflow.result_from_json(output, outputs, trace, row["id"])

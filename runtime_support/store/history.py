@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter, itemgetter
 from sqlite3 import Connection
@@ -30,6 +31,8 @@ class History:
         """When each attempt's events happened, and its calls began and ended."""
         self.events: list[e.Event] = []
         """The same events, in the order in which they were logged."""
+        self._dropped: dict[tuple[int, ...], int] = {}
+        """By the place of some parallel work, the first branch after the one that failed."""
         self.outputs: dict[str, Any] = {}
         self.step_outputs: dict[str, Any] = {}
         self.unfinished: dict[str, _Calls] = {}
@@ -89,6 +92,8 @@ class History:
             case "output", site, *value:
                 self.outputs[site] = value[0] if value else self._last_event.data["output"]
                 self.unfinished.pop(site, None)
+            case "dropped", [*place, first]:
+                self._dropped[(*place,)] = first
             case "result", dict(step_outputs):
                 self.step_outputs = step_outputs
             case "result", names:
@@ -104,13 +109,25 @@ class History:
     def _calls(self, site: str) -> _Calls:
         return self.unfinished.get(site) or self.unfinished.setdefault(site, _Calls())
 
-    def trace(self, first_attempt: int = 0) -> list[TraceEvent]:
+    def trace(self) -> list[TraceEvent]:
         """The events of the attempts in turn, each attempt's in program order."""
-        return [
-            event
-            for events in self.attempts[first_attempt:]
-            for _, event in sorted(events, key=itemgetter(0))
-        ]
+        return [event for events in self.attempts for _, event in sorted(events, key=itemgetter(0))]
+
+    def result_trace(self) -> list[TraceEvent]:
+        """The trace that the last attempt returned, with only the cost of the dropped branches."""
+        trace = []
+        for order, shown in sorted(self.attempts[-1] if self.attempts else (), key=itemgetter(0)):
+            if not (self._dropped and self._is_dropped(order)):
+                trace.append(shown)
+            elif isinstance(event := parse_event(shown), e.Billed) and event.usage:
+                trace.append(e.Unused(event.site, event.usage).render())
+        return trace
+
+    def _is_dropped(self, order: list[int]) -> bool:
+        return any(
+            index >= self._dropped.get((*order[:depth],), math.inf)
+            for depth, index in enumerate(order)
+        )
 
     def metrics(
         self, status: str, items: Sequence[Item] = (), events: Sequence[e.Event] = ()

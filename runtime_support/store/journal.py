@@ -35,6 +35,7 @@ class LogJournal:
         self._events: list[e.Event] = []
         """Those of `items`, so that metrics need not parse what was just rendered."""
         self._held: list[tuple[e.Event, tuple[int, ...], int]] = []
+        self._dropped: list[Item] = []
         self._logged: set[tuple[object, ...]] = set()
         self._working: set[str] = set()
         """The sites that have made a call in this attempt."""
@@ -73,11 +74,14 @@ class LogJournal:
                 return False
         return event.site not in self._working and _sameness(event) in self._logged
 
+    def drop(self, order: tuple[int, ...]) -> None:
+        self._dropped.append(("dropped", order))
+
     def finish(self, steps: Collection[str]) -> None:
         """Note that the run has completed, with the outputs of these steps."""
         for held in self._held:
             self._add(*held)
-        self.items.append(("result", [*steps]))
+        self.items += *self._dropped, ("result", [*steps])
 
     def metrics(self, status: str) -> RunMetrics:
         return self.history.metrics(status, self.items, self._events)

@@ -8,6 +8,7 @@
     ["forget", site]                                       the step's replies failed the run
     ["output", site, value]                                a checkpoint
     ["output", site]                                       the same, of the last event's output
+    ["dropped", order]                                     the result's trace omits these branches
     ["result", step names]                                 the run has completed
 
 A tool call's number is added to its "begin" and "end", since an agent's calls may overlap.

@@ -92,6 +92,7 @@ def test_a_run_interrupted_at_any_call_resumes_on_any_engine(make, data, seed, c
             resumed = outcome(second, **keywords)
             assert resumed.get("error") == expected.get("error"), case.source
             assert resumed.get("output") == expected.get("output"), case.source
+            assert "error" in resumed or outcome(first, **keywords) == resumed, case.source
             if not concurrent:  # Else calls in flight may repeat, and failures may waste some.
                 assert world.calls == reference.calls, case.source
 

@@ -1,6 +1,7 @@
 """`try` and `catch`: what is caught, what the `catch` sees, and that a resume goes the same way."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -197,6 +198,29 @@ def test_branches_that_raced_are_not_run_again(store):
     for trace in first.value.trace, result.trace:
         assert [event.data["site"] for event in trace if event.phase == "catch"] == ["s[0]"]
     assert mended.asked == ["last"]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_finished_run_is_looked_up_with_the_trace_that_it_returned(run, store, resumed):
+    all_asked = threading.Barrier(4, timeout=30)
+
+    class Together(Model):
+        def respond(self, request):
+            if request.prompt != "last":
+                all_asked.wait()
+            return replace(super().respond(request), usage={"input_tokens": 1, "output_tokens": 0})
+
+    work = f'parallel for x in ["first", "bad", "late", "later"] {{ {llm("s", "x")} }}'
+    source = thread(f"try {{ {work} }} catch {{ }} parallel {{ {ask('last')} }}")
+    keywords = {"store": store, "run_id": "r"}
+    if resumed:
+        with pytest.raises(rt.LLMError, match="down"):
+            run(source, llm_client=Together(down=["last"]), **keywords)
+    trace = run(source, llm_client=Together(), **keywords).trace
+    assert run(source, llm_client=Model(), **keywords).trace == trace
+    late = [event.phase for event in trace if event.data.get("site") in ("s[2]", "s[3]")]
+    assert late == ([] if resumed else ["usage", "usage"])
+    assert "later" in [event.data.get("output") for event in store.load_events("r")]
 
 
 def test_a_question_before_the_failure_is_still_answered(run, store):
