@@ -108,8 +108,8 @@ class File:
             found = ""
         if found in (*IMAGES, PDF):
             return found
-        if kind != _UNKNOWN:
-            return kind
+        if kind != _UNKNOWN:  # A phone's HEIC is often called a JPEG, and no provider takes it.
+            return found if found.startswith("image/") and self.text is None else kind
         return TEXT if self.text is not None else found or _UNKNOWN
 
     def __getstate__(self) -> dict[str, Any]:

@@ -39,6 +39,7 @@ def test_the_bytes_tell_the_media_type_whatever_the_name(tmp_path, data, media_t
 def test_a_stated_media_type_stands_unless_the_bytes_are_another_image():
     assert File(b"a,b", "Text/CSV; charset=utf-8").media_type == "text/csv"
     assert File(JPEG, "image/png").media_type == "image/jpeg"
+    assert File(b"\0\0\0\x18ftypheic\0\0\0\0", "image/jpeg").media_type == "image/heif"
     with pytest.raises(InputError, match="is not a media type"):
         File(PNG, "png")
 
