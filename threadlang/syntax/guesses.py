@@ -9,6 +9,7 @@ _CONTAINS = "write `contains(list, item)` or `contains(text, part)`"
 _NO_BREAK = "leave a pass with `then -> end` or the workflow with `return`, or filter with `if`"
 _CHOICE = "bind a variable in each arm: `if condition { let x = a } else { let x = b }`"
 _LIST_TYPE = "write a list type as `[string]`"
+_FOR_ATTACH = ("image", "file", "pdf", "document", "attachment")
 
 _OPERATORS = {
     "and": "write `a && b`",
@@ -23,6 +24,7 @@ _WORDS = {
     **dict.fromkeys(["break", "continue"], _NO_BREAK),
     **dict.fromkeys(["var", "const", "val"], "write `let name = value`"),
     **dict.fromkeys(["raise", "throw"], "end the workflow with `return value`"),
+    "enum": 'write labels as `type Size = "small" | "large"`',
     "of": "write `for item in list { ... }`",
 }
 _GENERIC_TYPES = {
@@ -66,6 +68,12 @@ def instead_of(tokens: list[Token], index: int) -> str | None:
         return _WORDS[token.text]
     if token.text == "of" or (before.text in _OPERATORS and before.text != "in"):
         return _WORDS.get(before.text) or _WORDS[token.text]
+    if token.text in ("attach", "history") and after.text == "{":
+        return f"write `{token.text} inputs.name`, with no braces"
+    if token.text.removesuffix("s") in _FOR_ATTACH and after.text == "inputs":
+        return "send a file with `attach inputs.name`"
+    if (earlier.text, token.text) == ("[", "for"):
+        return _FUNCTIONS["map"]
     if token.kind == "number" and token.text.startswith("-") and ends_value:
         return NO_SUBTRACTION
     if token.kind in ("string", "template") and before.text == "f" and touches:
