@@ -59,12 +59,13 @@ class Trying:
         self._site = ctx.site(f"{TRY}{name}>")
         self._outer, self._passes = ctx.within_try, ctx.passes
         self._earlier: dict[str, Any] | None = ctx.executor.recall_failure(self._site)
+        self._begun: list[str] = []
 
     def fail_again(self, site: Site) -> None:
         """Called before a step that has no checkpoint."""
+        self._begun.append(site)
         if earlier := self._earlier:
-            # Without a journal, finished steps run again and their calls are replayed.
-            if self._ctx.executor.journal or site == earlier["site"]:
+            if not self._ctx.executor.replays(site, earlier):
                 raise _Again(self)
         elif self._outer:
             self._outer(site)
@@ -85,7 +86,7 @@ class Trying:
         site, kind, message = Site(failure["site"]), failure["kind"], failure["message"]
         ctx.record(FailureCaught, site, usage, kind, message, failure is self._earlier)
         if failure is not self._earlier:
-            ctx.executor.keep_failure(self._site, failure)
+            ctx.executor.keep_failure(self._site, failure, self._begun)
             await ctx.commit()
         raise Caught(Problem("" if site == self._site else site.step, kind, message)) from error
 

@@ -113,9 +113,14 @@ class Executor(ABC):
         found = self.journal.restore(site) if self.journal else None
         return found if isinstance(found, dict) else None
 
-    def keep_failure(self, site: str, failure: dict[str, Any]) -> None:
+    def keep_failure(self, site: str, failure: dict[str, Any], begun: list[str]) -> None:
+        """`begun` has the sites of the steps that the `try` had come to."""
         if self.journal:
             self.journal.checkpoint(site, failure)
+
+    def replays(self, site: str, failure: dict[str, Any]) -> bool:
+        """Whether a step with no checkpoint had finished when its `try` caught this failure."""
+        return False
 
     def branch_started(self, index: int) -> None:  # noqa: B027
         """Called inside a `try`, by the copy of `work` that runs this branch."""

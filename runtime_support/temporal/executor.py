@@ -85,6 +85,8 @@ class TemporalExecutor(Executor):
         self._spent_turns: dict[str, int] = request.get("spent_turns", {})
         self.caught: dict[str, dict[str, Any]] = request.get("caught", {})
         """By the site of each `try`, what it caught in this execution or an earlier one."""
+        self._failed: set[str] = set()
+        """The sites whose last call failed."""
         self._tool_calls: Counter[str] = Counter()
         self._effect_free: dict[str, list[str]] = {}
         """By site, what the worker that got the agent's last turn said of its tools."""
@@ -189,7 +191,9 @@ class TemporalExecutor(Executor):
                     summary=None if label == request.step else label[:100],
                 )
             except ActivityError as failure:
+                self._failed.add(request.site)
                 self._fail(failure, f"a call of step '{request.site}'")
+        self._failed.discard(request.site)
         self._limits.received(mark, payloads.size(reply))
         self._raise_if_stopped()
         return payloads.unpack(reply)
@@ -280,8 +284,13 @@ class TemporalExecutor(Executor):
     def recall_failure(self, site: str) -> dict[str, Any] | None:
         return self.caught.get(site)
 
-    def keep_failure(self, site: str, failure: dict[str, Any]) -> None:
-        self.caught[site] = failure
+    def keep_failure(self, site: str, failure: dict[str, Any], begun: list[str]) -> None:
+        unfinished = {failure["site"], *self._failed.intersection(begun)}
+        finished = dict.fromkeys(each for each in begun if each not in unfinished)
+        self.caught[site] = failure | {"finished": finished}
+
+    def replays(self, site: str, failure: dict[str, Any]) -> bool:
+        return site in failure["finished"] if "finished" in failure else site != failure["site"]
 
     async def ask_person(self, question: Question) -> Any:
         if earlier := self._for_workers.get("earlier"):

@@ -19,6 +19,14 @@ thread Undone { steps {
   try { step pay { tool pay { } } } catch { step gate { approve { "Unpaid. Go on?" } } }
 } emit text { steps.pay.output ?? "unpaid" } }"""
 
+FANNED = """tool pay(n: int) -> string writes idempotent
+thread Fanned { steps {
+  try {
+    parallel for n in [1, 2, 3] { step a { llm "m" { "a" } } step pay { tool pay { n = n } } }
+  } catch { }
+  step b { llm "m" { "b" } }
+} emit text { "done" } }"""
+
 ASKING = """thread Asking { steps {
   try {
     parallel {
@@ -74,6 +82,26 @@ def test_a_run_that_was_ended_from_outside_takes_the_same_way(address, ending):
 
     within(30, scenario())
     assert calls == ["pay"]
+
+
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_a_restart_makes_no_new_call_in_the_other_branches_of_a_failed_try(address, at_once):
+    paid, run_id = [], unique()
+
+    def pay(n):
+        paid.append(n)
+        raise ValueError("declined")
+
+    async def scenario():
+        client = rt.ScriptedClient({"a": "a", "b": [rt.LLMError("down"), "b"]})
+        async with serving(address, flow_of(FANNED), client, [pay]) as served:
+            with pytest.raises(rt.LLMError):
+                await served.run(run_id=run_id, max_concurrency=at_once)
+            before = len(client.requests), [*paid]
+            await served.run(run_id=run_id)
+            assert (len(client.requests) - 1, paid) == before
+
+    within(30, scenario())
 
 
 def test_only_the_questions_before_the_failure_are_waited_for(address):
