@@ -115,8 +115,8 @@ class ReplyType:
                 raise Mismatch(_SEVERAL)
             try:
                 value = self._value(passage.text)
-                if not passage.whole:
-                    raise Mismatch("reply holds no valid JSON (a part stands outside the brackets)")
+                if passage.flaw:
+                    raise Mismatch(f"reply holds no valid JSON ({passage.flaw})")
                 values.append(value)
             except Mismatch as error:
                 if not isinstance(error, _Echo) and self._tries_to_answer(passage.text):

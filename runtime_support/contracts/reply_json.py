@@ -144,10 +144,12 @@ def _restored(data: Any) -> Any:
 
 class Passage(NamedTuple):
     text: str
-    whole: bool = True
-    """False if it breaks off, or if what follows shows it to be a part of something larger."""
+    flaw: str = ""
+    """Why it cannot be the answer even if it fits the type."""
 
 
+_A_PART = "a part stands outside the brackets"
+_AN_ASIDE = "this looks like a footnote or an error code; give the value with no other text"
 _OPENING = re.compile(
     rf"""\{{{_GAP}(?P<object>["'}}]|[\w$]++\s*+:|\Z)?"""
     rf"""|(?P<row>\[[^\[\]{{}}\n"',]*+,[^\[\]{{}}\n"'/\#]*+\])"""
@@ -170,6 +172,10 @@ _FENCED_LINE = re.compile(
 _SCALAR = r"[*`]*+(-?\d++(?:\.\d++)?|true|false|null)[*`]*+"
 _SCALAR_LINE = re.compile(rf"(?m)^[ \t]*+{_SCALAR}[ \t\r]*+$")
 _SCALAR_AFTER_COLON = re.compile(rf"[^\d\n:]*+:\**+\s++{_SCALAR}\.?")
+_ENDS_IN_FOOTNOTE = re.compile(
+    r"(?i)\b(?:see|(?:source|ref|reference|citation|footnote)s?)[\s*:：]++\[\d[\d, ]*+\]\Z"
+)
+_ERROR_CODE = re.compile(r"(?i)[\w *]*\berror(?: code)?\**+:")
 
 
 def passages(reply: str) -> Iterator[Passage]:
@@ -192,11 +198,12 @@ def passages(reply: str) -> Iterator[Passage]:
         prose.append(reply[prose_start:start])
         text, prose_start = reply[start:at], at
         if not closed:
-            yield Passage(text, whole=False)
+            yield Passage(text, _A_PART)
         elif (continued := _CONTINUED.match(reply, at)) or _AFTER.match(reply, at):
             is_checkbox = text == "[ ]"
             if not is_checkbox and _BEFORE.search(reply, max(0, start - 200), start):
-                yield Passage(text, whole=not continued)
+                is_footnote = _ENDS_IN_FOOTNOTE.search(reply, max(0, start - 40), at)
+                yield Passage(text, _A_PART if continued else _AN_ASIDE if is_footnote else "")
     raise Mismatch("reply holds too many brackets outside its JSON; give only the JSON value")
 
 
@@ -227,4 +234,6 @@ def _lone_scalars(reply: str, prose: str) -> Iterator[Passage]:
         lines += _SCALAR_LINE.findall(prose)
     if found := _SCALAR_AFTER_COLON.fullmatch(prose):
         lines.append(found[1])
-    return (Passage(line) for line in dict.fromkeys(lines) if line[0] not in "{[" or line == "[ ]")
+    flaw = _AN_ASIDE if found and _ERROR_CODE.match(prose) else ""
+    scalars = (line for line in dict.fromkeys(lines) if line[0] not in "{[" or line == "[ ]")
+    return (Passage(line, flaw) for line in scalars)
