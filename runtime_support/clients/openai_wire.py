@@ -30,7 +30,9 @@ _BAD_CALL = re.compile(r"function_call_filter|malformed|unexpected_tool")
 _FILTERED = re.compile(
     r"filter|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail|toxic|language"
 )
-_BROKEN_OFF = re.compile(r"error|abort|cancel|timeout|insufficient_system_resource|repetition")
+_BROKEN_OFF = re.compile(
+    r"error|abort|cancel|timeout|insufficient_system_resource|repetition|^other$"
+)
 _REASONING_REFUSED = re.compile(
     r"messages.{0,200}\breasoning(_content|_details)?\b.{0,60}(unsupported|not permitted)"
 )

@@ -44,9 +44,8 @@ class Attempts:
             while True:
                 delay = 0.0
                 try:
-                    unpaid = (
-                        not self._exchange.may_be_billed
-                    )  # A call that has cost money may finish.
+                    # A call that has cost money may finish.
+                    unpaid = not self._exchange.may_be_billed
                     self._place.budget = charge.budget if charge and unpaid else None
                     await self._pacer.enter(self._place)
                     with self._time.start(held.watchdog):

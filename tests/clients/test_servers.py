@@ -69,6 +69,7 @@ def test_a_filtered_reply_fails(provider, ask, reason):
         ("guardrail_intervened", "filter"),
         ("refusal", "refused"),
         ("network_error", "broke off"),
+        ("OTHER", "broke off"),
     ],
 )
 def test_other_words_for_an_unfinished_reply(provider, ask, reason, cause):
