@@ -223,6 +223,12 @@ def test_rename_leaves_a_namesake_in_an_unrelated_file(editor):
         (marking(MAIN, "let no§te"), "if", "error"),
         (marking(MAIN, "problem.mes§sage"), "words", "built in"),
         (
+            'thread T { steps { step a { agent "m" { tools [ calcu§lator ] "" } } }'
+            " emit text { steps.a.output } }",
+            "adder",
+            "built in",
+        ),
+        (
             'thread T { steps { let §a = "" let b = "" } emit text { a + b } }',
             "b",
             "already in use",

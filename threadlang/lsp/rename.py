@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from lsprotocol import types as lsp
 
+import runtime_support as rt
+
 from ..check import check
 from ..check.index import Mention, Symbol
+from ..check.relations import UNKNOWN
 from ..frontend import Analysis, analyze
 from ..source import Source, Span, line_of, quote
 from ..syntax import nodes as n
@@ -25,7 +28,7 @@ def rename(
         return None
     found = references(project, document, mention.symbol)
     mentions = [each for _, each in found.mentions.values()]
-    if not any(each.definition for each in mentions):
+    if _is_built_in(mention.symbol, mentions):
         raise Refusal(f"{quote(mention.symbol.name)} is built in")
     written = _written(mention.symbol, name)
     places: dict[str, tuple[Text, list[Span]]] = {}
@@ -41,6 +44,13 @@ def rename(
         uri: [text.edit(span, written) for span in spans] for uri, (text, spans) in places.items()
     }
     return lsp.WorkspaceEdit(edits)
+
+
+def _is_built_in(symbol: Symbol, mentions: Sequence[Mention]) -> bool:
+    types = [each.definition.type for each in mentions if each.definition]
+    if symbol.kind == "tool" and symbol.name in rt.BUILT_IN:  # An agent's list does not declare it.
+        return all(each is UNKNOWN for each in types)
+    return not types
 
 
 def _written(symbol: Symbol, name: str) -> str:
