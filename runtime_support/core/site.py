@@ -31,6 +31,11 @@ class Site(str):
         return [int(number) for number in re.findall(_PASS, self)]
 
     @property
+    def loops(self) -> list[int]:
+        """How many loops are around each step of `path`."""
+        return [len(re.findall(_PASS, part)) for part in self.split("/")]
+
+    @property
     def caller(self) -> "Site | None":
         """The `call` step whose workflow this site is in."""
         outer = self.rpartition("/")[0]

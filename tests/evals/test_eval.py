@@ -405,6 +405,14 @@ def test_each_pass_of_a_loop_can_be_scored_and_answered():
     assert (report.score, [*report.worst[0].wrong]) == (0.5, ["steps.echo[1]", "steps.echo[2]"])
     with pytest.raises(rt.SetupError, match=r"steps.echo\[0\] is the step's first pass"):
         evaluate(source, [case | {"steps.echo": ["a", "b"]}], lambda _, prompt: prompt)
+    with pytest.raises(rt.SetupError, match=r"ran as steps.echo\[0\]$"):
+        evaluate(source, [case | {"steps.echo[0][0]": "a"}], lambda _, prompt: prompt)
+
+
+def test_a_pass_of_a_step_that_is_in_no_loop_is_refused():
+    source = 'thread T { steps { step a { llm "m" { inputs.q } } } emit text { steps.a.output } }'
+    with pytest.raises(rt.SetupError, match=r"column steps.a\[0\] .* ran as steps.a$"):
+        evaluate(source, [{"q": "x", "steps.a[0]": "x"}], lambda _, prompt: prompt)
 
 
 def test_cases_that_a_saved_report_lacks_or_answers_otherwise_are_named():

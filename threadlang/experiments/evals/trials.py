@@ -176,6 +176,7 @@ class Bench:
             try:
                 got = sample.got[column.name] = value_at(column, outcome.output, steps)
             except LookupError:
+                _check_passes(column, steps)
                 continue
             sample.scores[column.name] = float(same(case.wanted[column.name], got))
         if self.scorers:
@@ -238,3 +239,16 @@ def _retries(outcome: Outcome) -> Counter[str]:
     ended = outcome.result or outcome.cause
     events = map(rt.parse_event, ended.trace if ended else ())
     return Counter(each.site.without_passes for each in events if isinstance(each, rt.Rejected))
+
+
+def _check_passes(column: Column, sites: Iterable[str]) -> None:
+    """A column that numbers other loops than its step is in would score 0 whatever a run gave."""
+    named = rt.Site(column.step or "")
+    for site in map(rt.Site, sites if named.passes else ()):
+        if site.without_passes == named.without_passes:
+            if site.loops != named.loops:
+                raise EvalError(
+                    f"the column {column.name} has not one [N] for each loop that its step is in: "
+                    f"the step ran as {STEPS}.{site}"
+                )
+            return
