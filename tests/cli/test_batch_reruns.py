@@ -196,6 +196,7 @@ def test_keep_never_restarts_a_row_that_has_written(batch, write):
     edit("Thank ", "Praise ")
     code, _, err = batch("--keep")
     assert code == 1 and "the definition of Pay has changed" in err
+    assert "--rerun" in err and "--upgrade" not in err
     write("flow.thread", source)
     assert batch("--model", "large").code == 2
     assert batch("--model", "large", "--keep").code == 0

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
 import runtime_support as rt
-from runtime_support.store import RunBusy
+from runtime_support.store import RunBusy, RunMismatch
 
 from .many import Outcome, run_in_order, run_stored, with_shared_budget
 from .reruns import BatchPlan
@@ -65,6 +65,12 @@ class Batch:
         run_id, same_inputs = plan.runs[row.line].run_id, plan.alike.same_inputs(row.line)
         config = self._config._replace(run_id=run_id, same_inputs=same_inputs)
         outcome = await self._finish(run_id, config, row.inputs)
+        is_edited = plan.runs[row.line].fingerprint != plan.workflow.fingerprint
+        if is_edited and isinstance(outcome.cause, RunMismatch):  # Its advice is for one run.
+            outcome.error = (
+                f"the definition of {plan.workflow.name} has changed since this row called a tool "
+                "that may write; restore the definition, or add --rerun to run every row anew"
+            )
         failure = outcome.shared_failure
         # Some providers answer a bad key or an empty account with a 400.
         if (
