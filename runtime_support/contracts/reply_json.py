@@ -1,6 +1,7 @@
 """The JSON in a reply: where it stands, and what it says. Nothing here knows the wanted type."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -185,18 +186,17 @@ def passages(reply: str) -> Iterator[Passage]:
     wherever it starts, so that a part of it is never taken for the whole.
     """
     reply, at = f"\n{reply}", 0
-    prose: list[str] = []
-    prose_start = 0
+    edges = [0]
     for _ in range(_MOST_BRACKETS):
         if not (opening := _OPENING.search(reply, at)):
-            yield from _lone_scalars(reply, "[]".join([*prose, reply[prose_start:]]).strip())
+            yield from _lone_scalars(reply, [*edges, len(reply)])
             return
         start, at = opening.span()
         if opening.lastgroup is None:  # Prose, such as `[0, 5)` or `{name}`.
             continue
         at, closed = _end_of(reply, start)
-        prose.append(reply[prose_start:start])
-        text, prose_start = reply[start:at], at
+        edges += start, at
+        text = reply[start:at]
         if not closed:
             yield Passage(text, _A_PART)
         elif (continued := _CONTINUED.match(reply, at)) or _AFTER.match(reply, at):
@@ -224,12 +224,15 @@ def _end_of(reply: str, start: int) -> tuple[int, bool]:
     return len(reply), False
 
 
-def _lone_scalars(reply: str, prose: str) -> Iterator[Passage]:
+def _lone_scalars(reply: str, edges: list[int]) -> Iterator[Passage]:
     """A fence's only line, and a number or constant that has a line or ends `Answer: 3`.
 
-    `prose` is the reply with nothing between its brackets.
+    `edges` has the start and end of each stretch of prose. A fence elsewhere is part of a string.
     """
-    lines = [found[1].strip() for found in _FENCED_LINE.finditer(reply)]
+    stretches = zip(edges[::2], edges[1::2], strict=True)
+    prose = "[]".join(reply[start:end] for start, end in stretches).strip()
+    fenced = _FENCED_LINE.finditer(reply)
+    lines = [found[1].strip() for found in fenced if bisect_right(edges, found.start()) % 2]
     if prose.count("```") % 2 == 0:  # Or else the reply, and perhaps the number, is cut off.
         lines += _SCALAR_LINE.findall(prose)
     if found := _SCALAR_AFTER_COLON.fullmatch(prose):
