@@ -53,6 +53,34 @@ def test_model_calls(steps, calls):
     assert planned(steps).max_model_calls == calls
 
 
+@pytest.mark.parametrize(
+    ("items", "calls"),
+    [
+        ("inputs.few", 5),
+        ("inputs.few limit 4", 4),
+        ("inputs.some", 1000),
+        ("inputs.short.tasks", 3),
+        ("inputs.either.tasks", 8),
+        ("inputs.nested.inner.tasks", 3),
+        ("inputs.open.tasks", 1000),
+    ],
+)
+def test_a_loop_makes_no_more_passes_than_its_list_may_have_items(items, calls):
+    types = """
+        type Short { tasks: [string] max 3 }
+        type Long { tasks: [string] max 8 }
+        type Endless { tasks: [string] }
+        type Outer { inner: Short }"""
+    inputs = """inputs {
+        few: [string] max 5, some: [string] min 1, short: Short, nested: Outer
+        either: Short | Long, open: Short | Endless
+    }"""
+    source = thread(
+        f"for x in {items} {{ {llm('a')} }}", 'text { "" }', inside=inputs, before=types
+    )
+    assert plan_of(parse_program(source)).max_model_calls == calls
+
+
 def test_a_return_skips_the_emit():
     steps = f'if inputs.b {{ {llm("a")} return "" }}'
     assert planned(steps, 'llm "m" { "p" }').max_model_calls == 1

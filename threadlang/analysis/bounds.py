@@ -4,6 +4,7 @@ The execution IR will not do here: it lays tangled jumps out as a row of guarded
 run takes them all. Conditions are not evaluated, so either side of each counts as possible.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, assert_never
 
@@ -12,7 +13,8 @@ from msgspec import Struct
 from runtime_support import EMIT
 from runtime_support.limits import DEFAULT_LOOP_LIMIT, DEFAULT_RETRIES
 
-from ..check import facts_of
+from ..check import Facts, facts_of
+from ..check.relations import records_in
 from ..execir import nodes as x
 from ..execir.lower_steps import checks_of
 from ..execir.overlap import waves
@@ -91,7 +93,7 @@ class Measure:
 
     def passes(self, loop: n.For) -> int:
         limit = DEFAULT_LOOP_LIMIT if loop.limit is None else loop.limit
-        return min(limit, len(loop.items.items)) if isinstance(loop.items, n.ListExpr) else limit
+        return int(min(limit, _most_items(loop.items, self._facts)))
 
     def _block(self, block: n.Block) -> _Ways:
         arrivals: list[Path | None] = [FREE, *[None] * len(block)]
@@ -221,3 +223,21 @@ def _then(first: Path | None, second: Path | None) -> Path | None:
 
 def _worst(paths: Iterable[Path | None]) -> Path | None:
     return max(filter(None, paths), key=lambda path: path.cost, default=None)
+
+
+def _most_items(items: n.Expr, facts: Facts) -> float:
+    """How long a list can be, going by how it is written or by the `max` of what holds it."""
+    bounds = []
+    match items:
+        case n.ListExpr():
+            return len(items.items)
+        case n.InputRef():
+            bounds = [facts.input_bounds.get(items.name)]
+        case n.FieldAccess(value, path):
+            types = [facts.type_of(value)]
+            for name in path:
+                records = [record for each in types for record in records_in(each)]
+                fields = [each for r in records for each in r.fields if each.name == name.text]
+                types, bounds = [each.type for each in fields], [each.bounds for each in fields]
+    maxima = (math.inf if each is None or each.max is None else each.max for each in bounds)
+    return max(maxima, default=math.inf)
