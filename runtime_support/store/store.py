@@ -141,6 +141,14 @@ class RunStore:
             if TRY not in site and not site.endswith(MESSAGES_OF)
         }
 
+    def load_messages(self, run_id: str) -> dict[str, list[dict[str, Any]]]:
+        """What each step added to a conversation that the workflow reads, as JSON by site."""
+        return {
+            site.removesuffix(MESSAGES_OF): added
+            for site, added in self._history(run_id).outputs.items()
+            if site.endswith(MESSAGES_OF)
+        }
+
     def load_approvals(self, run_id: str) -> list[ApprovalRecord]:
         return self._of_run(run_id, lambda db, row: records.approvals_of(db, row["number"]), [])
 

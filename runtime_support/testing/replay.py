@@ -80,7 +80,7 @@ class ReplayClient(ModelClient):
         self._fallback = as_model_client(fallback)
         self._has_fallback = fallback is not None
         self._ignore_changes = ignore_changes
-        self._recordings = _recordings(store.load_events(run_id))
+        self._recordings = _recordings(store.load_events(run_id), store.load_messages(run_id))
         self._progress: dict[str, tuple[str, int]] = {}
         """For each site, the first prompt of the step under way and the retries since."""
 
@@ -166,7 +166,9 @@ def _listed(files: Iterable[Mapping[str, Any]]) -> str:
     return ", ".join(f"{file['name']} ({file['sha256'][:16]})" for file in files)
 
 
-def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
+def _recordings(
+    events: Iterable[TraceEvent], messages: Mapping[str, list[dict[str, Any]]]
+) -> dict[str, _Recording]:
     """By site. Where a resumed run started a step again, the last start counts."""
     found: dict[str, _Recording] = {}
     attached: dict[str, str] = {}
@@ -213,6 +215,9 @@ def _recordings(events: Iterable[TraceEvent]) -> dict[str, _Recording]:
                 recorded.replies.append(AgentTurn(event.reply))
             case e.RouteChose(resumed=False):
                 recorded.replies.append(AgentTurn(event.reply or event.label))
+            case e.Produced(reply=None) if added := messages.get(event.site):
+                # The trace leaves out how the JSON was spelled, and a later history depends on it.
+                recorded.replies.append(AgentTurn(added[-1]["text"]))
             case e.Produced():
                 recorded.replies.append(event)
             case e.Emitted():

@@ -270,6 +270,23 @@ def test_a_resumed_run_has_the_same_messages_and_repeats_nothing(run, tmp_path):
     assert (len(calls), len(client.requests)) == (2, 5)
 
 
+@pytest.mark.parametrize("reply", ['{"n":1.0}', '{\n  "n": 1\n}', 'Here: {"n": 1}'])
+def test_a_replay_continues_from_a_typed_reply_as_it_was_spelled(tmp_path, reply):
+    flow = load_module("""type Count { n: float }
+    thread T {
+      steps {
+        step a { llm "m" { "Count." returns Count } }
+        step b { llm "m" { "Why?" history steps.a.messages } }
+      }
+      emit value { steps.b.messages }
+    }""")
+    with rt.RunStore(tmp_path / "runs.db") as store:
+        client = rt.ScriptedClient({"a": reply, "b": "So."})
+        flow.run({}, llm_client=client, store=store, run_id="r")
+        replayed = flow.run({}, llm_client=rt.ReplayClient(store, "r")).output
+    assert [message.text for message in replayed] == ["Count.", reply, "Why?", "So."]
+
+
 def test_a_replay_notices_another_history(tmp_path):
     flow = load_module(ASK)
     with rt.RunStore(tmp_path / "runs.db") as store:
