@@ -1,5 +1,6 @@
 """The generated module, under `run` and `arun`, does exactly what the interpreter does."""
 
+import json
 import random
 import tempfile
 from collections import Counter
@@ -67,10 +68,18 @@ def test_parallel_and_overlapped_work_ends_as_if_in_order(make, data, seed, late
     expected = outcome(runners["interpreter"], **reference.keywords(), max_concurrency=1)
     for name, engine in runners.items():
         world = World(case, seed, latency=latency, concurrent=True)
-        assert outcome(engine, **world.keywords()) == expected, f"{name} differs on\n{case.source}"
+        found = outcome(engine, **world.keywords())
         extra = Counter(world.calls) - Counter(reference.calls)
+        # The trace also has the cost of each reply to a call that was in flight at a failure.
+        wasted = Counter(json.loads(call)[0] for call in extra.elements())
+        for event in [each for each in found["trace"] if each.phase == "usage"]:
+            if wasted[site := event.data.get("site", event.data.get("step", rt.EMIT))]:
+                wasted[site] -= 1
+                found["trace"].remove(event)
+        assert found == expected, f"{name} differs on\n{case.source}"
         assert not Counter(reference.calls) - Counter(world.calls)
-        assert "error" in expected or not extra  # Only a failure wastes calls that were in flight.
+        failed = "error" in expected or any(each.phase == "catch" for each in expected["trace"])
+        assert failed or not extra  # Only a failure wastes calls that were in flight.
 
 
 @MAKERS

@@ -80,9 +80,10 @@ def assert_coherent(analysis):
         assert symbol in defined
         assert not definition or within(span, definition.extent)
         written = cut(source.text, span)
-        if symbol.kind != "label":
+        is_quoted = symbol.kind == "label" or (symbol.kind == "tool" and written.startswith('"'))
+        if not is_quoted:
             assert written == symbol.name
-        elif not analysis.errors:
+        elif symbol.kind == "tool" or not analysis.errors:
             assert string_value(Lexer(Source(written)).tokens[0]) == symbol.name
 
 

@@ -23,7 +23,11 @@ PROGRAMS = effort(3)
 
 async def assert_agree(client, flow, inputs, llm_client, tools, approver, **options):
     """Run locally and on Temporal, and replay the history. Gives how the run ended."""
-    local = await ending(flow.arun(inputs, llm_client, tools, {"answerer": approver}))
+
+    async def locally():  # Like a module's `arun`, it refuses inputs only once it is awaited.
+        return await flow.arun(inputs, llm_client, tools, {"answerer": approver})
+
+    local = await ending(locally())
     async with serving(client, flow, llm_client, tools, **options) as served:
         try:
             run, answered = await served.start(inputs), set()
