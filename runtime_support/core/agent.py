@@ -70,9 +70,9 @@ class Agent(ModelStep[T]):
         turn = rejections = retries = earlier_retries = 0
         while turn < spent + self.max_iters + retries:
             request = replace(request, messages=[*messages])
-            if not (kept := ctx.recall(request)):
-                before, request = request, self.as_resumed(ctx, site, request)
-                earlier_retries = earlier_retries if request is before else retries
+            if (resumed := self.as_resumed(ctx, site, request, turn)) is not request:
+                request, earlier_retries = resumed, retries
+            kept = ctx.recall(request)
             try:
                 reply = kept or await ctx.call_model(request)
             except LLMError as error:

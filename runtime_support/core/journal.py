@@ -53,8 +53,11 @@ class Journal(Protocol):
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last gave up."""
 
-    def fallbacks_left(self, site: str) -> int | None:
-        """The `fallbacks` of the model that a step had gone on to when it was interrupted."""
+    def fallbacks_left(self, site: str, turn: int) -> int | None:
+        """The `fallbacks` of the model that an interrupted step had gone on to by this turn.
+
+        Only an agent has turns after 0.
+        """
 
     def answer(self, request: Question) -> Any:
         """The answer that was recorded for this question, or MISSING."""

@@ -139,10 +139,12 @@ class ModelStep(Step[str, T]):
                     raise
                 request = self.fall_back(ctx, site, request, error)
 
-    def as_resumed(self, ctx: Context, site: Site, request: ModelRequest) -> ModelRequest:
-        """The request for the model that an interrupted attempt had gone on to."""
+    def as_resumed(
+        self, ctx: Context, site: Site, request: ModelRequest, turn: int = 0
+    ) -> ModelRequest:
+        """The request for the model that an interrupted attempt had gone on to by this turn."""
         journal = ctx.executor.journal
-        if journal and (left := journal.fallbacks_left(site)) is not None:
+        if journal and (left := journal.fallbacks_left(site, turn)) is not None:
             while request.fallbacks > left:
                 request = self.fall_back(ctx, site, request, None)
         return request

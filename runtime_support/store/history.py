@@ -37,8 +37,8 @@ class History:
         self.step_outputs: dict[str, Any] = {}
         self.unfinished: dict[str, _Calls] = {}
         """By site, the calls of each step that has not ended."""
-        self.fallbacks_left: dict[str, int] = {}
-        """By site, how far each step has fallen back since the run last failed."""
+        self.fell_back: dict[str, dict[int, int]] = {}
+        """By site, each fallback since the run last failed: its `left`, and its first turn."""
         self._asked: dict[str, e.ApprovalRequested] = {}
         self.refused: list[e.ApprovalRequested] = []
         """The questions that got a no. A store has no other record of what an approver said."""
@@ -65,10 +65,10 @@ class History:
                 if isinstance(event, e.AgentStarted):
                     self._calls(event.site).is_agent = True
                 elif isinstance(event, e.FellBack):
-                    left = self.fallbacks_left.get(event.site, event.left)
-                    self.fallbacks_left[event.site] = min(left, event.left)
+                    turn = calls.turns if (calls := self.unfinished.get(event.site)) else 0
+                    self.fell_back.setdefault(event.site, {}).setdefault(event.left, turn)
                 elif isinstance(event, e.Failed):
-                    self.fallbacks_left.clear()
+                    self.fell_back.clear()
                 elif isinstance(event, e.ApprovalRequested):
                     self._asked[event.site] = event
                 elif isinstance(event, e.Produced) and event.output is False:
@@ -182,6 +182,11 @@ class _Calls:
         self._others: list[Item] = []
         self._turns_seen = 0
         self._unbilled: list[Any] | None = None
+
+    @property
+    def turns(self) -> int:
+        """How many an agent has taken. Any other step has none."""
+        return len(self._turns)
 
     @property
     def must_go_on(self) -> bool:

@@ -138,8 +138,11 @@ class LogJournal:
         calls = self.history.unfinished.get(site)
         return calls.spent_turns if calls else 0
 
-    def fallbacks_left(self, site: str) -> int | None:
-        return self.history.fallbacks_left.get(site)
+    def fallbacks_left(self, site: str, turn: int) -> int | None:
+        fell_back = self.history.fell_back.get(site)
+        if not fell_back:
+            return None
+        return min((left for left, first in fell_back.items() if first <= turn), default=None)
 
 
 def _sameness(event: e.Event) -> tuple[object, ...]:

@@ -17,6 +17,7 @@ model strong = anthropic "big" { max_tokens 900 }
 tool send(text: string) -> string writes idempotent
 """
 DOWN = rt.LLMError("it is down", shared=True)
+REFUSED = rt.LLMError("refused")
 SEND = rt.AgentTurn("", [rt.ToolCall("1", "send", {"text": "hello"})])
 
 
@@ -204,6 +205,47 @@ def test_an_agents_conversation_carries_on_also_across_a_resume(run, tmp_path):
         assert run(MAILER, **options).output == 1
     assert sent == ["hello"] and client.asked == ["mini", "mini", "big", "big"]
     assert [each["role"] for each in client.requests[-1].messages] == ["user", "assistant", "tool"]
+
+
+@pytest.mark.parametrize("crashes", [1, 2])
+@pytest.mark.parametrize(
+    "replies",
+    [
+        {"mini": [REFUSED], "mid": [REFUSED], "big": ["x", "y"]},
+        {"mini": ["x", REFUSED], "mid": ["x", REFUSED], "big": ["x", "y"]},
+        {"mini": [REFUSED], "mid": ["x", "y"], "big": [SEND, "x", SEND, "y"]},
+        {"mini": ["x", "y"], "mid": [SEND, REFUSED], "big": ["x", "3"]},
+    ],
+)
+def test_a_resumed_agent_counts_each_retry_against_the_model_that_took_it(
+    run, tmp_path, replies, crashes
+):
+    models = """
+    model one = "mini" { fallback two }
+    model two = "mid" { fallback "big" }
+    tool send(text: string) -> string writes idempotent
+    """
+    step = 'step a { agent one { tools [ send ]  "Mail it"  returns int } }'
+    source = thread(step, "value { steps.a.output }", before=models)
+    calls = [(model, reply) for model, each in replies.items() for reply in each]
+    for at in range(len(calls)):
+        script = {model: [] for model in replies}
+        interrupted = [*calls[:at], *[(calls[at][0], Crash())] * crashes, *calls[at:]]
+        for model, reply in interrupted:
+            script[model].append(reply)
+        client = Models(**script)
+        with rt.RunStore(tmp_path / "runs.db") as store:
+            options = {"llm_client": client, "store": store, "run_id": f"r{at}"}
+            options["tools"] = {"send": lambda text: "sent"}
+            for _ in range(crashes):
+                with pytest.raises(Crash):
+                    run(source, **options)
+            if calls[-1][1] == "3":
+                assert run(source, **options).output == 3
+            else:
+                with pytest.raises(rt.ContractError, match="rejected all 2 replies"):
+                    run(source, **options)
+        assert client.asked == [model for model, _ in interrupted]
 
 
 def test_a_fallback_is_not_sent_another_providers_reasoning():
