@@ -27,7 +27,8 @@ def parse_event(event: TraceEvent) -> e.Event:
         case "error", _:
             return e.Failed(site, usage, data.get("step"), data.get("error", ""), event.message)
         case "fallback", {"model": model, "fallback": fallback, "left": left, "cause": cause}:
-            return e.FellBack(site, usage, model, fallback, left, cause, data.get("reason", ""))
+            why = cause, data.get("reason", ""), data.get("needs_mending", False)
+            return e.FellBack(site, usage, model, fallback, left, *why)
         case "history", {"history": {"messages": messages, "sha256": sha256}}:
             return e.Continued(site, messages, sha256)
         case "attach", {"files": files}:

@@ -146,7 +146,7 @@ class FellBack(Billed):
     """A step goes on to its next model, after which it has `left` more.
 
     `cause` is `error`, `contract`, `down` if the model was not called since it has just been down,
-    or `resumed` if an earlier attempt had gone on already.
+    or `resumed` if an earlier attempt had gone on already. `needs_mending` is that of the error.
     """
 
     model: str
@@ -154,12 +154,14 @@ class FellBack(Billed):
     left: int
     cause: str
     reason: str
+    needs_mending: bool = False
 
     def render(self) -> TraceEvent:
         data = {"model": self.model, "fallback": self.fallback, "left": self.left}
         data |= {"cause": self.cause, "reason": self.reason}
         message = f"Step '{{step}}' fell back from '{self.model}' to '{self.fallback}'"
-        return self._show("fallback", message, data, usage=self.usage)
+        more = {"needs_mending": self.needs_mending, "usage": self.usage}
+        return self._show("fallback", message, data, **more)
 
 
 class Resumed(Event):

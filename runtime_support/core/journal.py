@@ -1,10 +1,11 @@
 """What a durable run needs of its store."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ..tools.calls import ToolRequest, ToolResult
 from .calls import AgentTurn, ModelRequest, Question
-from .events import Event
+from .events import Event, FellBack
 
 MISSING: Any = object()
 """No result, where null is one."""
@@ -53,11 +54,8 @@ class Journal(Protocol):
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last gave up."""
 
-    def fallbacks_left(self, site: str, turn: int) -> int | None:
-        """The `fallbacks` of the model that an interrupted step had gone on to by this turn.
-
-        Only an agent has turns after 0.
-        """
+    def fallbacks(self, site: str, turn: int) -> Sequence[FellBack]:
+        """How an interrupted step had fallen back by this turn. Only an agent has turns after 0."""
 
     def answer(self, request: Question) -> Any:
         """The answer that was recorded for this question, or MISSING."""

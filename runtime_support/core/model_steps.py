@@ -70,7 +70,7 @@ class ModelStep(Step[str, T]):
         self.tools = [check.tool.name for check in contract.checks] if contract else ()
         self._files: Sequence[File] = ()
         self._history: Sequence[Message] = ()
-        self._to_mend: LLMError | None = None
+        self._to_mend: str | None = None
 
     def attach(self, *files: File | Sequence[File | None] | None) -> Self:
         """This step, with files to send beside its prompt."""
@@ -116,7 +116,7 @@ class ModelStep(Step[str, T]):
         try:
             return await self.answer_in_turn(ctx, site, request)
         except (LLMError, ContractError) as error:
-            if self._to_mend:
+            if self._to_mend is not None:
                 from .outages import forget
 
                 forget(self.name)
@@ -144,9 +144,11 @@ class ModelStep(Step[str, T]):
     ) -> ModelRequest:
         """The request for the model that an interrupted attempt had gone on to by this turn."""
         journal = ctx.executor.journal
-        if journal and (left := journal.fallbacks_left(site, turn)) is not None:
-            while request.fallbacks > left:
+        for earlier in journal.fallbacks(site, turn) if journal else ():
+            while request.fallbacks > earlier.left:
                 request = self.fall_back(ctx, site, request, None)
+                if earlier.needs_mending:
+                    self._to_mend = earlier.reason
         return request
 
     def fall_back(
@@ -156,13 +158,13 @@ class ModelStep(Step[str, T]):
         following = replace(request)
         model = self.models(ctx.executor.config)[-request.fallbacks]
         address(following, model, self.settings, request.fallbacks - 1)
-        usage, cause = None, "contract" if why else "resumed"
+        usage, cause, needs_mending = None, "contract" if why else "resumed", False
         if isinstance(why, LLMError):
             usage, cause = why.usage, "down" if isinstance(why, ModelSkipped) else "error"
-            if why.needs_mending:
-                self._to_mend = why
+            if needs_mending := why.needs_mending:
+                self._to_mend = str(why)
         models = request.model, following.model, following.fallbacks
-        ctx.record(FellBack, site, usage, *models, cause, str(why or ""))
+        ctx.record(FellBack, site, usage, *models, cause, str(why or ""), needs_mending)
         return following
 
     def request(self, ctx: Context, site: Site, prompt: str, system: str | None) -> ModelRequest:

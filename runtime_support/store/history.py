@@ -37,8 +37,8 @@ class History:
         self.step_outputs: dict[str, Any] = {}
         self.unfinished: dict[str, _Calls] = {}
         """By site, the calls of each step that has not ended."""
-        self.fell_back: dict[str, dict[int, int]] = {}
-        """By site, each fallback since the run last failed: its `left`, and its first turn."""
+        self.fell_back: dict[str, list[tuple[int, e.FellBack]]] = {}
+        """By site, each fallback since the run last failed, after the turn that it took over."""
         self._asked: dict[str, e.ApprovalRequested] = {}
         self.refused: list[e.ApprovalRequested] = []
         """The questions that got a no. A store has no other record of what an approver said."""
@@ -66,7 +66,7 @@ class History:
                     self._calls(event.site).is_agent = True
                 elif isinstance(event, e.FellBack):
                     turn = calls.turns if (calls := self.unfinished.get(event.site)) else 0
-                    self.fell_back.setdefault(event.site, {}).setdefault(event.left, turn)
+                    self.fell_back.setdefault(event.site, []).append((turn, event))
                 elif isinstance(event, e.Failed):
                     self.fell_back.clear()
                 elif isinstance(event, e.ApprovalRequested):

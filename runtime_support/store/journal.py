@@ -1,6 +1,6 @@
 """What one attempt adds to a run's log, and what it takes from the earlier ones."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from time import time_ns
 from typing import Any
 
@@ -138,11 +138,9 @@ class LogJournal:
         calls = self.history.unfinished.get(site)
         return calls.spent_turns if calls else 0
 
-    def fallbacks_left(self, site: str, turn: int) -> int | None:
-        fell_back = self.history.fell_back.get(site)
-        if not fell_back:
-            return None
-        return min((left for left, first in fell_back.items() if first <= turn), default=None)
+    def fallbacks(self, site: str, turn: int) -> Sequence[e.FellBack]:
+        taken = self.history.fell_back.get(site)
+        return [event for first, event in taken if first <= turn] if taken else ()
 
 
 def _sameness(event: e.Event) -> tuple[object, ...]:

@@ -138,6 +138,27 @@ def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, 
     assert run(source, llm_client=client).output == 1 and client.asked[-1] == "mini"
 
 
+@pytest.mark.parametrize("kind", ["llm", "agent"])
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_resume_remembers_that_the_fallback_was_asked_for_a_bad_key(run, tmp_path, kind, status):
+    step = f'step a {{ {kind} cheap {{ "p"  returns int }} }}'
+    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
+    first = rt.LLMError("check the key", shared=True)
+    first.status = status
+    client = Models(mini=[first, "3"], big=[Crash(), Crash(), REFUSED])
+    with rt.RunStore(tmp_path / "runs.db") as store:
+        options = {"llm_client": client, "store": store, "run_id": "r"}
+        for _ in range(2):
+            with pytest.raises(Crash):
+                run(source, **options)
+        if status == 503:
+            assert run(source, **options).output == 0
+            return
+        with pytest.raises(rt.LLMError, match=r"fallback was asked because .*check the key"):
+            run(source, **options)
+        assert run(source, **options).output == 1
+
+
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
