@@ -70,8 +70,8 @@ class Agent(ModelStep[T]):
         turn = rejections = retries = earlier_retries = 0
         while turn < spent + self.max_iters + retries:
             request = replace(request, messages=[*messages])
-            if (resumed := self.as_resumed(ctx, site, request, turn)) is not request:
-                request, earlier_retries = resumed, retries
+            while earlier := ctx.earlier_fallback(request, turn):
+                request, earlier_retries = self.fall_back(ctx, site, request, earlier), retries
             kept = ctx.recall(request)
             try:
                 reply = kept or await ctx.call_model(request)

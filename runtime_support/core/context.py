@@ -12,9 +12,9 @@ from ..contracts.values import join
 from ..tools.calls import OutcomeUnknown, ToolRequest, ToolResult
 from ..trace import Usage
 from .calls import AgentTurn, ModelRequest, Question
-from .events import ApprovalRequested, Event, Log, ModelCalled, Produced, ToolCalled
+from .events import ApprovalRequested, Event, FellBack, Log, ModelCalled, Produced, ToolCalled
 from .executor import Executor
-from .journal import MISSING
+from .journal import MISSING, FellBackEarlier
 from .once import NOT_REPEATED, not_repeated, question_about
 from .sharing import Level, Scope
 from .site import Site
@@ -113,6 +113,8 @@ class Context:
         """Trace a model call, then replay or make it. A route gives its labels and attempt."""
         journal = self.executor.journal
         kept = self.recall(request) if journal else None
+        if journal and not kept and (earlier := self.earlier_fallback(request)):
+            raise FellBackEarlier(earlier)
         model, prompt, system = request.model, request.prompt, request.system
         self.record(ModelCalled, site, model, prompt, system, kept is not None, labels, attempt)
         if not journal:
@@ -121,6 +123,10 @@ class Context:
 
     def call_model(self, request: ModelRequest) -> Awaitable[AgentTurn]:
         return self._kept(self.executor.model, request)
+
+    def earlier_fallback(self, request: ModelRequest, turn: int = 0) -> FellBack | None:
+        journal = self.executor.journal
+        return journal.fell_back(request, turn) if journal and request.fallbacks else None
 
     def recall(self, request: ModelRequest) -> AgentTurn | None:
         """The reply that an earlier attempt got, if it got one."""

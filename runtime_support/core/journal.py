@@ -1,6 +1,5 @@
 """What a durable run needs of its store."""
 
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ..tools.calls import ToolRequest, ToolResult
@@ -9,6 +8,17 @@ from .events import Event, FellBack
 
 MISSING: Any = object()
 """No result, where null is one."""
+
+
+class FellBackEarlier(Exception):
+    """A model has no more kept replies, and an earlier attempt went on to its fallback.
+
+    Its replies are replayed first so that the step's `check` calls keep their numbers, by which
+    an interrupted write is known.
+    """
+
+    def __init__(self, event: FellBack) -> None:
+        self.event = event
 
 
 class Journal(Protocol):
@@ -54,8 +64,11 @@ class Journal(Protocol):
     def spent_turns(self, site: str) -> int:
         """How many turns an agent had taken when it last gave up."""
 
-    def fallbacks(self, site: str, turn: int) -> Sequence[FellBack]:
-        """How an interrupted step had fallen back by this turn. Only an agent has turns after 0."""
+    def fell_back(self, request: ModelRequest, turn: int) -> FellBack | None:
+        """How an interrupted step had left this request's model by this turn, if it had.
+
+        Only an agent has turns after 0.
+        """
 
     def answer(self, request: Question) -> Any:
         """The answer that was recorded for this question, or MISSING."""

@@ -18,6 +18,7 @@ from .calls import ModelRequest, assistant_turn
 from .config import Config
 from .context import Context
 from .events import Attached, Continued, FellBack, Produced, Rejected, Resumed, RouteChose, Unused
+from .journal import FellBackEarlier
 from .models import Model, address, as_model, checked_settings, replaced
 from .sharing import Part, shared_ends
 from .site import EMIT, MESSAGES_OF, Site
@@ -130,41 +131,38 @@ class ModelStep(Step[str, T]):
 
     async def answer_in_turn(self, ctx: Context, site: Site, request: ModelRequest) -> T:
         """The same, from the first of the step's models that gives one."""
-        request = self.as_resumed(ctx, site, request)
         while True:
             try:
                 return await self.answer(ctx, site, request)
+            except FellBackEarlier as earlier:
+                request = self.fall_back(ctx, site, request, earlier.event)
             except (LLMError, ContractError) as error:
                 if not request.fallbacks:
                     raise
                 request = self.fall_back(ctx, site, request, error)
 
-    def as_resumed(
-        self, ctx: Context, site: Site, request: ModelRequest, turn: int = 0
-    ) -> ModelRequest:
-        """The request for the model that an interrupted attempt had gone on to by this turn."""
-        journal = ctx.executor.journal
-        for earlier in journal.fallbacks(site, turn) if journal else ():
-            while request.fallbacks > earlier.left:
-                request = self.fall_back(ctx, site, request, None)
-                if earlier.needs_mending:
-                    self._to_mend = earlier.reason
-        return request
-
     def fall_back(
-        self, ctx: Context, site: Site, request: ModelRequest, why: LLMError | ContractError | None
+        self,
+        ctx: Context,
+        site: Site,
+        request: ModelRequest,
+        why: LLMError | ContractError | FellBack,
     ) -> ModelRequest:
-        """The same request for the next model. `why` is None if an earlier attempt decided it."""
+        """The same request for the next model. `why` is an earlier attempt's event, or an error."""
         following = replace(request)
         model = self.models(ctx.executor.config)[-request.fallbacks]
         address(following, model, self.settings, request.fallbacks - 1)
-        usage, cause, needs_mending = None, "contract" if why else "resumed", False
-        if isinstance(why, LLMError):
-            usage, cause = why.usage, "down" if isinstance(why, ModelSkipped) else "error"
-            if needs_mending := why.needs_mending:
-                self._to_mend = str(why)
+        if isinstance(why, FellBack):
+            usage, cause, reason, needs_mending = None, "resumed", why.reason, why.needs_mending
+        elif isinstance(why, LLMError):
+            cause = "down" if isinstance(why, ModelSkipped) else "error"
+            usage, reason, needs_mending = why.usage, str(why), why.needs_mending
+        else:
+            usage, cause, reason, needs_mending = None, "contract", str(why), False
+        if needs_mending:
+            self._to_mend = reason
         models = request.model, following.model, following.fallbacks
-        ctx.record(FellBack, site, usage, *models, cause, str(why or ""), needs_mending)
+        ctx.record(FellBack, site, usage, *models, cause, reason, needs_mending)
         return following
 
     def request(self, ctx: Context, site: Site, prompt: str, system: str | None) -> ModelRequest:

@@ -1,6 +1,6 @@
 """What one attempt adds to a run's log, and what it takes from the earlier ones."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from time import time_ns
 from typing import Any
 
@@ -138,9 +138,11 @@ class LogJournal:
         calls = self.history.unfinished.get(site)
         return calls.spent_turns if calls else 0
 
-    def fallbacks(self, site: str, turn: int) -> Sequence[e.FellBack]:
-        taken = self.history.fell_back.get(site)
-        return [event for first, event in taken if first <= turn] if taken else ()
+    def fell_back(self, request: ModelRequest, turn: int) -> e.FellBack | None:
+        for first_turn, event in self.history.fell_back.get(request.site, ()):
+            if first_turn <= turn and event.left < request.fallbacks:
+                return event
+        return None
 
 
 def _sameness(event: e.Event) -> tuple[object, ...]:

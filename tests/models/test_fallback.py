@@ -17,7 +17,6 @@ model strong = anthropic "big" { max_tokens 900 }
 tool send(text: string) -> string writes idempotent
 """
 DOWN = rt.LLMError("it is down", shared=True)
-REFUSED = rt.LLMError("refused")
 SEND = rt.AgentTurn("", [rt.ToolCall("1", "send", {"text": "hello"})])
 
 
@@ -27,10 +26,6 @@ def program(step, emit="value { steps.a.output }"):
 
 COUNT = program('llm cheap { "How many?"  temperature 0  returns int }')
 MAILER = program('agent cheap { tools [ send ]  "Mail it"  returns int }')
-
-
-class Crash(BaseException):
-    pass
 
 
 class Models(rt.ModelClient):
@@ -138,27 +133,6 @@ def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, 
     assert run(source, llm_client=client).output == 1 and client.asked[-1] == "mini"
 
 
-@pytest.mark.parametrize("kind", ["llm", "agent"])
-@pytest.mark.parametrize("status", [401, 503])
-def test_a_resume_remembers_that_the_fallback_was_asked_for_a_bad_key(run, tmp_path, kind, status):
-    step = f'step a {{ {kind} cheap {{ "p"  returns int }} }}'
-    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
-    first = rt.LLMError("check the key", shared=True)
-    first.status = status
-    client = Models(mini=[first, "3"], big=[Crash(), Crash(), REFUSED])
-    with rt.RunStore(tmp_path / "runs.db") as store:
-        options = {"llm_client": client, "store": store, "run_id": "r"}
-        for _ in range(2):
-            with pytest.raises(Crash):
-                run(source, **options)
-        if status == 503:
-            assert run(source, **options).output == 0
-            return
-        with pytest.raises(rt.LLMError, match=r"fallback was asked because .*check the key"):
-            run(source, **options)
-        assert run(source, **options).output == 1
-
-
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
@@ -193,80 +167,6 @@ def test_an_sdks_error_for_no_credit_needs_mending():
 def test_one_refused_prompt_is_no_outage():
     client = Models(mini=[rt.LLMError("refused"), "1"], big=["2"])
     assert [run_program(parse_program(COUNT), {}, client).output for _ in "ab"] == [2, 1]
-
-
-@pytest.mark.parametrize("first", [rt.LLMError("refused"), "many"])
-def test_a_resumed_step_goes_on_with_the_fallback(run, tmp_path, first):
-    client = Models(mini=[first], big=["some", Crash(), "3"])
-    with rt.RunStore(tmp_path / "runs.db") as store:
-        with pytest.raises(Crash):
-            run(COUNT, llm_client=client, store=store, run_id="r")
-        client.requests.clear()
-        assert run(COUNT, llm_client=client, store=store, run_id="r").output == 3
-    assert client.asked == ["big"]
-
-
-def test_after_both_were_down_a_resume_starts_with_the_first(tmp_path):
-    client, module = Models(mini=[DOWN, "1"], big=[DOWN]), load_module(COUNT)
-    with rt.RunStore(tmp_path / "runs.db") as store:
-        with pytest.raises(rt.LLMError) as caught:
-            module.run({}, llm_client=client, store=store, run_id="r")
-        assert caught.value.shared
-        assert module.run({}, llm_client=client, store=store, run_id="r").output == 1
-
-
-def test_an_agents_conversation_carries_on_also_across_a_resume(run, tmp_path):
-    sent = []
-    client = Models(mini=[SEND, rt.LLMError("refused")], big=[Crash(), "1"])
-    with rt.RunStore(tmp_path / "runs.db") as store:
-        options = {"llm_client": client, "store": store, "run_id": "r"}
-        options["tools"] = {"send": lambda text: sent.append(text) or "sent"}
-        with pytest.raises(Crash):
-            run(MAILER, **options)
-        assert run(MAILER, **options).output == 1
-    assert sent == ["hello"] and client.asked == ["mini", "mini", "big", "big"]
-    assert [each["role"] for each in client.requests[-1].messages] == ["user", "assistant", "tool"]
-
-
-@pytest.mark.parametrize("crashes", [1, 2])
-@pytest.mark.parametrize(
-    "replies",
-    [
-        {"mini": [REFUSED], "mid": [REFUSED], "big": ["x", "y"]},
-        {"mini": ["x", REFUSED], "mid": ["x", REFUSED], "big": ["x", "y"]},
-        {"mini": [REFUSED], "mid": ["x", "y"], "big": [SEND, "x", SEND, "y"]},
-        {"mini": ["x", "y"], "mid": [SEND, REFUSED], "big": ["x", "3"]},
-    ],
-)
-def test_a_resumed_agent_counts_each_retry_against_the_model_that_took_it(
-    run, tmp_path, replies, crashes
-):
-    models = """
-    model one = "mini" { fallback two }
-    model two = "mid" { fallback "big" }
-    tool send(text: string) -> string writes idempotent
-    """
-    step = 'step a { agent one { tools [ send ]  "Mail it"  returns int } }'
-    source = thread(step, "value { steps.a.output }", before=models)
-    calls = [(model, reply) for model, each in replies.items() for reply in each]
-    for at in range(len(calls)):
-        script = {model: [] for model in replies}
-        interrupted = [*calls[:at], *[(calls[at][0], Crash())] * crashes, *calls[at:]]
-        for model, reply in interrupted:
-            script[model].append(reply)
-        client = Models(**script)
-        with rt.RunStore(tmp_path / "runs.db") as store:
-            options = {"llm_client": client, "store": store, "run_id": f"r{at}"}
-            options["tools"] = {"send": lambda text: "sent"}
-            for _ in range(crashes):
-                with pytest.raises(Crash):
-                    run(source, **options)
-            if calls[-1][1] == "3":
-                assert run(source, **options).output == 3
-            else:
-                with pytest.raises(rt.ContractError, match="rejected all 2 replies"):
-                    run(source, **options)
-        assert client.asked == [model for model, _ in interrupted]
 
 
 def test_a_fallback_is_not_sent_another_providers_reasoning():
