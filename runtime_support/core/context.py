@@ -156,9 +156,11 @@ class Context:
         self, request: ToolRequest, at: Site | None = None
     ) -> tuple[ToolResult, bool]:
         """The result, and whether it is that of an earlier attempt."""
-        journal = self.executor.journal
-        replayed: ToolResult | None = journal.recall(request) if journal else None
-        return replayed or await self.call_tool(request, at), replayed is not None
+        if journal := self.executor.journal:
+            if (replayed := journal.recall(request)) is not None:
+                return replayed, True
+            request = journal.as_begun(request)
+        return await self.call_tool(request, at), False
 
     async def call_tool(self, request: ToolRequest, at: Site | None) -> ToolResult:
         """Make the call, but ask a person before repeating a write whose outcome is unknown.

@@ -13,8 +13,8 @@ MISSING: Any = object()
 class FellBackEarlier(Exception):
     """A model has no more kept replies, and an earlier attempt went on to its fallback.
 
-    Its replies are replayed first so that the step's `check` calls keep their numbers, by which
-    an interrupted write is known.
+    Its replies are replayed first so that the step's `check` calls keep their numbers and
+    their results.
     """
 
     def __init__(self, event: FellBack) -> None:
@@ -51,6 +51,12 @@ class Journal(Protocol):
 
     def keep(self, request: ModelRequest | ToolRequest, result: AgentTurn | ToolResult) -> None:
         """Keep the result of a call."""
+
+    def as_begun(self, request: ToolRequest) -> ToolRequest:
+        """A step's own call, under its old number if the same call was cut off.
+
+        The numbers differ where a replaced model needed another count of checks to get here.
+        """
 
     def lost_tries(self, request: ToolRequest) -> int:
         """How often this call has begun, in any attempt, if the last time left no result."""

@@ -80,10 +80,12 @@ class History:
                 self._calls(site).may_have_written |= kind == "tool" and not number  # 1.0's
                 if kind == "tool":
                     self.tries.begin(site, *number)
+                    self._calls(site).last_number = number[0] if number else 0
             case "end", _, site, *number:
                 self.tries.end(site, *number)
             case "step call", site, key, writes:
                 self._calls(site).last_call = key
+                self._calls(site).numbers[key] = self._calls(site).last_number
                 self._calls(site).may_have_written |= writes
             case "kept", site, *_:
                 self._calls(site).keep(item)
@@ -178,6 +180,9 @@ class _Calls:
         self.may_have_written = False
         self.last_call: str | None = None
         """The key of the last call that a `tool` step began."""
+        self.last_number = 0
+        self.numbers: dict[str | int, int] = {}
+        """By key, the number that each of the step's own tool calls last began with."""
         self._turns: list[Item] = []
         self._others: list[Item] = []
         self._turns_seen = 0

@@ -1,6 +1,7 @@
 """What one attempt adds to a run's log, and what it takes from the earlier ones."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from time import time_ns
 from typing import Any
 
@@ -124,6 +125,14 @@ class LogJournal:
         self.items += ("end", time, site, request.number), ("kept", site, request, result)
         if request.tool in self.writing_tools:
             self.writes.append(request)
+
+    def as_begun(self, request: ToolRequest) -> ToolRequest:
+        calls = self.history.unfinished.get(request.site)
+        if calls and calls.numbers and not request.for_model:
+            number = calls.numbers.get(log.key(request))
+            if number is not None and self.history.tries.lost(request.site, number):
+                return replace(request, number=number)
+        return request
 
     def lost_tries(self, request: ToolRequest) -> int:
         return self.history.tries.lost(request.site, request.number)

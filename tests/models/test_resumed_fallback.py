@@ -130,3 +130,28 @@ def test_a_resumed_fallback_asks_before_it_repeats_a_check_that_writes(run, tmp_
         assert seen == [*rejected, "z"]
         assert run(source, **options, approver=lambda question: True).output == "z"
     assert seen == [*rejected, "z", "z"] and client.asked == ["mini", "mini", "big"]
+
+
+@pytest.mark.parametrize("fallback", ["", '{ fallback "big" }'])
+def test_a_cut_off_check_is_known_again_when_the_model_is_replaced(run, tmp_path, fallback):
+    before = f'model cheap = "mini" {fallback}\ntool vet(text: string) -> string writes'
+    step = 'step a { llm cheap { "p"  expect { check vet() }  retries 1 } }'
+    source, seen = thread(step, "value { steps.a.output }", before=before), []
+
+    def vet(text):
+        seen.append(text)
+        if seen.count("z") == 1:
+            raise Crash
+        return "" if text == "z" else "no"
+
+    client = Models(mini=["x", "y" if fallback else "z"], big=["z"], other=["z"])
+    with rt.RunStore(tmp_path / "runs.db") as store:
+        options = {"llm_client": client, "store": store, "run_id": "r", "tools": {"vet": vet}}
+        with pytest.raises(Crash):
+            run(source, **options)
+        options["models"] = {"cheap": "other"}
+        with pytest.raises(rt.Suspended, match=rf"at a\[call{len(seen)}\.try2\]"):
+            run(source, **options)
+        assert seen.count("z") == 1
+        assert run(source, **options, approver=lambda question: True).output == "z"
+    assert seen.count("z") == 2
