@@ -113,7 +113,7 @@ class Context:
         """Trace a model call, then replay or make it. A route gives its labels and attempt."""
         journal = self.executor.journal
         kept = self.recall(request) if journal else None
-        if journal and not kept and (earlier := self.earlier_fallback(request)):
+        if request.fallbacks and not kept and (earlier := self.earlier_fallback(request)):
             raise FellBackEarlier(earlier)
         model, prompt, system = request.model, request.prompt, request.system
         self.record(ModelCalled, site, model, prompt, system, kept is not None, labels, attempt)

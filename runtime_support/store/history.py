@@ -38,7 +38,7 @@ class History:
         self.unfinished: dict[str, _Calls] = {}
         """By site, the calls of each step that has not ended."""
         self.fell_back: dict[str, list[tuple[int, e.FellBack]]] = {}
-        """By site, each fallback since the run last failed, after the turn that it took over."""
+        """By site, each fallback since the run last failed, with the turn where it took over."""
         self._asked: dict[str, e.ApprovalRequested] = {}
         self.refused: list[e.ApprovalRequested] = []
         """The questions that got a no. A store has no other record of what an approver said."""

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import runtime_support as rt
+from tests.equivalence.world import Crash
 from tests.support import ROOT, Replies, load_module, thread
 from threadlang import parse_program, run_program
 
@@ -29,10 +30,6 @@ thread Order {
 }"""
 TYPO = SOURCE.replace("Tel ", "Tell ")
 INPUTS = {"item": "desk"}
-
-
-class Crash(BaseException):
-    pass
 
 
 class Client(rt.ModelClient):

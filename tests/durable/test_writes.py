@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import runtime_support as rt
+from tests.equivalence.world import Crash
 from tests.support import thread
 
 PAY = thread(
@@ -14,10 +15,6 @@ PAY = thread(
 MAIL = "tool mail(to: string) -> string writes idempotent"
 SEND = rt.ToolCall("1", "mail", {"to": "ada"})
 LOOK = rt.ToolCall("2", "echo", {"text": "hm"})
-
-
-class Crash(BaseException):
-    pass
 
 
 class Outbox:

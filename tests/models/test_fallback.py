@@ -24,6 +24,16 @@ def program(step, emit="value { steps.a.output }"):
     return thread(step and f"step a {{ {step} }}", emit, before=MODELS)
 
 
+def zero_if_caught(step):
+    return thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
+
+
+def turned_away(status):
+    error = rt.LLMError("check the key", shared=True)
+    error.status = status
+    return error
+
+
 COUNT = program('llm cheap { "How many?"  temperature 0  returns int }')
 MAILER = program('agent cheap { tools [ send ]  "Mail it"  returns int }')
 
@@ -118,9 +128,7 @@ def test_a_model_that_is_down_is_left_alone_for_a_while(monkeypatch):
 @pytest.mark.parametrize("status", [401, 503])
 def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, status):
     step = f'step a {{ {kind} cheap {{ "p"  returns int  retries 0 }} }}'
-    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
-    first = rt.LLMError("check the key", shared=True)
-    first.status = status
+    source, first = zero_if_caught(step), turned_away(status)
     client = Models(mini=[first, first, "3"], big=[second, "2", second])
     if status == 503:
         assert run(source, llm_client=client).output == 0
@@ -145,7 +153,7 @@ def test_a_catch_does_not_hide_a_bad_key_behind_the_fallback(run, kind, second, 
 )
 def test_what_needs_a_person_is_told_from_an_outage_whatever_its_status(reply, cause):
     step = 'step a { llm cheap { "p" } }'
-    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
+    source = zero_if_caught(step)
     with Provider(reply) as provider, provider.client("openai") as first:
         clients = {"openai": first, "anthropic": Models(big=["ok", rt.LLMError("refused")])}
         assert run_program(parse_program(source), {}, clients).output == 1

@@ -4,7 +4,16 @@ import pytest
 
 import runtime_support as rt
 from tests.equivalence.world import Crash
-from tests.models.test_fallback import COUNT, DOWN, MAILER, MODELS, SEND, Models
+from tests.models.test_fallback import (
+    COUNT,
+    DOWN,
+    MAILER,
+    MODELS,
+    SEND,
+    Models,
+    turned_away,
+    zero_if_caught,
+)
 from tests.support import load_module, thread
 
 REFUSED = rt.LLMError("refused")
@@ -14,9 +23,7 @@ REFUSED = rt.LLMError("refused")
 @pytest.mark.parametrize("status", [401, 503])
 def test_a_resume_remembers_that_the_fallback_was_asked_for_a_bad_key(run, tmp_path, kind, status):
     step = f'step a {{ {kind} cheap {{ "p"  returns int }} }}'
-    source = thread(f"try {{ {step} }} catch {{ return 0 }}", "value { 1 }", before=MODELS)
-    first = rt.LLMError("check the key", shared=True)
-    first.status = status
+    source, first = zero_if_caught(step), turned_away(status)
     client = Models(mini=[first, "3"], big=[Crash(), Crash(), REFUSED])
     with rt.RunStore(tmp_path / "runs.db") as store:
         options = {"llm_client": client, "store": store, "run_id": "r"}
@@ -31,7 +38,7 @@ def test_a_resume_remembers_that_the_fallback_was_asked_for_a_bad_key(run, tmp_p
         assert run(source, **options).output == 1
 
 
-@pytest.mark.parametrize("first", [rt.LLMError("refused"), "many"])
+@pytest.mark.parametrize("first", [REFUSED, "many"])
 def test_a_resumed_step_goes_on_with_the_fallback(run, tmp_path, first):
     client = Models(mini=[first], big=["some", Crash(), "3"])
     with rt.RunStore(tmp_path / "runs.db") as store:
@@ -53,7 +60,7 @@ def test_after_both_were_down_a_resume_starts_with_the_first(tmp_path):
 
 def test_an_agents_conversation_carries_on_also_across_a_resume(run, tmp_path):
     sent = []
-    client = Models(mini=[SEND, rt.LLMError("refused")], big=[Crash(), "1"])
+    client = Models(mini=[SEND, REFUSED], big=[Crash(), "1"])
     with rt.RunStore(tmp_path / "runs.db") as store:
         options = {"llm_client": client, "store": store, "run_id": "r"}
         options["tools"] = {"send": lambda text: sent.append(text) or "sent"}
