@@ -230,7 +230,12 @@ class Writer(Channel):
         locks, execute, locked = self._locks, self._execute, db.in_transaction
         try:
             last_commit = locks.last_commit()
-            execute("BEGIN IMMEDIATE")
+            try:
+                execute("BEGIN IMMEDIATE")
+            except sqlite3.DatabaseError as error:
+                if locks.last_commit() != last_commit:  # It read the file as another changed it.
+                    raise BlockingIOError from error
+                raise
             locks.take_over_writing(last_commit)
             locked = True
             result = work(db, *args)

@@ -101,6 +101,9 @@ class ConnectionLocks:
                 self._database = file
         # After a crash that left a rollback journal, SQLite needs the whole file to undo it.
         self.claim_use(not os.path.exists(f"{self._path}-journal"))
+        if self._database:  # Opening reads the schema. Without an index, nobody can be writing.
+            with suppress(FileNotFoundError, PermissionError):
+                _set(self._open(f"{self._path}-shm").descriptor, _TAKE_FOR_READING)
 
     def claim_use(self, claimed: bool) -> None:
         """While it is claimed, nobody who closes the store takes themselves for its last user."""
@@ -111,6 +114,8 @@ class ConnectionLocks:
         """From here on, nobody who opens the store takes themselves for its first user."""
         if self._database:
             self.claim_use(True)
+            while self._files[-1] is not self._database:
+                self._put_aside(self._files.pop())
             if has_log:
                 self._index = self._open(f"{self._path}-shm")
                 lock(self._index.descriptor, _IN_USE, shared=True)
@@ -133,14 +138,16 @@ class ConnectionLocks:
     def close(self) -> None:
         self._database = self._index = None
         while self._files:
-            file = self._files.pop()
-            with suppress(OSError):
-                _set(file.descriptor, _RELEASE_ALL)
-            _idle[file] = self._path
+            self._put_aside(self._files.pop())
         for file, path in _idle.copy().items():
             unwanted = len(_idle) > _MOST_IDLE_FILES or not os.path.exists(f"{path}-shm")
             if unwanted and _take_idle(file):
                 file.close()
+
+    def _put_aside(self, file: _File) -> None:
+        with suppress(OSError):
+            _set(file.descriptor, _RELEASE_ALL)
+        _idle[file] = self._path
 
     def _open(self, path: str) -> _File:
         wanted = os.stat(path)

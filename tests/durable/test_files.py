@@ -141,6 +141,47 @@ def test_a_write_that_slips_in_before_our_lock_is_not_overwritten(path, monkeypa
     assert is_sound(path)
 
 
+@pytest.mark.parametrize("use", [ask, rt.RunStore.list_runs])
+def test_no_checkpoint_changes_the_file_under_a_connection_that_is_opening(path, monkeypatch, use):
+    def checkpoint_changes_the_file():
+        before = path.read_bytes()
+        sql_elsewhere(path, "PRAGMA wal_checkpoint(PASSIVE)")
+        return path.read_bytes() != before
+
+    def configure(db):
+        monkeypatch.undo()
+        changed.append(checkpoint_changes_the_file())
+        channels._configure(db)
+
+    changed = []
+    with rt.RunStore(path) as first:
+        ask(first)
+        monkeypatch.setattr(channels, "_configure", configure)
+        with rt.RunStore(path) as second:
+            use(second)
+            assert changed == [False] and checkpoint_changes_the_file()
+
+
+@pytest.mark.parametrize("another_wrote", [True, False])
+def test_a_write_is_tried_again_only_if_another_may_have_torn_its_first_read(path, another_wrote):
+    def torn(statement):
+        writer._execute = execute
+        if another_wrote:
+            sql_elsewhere(path, "UPDATE runs SET id = 'theirs'")
+        error = sqlite3.DatabaseError("database disk image is malformed")
+        error.sqlite_errorname = "SQLITE_CORRUPT"
+        raise error
+
+    with rt.RunStore(path) as store:
+        ask(store)
+    with closing(channels.Writer(channels.StoreFile(str(path), create=False))) as writer:
+        writer.open()
+        execute, writer._execute = writer._execute, torn
+        with pytest.raises(rt.StoreError, match="try again" if another_wrote else "is damaged"):
+            writer.transact(lambda db: None)
+        assert writer.failed is not another_wrote
+
+
 def test_processes_that_read_the_folder_all_along_lose_nothing(path, monkeypatch):
     def work():
         with reading_all_along(path):
